@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.25)
+project(libmmaemu VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "NVIDIA tensor-core matrix products, bit for bit, on any machine")
+
+option(MMAEMU_CLI "Build the mmaemu command (needs CLI11 and OpenSSL)" ON)
+option(MMAEMU_TESTS "Build the tests (needs Catch2 2)" OFF)
+option(MMAEMU_BENCH "Build the benchmark (needs OpenBLAS)" OFF)
+set(MMAEMU_PORTABLE_HEADERS "" CACHE PATH
+    "For a cross build of core alone: a folder with its dependencies' headers, and no others")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+include(GNUInstallDirs)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# Fast math and contraction would change bits. Without traps, the epilogue can be vectorised.
+add_compile_options(-fno-fast-math -ffp-contract=off -fno-trapping-math
+                    -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+
+add_subdirectory(core)
+if(NOT MMAEMU_PORTABLE_HEADERS)
+  add_subdirectory(native)
+endif()
+if(MMAEMU_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,62 @@
+# Portable C++20: no file system, environment, threads or printing.
+add_library(mmaemu_core STATIC
+  src/analysis/diff.cpp
+  src/analysis/error_report.cpp
+  src/analysis/generate.cpp
+  src/analysis/operand.cpp
+  src/files/files.cpp
+  src/files/npy.cpp
+  src/files/safetensors.cpp
+  src/files/tensor.cpp
+  src/files/text.cpp
+  src/kernel/backends.cpp
+  src/kernel/non_finite.cpp
+  src/kernel/packed.cpp
+  src/kernel/reference.cpp
+  src/kernel/run_gemm.cpp
+  src/kernel/self_check.cpp
+  src/kernel/simd_targets.cpp
+  src/kernel/tile_driver.cpp
+  src/numerics/chain.cpp
+  src/numerics/dot.cpp
+  src/numerics/format.cpp
+  src/numerics/number.cpp
+  src/numerics/schedule.cpp
+  src/numerics/step.cpp
+  src/plan/plan.cpp
+  src/plan/preset.cpp
+  src/plan/preset_table.cpp
+  src/support/error.cpp
+  src/support/memory.cpp
+  src/support/strings.cpp
+  src/support/version.cpp)
+add_library(mmaemu::core ALIAS mmaemu_core)
+set_target_properties(mmaemu_core PROPERTIES EXPORT_NAME core)
+target_compile_features(mmaemu_core PUBLIC cxx_std_20)
+target_include_directories(mmaemu_core PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+set_source_files_properties(src/support/version.cpp PROPERTIES
+  COMPILE_DEFINITIONS MMAEMU_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(src/kernel/simd_targets.cpp src/kernel/tile_driver.cpp PROPERTIES
+  COMPILE_OPTIONS -frounding-math)
+
+# The headers under src/, and what they need, for this project's other targets.
+add_library(mmaemu_internals INTERFACE)
+target_include_directories(mmaemu_internals INTERFACE src)
+target_link_libraries(mmaemu_core PRIVATE $<BUILD_INTERFACE:mmaemu_internals>)
+
+if(MMAEMU_PORTABLE_HEADERS)
+  target_include_directories(mmaemu_internals SYSTEM INTERFACE ${MMAEMU_PORTABLE_HEADERS})
+  target_compile_definitions(mmaemu_internals INTERFACE FMT_HEADER_ONLY)
+else()
+  find_package(hwy 1.0.3 CONFIG REQUIRED)
+  find_package(fmt 9 CONFIG REQUIRED)
+  find_package(nlohmann_json 3.11 CONFIG REQUIRED)
+  find_package(FastFloat CONFIG REQUIRED)
+  find_path(UTFCPP_INCLUDE_DIR utf8.h PATH_SUFFIXES utf8cpp REQUIRED)
+  target_link_libraries(mmaemu_internals INTERFACE fmt::fmt nlohmann_json::nlohmann_json)
+  target_link_libraries(mmaemu_core PRIVATE
+    hwy::hwy fmt::fmt $<BUILD_INTERFACE:FastFloat::fast_float>)
+  target_include_directories(mmaemu_core SYSTEM PRIVATE ${UTFCPP_INCLUDE_DIR})
+endif()

@@ -1,0 +1,46 @@
+// Floating-point formats, and conversions between their codes (bit patterns) and values.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace mmaemu {
+
+enum class Format { e4m3, e5m2, fp16, bf16, tf32, fp32 };
+
+struct FormatInfo {
+  Format format;
+  std::string_view name;
+  int bytes;
+  int exponent_bits;
+  int fraction_bits;
+  int ignored_bits;  ///< low bits of the word that are not part of the number (tf32)
+  bool has_infinity;
+  std::uint32_t largest_code;  ///< of the largest finite value
+  std::uint32_t nan_code;      ///< the NaN that tensor cores produce
+
+  [[nodiscard]] constexpr int bias() const { return (1 << (exponent_bits - 1)) - 1; }
+  [[nodiscard]] constexpr int min_exponent() const { return 1 - bias(); }
+  [[nodiscard]] constexpr std::uint32_t sign_bit() const { return 1U << (8 * bytes - 1); }
+};
+
+std::span<const FormatInfo> formats();
+const FormatInfo& info(Format format);
+inline std::string_view name(Format format) { return info(format).name; }
+
+/// Takes our names and torch's ("torch.float8_e4m3fn"), in any letter case.
+Format parse_format(std::string_view text);
+
+/// The exact value of a code.
+double decode(std::uint32_t code, Format format);
+
+enum class Overflow {
+  to_infinity,  ///< as IEEE 754; NaN in e4m3, which has no infinity
+  saturate,     ///< to the largest finite value; an infinity stays if the format has one
+};
+
+/// The nearest code, ties to even.
+std::uint32_t encode(double value, Format format, Overflow overflow = Overflow::to_infinity);
+
+}  // namespace mmaemu

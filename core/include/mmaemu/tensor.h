@@ -1,0 +1,55 @@
+// An array as a file holds it, before it is given a format.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "mmaemu/matrix.h"
+
+namespace mmaemu {
+
+enum class ElementType {
+  e4m3,
+  e5m2,
+  fp16,
+  bf16,
+  fp32,
+  fp64,
+  int32,
+  int64,
+  uint64,
+  boolean,
+  bits8,  ///< raw bit patterns, whose format the file does not say
+  bits16,
+  bits32,
+};
+
+int element_bytes(ElementType type);
+std::string_view name(ElementType type);
+/// The format that a type is, if it is one.
+std::optional<Format> format_of(ElementType type);
+/// The type that stores a format: fp32 for tf32.
+ElementType element_type(Format format);
+
+/// Seen as a matrix, the last dimension is the columns and the others fold into the rows.
+/// Elements are little-endian and need no alignment.
+struct Tensor {
+  ElementType type = ElementType::fp32;
+  std::vector<std::int64_t> shape;
+  bool column_major = false;  ///< of that matrix
+  const void* data = nullptr;
+  std::shared_ptr<const void> owner;  ///< keeps `data` alive; null if it is borrowed
+  std::string label;                  ///< what messages call it, such as its file's name
+
+  [[nodiscard]] std::int64_t rows() const;
+  [[nodiscard]] std::int64_t columns() const { return shape.empty() ? 1 : shape.back(); }
+  [[nodiscard]] Tensor transposed() const;
+  /// Raw bit patterns are read as e4m3, bf16 or fp32.
+  [[nodiscard]] double value(std::int64_t row, std::int64_t column) const;
+};
+
+}  // namespace mmaemu

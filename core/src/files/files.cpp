@@ -1,0 +1,150 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "files/codecs.h"
+#include "mmaemu/error.h"
+#include "support/memory.h"
+#include "support/strings.h"
+
+namespace mmaemu {
+namespace {
+
+constexpr std::size_t max_rank = 64;
+
+constexpr std::array<std::pair<std::string_view, FileKind>, 5> extensions{{
+    {".npy", FileKind::npy},
+    {".safetensors", FileKind::safetensors},
+    {".csv", FileKind::csv},
+    {".tsv", FileKind::tsv},
+    {".txt", FileKind::txt},
+}};
+
+/// Files that are often given a tensor's name by mistake.
+void refuse_impostors(std::string_view contents) {
+  if (contents.empty()) throw InvalidArgumentError("the file is empty");
+  if (contents.starts_with("version https://git-lfs")) {
+    throw InvalidArgumentError("this is a Git LFS pointer, not the data; run `git lfs pull`");
+  }
+  if (contents.starts_with("PK\3\4")) {
+    throw InvalidArgumentError(
+        "this is a zip archive (.npz, .pt or a spreadsheet); save one array as .npy or .csv");
+  }
+}
+
+void check_stored_shape(const NamedMatrix& tensor) {
+  const Matrix& matrix = tensor.matrix;
+  const int bytes = info(matrix.format).bytes;
+  if (detail::data_bytes({.type = element_type(matrix.format), .shape = tensor.shape}) !=
+      detail::checked_bytes(matrix.rows, matrix.columns, bytes)) {
+    throw InvalidArgumentError(fmt::format("a matrix of [{}, {}] cannot be stored as {}",
+                                           matrix.rows, matrix.columns,
+                                           detail::shape_text(tensor.shape)));
+  }
+}
+
+}  // namespace
+
+FileKind file_kind(std::string_view path) {
+  const std::string lower = detail::lowercase(path);
+  for (const auto& [extension, kind] : extensions) {
+    if (lower.ends_with(extension)) return kind;
+  }
+  if (lower.ends_with(".pt") || lower.ends_with(".pth")) {
+    throw InvalidArgumentError(
+        "PyTorch's pickles are not supported, since reading one can run code. Save the tensor as "
+        "safetensors: import torch, safetensors.torch; "
+        "safetensors.torch.save_file({'x': torch.load('x.pt').contiguous()}, 'x.safetensors')");
+  }
+  throw InvalidArgumentError(
+      "the name must end in one of " +
+      detail::join(extensions, [](const auto& extension) { return extension.first; }));
+}
+
+TensorFile read_tensor(FileKind kind, std::span<const std::byte> bytes,
+                       const std::shared_ptr<const void>& owner, std::string_view name) {
+  refuse_impostors(detail::as_text(bytes));
+  if (kind == FileKind::npy) return {detail::read_npy(bytes, owner), {}};
+  if (kind == FileKind::safetensors) return {detail::read_safetensors(bytes, owner, name), {}};
+  return detail::read_text(bytes);
+}
+
+void write_tensors(FileKind kind, std::span<const NamedMatrix> tensors, const ByteSink& sink) {
+  std::ranges::for_each(tensors, check_stored_shape);
+  if (kind == FileKind::safetensors) {
+    detail::write_safetensors(tensors, sink);
+  } else if (tensors.size() != 1) {
+    throw InvalidArgumentError("only a .safetensors file holds several tensors");
+  } else if (kind == FileKind::npy) {
+    detail::write_npy(tensors[0], sink);
+  } else {
+    const char blank = kind == FileKind::tsv ? '\t' : ' ';
+    detail::write_text(tensors[0].matrix, kind == FileKind::csv ? ',' : blank, sink);
+  }
+}
+
+namespace detail {
+
+std::size_t data_bytes(const Tensor& tensor) {
+  if (tensor.shape.size() > max_rank) {
+    throw InvalidArgumentError(
+        fmt::format("the shape has {} dimensions; the limit is {}", tensor.shape.size(), max_rank));
+  }
+  std::int64_t rows = 1;
+  for (std::size_t axis = 0; axis < tensor.shape.size(); ++axis) {
+    check_dimension("a dimension", tensor.shape[axis]);
+    if (axis + 1 == tensor.shape.size()) break;
+    rows *= tensor.shape[axis];
+    check_dimension("the product of the leading dimensions", rows);
+  }
+  return checked_bytes(rows, tensor.columns(), element_bytes(tensor.type));
+}
+
+std::string_view header_at(std::span<const std::byte> bytes, std::size_t offset,
+                           std::uint64_t length) {
+  if (length >= max_header_bytes) {
+    throw InvalidArgumentError(fmt::format(
+        "the header claims {} bytes, and the limit is 100 MB; is this the right kind of file?",
+        length));
+  }
+  if (offset + length > bytes.size()) {
+    throw InvalidArgumentError(
+        fmt::format("the file is truncated: its header claims {} bytes, but the file has only {}",
+                    length, bytes.size()));
+  }
+  return as_text(bytes.subspan(offset, static_cast<std::size_t>(length)));
+}
+
+void check_data_length(std::uint64_t promised, std::size_t present) {
+  if (promised == present) return;
+  throw InvalidArgumentError(fmt::format(
+      "the file is {}: its header promises {} bytes of data, and there are {}",
+      promised > present ? "truncated" : "longer than it should be", promised, present));
+}
+
+void write_codes(const Matrix& matrix, const ByteSink& sink) {
+  const FormatInfo& format = info(matrix.format);
+  const std::size_t size = checked_bytes(matrix.rows, matrix.columns, format.bytes);
+  if (size == 0) return;
+  if (matrix.column_stride == 1 && matrix.row_stride == matrix.columns &&
+      format.ignored_bits == 0) {
+    sink({static_cast<const std::byte*>(matrix.data), size});
+    return;
+  }
+  // tf32 is stored as fp32, where the bits that it ignores would count.
+  const std::uint32_t mask = ~0U << format.ignored_bits;
+  std::vector<std::byte> piece(std::min<std::size_t>(size, 1 << 16));
+  std::size_t used = 0;
+  for (std::int64_t row = 0; row < matrix.rows; ++row) {
+    for (std::int64_t column = 0; column < matrix.columns; ++column) {
+      store_code(&piece[used], 0, format.bytes, matrix.code(row, column) & mask);
+      used = (used + static_cast<std::size_t>(format.bytes)) % piece.size();
+      if (used == 0) sink(piece);
+    }
+  }
+  if (used != 0) sink({piece.data(), used});
+}
+
+}  // namespace detail
+}  // namespace mmaemu

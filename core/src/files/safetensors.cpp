@@ -1,0 +1,193 @@
+// Hugging Face's safetensors: a 64-bit length, a JSON header, and the tensors' bytes.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "files/codecs.h"
+#include "mmaemu/error.h"
+#include "support/memory.h"
+#include "support/strings.h"
+
+namespace mmaemu {
+namespace detail {
+namespace {
+
+using nlohmann::json;
+
+constexpr std::size_t length_bytes = 8;
+
+constexpr std::array<std::pair<std::string_view, ElementType>, 15> dtypes{{
+    {"F8_E4M3", ElementType::e4m3},
+    {"F8_E5M2", ElementType::e5m2},
+    {"F16", ElementType::fp16},
+    {"BF16", ElementType::bf16},
+    {"F32", ElementType::fp32},
+    {"F64", ElementType::fp64},
+    {"U8", ElementType::bits8},
+    {"I8", ElementType::bits8},
+    {"U16", ElementType::bits16},
+    {"I16", ElementType::bits16},
+    {"U32", ElementType::bits32},
+    {"I32", ElementType::int32},
+    {"I64", ElementType::int64},
+    {"U64", ElementType::uint64},
+    {"BOOL", ElementType::boolean},
+}};
+
+struct Entry {
+  std::string name;
+  std::string dtype;
+  std::vector<std::int64_t> shape;
+  std::int64_t begin;
+  std::int64_t end;
+};
+
+struct Contents {
+  std::vector<Entry> entries;
+  std::span<const std::byte> data;
+};
+
+std::optional<std::vector<std::int64_t>> sizes_in(const json& fields, const char* key) {
+  const auto list = fields.find(key);
+  if (list == fields.end() || !list->is_array()) return std::nullopt;
+  const auto is_size = [](const json& item) {
+    return item.is_number_unsigned() && item.get<std::int64_t>() >= 0;
+  };
+  if (!std::all_of(list->begin(), list->end(), is_size)) return std::nullopt;
+  return list->get<std::vector<std::int64_t>>();
+}
+
+Entry parse_entry(const std::string& name, const json& fields) {
+  const auto dtype = fields.find("dtype");
+  const auto shape = sizes_in(fields, "shape");
+  const auto offsets = sizes_in(fields, "data_offsets");
+  if (dtype == fields.end() || !dtype->is_string() || !shape || !offsets || offsets->size() != 2 ||
+      offsets->front() > offsets->back()) {
+    throw InvalidArgumentError(fmt::format(
+        "the header gives tensor {} no valid dtype, shape and data_offsets", quote(name)));
+  }
+  return {name, dtype->get<std::string>(), *shape, offsets->front(), offsets->back()};
+}
+
+Contents parse_contents(std::span<const std::byte> bytes) {
+  if (bytes.size() < length_bytes) {
+    throw InvalidArgumentError("the file is truncated inside its header");
+  }
+  const std::string_view text =
+      header_at(bytes, length_bytes, load<std::uint64_t>(bytes.data(), 0));
+  const json header = json::parse(text, nullptr, false);
+  if (!header.is_object())
+    throw InvalidArgumentError("the safetensors header is not a JSON object");
+
+  Contents contents{{}, bytes.subspan(length_bytes + text.size())};
+  std::vector<std::pair<std::int64_t, std::int64_t>> extents;
+  for (const auto& item : header.items()) {
+    if (item.key() == "__metadata__") continue;
+    const Entry& entry = contents.entries.emplace_back(parse_entry(item.key(), item.value()));
+    extents.emplace_back(entry.begin, entry.end);
+  }
+  std::ranges::sort(extents);
+  std::int64_t covered = 0;
+  for (const auto& [begin, end] : extents) {
+    if (begin != covered) {
+      throw InvalidArgumentError(fmt::format(
+          "the header's data_offsets overlap or leave a gap at byte {} of the data", covered));
+    }
+    covered = end;
+  }
+  check_data_length(static_cast<std::uint64_t>(covered), contents.data.size());
+  return contents;
+}
+
+/// A few names, those that share the most with `wanted` first.
+std::string suggest(std::vector<Entry> entries, std::string_view wanted) {
+  constexpr std::size_t most = 6;
+  const auto likeness = [&](const Entry& entry) {
+    const std::string& name = entry.name;
+    const auto front = std::ranges::mismatch(name, wanted).in1 - name.begin();
+    const auto back =
+        std::mismatch(name.rbegin(), name.rend(), wanted.rbegin(), wanted.rend()).first -
+        name.rbegin();
+    return front + back + (name.find(wanted) != std::string::npos ? std::ssize(wanted) : 0);
+  };
+  std::ranges::stable_sort(entries, std::ranges::greater{}, likeness);
+  const std::string listed =
+      join(std::span(entries).first(std::min(most, entries.size())),
+           [](const Entry& entry) { return quote(entry.name) + " " + shape_text(entry.shape); });
+  return entries.size() > most ? fmt::format("{} and {} more", listed, entries.size() - most)
+                               : listed;
+}
+
+const Entry& find_entry(const std::vector<Entry>& entries, std::string_view name) {
+  if (entries.empty()) throw InvalidArgumentError("the file holds no tensor");
+  if (name.empty()) {
+    if (entries.size() == 1) return entries[0];
+    throw InvalidArgumentError(
+        "the file holds several tensors, so name one, as in FILE.safetensors:NAME. It has " +
+        suggest(entries, name));
+  }
+  const auto found = std::ranges::find(entries, name, &Entry::name);
+  if (found != entries.end()) return *found;
+  throw UnknownNameError(
+      fmt::format("there is no tensor {}. The file has {}", quote(name), suggest(entries, name)));
+}
+
+}  // namespace
+
+Tensor read_safetensors(std::span<const std::byte> bytes, const std::shared_ptr<const void>& owner,
+                        std::string_view name) {
+  const Contents contents = parse_contents(bytes);
+  const Entry& entry = find_entry(contents.entries, name);
+  const auto* dtype = std::ranges::find(dtypes, entry.dtype, &decltype(dtypes)::value_type::first);
+  if (dtype == dtypes.end()) {
+    throw InvalidArgumentError(fmt::format("the dtype {} of tensor {} is not supported",
+                                           quote(entry.dtype), quote(entry.name)));
+  }
+  Tensor tensor{dtype->second, entry.shape, false, contents.data.data() + entry.begin, owner};
+  if (std::cmp_not_equal(data_bytes(tensor), entry.end - entry.begin)) {
+    throw InvalidArgumentError(fmt::format(
+        "tensor {} is {} {}, which takes {} bytes, but the header gives it {}", quote(entry.name),
+        entry.dtype, shape_text(entry.shape), data_bytes(tensor), entry.end - entry.begin));
+  }
+  return tensor;
+}
+
+void write_safetensors(std::span<const NamedMatrix> tensors, const ByteSink& sink) {
+  // With the widest first, every tensor is aligned to its elements.
+  std::vector<NamedMatrix> ordered(tensors.begin(), tensors.end());
+  const auto width = [](const NamedMatrix& tensor) { return info(tensor.matrix.format).bytes; };
+  std::ranges::stable_sort(ordered, std::ranges::greater{}, width);
+
+  json header = json::object();
+  std::size_t offset = 0;
+  for (const NamedMatrix& tensor : ordered) {
+    if (tensor.name == "__metadata__" || header.contains(tensor.name)) {
+      throw InvalidArgumentError(fmt::format("the tensor name {} is taken", quote(tensor.name)));
+    }
+    const std::size_t begin = offset;
+    offset += checked_bytes(tensor.matrix.rows, tensor.matrix.columns, width(tensor));
+    const auto* dtype = std::ranges::find(dtypes, element_type(tensor.matrix.format),
+                                          &decltype(dtypes)::value_type::second);
+    header[tensor.name] = {
+        {"dtype", dtype->first}, {"shape", tensor.shape}, {"data_offsets", {begin, offset}}};
+  }
+  std::string text = header.dump(-1, ' ', false, json::error_handler_t::replace);
+  text.append((length_bytes - text.size() % length_bytes) % length_bytes, ' ');
+
+  const std::array<std::uint64_t, 1> length{text.size()};
+  sink(std::as_bytes(std::span(length)));
+  write_string(text, sink);
+  for (const NamedMatrix& tensor : ordered) write_codes(tensor.matrix, sink);
+}
+
+}  // namespace detail
+
+std::vector<std::string> safetensors_names(std::span<const std::byte> bytes) {
+  std::vector<std::string> names;
+  for (auto& entry : detail::parse_contents(bytes).entries) names.push_back(std::move(entry.name));
+  return names;
+}
+
+}  // namespace mmaemu

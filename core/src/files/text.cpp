@@ -1,0 +1,315 @@
+// Matrices as text, one row a line. Whatever could be read in two ways is refused.
+#include <fast_float/fast_float.h>
+#include <fmt/format.h>
+#include <utf8.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "files/codecs.h"
+#include "mmaemu/error.h"
+#include "numerics/float_mode.h"
+#include "support/memory.h"
+#include "support/strings.h"
+
+namespace mmaemu {
+namespace detail {
+namespace {
+
+constexpr std::size_t npos = std::string_view::npos;
+constexpr std::string_view digits = "0123456789";
+using Cells = std::vector<std::string_view>;
+
+void replace_all(std::string& text, std::string_view from, std::string_view to) {
+  if (text.find(from) == npos) return;
+  std::string result;
+  std::size_t done = 0;
+  for (std::size_t at = text.find(from); at != npos; at = text.find(from, done)) {
+    result.append(text, done, at - done).append(to);
+    done = at + from.size();
+  }
+  text = std::move(result.append(text, done));
+}
+
+/// UTF-8 with plain line ends, blanks and minus signs. Spreadsheets' "Unicode text" is UTF-16.
+std::string plain_text(std::string_view bytes) {
+  std::string text;
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
+    const std::size_t high = bytes.starts_with('\xFF') ? 1 : 0;
+    std::u16string units;
+    for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
+      units += static_cast<char16_t>(static_cast<unsigned char>(bytes[at + high]) << 8 |
+                                     static_cast<unsigned char>(bytes[at + 1 - high]));
+    }
+    try {
+      utf8::utf16to8(units.begin(), units.end(), std::back_inserter(text));
+    } catch (const utf8::exception&) {
+      throw InvalidArgumentError("the file starts as UTF-16 text, but is not valid UTF-16");
+    }
+  } else {
+    text = bytes;
+  }
+  if (text.find('\0') != npos) {
+    throw InvalidArgumentError("the file holds NUL bytes; save it as UTF-8 text");
+  }
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 6> spellings{
+      {{"\r\n", "\n"},
+       {"\r", "\n"},
+       {"\x1A", ""},
+       {"\uFEFF", ""},
+       {"\u00A0", " "},
+       {"\u2212", "-"}}};
+  for (const auto& [from, to] : spellings) replace_all(text, from, to);
+  return text;
+}
+
+template <class Float>
+std::optional<Float> parse_number(std::string_view text) {
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  Float value = 0;
+  const char* begin = text.data();
+  const char* end = begin + text.size();
+  const auto result = fast_float::from_chars(begin, end, value);
+  if (result.ec == std::errc::invalid_argument || result.ptr != end) return std::nullopt;
+  return value;
+}
+
+/// #N/A, #DIV/0!, #NAME? and the like.
+bool is_spreadsheet_error(std::string_view cell) {
+  return cell.starts_with('#') && (cell == "#N/A" || cell.ends_with('!') || cell.ends_with('?'));
+}
+
+bool is_comment(std::string_view line) {
+  return line.starts_with('#') &&
+         !is_spreadsheet_error(line.substr(0, line.find_first_of(",;| \t")));
+}
+
+/// Whether a cell is a number, a botched one or a missing one, and so not part of a heading.
+bool looks_like_data(std::string_view cell) {
+  constexpr std::array<std::string_view, 4> missing{"na", "n/a", "null", "none"};
+  return cell.find_first_of("0123456789+-.") == 0 || parse_number<double>(cell) ||
+         is_spreadsheet_error(cell) || std::ranges::find(missing, lowercase(cell)) != missing.end();
+}
+
+/// A blank stands for any run of blanks.
+char find_separator(std::string_view line) {
+  std::string unquoted;
+  bool in_quotes = false;
+  for (const char letter : line) {
+    in_quotes = in_quotes != (letter == '"');
+    if (!in_quotes) unquoted += letter;
+  }
+  if (unquoted.find(",\t") != npos) return ',';
+  for (const char separator : {';', '|', '\t', ','}) {
+    if (unquoted.find(separator) != npos) return separator;
+  }
+  return ' ';
+}
+
+/// Cells keep their quotes. Empty ones at the end are dropped.
+Cells split_cells(std::string_view line, char separator) {
+  Cells cells;
+  bool in_quotes = false;
+  std::size_t begin = 0;
+  for (std::size_t at = 0; at <= line.size(); ++at) {
+    if (at < line.size()) {
+      in_quotes = in_quotes != (line[at] == '"');
+      if (in_quotes || line[at] != separator) continue;
+    }
+    std::string_view cell = trim(line.substr(begin, at - begin));
+    if (cell == "\"\"") cell = {};
+    if (separator != ' ' || !cell.empty()) cells.push_back(cell);
+    begin = at + 1;
+  }
+  while (!cells.empty() && cells.back().empty()) cells.pop_back();
+  return cells;
+}
+
+std::string_view unquote(std::string_view cell) {
+  if (cell.size() < 2 || !cell.starts_with('"') || !cell.ends_with('"')) return cell;
+  return trim(cell.substr(1, cell.size() - 2));
+}
+
+bool is_data(std::string_view cell) { return !cell.empty() && looks_like_data(unquote(cell)); }
+
+/// 0, 1, 2...: what pandas calls columns that have no names.
+bool counts_from_zero(std::span<const std::string_view> cells) {
+  std::int64_t expected = 0;
+  return std::ranges::all_of(
+      cells, [&](std::string_view cell) { return parse_integer(unquote(cell)) == expected++; });
+}
+
+/// "1,234" is a thousand and more in English, and just over one in German.
+bool could_be_thousands(std::string_view number) {
+  number.remove_prefix(std::min(number.find_first_of(digits), number.size()));
+  const std::size_t comma = number.find(',');
+  return comma >= 1 && comma <= 3 && number.size() == comma + 4 && !number.starts_with('0') &&
+         number.find_first_not_of(digits, comma + 1) == npos;
+}
+
+class TextReader {
+ public:
+  void read_line(std::string_view line) {
+    ++line_;
+    const std::string_view content = trim(line);
+    if (is_comment(content)) return;
+    line = line.substr(0, line.find(" # "));
+    if (columns_ == 0 && content.starts_with("sep=") && content.size() == 5) {
+      stated_separator_ = content.back();
+      return;
+    }
+    if (columns_ == 0) separator_ = stated_separator_.value_or(find_separator(line));
+    const Cells cells = split_cells(line, separator_);
+    if (cells.empty() || (columns_ == 0 && !begin_data(cells))) return;
+    read_row(cells);
+  }
+
+  TensorFile finish() && {
+    if (columns_ == 0) throw InvalidArgumentError(suspect_.value_or("the file holds no numbers"));
+    if (unclear_comma_ && !clear_comma_) throw InvalidArgumentError(*unclear_comma_);
+    const auto columns = static_cast<std::int64_t>(columns_);
+    const auto values = std::make_shared<std::vector<double>>(std::move(values_));
+    const Tensor tensor{
+        ElementType::fp64, {std::ssize(*values) / columns, columns}, false, values->data(), values};
+    data_bytes(tensor);
+    return {tensor, std::move(notes_)};
+  }
+
+ private:
+  [[nodiscard]] std::string at_cell(std::size_t index, std::string_view problem) const {
+    return fmt::format("line {}, column {}: {}", line_, index + 1, problem);
+  }
+
+  /// Decides whether the line is a heading or the first row, and where rows start.
+  bool begin_data(const Cells& cells) {
+    const auto after_labels = std::span(cells).subspan(has_labels_ ? 1 : 0);
+    const auto first = std::ranges::find_if_not(after_labels, &std::string_view::empty);
+    if (first == after_labels.end()) return false;
+    const bool names_columns =
+        cells[0].empty() && !cells[1].empty() && headings_ == 0 &&
+        (counts_from_zero(std::span(cells).subspan(1)) || std::ranges::none_of(cells, is_data));
+    if (names_columns || !is_data(*first)) {
+      ++headings_;
+      has_labels_ = has_labels_ || names_columns;
+      // If the data turns out as wide as this line, it is a row with a mistake, not a title.
+      if (!names_columns && std::ranges::any_of(cells, is_data)) {
+        suspect_ = suspect_.value_or(at_cell(static_cast<std::size_t>(&*first - cells.data()),
+                                             quote(*first) + " is not a number"));
+        suspect_width_ = cells.size();
+      }
+      return false;
+    }
+
+    if (suspect_ && suspect_width_ == cells.size()) throw InvalidArgumentError(*suspect_);
+    margin_ = static_cast<std::size_t>(&*first - cells.data());
+    columns_ = cells.size() - margin_;
+    first_row_line_ = line_;
+    has_labels_ = has_labels_ && !cells[0].empty();
+    if (headings_ > 0) {
+      notes_.push_back(fmt::format("the text before line {} is taken as a heading{}", line_,
+                                   has_labels_ ? ", and the first column as labels" : ""));
+    } else if (columns_ > 2 && counts_from_zero(cells)) {
+      notes_.push_back(fmt::format(
+          "line {} counts 0, 1, 2 and is taken as data; if it names columns, remove it", line_));
+    }
+    return true;
+  }
+
+  void read_row(const Cells& cells) {
+    for (std::size_t index = has_labels_ ? 1 : 0; index < cells.size(); ++index) {
+      if (index >= margin_) {
+        values_.push_back(read_cell(cells[index], index));
+      } else if (!cells[index].empty()) {
+        throw InvalidArgumentError(
+            fmt::format("line {}, column {}: the cell is empty", first_row_line_, index + 1));
+      }
+    }
+    if (cells.size() != margin_ + columns_) {
+      throw InvalidArgumentError(fmt::format("line {} has {} columns, but line {} has {}", line_,
+                                             cells.size(), first_row_line_, margin_ + columns_));
+    }
+  }
+
+  double read_cell(std::string_view cell, std::size_t index) {
+    std::string number(unquote(cell));
+    if (number.empty()) throw InvalidArgumentError(at_cell(index, "the cell is empty"));
+    saw_point_ = saw_point_ || number.find('.') != npos;
+    const std::size_t comma = number.find(',');
+    if (comma != npos && (separator_ != ' ' || cell.starts_with('"'))) {
+      if (!could_be_thousands(number)) {
+        clear_comma_ = true;
+      } else if (!unclear_comma_) {
+        unclear_comma_ = at_cell(index, quote(number) +
+                                            " could have a decimal comma or a thousands separator;"
+                                            " save the file with decimal points and no separators");
+      }
+      number[comma] = '.';
+    }
+
+    const auto value = parse_number<double>(number);
+    if (!value) throw InvalidArgumentError(at_cell(index, quote(cell) + " is not a number"));
+    if (std::isinf(*value) && number.find_first_of(digits) != npos) {
+      throw InvalidArgumentError(at_cell(index, quote(cell) + " is too large for a 64-bit float"));
+    }
+    if (saw_point_ && (clear_comma_ || unclear_comma_)) {
+      throw InvalidArgumentError(
+          at_cell(index, "numbers have both points and commas; use decimal points alone"));
+    }
+    return *value;
+  }
+
+  std::vector<double> values_;
+  std::vector<std::string> notes_;
+  std::int64_t line_ = 0;
+  std::int64_t first_row_line_ = 0;
+  std::int64_t headings_ = 0;
+  std::optional<char> stated_separator_;
+  char separator_ = ' ';
+  bool has_labels_ = false;  ///< the first column names the rows, as pandas and R write it
+  std::size_t margin_ = 0;   ///< cells before a row's first value
+  std::size_t columns_ = 0;  ///< 0 until the first row
+  std::optional<std::string> suspect_;
+  std::size_t suspect_width_ = 0;
+  bool saw_point_ = false;
+  bool clear_comma_ = false;
+  std::optional<std::string> unclear_comma_;
+};
+
+}  // namespace
+
+TensorFile read_text(std::span<const std::byte> bytes) {
+  const DefaultFloatMode float_mode;
+  const std::string text = plain_text(as_text(bytes));
+  TextReader reader;
+  for (std::size_t begin = 0; begin < text.size();) {
+    const std::size_t end = std::min(text.find('\n', begin), text.size());
+    reader.read_line(std::string_view(text).substr(begin, end - begin));
+    begin = end + 1;
+  }
+  return std::move(reader).finish();
+}
+
+void write_text(const Matrix& matrix, char separator, const ByteSink& sink) {
+  std::string piece;
+  for (std::int64_t row = 0; row < matrix.rows && matrix.columns > 0; ++row) {
+    for (std::int64_t column = 0; column < matrix.columns; ++column) {
+      // The shortest text that gives the same double, so that reading it back rounds nothing.
+      fmt::format_to(std::back_inserter(piece), "{}{}", matrix.value(row, column),
+                     column + 1 < matrix.columns ? separator : '\n');
+      if (piece.size() < 1 << 16) continue;
+      write_string(piece, sink);
+      piece.clear();
+    }
+  }
+  write_string(piece, sink);
+}
+
+}  // namespace detail
+
+std::optional<float> parse_float(std::string_view text) {
+  const detail::DefaultFloatMode float_mode;
+  return detail::parse_number<float>(detail::trim(text));
+}
+
+}  // namespace mmaemu

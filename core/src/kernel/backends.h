@@ -1,0 +1,42 @@
+// Choosing a backend for a plan.
+#pragma once
+
+#include <deque>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "kernel/micro_kernel.h"
+#include "mmaemu/gemm.h"
+
+namespace mmaemu::detail {
+
+struct BackendChoice {
+  std::string name;
+  const MicroKernel* kernel;  ///< null for the reference
+  std::vector<Warning> warnings;
+};
+
+/// The reference, and SIMD targets behind their self-checks. Safe to share between threads.
+class Backends {
+ public:
+  explicit Backends(const std::vector<SimdTarget>& targets);
+
+  /// Those of this build.
+  static Backends& built_in();
+
+  std::vector<BackendStatus> status();
+  BackendChoice choose(const std::string& asked, const Plan& plan);
+
+ private:
+  struct Gated {
+    SimdTarget target;
+    std::once_flag checked;
+    std::string problem;  ///< empty if the target can be used
+  };
+  static const std::string& problem_of(Gated& gated);
+
+  std::deque<Gated> targets_;
+};
+
+}  // namespace mmaemu::detail

@@ -1,0 +1,16 @@
+// The reference backend: the schedule, followed one output at a time. Needs DefaultFloatMode.
+#pragma once
+
+#include "kernel/tile.h"
+
+namespace mmaemu::detail {
+
+/// The raw accumulator of one output.
+float reference_accumulator(const Gemm& gemm, std::int64_t row, std::int64_t column);
+
+/// The output code for a raw accumulator.
+std::uint32_t output_code(const Gemm& gemm, float accumulator);
+
+void run_reference_tile(const Gemm& gemm, const Tile& tile, const Heartbeat& heartbeat);
+
+}  // namespace mmaemu::detail

@@ -1,0 +1,182 @@
+// Cuts the output into tiles and lets workers take them from a queue. An output is computed whole
+// by one worker, so its bits cannot depend on how many there are.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+
+#include "kernel/backends.h"
+#include "kernel/reference.h"
+#include "kernel/tile_driver.h"
+#include "mmaemu/gemm.h"
+#include "numerics/float_mode.h"
+#include "support/memory.h"
+
+namespace mmaemu {
+namespace detail {
+namespace {
+
+double products_in(const Problem& problem) {
+  return static_cast<double>(problem.m * problem.n) * static_cast<double>(problem.k);
+}
+
+/// Enough for each to have some 100 microseconds of work, which is what starting one costs.
+int useful_workers(const Problem& problem, bool tuned, int limit) {
+  const double shares = products_in(problem) / (tuned ? 2e6 : 1e4);
+  return static_cast<int>(std::clamp<double>(shares, 1, limit));
+}
+
+/// Equal parts of at most `largest`, each a multiple of `step` unless one part takes all.
+int part_size(std::int64_t total, int largest, int step) {
+  return static_cast<int>(
+      std::min(total, round_up(divide_up(total, divide_up(total, largest)), step)));
+}
+
+std::int64_t tile_count(const Problem& problem, TileShape shape) {
+  return divide_up(problem.m, shape.rows) * divide_up(problem.n, shape.columns);
+}
+
+/// Shrinks the tile until there are enough of them for workers to end together.
+TileShape choose_tile(const Problem& problem, const MicroKernel* kernel, int workers) {
+  const TileShape step = kernel ? TileShape{group_rows, kernel->panel_width} : TileShape{1, 1};
+  TileShape limit = kernel ? TileDriver::best_tile : TileShape{16, 16};
+  for (;;) {
+    const TileShape shape{part_size(problem.m, limit.rows, step.rows),
+                          part_size(problem.n, limit.columns, step.columns)};
+    if (workers == 1 || tile_count(problem, shape) >= 8 * std::int64_t{workers}) return shape;
+    if (shape.columns > step.columns &&
+        (shape.columns > 2 * shape.rows || shape.rows <= step.rows)) {
+      limit.columns /= 2;
+    } else if (shape.rows > step.rows) {
+      limit.rows /= 2;
+    } else {
+      return shape;
+    }
+  }
+}
+
+class TileQueue {
+ public:
+  TileQueue(const Gemm& gemm, const MicroKernel* kernel, TileShape shape, Progress progress)
+      : gemm_(gemm), kernel_(kernel), shape_(shape), progress_(std::move(progress)) {}
+
+  void work(int worker) noexcept {
+    try {
+      take_tiles(worker == 0 && progress_);
+    } catch (...) {
+      if (!stopped_.exchange(true)) failure_ = std::current_exception();
+    }
+  }
+
+  void rethrow_failure() const {
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  void take_tiles(bool reports) {
+    const Problem& problem = gemm_.plan->problem();
+    const Heartbeat heartbeat = [&](std::int64_t products) {
+      const auto done = static_cast<double>(products_done_ += products);
+      if (stopped_ || (reports && !progress_(done / std::max(1.0, products_in(problem))))) {
+        throw CancelledError("the GEMM was cancelled");
+      }
+    };
+
+    const DefaultFloatMode float_mode;
+    std::optional<TileDriver> driver;
+    if (kernel_ != nullptr) driver.emplace(gemm_, *kernel_, shape_);
+    // Neighbours in the queue share columns of B, which is the operand that is read most often.
+    const std::int64_t bands = divide_up(problem.m, shape_.rows);
+    for (std::int64_t index = next_++; index < tile_count(problem, shape_); index = next_++) {
+      const std::int64_t row = index % bands * shape_.rows;
+      const std::int64_t column = index / bands * shape_.columns;
+      const Tile tile{row, column,
+                      static_cast<int>(std::min<std::int64_t>(shape_.rows, problem.m - row)),
+                      static_cast<int>(std::min<std::int64_t>(shape_.columns, problem.n - column))};
+      if (driver) {
+        driver->run(tile, heartbeat);
+      } else {
+        run_reference_tile(gemm_, tile, heartbeat);
+      }
+    }
+  }
+
+  Gemm gemm_;
+  const MicroKernel* kernel_;
+  TileShape shape_;
+  Progress progress_;
+  std::atomic<std::int64_t> next_ = 0;
+  std::atomic<std::int64_t> products_done_ = 0;
+  std::atomic<bool> stopped_ = false;
+  std::exception_ptr failure_;
+};
+
+void check_operand(const char* label, const Matrix& operand, Format format, std::int64_t rows,
+                   std::int64_t columns) {
+  if (operand.format != format || operand.rows != rows || operand.columns != columns) {
+    throw InvalidArgumentError(fmt::format("{} is {} [{}, {}], but the plan is for {} [{}, {}]",
+                                           label, name(operand.format), operand.rows,
+                                           operand.columns, name(format), rows, columns));
+  }
+  if (operand.data == nullptr && rows * columns != 0) {
+    throw InvalidArgumentError(fmt::format("{} has no data", label));
+  }
+}
+
+}  // namespace
+
+Gemm bind_operands(const Plan& plan, const Matrix& a, const Matrix& b) {
+  const Problem& problem = plan.problem();
+  check_operand("A", a, problem.a_format, problem.m, problem.k);
+  check_operand("B", b, problem.b_format, problem.k, problem.n);
+  return {&plan, a, b.transposed(), nullptr};
+}
+
+}  // namespace detail
+
+std::size_t output_bytes(const Plan& plan) {
+  return detail::checked_bytes(plan.problem().m, plan.problem().n,
+                               info(plan.epilogue().format).bytes);
+}
+
+RunReport run_gemm(const Plan& plan, const Matrix& a, const Matrix& b, std::span<std::byte> out,
+                   const RunOptions& options) {
+  detail::Gemm gemm = detail::bind_operands(plan, a, b);
+  gemm.out = out.data();
+  if (out.size() != output_bytes(plan)) {
+    throw InvalidArgumentError(fmt::format("the output has {} bytes, but the plan needs {}",
+                                           out.size(), output_bytes(plan)));
+  }
+  if (options.workers < 1) {
+    throw InvalidArgumentError(fmt::format("{} workers cannot run a GEMM", options.workers));
+  }
+  const auto [backend, kernel, warnings] =
+      detail::Backends::built_in().choose(options.backend, plan);
+  if (out.empty()) return {backend, 1, warnings};
+
+  const Problem& problem = plan.problem();
+  int workers =
+      detail::useful_workers(problem, kernel != nullptr, options.executor ? options.workers : 1);
+  const detail::TileShape shape = detail::choose_tile(problem, kernel, workers);
+  workers = static_cast<int>(std::min<std::int64_t>(workers, detail::tile_count(problem, shape)));
+
+  // The callback is the caller's code, and must not leave its float mode to the kernel.
+  Progress progress;
+  if (options.progress) {
+    progress = [&](double fraction) {
+      const detail::DefaultFloatMode restore_ours;
+      return options.progress(fraction);
+    };
+  }
+  detail::TileQueue queue(gemm, kernel, shape, progress);
+  if (workers == 1) {
+    queue.work(0);
+  } else {
+    options.executor(workers, [&](int worker) { queue.work(worker); });
+  }
+  queue.rethrow_failure();
+  return {backend, workers, warnings};
+}
+
+}  // namespace mmaemu

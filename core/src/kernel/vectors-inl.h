@@ -1,0 +1,51 @@
+// The vector types of one Highway target, and the panel that is as wide as they are.
+#if defined(MMAEMU_VECTORS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef MMAEMU_VECTORS_INL_H
+#undef MMAEMU_VECTORS_INL_H
+#else
+#define MMAEMU_VECTORS_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include "kernel/micro_kernel.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace mmaemu::detail::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+constexpr hn::ScalableTag<std::uint8_t> u8;
+constexpr hn::ScalableTag<std::uint16_t> u16;
+constexpr hn::ScalableTag<std::int16_t> i16;
+constexpr hn::ScalableTag<std::int32_t> i32;
+constexpr hn::ScalableTag<float> f32;
+using Bytes = hn::Vec<decltype(u8)>;
+using Words = hn::Vec<decltype(u16)>;
+using Ints = hn::Vec<decltype(i32)>;
+using Floats = hn::Vec<decltype(f32)>;
+
+constexpr int panel_width = static_cast<int>(hn::MaxLanes(u8));
+constexpr int lanes = panel_width / 4;
+
+/// Bytes are in the order of their columns. Floats are in the order that widening by interleaving
+/// leaves them in: vector v holds columns 4v to 4v + 3 of each 16.
+struct alignas(64) PackedPanel {
+  float values[slab_depth][panel_width];
+  std::uint8_t exponents[slab_depth][panel_width];
+  std::uint8_t signs[slab_depth / 4][panel_width];
+};
+
+/// Makes the compiler hold `vector` in a register here. Without it, GCC reorders chains of maxima
+/// and repeats loads until the 16 registers of AVX2 spill.
+template <class Vector>
+HWY_INLINE void keep_in_order([[maybe_unused]] Vector& vector) {
+#if HWY_ARCH_X86
+  asm("" : "+v"(vector.raw));
+#endif
+}
+
+}  // namespace mmaemu::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,83 @@
+#include "numerics/chain.h"
+
+#include "numerics/step.h"
+
+namespace mmaemu::detail {
+namespace {
+
+/// Exact for FP8. It changes the exponent of e4m3's subnormals, which are normal in fp16.
+Number as_fp16(const Number& operand) {
+  const FormatInfo& fp16 = info(Format::fp16);
+  return unpack(round_to_nearest(operand, fp16), fp16);
+}
+
+/// Where the products of one of a block's two fp16 steps lie in it: 0, 1, 4, 5... or 2, 3, 6, 7...
+std::size_t place_in_block(std::size_t index, std::size_t half) {
+  return index / 2 * 4 + half * 2 + index % 2;
+}
+
+}  // namespace
+
+Chain::Chain(const Unit& unit, Format a, Format b, Format accumulator,
+             std::vector<TraceStep>* trace)
+    : unit_(unit),
+      a_format_(&info(a)),
+      b_format_(&info(b)),
+      accumulator_(&info(accumulator)),
+      trace_(trace) {}
+
+void Chain::start(std::uint32_t c) {
+  block_.clear();
+  block_start_ = 0;
+  c_ = c;
+}
+
+void Chain::push(std::uint32_t a, std::uint32_t b) {
+  const Number x = unpack(a, *a_format_);
+  const Number y = unpack(b, *b_format_);
+  block_.push_back(unit_.two_fp16_steps ? multiply(as_fp16(x), as_fp16(y)) : multiply(x, y));
+  if (std::ssize(block_) == unit_.block) run_block();
+}
+
+std::uint32_t Chain::finish() {
+  if (!block_.empty()) run_block();
+  return c_;
+}
+
+void Chain::run_block() {
+  std::uint32_t result = run_step(unit_.late_c ? 0 : c_, 0);
+  if (unit_.two_fp16_steps) result = run_step(result, 1);
+  if (unit_.late_c) {
+    // Rounding first to a double is harmless: it has over twice the accumulator's precision.
+    const Format format = accumulator_->format;
+    const double c = decode(c_, format);
+    result = encode(decode(result, format) + c, format);
+    if (trace_ != nullptr) {
+      trace_->back().late_c = c;
+      trace_->back().code = result;
+    }
+  }
+  c_ = result;
+  block_start_ += unit_.block;
+  block_.clear();
+}
+
+std::uint32_t Chain::run_step(std::uint32_t c, std::size_t half) {
+  std::vector<Number> picked;
+  if (unit_.two_fp16_steps) {
+    for (std::size_t i = 0; place_in_block(i, half) < block_.size(); ++i) {
+      picked.push_back(block_[place_in_block(i, half)]);
+    }
+  }
+  TraceStep* traced = trace_ != nullptr ? &trace_->emplace_back() : nullptr;
+  const std::uint32_t result =
+      step(unit_, *accumulator_, unit_.two_fp16_steps ? picked : block_, c, traced);
+
+  for (std::size_t i = 0; traced != nullptr && i + 1 < traced->terms.size(); ++i) {
+    const std::size_t place = unit_.two_fp16_steps ? place_in_block(i, half) : i;
+    traced->terms[i + 1].k = block_start_ + static_cast<std::int64_t>(place);
+  }
+  return result;
+}
+
+}  // namespace mmaemu::detail

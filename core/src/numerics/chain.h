@@ -1,0 +1,40 @@
+// A chain: block steps in order of k, each result being the next c.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "mmaemu/dot.h"
+#include "numerics/number.h"
+
+namespace mmaemu::detail {
+
+/// Needs DefaultFloatMode.
+class Chain {
+ public:
+  /// Steps are appended to `trace`, if it is given.
+  Chain(const Unit& unit, Format a, Format b, Format accumulator,
+        std::vector<TraceStep>* trace = nullptr);
+
+  /// Begins a chain from the accumulator code c.
+  void start(std::uint32_t c);
+  /// Appends the product of two codes.
+  void push(std::uint32_t a, std::uint32_t b);
+  /// Runs a short last block, and returns the accumulator's code.
+  std::uint32_t finish();
+
+ private:
+  void run_block();
+  std::uint32_t run_step(std::uint32_t c, std::size_t half);
+
+  Unit unit_;
+  const FormatInfo* a_format_;
+  const FormatInfo* b_format_;
+  const FormatInfo* accumulator_;
+  std::vector<TraceStep>* trace_;
+  std::vector<Number> block_;
+  std::int64_t block_start_ = 0;
+  std::uint32_t c_ = 0;
+};
+
+}  // namespace mmaemu::detail

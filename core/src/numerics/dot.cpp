@@ -1,0 +1,91 @@
+#include "mmaemu/dot.h"
+
+#include <fmt/format.h>
+
+#include "numerics/chain.h"
+#include "numerics/float_mode.h"
+#include "plan/choose_preset.h"
+#include "support/memory.h"
+
+namespace mmaemu {
+namespace {
+
+void check_arguments(const Matrix& a, const Matrix& b, const std::optional<Matrix>& c,
+                     Format accumulator) {
+  detail::check_dimension("the number of rows", a.rows);
+  detail::check_dimension("K", a.columns);
+  if (a.rows != b.rows || a.columns != b.columns) {
+    throw InvalidArgumentError(
+        fmt::format("A is [{}, {}] and B is [{}, {}]; both must be [rows, K]", a.rows, a.columns,
+                    b.rows, b.columns));
+  }
+  if (accumulator != Format::fp32 && accumulator != Format::fp16) {
+    throw InvalidArgumentError(
+        fmt::format("the accumulator is fp32 or fp16, not {}", name(accumulator)));
+  }
+  if (accumulator == Format::fp16 &&
+      info(a.format).exponent_bits > info(accumulator).exponent_bits) {
+    throw UnsupportedFeatureError(
+        fmt::format("no tensor core sums {} products in fp16", name(a.format)),
+        {{"accumulator", "fp32", "with these inputs"}});
+  }
+  if (!c) return;
+  if (!(c->rows == 1 && c->columns == a.rows) && !(c->columns == 1 && c->rows == a.rows)) {
+    throw InvalidArgumentError(
+        fmt::format("C is [{}, {}]; it must hold one value for each of the {} rows", c->rows,
+                    c->columns, a.rows));
+  }
+  if (c->format != accumulator) {
+    throw InvalidArgumentError(
+        fmt::format("C is {}, but the accumulator is {}", name(c->format), name(accumulator)));
+  }
+}
+
+std::uint32_t run_row(detail::Chain& chain, const Matrix& a, const Matrix& b,
+                      const std::optional<Matrix>& c, std::int64_t row) {
+  std::uint32_t start = 0;
+  if (c) start = c->rows == 1 ? c->code(0, row) : c->code(row, 0);
+  chain.start(start);
+  for (std::int64_t k = 0; k < a.columns; ++k) chain.push(a.code(row, k), b.code(row, k));
+  return chain.finish();
+}
+
+}  // namespace
+
+DotResult dot(const Matrix& a, const Matrix& b, const std::optional<Matrix>& c,
+              const DotOptions& options) {
+  check_arguments(a, b, c, options.accumulator);
+  auto [preset, mode, warnings] =
+      detail::choose_preset(options.preset, a.format, b.format, &PresetMode::dot_maturity);
+
+  const detail::DefaultFloatMode float_mode;
+  detail::Chain chain(mode.unit, a.format, b.format, options.accumulator);
+  Matrix d = detail::build_matrix(
+      options.accumulator, 1, a.rows,
+      [&](std::int64_t, std::int64_t row) { return run_row(chain, a, b, c, row); });
+  return {std::move(d), preset, mode.unit, mode.dot_maturity, mode.evidence, warnings};
+}
+
+std::vector<TraceStep> trace_dot(const Matrix& a, const Matrix& b, const std::optional<Matrix>& c,
+                                 std::int64_t row, const DotOptions& options) {
+  check_arguments(a, b, c, options.accumulator);
+  if (row < 0 || row >= a.rows) {
+    throw InvalidArgumentError(
+        fmt::format("there is no row {}: there are {} rows, counted from 0", row, a.rows));
+  }
+  if (a.columns > max_trace_length) {
+    throw InvalidArgumentError(
+        fmt::format("K is {}; a trace takes at most {} products", a.columns, max_trace_length));
+  }
+  const Unit unit =
+      detail::choose_preset(options.preset, a.format, b.format, &PresetMode::dot_maturity)
+          .mode.unit;
+
+  const detail::DefaultFloatMode float_mode;
+  std::vector<TraceStep> trace;
+  detail::Chain chain(unit, a.format, b.format, options.accumulator, &trace);
+  run_row(chain, a, b, c, row);
+  return trace;
+}
+
+}  // namespace mmaemu

@@ -1,0 +1,90 @@
+#include "numerics/step.h"
+
+#include <cstdlib>
+#include <optional>
+
+namespace mmaemu::detail {
+namespace {
+
+/// The step's result if any term is NaN or Inf.
+std::optional<Number> non_finite_sum(const Number& c, std::span<const Number> products) {
+  Number sum = c;
+  for (const Number& product : products) {
+    if (product.kind == Number::finite) continue;
+    if (sum.kind == Number::finite) {
+      sum = product;
+    } else if (product.kind == Number::nan || product.negative != sum.negative) {
+      sum.kind = Number::nan;
+    }
+  }
+  return sum.kind == Number::finite ? std::nullopt : std::optional(sum);
+}
+
+/// E: the largest exponent of the terms that are not zero, and the floor.
+int block_exponent(const Number& c, std::span<const Number> products, int floor) {
+  int exponent = c.is_zero() ? floor : std::max(floor, c.exponent);
+  for (const Number& product : products) {
+    if (!product.is_zero()) exponent = std::max(exponent, product.exponent);
+  }
+  return exponent;
+}
+
+/// The term in units of 2^last_place, cut toward zero.
+std::int64_t cut(const Number& term, int last_place) {
+  const auto units = static_cast<std::int64_t>(
+      shift(term.significand, term.exponent - term.fraction_bits - last_place));
+  return term.negative ? -units : units;
+}
+
+Number from_units(std::int64_t units, int last_place) {
+  return {.significand = static_cast<std::uint64_t>(std::abs(units)),
+          .exponent = last_place,
+          .negative = units < 0};
+}
+
+TraceTerm trace_term(const Number& term, std::optional<int> last_place) {
+  TraceTerm traced{.value = to_double(term)};
+  if (term.kind == Number::finite && !term.is_zero()) traced.exponent = term.exponent;
+  traced.kept =
+      last_place ? to_double(from_units(cut(term, *last_place), *last_place)) : traced.value;
+  return traced;
+}
+
+}  // namespace
+
+std::uint32_t step(const Unit& unit, const FormatInfo& accumulator,
+                   std::span<const Number> products, std::uint32_t c, TraceStep* trace) {
+  const bool is_fp16 = accumulator.format == Format::fp16;
+  const Number c_term = unpack(c, accumulator);
+
+  Number sum;
+  std::optional<int> last_place;
+  if (const auto special = non_finite_sum(c_term, products)) {
+    sum = *special;
+  } else {
+    const int floor = is_fp16 ? unit.fp16_floor.value_or(unit.floor) : unit.floor;
+    last_place = block_exponent(c_term, products, floor) - unit.term_bits;
+    std::int64_t units = cut(c_term, *last_place);
+    for (const Number& product : products) units += cut(product, *last_place);
+    sum = from_units(units, *last_place);
+  }
+
+  // An fp32 accumulator holds the cut sum exactly, so for it the rounding only finds overflow.
+  std::uint32_t code = round_to_nearest(
+      is_fp16 ? sum : cut_to_precision(sum, unit.result_bits, accumulator.min_exponent()),
+      accumulator);
+  if (code == accumulator.sign_bit()) code = 0;
+
+  if (trace != nullptr) {
+    trace->terms = {trace_term(c_term, last_place)};
+
+    for (const Number& term : products) trace->terms.push_back(trace_term(term, last_place));
+    if (last_place) trace->exponent = *last_place + unit.term_bits;
+    trace->sum = to_double(sum);
+    trace->result = decode(code, accumulator.format);
+    trace->code = code;
+  }
+  return code;
+}
+
+}  // namespace mmaemu::detail

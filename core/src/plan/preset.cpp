@@ -1,0 +1,173 @@
+// Finding presets by name, and building custom ones.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "mmaemu/matrix.h"
+#include "plan/choose_preset.h"
+#include "support/strings.h"
+
+namespace mmaemu {
+namespace {
+
+constexpr std::string_view default_preset = "hopper";
+constexpr std::string_view misleading_alias = "blackwell";
+
+struct Parameter {
+  std::string_view key;
+  std::int64_t least;
+  std::int64_t most;
+};
+
+constexpr std::array<Parameter, 7> parameters{{{"block", 1, max_block},
+                                               {"term", 1, max_term_bits},
+                                               {"result", 1, 23},
+                                               {"floor", -300, 300},
+                                               {"fp16_floor", -300, 300},
+                                               {"late", 0, 1},
+                                               {"chunk", 1, max_dimension}}};
+
+int check_parameter(std::string_view key, std::int64_t value) {
+  const auto* found = std::ranges::find(parameters, key, &Parameter::key);
+  if (found == parameters.end()) {
+    throw InvalidArgumentError(
+        fmt::format("a custom preset has no {}; it takes {}", detail::quote(key),
+                    detail::join(parameters, [](const Parameter& row) { return row.key; })));
+  }
+  if (value < found->least || value > found->most) {
+    throw InvalidArgumentError(fmt::format("a custom preset's {} must be from {} to {}, not {}",
+                                           key, found->least, found->most, value));
+  }
+  return static_cast<int>(value);
+}
+
+Preset parse_custom(std::string_view text) {
+  std::map<std::string_view, std::optional<int>> given;
+  for (const std::string_view item : detail::split(text, ',')) {
+    const auto parts = detail::split(item, '=');
+    const auto value = parts.size() == 2 ? detail::parse_integer(parts[1]) : std::nullopt;
+    if (!value) {
+      throw InvalidArgumentError(
+          fmt::format("{} in a custom preset is not name=integer", detail::quote(item)));
+    }
+    if (!given.emplace(parts[0], check_parameter(parts[0], *value)).second) {
+      throw InvalidArgumentError(fmt::format("a custom preset gives {} twice", parts[0]));
+    }
+  }
+  const auto required = [&](std::string_view key) {
+    if (const auto value = given[key]) return *value;
+    throw InvalidArgumentError(fmt::format(
+        "a custom preset needs {}, as in block=32,term=14,result=13,floor=-132,chunk=128", key));
+  };
+  return custom_preset({.block = required("block"),
+                        .term_bits = required("term"),
+                        .result_bits = required("result"),
+                        .floor = given["floor"].value_or(Unit{}.floor),
+                        .fp16_floor = given["fp16_floor"],
+                        .late_c = given["late"] == 1},
+                       given["chunk"]);
+}
+
+bool takes(const PresetMode& mode, Format format) {
+  return std::ranges::find(mode.inputs, format) != mode.inputs.end();
+}
+
+}  // namespace
+
+const PresetMode& Preset::mode(Format a, Format b) const {
+  for (const PresetMode& candidate : modes) {
+    if (takes(candidate, a) && takes(candidate, b)) return candidate;
+  }
+  const std::string offered = detail::join(modes, [](const PresetMode& candidate) {
+    return candidate.inputs.size() > 1
+               ? "any two of e4m3 and e5m2"
+               : fmt::format("{0} x {0}", mmaemu::name(candidate.inputs[0]));
+  });
+  throw UnsupportedFeatureError(
+      fmt::format("{} cannot multiply {} x {}; it takes {}", name, mmaemu::name(a), mmaemu::name(b),
+                  offered),
+      {{"a_format", "", "to set A's format"}, {"b_format", "", "to set B's"}});
+}
+
+Preset custom_preset(const Unit& unit, std::optional<int> slow_chunk) {
+  if (unit.two_fp16_steps) {
+    throw UnsupportedFeatureError("a custom preset cannot run a block as two fp16 steps");
+  }
+  // The name is the text that parse_preset() reads back.
+  Preset preset;
+  const auto add = [&](std::string_view key, int value) {
+    preset.name +=
+        fmt::format("{}{}={}", preset.name.empty() ? "" : ",", key, check_parameter(key, value));
+  };
+  add("block", unit.block);
+  add("term", unit.term_bits);
+  add("result", unit.result_bits);
+  add("floor", unit.floor);
+  if (unit.fp16_floor) add("fp16_floor", *unit.fp16_floor);
+  if (unit.late_c) add("late", 1);
+  if (slow_chunk) add("chunk", *slow_chunk);
+
+  PresetMode mode{.unit = unit, .slow_chunk = slow_chunk, .evidence = "none"};
+  if (slow_chunk) mode.schemes = {Scheme::serial, Scheme::pairwise, Scheme::contiguous};
+  for (const std::vector<Format>& inputs :
+       {std::vector{Format::e4m3, Format::e5m2}, {Format::fp16}, {Format::bf16}, {Format::tf32}}) {
+    mode.inputs = inputs;
+    preset.modes.push_back(mode);
+  }
+  return preset;
+}
+
+Preset parse_preset(std::string_view text) {
+  std::string key = detail::lowercase(detail::trim(text));
+  if (key.find('=') != std::string::npos) return parse_custom(key);
+  if (key == misleading_alias) key = "b200_mma_sync";
+  if (key == "sm_120" || key == "rtx_blackwell") {
+    throw UnknownNameError(
+        fmt::format("there is no preset {}: no such GPU has been recorded", key),
+        {{"preset", "blackwell_native",
+          "for B200 recordings of 16 bits and tf32, and three published FP8 models that agree"}});
+  }
+  const auto found = std::ranges::find(presets(), key, &Preset::name);
+  if (found == presets().end()) {
+    throw UnknownNameError(
+        fmt::format("unknown preset {}; the presets are {}", detail::quote(text),
+                    detail::join(presets(), [](const Preset& row) { return row.name; })));
+  }
+  return *found;
+}
+
+std::string_view name(Maturity maturity) {
+  constexpr std::array names{"validated", "experimental", "custom"};
+  return names.at(static_cast<std::size_t>(maturity));
+}
+
+std::string_view name(Scheme scheme) {
+  constexpr std::array names{"none", "serial", "pairwise", "contiguous"};
+  return names.at(static_cast<std::size_t>(scheme));
+}
+
+detail::PresetChoice detail::choose_preset(std::string_view text, Format a, Format b,
+                                           Maturity PresetMode::* maturity) {
+  const Preset preset = parse_preset(text.empty() ? default_preset : text);
+  PresetChoice choice{preset.name, preset.mode(a, b), {}};
+  const auto warn = [&](const std::string& message) {
+    choice.warnings.push_back({WarningKind::experimental_preset, message});
+  };
+  if (lowercase(trim(text)) == misleading_alias) {
+    warn(
+        "blackwell is an alias of b200_mma_sync, which is neither sm_120 nor cuBLAS on a B200; "
+        "blackwell_native models those");
+  }
+  if (choice.mode.*maturity == Maturity::custom) {
+    warn("a custom preset is not validated against any GPU");
+  } else if (choice.mode.*maturity == Maturity::experimental) {
+    warn(fmt::format("{} with {} inputs is experimental{}. Evidence: {}", preset.name, name(a),
+                     choice.mode.dot_maturity == Maturity::validated ? " for a whole GEMM" : "",
+                     choice.mode.evidence));
+  }
+  return choice;
+}
+
+}  // namespace mmaemu

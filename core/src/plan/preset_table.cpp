@@ -1,0 +1,85 @@
+// The built-in presets. docs/numerics.md gives the same table with its sources.
+#include "mmaemu/preset.h"
+
+namespace mmaemu {
+namespace {
+
+std::vector<Preset> build_presets() {
+  using enum Maturity;
+  using enum Scheme;
+  const std::vector<Format> fp8{Format::e4m3, Format::e5m2};
+  const std::vector<Format> fp16{Format::fp16};
+  const std::vector<Format> bf16{Format::bf16};
+  const std::vector<Format> tf32{Format::tf32};
+
+  // block, F, R, floor, floor with an fp16 accumulator, c late, two fp16 steps
+  const Unit volta_16{4, 23, 23, -131, -19};
+  const Unit ampere_16{8, 24, 23, -132, -20};
+  const Unit ampere_tf32{4, 24, 23, -132};
+  const Unit ada_8{16, 13, 13, -132};
+  const Unit hopper_8{32, 13, 13, -132};
+  const Unit hopper_16{16, 25, 23, -133, -21};
+  const Unit hopper_tf32{8, 25, 23, -133};
+  const Unit blackwell_8{32, 25, 23, -133};
+  const Unit rubin_k64_8{64, 25, 23, -133};
+  const Unit b200_mma_sync_8{32, 25, 23, -133, std::nullopt, true};
+  const Unit sm90_mma_sync_8{32, 25, 23, -133, -21, true, true};
+
+  // No GEMM on these units is recorded. Slow accumulation is the same as fast.
+  const auto wide = [](const std::vector<Format>& inputs, const Unit& unit, Maturity dot,
+                       const char* evidence) {
+    return PresetMode{inputs, unit, dot, experimental, 0, {contiguous}, evidence};
+  };
+  const auto with_16_and_tf32 = [&](std::vector<PresetMode> modes, const Unit& unit_16,
+                                    const Unit& unit_tf32, Maturity dot, const char* evidence) {
+    modes.push_back(wide(fp16, unit_16, dot, evidence));
+    modes.push_back(wide(bf16, unit_16, dot, evidence));
+    modes.push_back(wide(tf32, unit_tf32, dot, evidence));
+    return modes;
+  };
+  const char* two_blocks = "a hypothesis with no recording: a K = 64 instruction is two blocks";
+  const char* one_block = "a hypothesis with no recording: a K = 64 instruction is one block";
+  const char* as_hopper = "a hypothesis with no recording: as hopper";
+
+  // clang-format off
+  return {
+      {"volta", {wide(fp16, volta_16, validated, "V100 instruction recordings")}},
+      {"turing", {wide(fp16, ampere_16, experimental, "MMA-Sim's model, with no recording")}},
+      {"ampere", with_16_and_tf32(
+          {}, ampere_16, ampere_tf32, validated, "A100 and A2 instruction recordings")},
+      {"ada", with_16_and_tf32(
+          {{fp8, ada_8, validated, validated, 128, {serial, pairwise},
+            "instruction recordings, and cuBLASLt GEMMs on an RTX 4060"}},
+          ampere_16, ampere_tf32, validated, "Ada and L40S instruction recordings")},
+      {"hopper", with_16_and_tf32(
+          {{fp8, hopper_8, validated, validated, 128, {contiguous},
+            "instruction recordings, and cuBLASLt GEMMs on an H100 PCIe"}},
+          hopper_16, hopper_tf32, validated, "H100 and H200 instruction recordings")},
+      {"blackwell_native", with_16_and_tf32(
+          {wide(fp8, blackwell_8, experimental,
+                "three published models that agree, with no recording")},
+          hopper_16, hopper_tf32, validated, "B200 instruction recordings")},
+      {"b200_mma_sync",
+       {{fp8, b200_mma_sync_8, experimental, experimental, std::nullopt, {},
+         "a fit to the B200's fp32 mma.sync recordings, which other models fit too"}}},
+      {"sm90_mma_sync",
+       {{fp8, sm90_mma_sync_8, validated, experimental, std::nullopt, {},
+         "H100, H200 and B200 mma.sync recordings; cuBLAS does not use this path"}}},
+      {"rubin", with_16_and_tf32(
+          {wide(fp8, blackwell_8, experimental, two_blocks)},
+          hopper_16, hopper_tf32, experimental, as_hopper)},
+      {"rubin_k64", with_16_and_tf32(
+          {wide(fp8, rubin_k64_8, experimental, one_block)},
+          hopper_16, hopper_tf32, experimental, as_hopper)},
+  };
+  // clang-format on
+}
+
+}  // namespace
+
+const std::vector<Preset>& presets() {
+  static const std::vector<Preset> table = build_presets();
+  return table;
+}
+
+}  // namespace mmaemu

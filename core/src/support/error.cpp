@@ -1,0 +1,48 @@
+#include "mmaemu/error.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+namespace mmaemu {
+namespace {
+
+std::string compose(std::string text, const std::vector<Remedy>& remedies,
+                    const std::function<std::string(const Remedy&)>& spell) {
+  const char* lead = ". Use";
+  for (const Remedy& remedy : remedies) {
+    text += fmt::format("{} {} {}", lead, spell(remedy), remedy.effect);
+    lead = ", or";
+  }
+  return text;
+}
+
+std::string spell_plainly(const Remedy& remedy) {
+  return remedy.value.empty() ? fmt::format("`{}`", remedy.option)
+                              : fmt::format("`{} = {}`", remedy.option, remedy.value);
+}
+
+}  // namespace
+
+Error::Error(const std::string& cause, std::vector<Remedy> remedies)
+    : std::runtime_error(compose(cause, remedies, spell_plainly)),
+      cause_(cause),
+      remedies_(std::move(remedies)) {}
+
+std::string Error::message(const std::function<std::string(const Remedy&)>& spell) const {
+  return compose(cause_, remedies_, spell);
+}
+
+std::string_view name(WarningKind kind) {
+  switch (kind) {
+    case WarningKind::experimental_preset:
+      return "ExperimentalPresetWarning";
+    case WarningKind::unverified_split:
+      return "UnverifiedSplitWarning";
+    case WarningKind::backend_fallback:
+      break;
+  }
+  return "BackendFallbackWarning";
+}
+
+}  // namespace mmaemu

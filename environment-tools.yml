@@ -1,0 +1,17 @@
+# What `./dev test`, `./dev lint` and `./dev bench` add: linters, the Python tests and the yardstick.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - clang-tools=21.1
+  - clang=21.1
+  - shellcheck=0.11
+  - ruff=0.16
+  - mypy
+  - python=3.12
+  - pytest=9
+  - numpy=2
+  - ml_dtypes=0.5
+  - safetensors=0.8
+  - huggingface_hub
+  - openblas=0.3.34

@@ -1,0 +1,115 @@
+#include "cli/console.h"
+
+#include <fmt/format.h>
+#include <openssl/sha.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdio>
+
+#include "support/memory.h"
+#include "support/strings.h"
+
+namespace mmaemu::cli {
+
+void print(std::string_view line) { std::puts(detail::printable(line).c_str()); }
+
+void print_field(std::string_view label, std::string_view text) {
+  print(fmt::format("{:<9}{}", label, text));
+}
+
+void print_json(const Json& json) {
+  std::puts(json.dump(2, ' ', false, Json::error_handler_t::replace).c_str());
+}
+
+void say(std::string_view kind, std::string_view message) {
+  std::fputs(fmt::format("mmaemu: {}: {}\n", kind, detail::printable(message)).c_str(), stderr);
+}
+
+Json report_warnings(std::span<const Warning> warnings) {
+  Json list = Json::array();
+  for (const Warning& warning : warnings) {
+    say(name(warning.kind), warning.message);
+    list.push_back({{"name", name(warning.kind)}, {"message", warning.message}});
+  }
+  return list;
+}
+
+std::string counted(std::int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string hex(std::uint32_t code, Format format) {
+  return fmt::format("0x{:0{}X}", code, 2 * info(format).bytes);
+}
+
+std::string value_text(std::uint32_t code, Format format) {
+  return fmt::to_string(static_cast<float>(decode(code, format)));
+}
+
+Json json_number(double value) {
+  if (std::isnan(value)) return "nan";
+  return std::isinf(value) ? Json(fmt::to_string(value)) : Json(value);
+}
+
+bool is_small(const Matrix& matrix) {
+  return matrix.rows <= 16 && matrix.columns <= 8 && matrix.rows * matrix.columns > 0;
+}
+
+void print_values(const Matrix& matrix) {
+  std::vector<std::string> cells;
+  std::size_t width = 0;
+  for (std::int64_t row = 0; row < matrix.rows; ++row) {
+    for (std::int64_t column = 0; column < matrix.columns; ++column) {
+      cells.push_back(value_text(matrix.code(row, column), matrix.format));
+      width = std::max(width, cells.back().size());
+    }
+  }
+  print("");
+  std::string line;
+  std::int64_t count = 0;
+  for (const std::string& cell : cells) {
+    line += fmt::format("  {:>{}}", cell, width);
+    if (++count % matrix.columns == 0) print(std::exchange(line, {}));
+  }
+}
+
+Json json_values(const Matrix& matrix) {
+  Json rows = Json::array();
+  for (std::int64_t row = 0; row < matrix.rows; ++row) {
+    Json& values = rows.emplace_back(Json::array());
+    for (std::int64_t column = 0; column < matrix.columns; ++column) {
+      values.push_back(json_number(matrix.value(row, column)));
+    }
+  }
+  return rows;
+}
+
+std::string describe(const Unit& unit) {
+  return fmt::format("blocks of {}{}, {}-bit terms, {}-bit results{}", unit.block,
+                     unit.two_fp16_steps ? " as two fp16 steps" : "", unit.term_bits,
+                     unit.result_bits, unit.late_c ? ", c late" : "");
+}
+
+Json to_json(const Unit& unit) {
+  return {{"block", unit.block},
+          {"term", unit.term_bits},
+          {"result", unit.result_bits},
+          {"floor", unit.floor},
+          {"fp16_floor", unit.fp16_floor.value_or(unit.floor)},
+          {"late", unit.late_c},
+          {"two_fp16_steps", unit.two_fp16_steps}};
+}
+
+std::string sha256(const Matrix& matrix) {
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+  SHA256(static_cast<const unsigned char*>(matrix.data),
+         detail::checked_bytes(matrix.rows, matrix.columns, info(matrix.format).bytes),
+         digest.data());
+  std::string text;
+  for (const unsigned char byte : digest) text += fmt::format("{:02x}", byte);
+  return text;
+}
+
+}  // namespace mmaemu::cli

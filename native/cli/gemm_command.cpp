@@ -1,0 +1,203 @@
+#include <fmt/format.h>
+
+#include <array>
+#include <charconv>
+#include <chrono>
+
+#include "cli/commands.h"
+#include "cli/gemm_report.h"
+#include "cli/outputs.h"
+#include "cli/progress_bar.h"
+#include "io/location.h"
+#include "io/machine.h"
+#include "mmaemu/generate.h"
+#include "support/strings.h"
+
+namespace mmaemu::cli {
+namespace {
+
+struct Operands {
+  Input a;
+  Input b;
+  bool b_transposed;
+  std::vector<std::int64_t> output_shape;
+};
+
+float read_scale(const char* option, const Text& text) {
+  if (!text) return 1;
+  if (const auto number = parse_float(*text)) return *number;
+  return detail::naming(fmt::format("{} takes a number or a file", option),
+                        [&] { return to_scale(read_input(*text)); });
+}
+
+GemmOptions parse_options(const GemmArguments& arguments) {
+  GemmOptions options{.preset = arguments.preset,
+                      .fast = arguments.fast,
+                      .scale_a = read_scale("--scale-a", arguments.scale_a),
+                      .scale_b = read_scale("--scale-b", arguments.scale_b),
+                      .scale_result = read_scale("--scale-result", arguments.scale_result),
+                      .accumulate = arguments.accumulate};
+  if (arguments.splitk) options.splitk = parse_splitk(*arguments.splitk);
+  if (arguments.out_dtype) options.out_dtype = parse_format(*arguments.out_dtype);
+  return options;
+}
+
+Problem parse_random(const GemmArguments& arguments) {
+  const std::string text = arguments.random.value_or("512,1024,1920");
+  const auto parts = detail::split(text, text.find('x') != std::string::npos ? 'x' : ',');
+  std::array<std::int64_t, 3> sizes{};
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    const auto size = parts.size() == sizes.size() ? detail::parse_integer(parts[i]) : std::nullopt;
+    if (!size) {
+      throw InvalidArgumentError(
+          fmt::format("--random takes M,N,K, each below 2^31, not {}", detail::quote(text)));
+    }
+    sizes[i] = *size;
+  }
+  return {sizes[0], sizes[1], sizes[2], stated_format(arguments.a_format).value_or(Format::e4m3),
+          stated_format(arguments.b_format).value_or(Format::e4m3)};
+}
+
+std::uint64_t parse_seed(const std::string& text) {
+  std::uint64_t seed = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seed);
+  if (error == std::errc{} && end == text.data() + text.size()) return seed;
+  throw InvalidArgumentError(
+      fmt::format("--seed takes an integer from 0 to 2^64 - 1, not {}", detail::quote(text)));
+}
+
+Operands generate_operands(const GemmArguments& arguments, const GemmOptions& options) {
+  if (arguments.quantize) {
+    throw InvalidArgumentError("--quantize needs files: the built-in problem is made of codes");
+  }
+  const Problem problem = parse_random(arguments);
+  const auto [m, n, k, a_format, b_format] = problem;
+  const std::uint64_t seed = parse_seed(arguments.seed.value_or("0"));
+  const auto output = static_cast<double>(output_bytes(plan_gemm(problem, options).plan));
+  const double operands = static_cast<double>(m * k) * info(a_format).bytes +
+                          static_cast<double>(n * k) * info(b_format).bytes;
+  detail::check_fits_in_memory("the operands and the output", operands + output);
+  const std::string label = fmt::format("seed {}", seed);
+  return {{label, random_matrix(m, k, a_format, seed, 0)},
+          {label, random_matrix(n, k, b_format, seed, 1)},
+          true,
+          {m, n}};
+}
+
+void check_shapes(const Tensor& a, const Tensor& b, bool b_transposed) {
+  if (a.shape.empty()) {
+    throw InvalidArgumentError(a.label + ": A is a single number; it must be [..., K]");
+  }
+  if (b.shape.empty() || b.shape.size() > 2) {
+    throw InvalidArgumentError(
+        fmt::format("{}: B has the shape {}; it must be a matrix or a vector", b.label,
+                    detail::shape_text(b.shape)));
+  }
+  const std::int64_t b_k = b_transposed ? b.columns() : b.rows();
+  if (a.columns() == b_k) return;
+  const std::string cause =
+      fmt::format("K differs: {} is {}, so K = {}, but {} is {}, read as {}, so K = {}", a.label,
+                  detail::shape_text(a.shape), a.columns(), b.label, detail::shape_text(b.shape),
+                  b_transposed ? "[N, K]" : "[K, N]", b_k);
+  if (b.shape.size() == 1 || a.columns() != (b_transposed ? b.rows() : b.columns())) {
+    throw InvalidArgumentError(cause);
+  }
+  if (b_transposed) throw InvalidArgumentError(cause + ". Leave out --transpose-b if B is [K, N]");
+  throw InvalidArgumentError(cause,
+                             {{"transpose_b", "", "if B is [N, K], as a layer's weight is"}});
+}
+
+Operands read_operands(const GemmArguments& arguments, const std::string& a_location,
+                       const GemmOptions& options) {
+  if (!arguments.b) throw InvalidArgumentError("gemm takes two files, A and B, or none");
+  if (arguments.random || arguments.seed) {
+    throw InvalidArgumentError("--random and --seed are for the built-in problem, without files");
+  }
+  const Tensor a = read_input(a_location);
+  const Tensor b = read_input(*arguments.b);
+  // A vector is one column of B, and is stored as a row.
+  const bool b_transposed = arguments.transpose_b || b.shape.size() == 1;
+  check_shapes(a, b, b_transposed);
+  const std::int64_t n = b_transposed ? b.rows() : b.columns();
+  const int out_bytes = info(options.accumulate ? Format::fp32 : options.out_dtype).bytes;
+  detail::check_fits_in_memory(
+      fmt::format("the [{}, {}] product of {} and {}", a.rows(), n, a.label, b.label),
+      static_cast<double>(a.rows() * n) * out_bytes);
+
+  std::vector<std::int64_t> shape(a.shape.begin(), a.shape.end() - 1);
+  if (b.shape.size() == 2) shape.push_back(n);
+  Conversion conversion = arguments.round ? Conversion::round : Conversion::exact;
+  if (arguments.quantize) conversion = Conversion::quantize;
+  return {{a, {stated_format(arguments.a_format), conversion, "a_format"}},
+          {b, {stated_format(arguments.b_format), conversion, "b_format"}},
+          b_transposed,
+          shape};
+}
+
+void adopt_scale(const Input& input, const char* option, const Text& given, float& scale) {
+  if (!input.operand.scale) return;
+  if (given) {
+    throw InvalidArgumentError(fmt::format(
+        "--quantize finds the scale of {}, so {} cannot be given as well", input.label, option));
+  }
+  scale = *input.operand.scale;
+}
+
+/// As torch._scaled_mm takes them: a [M, K], and b [N, K] to be transposed.
+void save_operands(OutputFile& file, const Matrix& a, const Matrix& b, const GemmOptions& options) {
+  std::vector<NamedMatrix> tensors{{.matrix = a, .shape = {a.rows, a.columns}},
+                                   {.matrix = b.transposed(), .shape = {b.columns, b.rows}}};
+  for (const float* scale : {&options.scale_a, &options.scale_b, &options.scale_result}) {
+    tensors.push_back({.matrix = Matrix::row_major(scale, Format::fp32, 1, 1)});
+  }
+  file.write(tensors);
+}
+
+std::pair<GemmResult, double> run_timed(const Matrix& a, const Matrix& b,
+                                        const GemmOptions& options,
+                                        const GemmArguments& arguments) {
+  ProgressBar bar;
+  const Execution execution{arguments.backend, arguments.threads, [&](double fraction) {
+                              bar.update(fraction);
+                              return true;
+                            }};
+  // An empty call runs the self-check, which would otherwise count against the speed.
+  Matrix no_rows = a;
+  no_rows.rows = 0;
+  scaled_mm(no_rows, b, options, execution);
+
+  const auto start = std::chrono::steady_clock::now();
+  GemmResult result = scaled_mm(a, b, options, execution);
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  return {std::move(result), elapsed.count()};
+}
+
+}  // namespace
+
+ExitCode gemm_command(const GemmArguments& arguments) {
+  GemmOptions options = parse_options(arguments);
+  Outputs outputs;
+  OutputFile* output_file = outputs.open(arguments.output);
+  OutputFile* operands_file =
+      outputs.open(arguments.save_operands, {"a", "b", "scale_a", "scale_b", "scale_result"});
+
+  const Operands operands = arguments.a ? read_operands(arguments, *arguments.a, options)
+                                        : generate_operands(arguments, options);
+  adopt_scale(operands.a, "--scale-a", arguments.scale_a, options.scale_a);
+  adopt_scale(operands.b, "--scale-b", arguments.scale_b, options.scale_b);
+  const Operand& a = operands.a.operand;
+  const Operand b = operands.b_transposed ? operands.b.operand.transposed() : operands.b.operand;
+
+  const auto [result, seconds] = run_timed(a.codes, b.codes, options, arguments);
+  const ErrorReport error = error_report(a, b, options, result.output);
+  if (output_file) output_file->write({{.matrix = result.output, .shape = operands.output_shape}});
+  if (operands_file) save_operands(*operands_file, a.codes, b.codes, options);
+  outputs.commit();
+
+  report_gemm({operands.a, operands.b, operands.b_transposed, options, result,
+               operands.output_shape, arguments.output, seconds, error},
+              arguments.json);
+  return fine;
+}
+
+}  // namespace mmaemu::cli

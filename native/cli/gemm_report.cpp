@@ -1,0 +1,124 @@
+#include "cli/gemm_report.h"
+
+#include <fmt/format.h>
+
+#include "support/strings.h"
+
+namespace mmaemu::cli {
+namespace {
+
+double gigamacs_per_second(const GemmRecord& record) {
+  const Problem& problem = record.result.call.plan.problem();
+  return static_cast<double>(problem.m * problem.n) * static_cast<double>(problem.k) /
+         record.seconds / 1e9;
+}
+
+std::string describe_sum(const GemmRecord& record) {
+  const CallPlan& call = record.result.call;
+  const int chunk = call.plan.schedule().chunk;
+  std::string text = record.options.fast ? "fast accumulation" : "slow accumulation";
+  if (chunk != 0) text += fmt::format(" in chunks of {}", chunk);
+  if (chunk == 0 && !record.options.fast) text += " (here the same as fast)";
+  if (call.split.count == 1) return text + ", no split-K";
+  return fmt::format("{}, split-K S = {}, {}", text, call.split.count, name(call.split.scheme));
+}
+
+std::string describe_output(const GemmRecord& record) {
+  const Epilogue& epilogue = record.result.call.plan.epilogue();
+  std::string text = fmt::format("{} {}", detail::shape_text(record.shape), name(epilogue.format));
+  if (record.options.accumulate) text += ", the raw accumulator";
+  if (epilogue.alpha != 1) text += fmt::format(", scaled by {}", epilogue.alpha);
+  if (epilogue.result_scale != 1) text += fmt::format(", result scale {}", epilogue.result_scale);
+  if (record.output) text += ", written to " + *record.output;
+  return text;
+}
+
+void print_error(const ErrorReport& error) {
+  if (error.samples > 0) {
+    print_field("error", fmt::format("{:.2g} of the exact product (RMS over {})", error.total,
+                                     counted(error.samples, "output")));
+    print_field("", fmt::format("quantising {:.2g}, accumulating {:.2g}, final cast {:.2g}",
+                                error.quantizing, error.accumulating, error.casting));
+  }
+  if (error.non_finite > 0) {
+    print_field(error.samples > 0 ? "" : "error",
+                fmt::format("not measured on {} with NaN or Inf",
+                            counted(error.non_finite, "sampled output")));
+  }
+}
+
+void print_words(const GemmRecord& record) {
+  const auto& [output, call, run] = record.result;
+  const Problem& problem = call.plan.problem();
+  print_field("product", fmt::format("A x B{}, M = {}, N = {}, K = {}",
+                                     record.b_transposed ? " transposed" : "", problem.m, problem.n,
+                                     problem.k));
+  print_field("A", record.a.describe());
+  print_field("B", record.b.describe());
+  print_field("plan", fmt::format("{} ({}): {}", call.preset, name(call.maturity),
+                                  describe(call.plan.unit())));
+  print_field("", describe_sum(record));
+  print_field("output", describe_output(record));
+  print_field("speed", fmt::format("{:.3g} GMAC/s: {:.3g} s on {}, {}", gigamacs_per_second(record),
+                                   record.seconds, run.backend, counted(run.workers, "thread")));
+  print_error(record.error);
+  print_field("sha256", sha256(output));
+  if (is_small(output)) print_values(output);
+}
+
+Json to_json(const GemmRecord& record, const Json& warnings) {
+  const auto& [output, call, run] = record.result;
+  const Problem& problem = call.plan.problem();
+  const ErrorReport& error = record.error;
+  Json json{{"M", problem.m},
+            {"N", problem.n},
+            {"K", problem.k},
+            {"a", record.a.to_json()},
+            {"b", record.b.to_json()},
+            {"transpose_b", record.b_transposed},
+            {"preset", call.preset},
+            {"preset_maturity", name(call.maturity)},
+            {"evidence", call.evidence},
+            {"unit", cli::to_json(call.plan.unit())},
+            {"fast", record.options.fast},
+            {"chunk", call.plan.schedule().chunk},
+            {"split", {{"S", call.split.count}, {"scheme", name(call.split.scheme)}}},
+            {"scale_a", json_number(record.options.scale_a)},
+            {"scale_b", json_number(record.options.scale_b)},
+            {"scale_result", json_number(record.options.scale_result)},
+            {"accumulate", record.options.accumulate},
+            {"out_dtype", name(output.format)},
+            {"shape", record.shape},
+            {"output", record.output ? Json(*record.output) : Json()},
+            {"backend", run.backend},
+            {"threads", run.workers},
+            {"seconds", record.seconds},
+            {"gmacs", json_number(gigamacs_per_second(record))},
+            {"sha256", sha256(output)},
+            {"error",
+             {{"samples", error.samples},
+              {"non_finite", error.non_finite},
+              {"total", json_number(error.total)},
+              {"quantizing", json_number(error.quantizing)},
+              {"accumulating", json_number(error.accumulating)},
+              {"casting", json_number(error.casting)}}},
+            {"warnings", warnings},
+            {"validation", "ok"}};
+  if (is_small(output)) json["values"] = json_values(output);
+  return json;
+}
+
+}  // namespace
+
+void report_gemm(const GemmRecord& record, bool json) {
+  std::vector<Warning> warnings = record.result.call.warnings;
+  for (const Warning& warning : record.result.run.warnings) warnings.push_back(warning);
+  const Json said = report_warnings(warnings);
+  if (json) {
+    print_json(to_json(record, said));
+  } else {
+    print_words(record);
+  }
+}
+
+}  // namespace mmaemu::cli

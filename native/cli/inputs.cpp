@@ -1,0 +1,41 @@
+#include "cli/inputs.h"
+
+#include <fmt/format.h>
+
+#include "mmaemu/io.h"
+#include "support/strings.h"
+
+namespace mmaemu::cli {
+
+Tensor read_input(const std::string& location) {
+  TensorFile file = load_tensor(location);
+  for (const std::string& note : file.notes) say("note", fmt::format("{}: {}", location, note));
+  return std::move(file.tensor);
+}
+
+std::optional<Format> stated_format(const std::optional<std::string>& text) {
+  return text ? std::optional(parse_format(*text)) : std::nullopt;
+}
+
+std::string Input::describe() const {
+  std::string text =
+      fmt::format("{} {}, {}{}", label, detail::shape_text(shape), name(operand.codes.format),
+                  operand.format_assumed ? " (assumed)" : "");
+  if (operand.scale) text += fmt::format(", quantised with scale {}", *operand.scale);
+  if (operand.changed > 0) {
+    text += fmt::format(", rounding changed {} of {}", operand.changed,
+                        counted(operand.codes.rows * operand.codes.columns, "value"));
+  }
+  return text;
+}
+
+Json Input::to_json() const {
+  return {{"source", label},
+          {"shape", shape},
+          {"format", name(operand.codes.format)},
+          {"format_assumed", operand.format_assumed},
+          {"rounded", operand.changed},
+          {"quantized", operand.scale.has_value()}};
+}
+
+}  // namespace mmaemu::cli

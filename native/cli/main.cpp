@@ -1,0 +1,186 @@
+// The command line's grammar, and how errors end a command.
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cstdio>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "mmaemu/version.h"
+
+namespace mmaemu::cli {
+namespace {
+
+constexpr const char* files_help =
+    "Files: .npy, FILE.safetensors:NAME, .csv, .tsv, .txt\n"
+    "Formats: e4m3, e5m2, fp16, bf16, tf32, fp32, or torch's names\n\n";
+
+/// An empty value is refused, since an unset shell variable would otherwise select a default.
+template <class Target>
+CLI::Option* add_text(CLI::App& command, const char* names, Target& target, const char* type,
+                      const char* help) {
+  return command
+      .add_option_function<std::string>(
+          names, [&target](const std::string& text) { target = text; }, help)
+      ->type_name(type)
+      ->check([](const std::string& text) { return text.empty() ? "the value is empty" : ""; });
+}
+
+void add_json(CLI::App& command, bool& json) {
+  command.add_flag("--json", json, "Print the result as JSON");
+}
+
+void add_product_options(CLI::App& command, ProductArguments& arguments) {
+  add_text(command, "-o,--output", arguments.output, "FILE", "Write the result to this file");
+  add_text(command, "--preset", arguments.preset, "NAME",
+           "The tensor core: hopper (default), ada, others in `mmaemu info`, or a custom one such "
+           "as block=32,term=14,result=13,floor=-132,chunk=128");
+  add_text(command, "--a-format,--a", arguments.a_format, "FORMAT",
+           "A's format (default: its file's type if that has 8 or 16 bits, else e4m3)");
+  add_text(command, "--b-format,--b", arguments.b_format, "FORMAT", "B's format, likewise");
+  command.add_flag("--round", arguments.round,
+                   "Round values that a format cannot hold: to nearest even, saturating");
+  add_json(command, arguments.json);
+}
+
+CLI::App* add_gemm(CLI::App& app, GemmArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("gemm", "Multiply two matrices as a GPU does");
+  add_text(command, "A", arguments.a, "FILE", "[..., K]; without files, a seeded problem runs");
+  add_text(command, "B", arguments.b, "FILE", "[K, N]");
+  add_product_options(command, arguments);
+  command.add_flag("--transpose-b", arguments.transpose_b,
+                   "B is [N, K], as a linear layer's weight is");
+  command
+      .add_flag("--quantize", arguments.quantize,
+                "Scale each operand into its format's range, then round; FP8 codes are kept")
+      ->excludes("--round");
+  command.add_flag("--fast", arguments.fast, "Fast accumulation (default: slow, as in torch)");
+  add_text(command, "--splitk", arguments.splitk, "SPLIT",
+           "S,scheme with serial or pairwise for ada, contiguous for hopper; or 1, which is also "
+           "what auto and assume give");
+  add_text(command, "--out-dtype", arguments.out_dtype, "FORMAT",
+           "fp32 (default), bf16, fp16, e4m3 or e5m2");
+  add_text(command, "--scale-a", arguments.scale_a, "X", "A's scale: a number or a file");
+  add_text(command, "--scale-b", arguments.scale_b, "X", "B's scale");
+  add_text(command, "--scale-result", arguments.scale_result, "X", "The scale of an FP8 output");
+  command.add_flag("--accumulate", arguments.accumulate,
+                   "Give the raw fp32 accumulator, with no scale or cast");
+  add_text(command, "--save-operands", arguments.save_operands, "FILE",
+           "Keep the codes and scales in a .safetensors file, to repeat the call on a GPU");
+  add_text(command, "--random", arguments.random, "M,N,K",
+           "The size of the seeded problem (default: 512,1024,1920)");
+  add_text(command, "--seed", arguments.seed, "N", "Its seed (default: 0)");
+  add_text(command, "--backend", arguments.backend, "NAME",
+           "auto (default), cpu, reference, or another in `mmaemu info`; all give the same bits");
+  command.add_option("--threads", arguments.threads, "Threads (default: the usable cores)");
+  command.footer(
+      std::string(files_help) +
+      "Example:\n"
+      "  mmaemu gemm x.npy model.safetensors:fc.weight --transpose-b --quantize -o y.npy");
+  return &command;
+}
+
+CLI::App* add_dot(CLI::App& app, DotArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("dot", "Run one chain of instructions on each row");
+  add_text(command, "A", arguments.a, "FILE", "[rows, K]")->required();
+  add_text(command, "B", arguments.b, "FILE", "[rows, K]")->required();
+  add_text(command, "C", arguments.c, "FILE", "[rows]: where each chain starts (default: 0)");
+  add_product_options(command, arguments);
+  add_text(command, "--accumulator", arguments.accumulator, "FORMAT", "fp32 (default) or fp16");
+  command.add_flag("--trace", arguments.trace, "Show each alignment, and the bits that it loses");
+  command.add_option("--row", arguments.row, "Trace this row alone, counted from 0");
+  command.footer(std::string(files_help) +
+                 "Example:\n  mmaemu dot a.csv b.csv c.csv --preset ada --a e5m2 --b e5m2 --trace");
+  return &command;
+}
+
+CLI::App* add_diff(CLI::App& app, DiffArguments& arguments) {
+  CLI::App& command =
+      *app.add_subcommand("diff", "Compare two results; exit with 1 if a bit differs");
+  add_text(command, "X", arguments.x, "FILE", "One result")->required();
+  add_text(command, "Y", arguments.y, "FILE", "The other")->required();
+  add_text(command, "--format", arguments.format, "FORMAT",
+           "Compare in this format (default: the files' own)");
+  command.add_flag("--round", arguments.round, "Round values that the format cannot hold");
+  command.add_option("--places", arguments.places, "How many mismatches to list (default: 10)")
+      ->check(CLI::Range(0, 1'000'000));
+  add_json(command, arguments.json);
+  command.footer(std::string(files_help) + "Example:\n  mmaemu diff hopper.npy ada.npy");
+  return &command;
+}
+
+std::string flag_of(const Remedy& remedy) {
+  std::string flag = "--" + remedy.option;
+  std::ranges::replace(flag, '_', '-');
+  return flag;
+}
+
+/// The error's message, with those of its remedies that this command has, spelled as flags.
+std::string message_for(const Error& error, const CLI::App& command) {
+  std::vector<Remedy> remedies = error.remedies();
+  std::erase_if(remedies, [&](const Remedy& remedy) {
+    return command.get_option_no_throw(flag_of(remedy)) == nullptr;
+  });
+  return InvalidArgumentError(error.cause(), remedies).message([](const Remedy& remedy) {
+    return remedy.value.empty() ? flag_of(remedy) : flag_of(remedy) + " " + remedy.value;
+  });
+}
+
+ExitCode fail(const Error& error, const std::string& message, bool json) {
+  say(error.name(), message);
+  if (json) print_json({{"validation", {{"name", error.name()}, {"message", message}}}});
+  return dynamic_cast<const InvalidArgumentError*>(&error) != nullptr ? bad_usage : refused;
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("NVIDIA tensor-core matrix products, bit for bit, on any machine", "mmaemu");
+  app.set_version_flag("--version", std::string(version()));
+  app.require_subcommand(0, 1);
+  GemmArguments gemm_arguments;
+  DotArguments dot_arguments;
+  DiffArguments diff_arguments;
+  bool info_json = false;
+  const CLI::App* gemm = add_gemm(app, gemm_arguments);
+  const CLI::App* dot = add_dot(app, dot_arguments);
+  const CLI::App* diff = add_diff(app, diff_arguments);
+  CLI::App* info = app.add_subcommand("info", "List the version, backends and presets");
+  add_json(*info, info_json);
+  info->footer("Example:\n  mmaemu info --json");
+  app.footer("Example:\n  mmaemu gemm --preset ada --fast");
+
+  // Read here, since a usage error ends parsing before the flag is stored.
+  const bool json = std::find(argv + 1, argv + argc, std::string_view("--json")) != argv + argc;
+  try {
+    app.parse(argc, argv);
+    if (*gemm) return gemm_command(gemm_arguments);
+    if (*dot) return dot_command(dot_arguments);
+    if (*diff) return diff_command(diff_arguments);
+    if (*info) return info_command(info_json);
+    std::fputs(app.help().c_str(), stderr);
+    return bad_usage;
+  } catch (const CLI::Success& help_or_version) {
+    return app.exit(help_or_version);
+  } catch (const CLI::ParseError& error) {
+    const InvalidArgumentError usage(std::string(error.what()) + " (see --help)");
+    return fail(usage, usage.what(), json);
+  } catch (const Error& error) {
+    return fail(error, message_for(error, *app.get_subcommands().front()), json);
+  } catch (const std::bad_alloc&) {
+    const InvalidArgumentError error("the problem does not fit in memory");
+    return fail(error, error.what(), json);
+  }
+}
+
+}  // namespace
+}  // namespace mmaemu::cli
+
+int main(int argc, char** argv) {
+  using namespace mmaemu::cli;
+  try {
+    const int code = run(argc, argv);
+    if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return code;
+    std::perror("mmaemu: cannot write to standard output");
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "mmaemu: internal error: %s\n", error.what());
+  }
+  return bad_usage;
+}

@@ -1,0 +1,30 @@
+// A command's output files. None appears before all are written, and a signal leaves none behind.
+#pragma once
+
+#include <list>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "mmaemu/io.h"
+
+namespace mmaemu::cli {
+
+/// There is at most one at a time.
+class Outputs {
+ public:
+  Outputs();
+  ~Outputs();
+  Outputs(const Outputs&) = delete;
+  Outputs& operator=(const Outputs&) = delete;
+
+  /// Null if no location is given.
+  OutputFile* open(const std::optional<std::string>& location,
+                   std::vector<std::string> names = {"output"});
+  void commit();
+
+ private:
+  std::list<OutputFile> files_;
+};
+
+}  // namespace mmaemu::cli

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <chrono>
+
+namespace mmaemu::cli {
+
+/// Shows on stderr how far a long run is: a bar on a terminal, and a rare line in a log.
+class ProgressBar {
+ public:
+  ProgressBar();
+  /// Erases the bar.
+  ~ProgressBar();
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+
+  void update(double fraction);
+
+ private:
+  bool on_terminal_;
+  bool drawn_ = false;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  double next_second_;
+};
+
+}  // namespace mmaemu::cli

@@ -1,0 +1,84 @@
+#include "cli/trace_report.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+namespace mmaemu::cli {
+namespace {
+
+/// The term's bits, lined up under 2^E, with a bar where the step cuts: "+ 1.0110|01".
+std::string aligned_bits(double value, int exponent, int term_bits) {
+  constexpr int most_lost_bits = 24;
+  std::string text = value < 0 ? "-" : "+";
+  double rest = std::abs(value);
+  for (int place = 1; place >= -term_bits || rest != 0; --place) {
+    if (place == -1) text += '.';
+    if (place == -term_bits - 1) text += '|';
+    if (place < -term_bits - most_lost_bits) return text + "...";
+    const double weight = std::ldexp(1.0, exponent + place);
+    text += rest >= weight ? '1' : '0';
+    if (rest >= weight) rest -= weight;
+  }
+  return text;
+}
+
+void print_term(const TraceTerm& term, const TraceStep& step, const Unit& unit) {
+  const std::string label = term.k ? fmt::format("k={}", *term.k) : "c";
+  std::string line = fmt::format("    {:<8}{:>24}", label, term.value);
+  if (step.exponent) {
+    line += "  " + aligned_bits(term.value, *step.exponent, unit.term_bits);
+    if (term.kept != term.value) line += fmt::format("  lost {}", term.value - term.kept);
+  }
+  print(line);
+}
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+}  // namespace
+
+void print_trace(std::span<const TraceStep> steps, const Unit& unit, Format accumulator) {
+  int number = 0;
+  for (const TraceStep& step : steps) {
+    print(step.exponent ? fmt::format("  step {}: E = {}, so terms are cut to multiples of 2^{}",
+                                      number, *step.exponent, *step.exponent - unit.term_bits)
+                        : fmt::format("  step {}: a term is NaN or Inf", number));
+    ++number;
+    for (const TraceTerm& term : step.terms) {
+      if (term.value != 0) print_term(term, step, unit);
+    }
+    print(fmt::format("    {:<8}{:>24}", "sum", step.sum));
+    if (step.result != step.sum && step.exponent) {
+      print(fmt::format("    {:<8}{:>24}  lost {}", accumulator == Format::fp16 ? "rounded" : "cut",
+                        step.result, step.sum - step.result));
+    }
+    if (step.late_c) print(fmt::format("    {:<8}{:>24}", "late c", *step.late_c));
+    print(fmt::format("    {:<8}{:>24}  {}", "result", decode(step.code, accumulator),
+                      hex(step.code, accumulator)));
+  }
+}
+
+Json to_json(std::span<const TraceStep> steps, Format accumulator) {
+  Json list = Json::array();
+  for (const TraceStep& step : steps) {
+    Json terms = Json::array();
+    for (const TraceTerm& term : step.terms) {
+      terms.push_back({{"k", or_null(term.k)},
+                       {"value", json_number(term.value)},
+                       {"exponent", or_null(term.exponent)},
+                       {"kept", json_number(term.kept)}});
+    }
+    list.push_back({{"exponent", or_null(step.exponent)},
+                    {"terms", std::move(terms)},
+                    {"sum", json_number(step.sum)},
+                    {"result", json_number(step.result)},
+                    {"late_c", step.late_c ? json_number(*step.late_c) : Json()},
+                    {"bits", hex(step.code, accumulator)}});
+  }
+  return list;
+}
+
+}  // namespace mmaemu::cli

@@ -1,0 +1,49 @@
+// Tensors in files. A location is a path, or FILE.safetensors:NAME. Errors name the location.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "mmaemu/files.h"
+
+namespace mmaemu {
+
+/// Maps the file into memory. It must not be changed while the tensor, or a matrix on it, lives.
+TensorFile load_tensor(const std::string& location);
+
+/// A file that appears whole or not at all: it is written beside its destination, then renamed.
+class OutputFile {
+ public:
+  /// Creates the temporary file, so that a bad destination is found before any work. `names` are
+  /// those of the tensors to come; a name in the location replaces a single one. A safetensors
+  /// file that holds other tensors than these is not replaced.
+  explicit OutputFile(const std::string& location, std::vector<std::string> names = {"output"});
+  /// Removes the temporary file, unless it was committed.
+  ~OutputFile();
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+
+  /// One tensor for each name, in their order. The tensors' own names are not used.
+  void write(std::vector<NamedMatrix> tensors);
+  void commit();
+
+  /// With links resolved.
+  [[nodiscard]] const std::string& path() const { return path_; }
+  /// For a signal handler to remove.
+  [[nodiscard]] const std::string& temporary_path() const { return temporary_path_; }
+
+ private:
+  std::string location_;
+  std::string path_;
+  std::string temporary_path_;
+  std::vector<std::string> names_;
+  FileKind kind_{};
+  int descriptor_ = -1;
+  bool written_ = false;
+  bool committed_ = false;
+};
+
+/// Writes one matrix through an OutputFile.
+void save_matrix(const std::string& location, const Matrix& matrix);
+
+}  // namespace mmaemu

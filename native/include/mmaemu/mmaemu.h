@@ -1,0 +1,20 @@
+// The whole native library: the portable core, with threads, files and the environment.
+#pragma once
+
+#include "mmaemu/diff.h"
+#include "mmaemu/dot.h"
+#include "mmaemu/error.h"
+#include "mmaemu/error_report.h"
+#include "mmaemu/files.h"
+#include "mmaemu/format.h"
+#include "mmaemu/gemm.h"
+#include "mmaemu/generate.h"
+#include "mmaemu/io.h"
+#include "mmaemu/matrix.h"
+#include "mmaemu/operand.h"
+#include "mmaemu/plan.h"
+#include "mmaemu/preset.h"
+#include "mmaemu/scaled_mm.h"
+#include "mmaemu/schedule.h"
+#include "mmaemu/tensor.h"
+#include "mmaemu/version.h"

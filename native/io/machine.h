@@ -1,0 +1,14 @@
+// What this process may use of the machine.
+#pragma once
+
+#include <string_view>
+
+namespace mmaemu::detail {
+
+int usable_cores();
+
+/// Throws InvalidArgumentError if `what` needs more memory than the machine or the container has.
+/// The system would grant such an allocation, and kill the process when it is used.
+void check_fits_in_memory(std::string_view what, double bytes);
+
+}  // namespace mmaemu::detail

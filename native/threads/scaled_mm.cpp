@@ -1,0 +1,77 @@
+#include "mmaemu/scaled_mm.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <system_error>
+#include <thread>
+
+#include "io/machine.h"
+#include "support/memory.h"
+#include "support/strings.h"
+
+namespace mmaemu {
+namespace {
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing here sets one
+  return value != nullptr ? value : "";
+}
+
+int checked_threads(std::string_view source, std::string_view text) {
+  const auto threads = detail::parse_integer(detail::trim(text));
+  if (threads && *threads >= 1 && *threads <= max_threads) return static_cast<int>(*threads);
+  throw InvalidArgumentError(
+      fmt::format("{} must be from 1 to {}, not {}", source, max_threads, detail::quote(text)));
+}
+
+int choose_threads(std::optional<int> asked) {
+  if (asked) return checked_threads("the number of threads", std::to_string(*asked));
+  const std::string text = variable("MMAEMU_NUM_THREADS");
+  return text.empty() ? std::min(detail::usable_cores(), max_threads)
+                      : checked_threads("MMAEMU_NUM_THREADS", text);
+}
+
+/// Threads last for one call, so the library keeps none that a fork would lose.
+void run_on_threads(int count, const std::function<void(int)>& work) {
+  std::vector<std::thread> threads;
+  threads.reserve(static_cast<std::size_t>(count));
+  for (int worker = 1; worker < count; ++worker) {
+    try {
+      threads.emplace_back(std::cref(work), worker);
+    } catch (const std::system_error&) {
+      break;  // The system has no more threads; those that started share the work.
+    }
+  }
+  work(0);
+  for (std::thread& thread : threads) thread.join();
+}
+
+}  // namespace
+
+RunOptions run_options(const Execution& execution) {
+  const std::string backend =
+      execution.backend.empty() ? variable("MMAEMU_BACKEND") : execution.backend;
+  return {backend.empty() ? "auto" : backend, choose_threads(execution.threads), run_on_threads,
+          execution.progress};
+}
+
+GemmResult scaled_mm(const Matrix& a, const Matrix& b, const GemmOptions& options,
+                     const Execution& execution) {
+  if (a.columns != b.rows) {
+    throw InvalidArgumentError(fmt::format(
+        "A is [{}, {}] and B is [{}, {}], so their K differ{}", a.rows, a.columns, b.rows,
+        b.columns, a.columns == b.columns ? "; if B is [N, K], pass b.transposed()" : ""));
+  }
+  CallPlan call = plan_gemm({a.rows, b.columns, a.columns, a.format, b.format}, options);
+  const RunOptions running = run_options(execution);
+  const std::size_t bytes = output_bytes(call.plan);
+  detail::check_fits_in_memory("the output", static_cast<double>(bytes));
+  const detail::NewMatrix out =
+      detail::allocate_matrix(call.plan.epilogue().format, a.rows, b.columns);
+  RunReport run = run_gemm(call.plan, a, b, {out.data, bytes}, running);
+  return {out.matrix, std::move(call), std::move(run)};
+}
+
+}  // namespace mmaemu
