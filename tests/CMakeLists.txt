@@ -1,0 +1,40 @@
+add_library(catch_main STATIC support/catch_main.cpp)
+target_compile_options(catch_main PRIVATE -O0)
+if(MMAEMU_PORTABLE_HEADERS)
+  target_include_directories(catch_main SYSTEM PUBLIC ${MMAEMU_PORTABLE_HEADERS})
+else()
+  find_package(Catch2 2.13 CONFIG REQUIRED)
+  target_link_libraries(catch_main PUBLIC Catch2::Catch2)
+endif()
+
+# It does not link core, so it cannot include a header of core's.
+add_library(wide_model STATIC support/wide_model.cpp)
+target_compile_features(wide_model PUBLIC cxx_std_20)
+target_include_directories(wide_model PUBLIC .)
+
+# Needs core alone, so that it builds wherever core does.
+add_executable(conformance
+  conformance/analysis.cpp
+  conformance/backends.cpp
+  conformance/dot.cpp
+  conformance/files.cpp
+  conformance/formats.cpp
+  conformance/gemm.cpp
+  conformance/plan.cpp
+  conformance/recordings.cpp
+  conformance/text.cpp
+  conformance/worked_values.cpp)
+target_compile_options(conformance PRIVATE -O1)
+target_link_libraries(conformance PRIVATE catch_main wide_model mmaemu_core mmaemu_internals)
+
+# Whole binaries are registered: discovery would find nothing, and pass, if one died at start-up.
+add_test(NAME conformance COMMAND conformance "~[recordings]")
+add_test(NAME recordings COMMAND conformance "[recordings]")
+set_tests_properties(recordings PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED:")
+
+if(TARGET mmaemu)
+  add_executable(native_tests native/io.cpp native/threads.cpp)
+  target_compile_options(native_tests PRIVATE -O1)
+  target_link_libraries(native_tests PRIVATE catch_main wide_model mmaemu)
+  add_test(NAME native COMMAND native_tests)
+endif()

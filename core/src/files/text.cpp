@@ -226,8 +226,9 @@ class TextReader {
       }
     }
     if (cells.size() != margin_ + columns_) {
-      throw InvalidArgumentError(fmt::format("line {} has {} columns, but line {} has {}", line_,
-                                             cells.size(), first_row_line_, margin_ + columns_));
+      throw InvalidArgumentError(fmt::format("line {} has {} column{}, but line {} has {}", line_,
+                                             cells.size(), cells.size() == 1 ? "" : "s",
+                                             first_row_line_, margin_ + columns_));
     }
   }
 

@@ -1,0 +1,224 @@
+// Times whole GEMM calls beside one-thread OpenBLAS SGEMM of the same shape. Timings swing, so
+// every round runs every case and its yardstick in turn, and the best runs are compared.
+#include <cblas.h>
+#include <fmt/format.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <map>
+#include <stdexcept>
+
+#include "kernel/reference.h"
+#include "mmaemu/mmaemu.h"
+#include "support/random.h"
+#include "support/strings.h"
+
+namespace mmaemu::bench {
+namespace {
+
+struct Case {
+  std::string name;
+  Problem problem{2048, 5760, 1920};
+  std::string preset = "hopper";
+  bool fast = true;
+  SplitK split;
+  bool b_is_kn = false;
+  int threads = 1;
+  std::string versus;  ///< the case whose rate this one's is compared with
+
+  [[nodiscard]] double gigamacs() const {
+    return static_cast<double>(problem.m * problem.n * problem.k) / 1e9;
+  }
+};
+
+std::vector<Case> all_cases() {
+  std::vector<Case> cases;
+  for (const std::string preset : {"hopper", "ada"}) {
+    const auto add = [&](const std::string& what, Case variant) {
+      variant.name = fmt::format("{} {}", preset, what);
+      variant.preset = preset;
+      variant.versus = preset;
+      cases.push_back(variant);
+    };
+    cases.push_back({.name = preset, .preset = preset});
+    add("slow", {.fast = false});
+    add("split-K 4", {.split = {4, preset == "ada" ? Scheme::pairwise : Scheme::contiguous}});
+    add("e4m3 x e5m2", {.problem = {2048, 5760, 1920, Format::e4m3, Format::e5m2}});
+    add("B as [K, N]", {.b_is_kn = true});
+    add("2 threads", {.threads = 2});
+    add("M = 1", {.problem = {1, 12288, 4096}});
+    add("M = 16", {.problem = {16, 12288, 4096}});
+  }
+  cases.push_back({.name = "hopper N = 16", .problem = {12288, 16, 4096}, .versus = "hopper"});
+  cases.push_back({.name = "scaling", .problem = {200, 5760, 1920}});
+  cases.push_back({.name = "scaling M x 10", .problem = {2000, 5760, 1920}, .versus = "scaling"});
+  cases.push_back({.name = "scaling K x 10", .problem = {200, 5760, 19200}, .versus = "scaling"});
+  return cases;
+}
+
+template <class Work>
+double seconds_of(Work work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+/// A case with its data.
+class Emulation {
+ public:
+  explicit Emulation(const Case& what)
+      : plan_(
+            plan_gemm(what.problem, {what.preset, what.fast, what.split, Format::bf16, 0.3F}).plan),
+        a_(random_matrix(what.problem.m, what.problem.k, what.problem.a_format, 0, 0)),
+        b_(what.b_is_kn ? random_matrix(what.problem.k, what.problem.n, what.problem.b_format, 0, 1)
+                        : random_matrix(what.problem.n, what.problem.k, what.problem.b_format, 0, 1)
+                              .transposed()),
+        options_(run_options({.threads = what.threads})),
+        out_(output_bytes(plan_)) {}
+
+  RunReport run() { return run_gemm(plan_, a_, b_, out_, options_); }
+
+  void check_against_reference() const {
+    const detail::Gemm gemm = detail::bind_operands(plan_, a_, b_);
+    const Matrix out = Matrix::row_major(out_.data(), Format::bf16, a_.rows, b_.columns);
+    detail::Random random(0);
+    for (int sample = 0; sample < 500; ++sample) {
+      const auto row = static_cast<std::int64_t>(random.next() >> 1) % out.rows;
+      const auto column = static_cast<std::int64_t>(random.next() >> 1) % out.columns;
+      if (out.code(row, column) != output_code(gemm, reference_accumulator(gemm, row, column))) {
+        throw std::runtime_error(
+            fmt::format("output ({}, {}) is not the reference's", row, column));
+      }
+    }
+  }
+
+ private:
+  Plan plan_;
+  Matrix a_;
+  Matrix b_;
+  RunOptions options_;
+  std::vector<std::byte> out_;
+};
+
+/// SGEMM's speed does not depend on its values, so all shapes share these buffers.
+class Yardstick {
+ public:
+  double seconds(const Case& what) {
+    const auto m = static_cast<int>(what.problem.m);
+    const auto n = static_cast<int>(what.problem.n);
+    const auto k = static_cast<int>(what.problem.k);
+    const float* a = at_least(a_, m, k);
+    const float* b = at_least(b_, n, k);
+    float* c = at_least(c_, m, n);
+    return seconds_of([&] {
+      cblas_sgemm(CblasRowMajor, CblasNoTrans, what.b_is_kn ? CblasNoTrans : CblasTrans, m, n, k, 1,
+                  a, k, b, what.b_is_kn ? n : k, 0, c, n);
+    });
+  }
+
+ private:
+  static float* at_least(std::vector<float>& buffer, std::size_t rows, std::size_t columns) {
+    buffer.resize(std::max(buffer.size(), rows * columns), 0.5F);
+    return buffer.data();
+  }
+
+  std::vector<float> a_;
+  std::vector<float> b_;
+  std::vector<float> c_;
+};
+
+void report_speed(const std::vector<Case>& cases, std::int64_t rounds) {
+  std::vector<Emulation> emulations(cases.begin(), cases.end());
+  Yardstick yardstick;
+  std::map<std::string, double> ours;
+  std::map<std::string, double> theirs;
+  const auto shape_of = [](const Case& what) {
+    return fmt::format("{} x {} x {}", what.problem.m, what.problem.n, what.problem.k);
+  };
+  std::string backend;
+  for (std::int64_t round = 0; round < rounds; ++round) {
+    fmt::print(stderr, "round {} of {}\n", round + 1, rounds);
+    for (std::size_t i = 0; i < cases.size(); ++i) {
+      const Case& what = cases[i];
+      const double seconds = seconds_of([&] { backend = emulations[i].run().backend; });
+      ours[what.name] = std::max(ours[what.name], what.gigamacs() / seconds);
+      double& best = theirs[shape_of(what)];
+      best = std::max(best, what.gigamacs() / yardstick.seconds(what));
+    }
+  }
+  for (const Emulation& emulation : emulations) emulation.check_against_reference();
+
+  fmt::print("{} beside OpenBLAS's {} kernel on one thread; GMAC/s, best of {} rounds\n", backend,
+             openblas_get_corename(), rounds);
+  fmt::print("{:<20}{:>21}{:>8}{:>8}{:>8}\n", "case", "M x N x K", "ours", "SGEMM", "share");
+  for (const Case& what : cases) {
+    const double rate = ours[what.name];
+    const double sgemm = theirs[shape_of(what)];
+    fmt::print("{:<20}{:>21}{:>8.2f}{:>8.2f}{:>8.2f}", what.name, shape_of(what), rate, sgemm,
+               rate / sgemm);
+    if (ours.contains(what.versus))
+      fmt::print("   {:.2f} of {}", rate / ours[what.versus], what.versus);
+    fmt::print("\n");
+  }
+  fmt::print("500 sampled outputs of each case have the reference's bits\n");
+}
+
+double peak_mebibytes() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+#ifdef __APPLE__
+  return static_cast<double>(usage.ru_maxrss) / 0x1p20;
+#else
+  return static_cast<double>(usage.ru_maxrss) / 0x1p10;
+#endif
+}
+
+/// Must run first, while the peak is that of the operands and the output.
+void report_memory() {
+  Emulation emulation({.problem = {2048, 24576, 8192},
+                       .preset = "ada",
+                       .fast = false,
+                       .split = {4, Scheme::pairwise},
+                       .threads = 2});
+  const double before = peak_mebibytes();
+  emulation.run();
+  const double growth = peak_mebibytes() - before;
+  emulation.check_against_reference();
+  fmt::print(
+      "memory beyond operands and output at 2048 x 24576 x 8192 (ada, slow, split-K 4, "
+      "2 threads): {:.1f} MiB\n",
+      growth);
+}
+
+int run(const std::vector<std::string>& arguments) {
+  const std::string filter = arguments.empty() ? "" : arguments[0];
+  const auto rounds = arguments.size() < 2 ? 5 : detail::parse_integer(arguments[1]).value_or(0);
+  const auto wanted = [&](const std::string& name) {
+    return name.find(filter) != std::string::npos;
+  };
+  std::vector<Case> cases = all_cases();
+  std::erase_if(cases, [&](const Case& what) { return !wanted(what.name); });
+  if (rounds < 1 || arguments.size() > 2 || (cases.empty() && !wanted("memory"))) {
+    fmt::print(stderr, "Usage: mmaemu_bench [PART_OF_A_NAME [ROUNDS]]\nCases: memory, {}\n",
+               detail::join(all_cases(), [](const Case& what) { return what.name; }));
+    return 2;
+  }
+  openblas_set_num_threads(1);
+  if (wanted("memory")) report_memory();
+  if (!cases.empty()) report_speed(cases, rounds);
+  return 0;
+}
+
+}  // namespace
+}  // namespace mmaemu::bench
+
+int main(int argc, char** argv) {
+  try {
+    return mmaemu::bench::run({argv + 1, argv + argc});
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "mmaemu_bench: %s\n", error.what());
+    return 1;
+  }
+}

@@ -1,0 +1,197 @@
+// The tuned kernels against the reference, at the edges of their own tiles, and how one is chosen.
+#include "kernel/backends.h"
+
+#include "kernel/tile_driver.h"
+#include "mmaemu/generate.h"
+#include "support/checks.h"
+
+using namespace mmaemu;
+using namespace testing;
+using Catch::Contains;
+
+namespace {
+
+void require_reference_bits(const Matrix& a, const Matrix& b, const GemmOptions& options) {
+  const Codes expected = multiply(a, b, options, "reference");
+  for (const std::string& backend : usable_backends()) {
+    if (backend == "reference") continue;
+    CAPTURE(backend, options.preset, options.fast, a.rows, b.rows, a.columns);
+    require_same_bits(multiply(a, b, options, backend), expected);
+    require_same_bits(multiply(column_major(a), column_major(b), options, backend), expected);
+  }
+}
+
+GemmOptions any_options(Dice& dice) {
+  const bool ada = dice.one_in(2);
+  return {ada ? "ada" : "hopper", dice.one_in(2),
+          SplitK{dice.pick<int>({1, 1, 2, 5}), ada ? Scheme::pairwise : Scheme::contiguous}};
+}
+
+void require_reference_bits(Dice& dice, int m, int n, int k, const GemmOptions& options) {
+  const std::vector fp8{Format::e4m3, Format::e5m2};
+  const bool non_finite = dice.one_in(4);
+  const Matrix a = dice.matrix(dice.pick(fp8), m, k, non_finite);
+  require_reference_bits(a, dice.matrix(dice.pick(fp8), n, k, non_finite), options);
+}
+
+}  // namespace
+
+TEST_CASE("every SIMD target that this processor can run passes its self-check") {
+  for (const BackendStatus& backend : backends()) {
+    if (backend.available) continue;
+    REQUIRE(backend.reason == "this processor lacks its instructions");
+    WARN(backend.name << " is not tested: " << backend.reason);
+  }
+  CHECK(usable_backends().back() == "reference");
+}
+
+TEST_CASE("M and N around each group and panel edge, in both layouts") {
+  Dice dice(9);
+  for (int m = 1; m <= 13; ++m) {
+    for (const int n : {1, 15, 16, 17, 31, 32, 33, 63, 64, 65, 130}) {
+      const int k = dice.between(1, 300);
+      if (dice.one_in(sample_step())) require_reference_bits(dice, m, n, k, any_options(dice));
+    }
+  }
+}
+
+TEST_CASE("more than one tile, and more than one pass over K") {
+  constexpr detail::TileShape tile = detail::TileDriver::best_tile;
+  const auto [m, n, k] = GENERATE_COPY(table<int, int, int>({{tile.rows + 1, 70, 140},
+                                                             {2 * tile.rows + 5, 3, 300},
+                                                             {70, tile.columns + 1, 40},
+                                                             {tile.rows + 7, tile.columns + 9, 3},
+                                                             {1, 65, 9000},
+                                                             {16, 33, 3000}}));
+  Dice dice(10);
+  for (int round = 0; round < 4; round += sample_step()) {
+    require_reference_bits(dice, m, n, k, any_options(dice));
+  }
+}
+
+TEST_CASE("the largest sums that a block can hold") {
+  const std::string preset = GENERATE("ada", "hopper");
+  const double sign = GENERATE(1, -1);
+  for (const double first : {1.875, -1.875, 0.0}) {
+    // From the second block on, c's exponent ties with the products', or is just above.
+    std::vector<double> a(96, sign * 1.875);
+    std::fill_n(a.begin(), 32, 0);
+    a[0] = first;
+    require_reference_bits(row_of(Format::e4m3, a),
+                           row_of(Format::e4m3, std::vector<double>(96, 1.875)), {preset, true});
+  }
+}
+
+TEST_CASE("a bell curve, as real weights have") {
+  const std::string preset = GENERATE("ada", "hopper");
+  require_reference_bits(random_matrix(24 / sample_step(), 1920, Format::e4m3, 1),
+                         random_matrix(96, 1920, Format::e4m3, 2), {preset, GENERATE(false, true)});
+}
+
+TEST_CASE("custom presets that the tuned kernel takes") {
+  Dice dice(11);
+  for (int round = 0; round < 120 / sample_step(); ++round) {
+    const int term_bits = dice.between(1, 13);
+    const Unit unit{dice.pick<int>({16, 32}), term_bits, dice.between(1, term_bits),
+                    dice.pick<int>({-132, -32})};
+    const GemmOptions options{
+        custom_preset(unit, 32 * dice.between(1, 4)).name, dice.one_in(2),
+        SplitK{dice.between(1, 3), dice.pick<Scheme>({Scheme::serial, Scheme::contiguous})}};
+    require_reference_bits(dice, 7, 20, dice.between(1, 500), options);
+  }
+}
+
+TEST_CASE("views with padded, negative and zero strides") {
+  Dice dice(12);
+  const Matrix storage = dice.matrix(Format::e4m3, 70, 200);
+  const auto* codes = static_cast<const std::uint8_t*>(storage.data);
+  const Matrix padded{codes + 1, Format::e4m3, 70, 97, 200, 1};
+  const Matrix stepped{codes, Format::e4m3, 9, 97, 400, 2};
+  const Matrix reversed{codes + 13999, Format::e4m3, 70, 97, -200, -1};
+  const Matrix repeated{codes, Format::e4m3, 8, 97, 0, 1};
+  require_reference_bits(stepped, padded, {"hopper"});
+  require_reference_bits(repeated, reversed, {"ada"});
+}
+
+TEST_CASE("auto falls back with a warning, and a backend that is named does not") {
+  const std::string preset =
+      GENERATE("blackwell_native", "sm90_mma_sync", "block=8,term=13,result=13",
+               "block=32,term=12,result=13", "block=32,term=13,result=13,floor=0",
+               "block=32,term=13,result=13,late=1");
+  const Matrix a = row_of(Format::e4m3, {1, 2});
+  const Plan plan = plan_for(a, a, {preset, true});
+  std::vector<std::byte> out(4);
+  const RunReport report = run_gemm(plan, a, a.transposed(), out);
+  CHECK(report.backend == "reference");
+  REQUIRE(report.warnings.size() == 1);
+  CHECK(name(report.warnings[0].kind) == "BackendFallbackWarning");
+  const auto run_on = [&](const char* backend) {
+    run_gemm(plan, a, a.transposed(), out, {backend});
+  };
+  CHECK_THAT(refusal<BackendUnavailableError>([&] { run_on("cpu"); }), Contains("no kernel for"));
+  CHECK_THAT(refusal<BackendUnavailableError>([&] { run_on("cuda"); }), Contains("CUDA"));
+  CHECK_THAT(refusal<UnknownNameError>([&] { run_on("gpu"); }), Contains("reference"));
+}
+
+TEST_CASE("a target that gives wrong bits is never used") {
+  const auto targets = detail::simd_targets();
+  const auto good = std::ranges::find_if(targets, &detail::SimdTarget::kernel);
+  if (good == targets.end()) {
+    WARN("not tested: this processor has no SIMD target");
+    return;
+  }
+  static const detail::MicroKernel* real = nullptr;
+  real = good->kernel;
+  detail::MicroKernel broken = *real;
+  broken.multiply = [](const Unit& unit, auto... rest) {
+    real->multiply({unit.block, unit.term_bits - 1, unit.result_bits}, rest...);
+  };
+  const Matrix a = row_of(Format::e4m3, {1});
+  const Plan plan = plan_for(a, a, {});
+
+  detail::Backends with_spare({{"cpu:broken", &broken}, *good});
+  CHECK_THAT(with_spare.status()[0].reason, Contains("failed its self-check"));
+  const detail::BackendChoice choice = with_spare.choose("cpu", plan);
+  CHECK(choice.name == good->name);
+  REQUIRE(choice.warnings.size() == 1);
+  CHECK_THAT(choice.warnings[0].message, Contains("cpu:broken"));
+  CHECK_THROWS_AS(with_spare.choose("cpu:broken", plan), BackendUnavailableError);
+
+  detail::Backends alone({{"cpu:broken", &broken}});
+  CHECK(alone.choose("auto", plan).name == "reference");
+  CHECK_THROWS_AS(alone.choose("cpu", plan), BackendUnavailableError);
+}
+
+TEST_CASE("progress rises to 1, and can cancel") {
+  const std::string backend = GENERATE(from_range(usable_backends()));
+  const Matrix a = random_matrix(200, 300, Format::e4m3, 1);
+  const Matrix b = random_matrix(8, 300, Format::e4m3, 2);
+  const Plan plan = plan_for(a, b, {});
+  std::vector<std::byte> out(output_bytes(plan));
+  std::vector<double> seen;
+  bool proceed = true;
+  const RunOptions options{.backend = backend, .progress = [&](double fraction) {
+                             seen.push_back(fraction);
+                             return proceed;
+                           }};
+  run_gemm(plan, a, b.transposed(), out, options);
+  REQUIRE(seen.size() > 1);
+  CHECK(std::ranges::is_sorted(seen));
+  CHECK(seen.back() == 1);
+
+  seen.clear();
+  proceed = false;
+  CHECK_THROWS_AS(run_gemm(plan, a, b.transposed(), out, options), CancelledError);
+  CHECK(seen.size() == 1);
+}
+
+TEST_CASE("operands and output must be those of the plan") {
+  const Matrix a = row_of(Format::e4m3, {1, 2});
+  const Plan plan = plan_for(a, a, {});
+  std::vector<std::byte> out(4);
+  CHECK_THAT(refusal([&] { run_gemm(plan, a, a, out); }), Contains("B is e4m3 [1, 2]"));
+  CHECK_THAT(refusal([&] { run_gemm(plan, row_of(Format::e5m2, {1, 2}), a.transposed(), out); }),
+             Contains("A is e5m2"));
+  CHECK_THAT(refusal([&] { run_gemm(plan, a, a.transposed(), std::span(out).first(2)); }),
+             Contains("needs 4"));
+}

@@ -1,0 +1,126 @@
+// Replays what real GPUs returned, from the folder that MMAEMU_RECORDINGS names.
+#include <fstream>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "mmaemu/dot.h"
+#include "mmaemu/files.h"
+#include "mmaemu/operand.h"
+#include "support/checks.h"
+#include "support/wide_model.h"
+
+using namespace mmaemu;
+using namespace testing;
+using nlohmann::json;
+
+namespace {
+
+std::optional<std::string> recordings_folder() {
+  const char* folder = std::getenv("MMAEMU_RECORDINGS");  // NOLINT(concurrency-mt-unsafe)
+  if (folder != nullptr && *folder != '\0') return folder;
+  WARN("SKIPPED: MMAEMU_RECORDINGS does not name the folder of GPU recordings");
+  return std::nullopt;
+}
+
+std::shared_ptr<std::string> read_file(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  INFO(path);
+  REQUIRE(file.is_open());
+  std::ostringstream contents;
+  contents << file.rdbuf();
+  return std::make_shared<std::string>(contents.str());
+}
+
+Matrix read_codes(const std::string& path, Format format) {
+  const auto file = read_file(path);
+  return to_operand(read_tensor(FileKind::npy, std::as_bytes(std::span(*file)), file).tensor,
+                    {format})
+      .codes;
+}
+
+/// Reads the header once, where read_tensor() would for each of thousands of tensors.
+class TensorArchive {
+ public:
+  explicit TensorArchive(const std::string& path) : file_(read_file(path)) {
+    std::memcpy(&header_length_, file_->data(), sizeof header_length_);
+    header_ = json::parse(file_->substr(8, header_length_));
+  }
+
+  [[nodiscard]] Matrix at(const json& name) const {
+    static const std::map<std::string, Format> formats{{"F8_E4M3", Format::e4m3},
+                                                       {"F8_E5M2", Format::e5m2},
+                                                       {"F16", Format::fp16},
+                                                       {"BF16", Format::bf16},
+                                                       {"F32", Format::fp32}};
+    const json& entry = header_.at(name.get<std::string>());
+    const std::size_t offset = 8 + header_length_ + entry["data_offsets"][0].get<std::size_t>();
+    return Matrix::row_major(file_->data() + offset, formats.at(entry["dtype"]), entry["shape"][0],
+                             entry["shape"][1]);
+  }
+
+ private:
+  std::shared_ptr<std::string> file_;
+  std::uint64_t header_length_ = 0;
+  json header_;
+};
+
+float scale_of(const json& call, const char* key) {
+  return std::bit_cast<float>(
+      static_cast<std::uint32_t>(std::stoul(call.value(key, "0x3F800000"), nullptr, 16)));
+}
+
+}  // namespace
+
+TEST_CASE("every instruction set is reproduced", "[recordings]") {
+  const auto folder = recordings_folder();
+  if (!folder) return;
+  const json sets = json::parse(*read_file(*folder + "/instruction/index.json"));
+  REQUIRE(sets.size() >= 58);
+  std::int64_t products = 0;
+  for (const json& set : sets) {
+    INFO(set.dump());
+    const std::string path = *folder + "/instruction/" + set["name"].get<std::string>();
+    const auto format = [&](const char* key) { return parse_format(set[key].get<std::string>()); };
+    const Matrix a = read_codes(path + "/a.npy", format("a_format"));
+    const Matrix b = read_codes(path + "/b.npy", format("b_format"));
+    const Matrix c = read_codes(path + "/c.npy", format("accumulator"));
+    const Codes d = all_codes(read_codes(path + "/d.npy", format("accumulator")));
+    require_same_bits(all_codes(dot(a, b, c, {set["preset"], c.format}).d), d);
+    products += a.rows;
+
+    // The recordings outrank the model too.
+    const model::Unit unit =
+        model::unit_of(set["preset"], set["a_format"], set["b_format"], set["accumulator"]);
+    Codes modelled = d;
+    for (std::int64_t row = 0; row < a.rows; row += sample_step()) {
+      modelled[row] = model::chain(unit, row_codes(a, row), row_codes(b, row), c.code(0, row));
+    }
+    require_same_bits(modelled, d);
+  }
+  WARN(sets.size() << " sets with " << products << " dot products: 0 mismatches");
+}
+
+TEST_CASE("every cuBLASLt call is reproduced by every backend", "[recordings]") {
+  const auto [file, least] =
+      GENERATE(table<std::string, int>({{"rtx4060.jsonl", 2272}, {"h100.jsonl", 90}}));
+  const auto folder = recordings_folder();
+  if (!folder) return;
+  const TensorArchive tensors(*folder + "/gemm/tensors.safetensors");
+  std::istringstream lines(*read_file(*folder + "/gemm/" + file));
+  int calls = 0;
+  int replayed = 0;
+  for (std::string line; std::getline(lines, line);) {
+    if (calls++ % (sample_step() | 1) != 0) continue;
+    INFO(line);
+    const json call = json::parse(line);
+    const Matrix d = tensors.at(call["d"]);
+    require_from_every_backend(
+        tensors.at(call["a"]), tensors.at(call["b"]),
+        {call["preset"], call["fast"], parse_splitk(call["splitk"].get<std::string>()), d.format,
+         scale_of(call, "scale_a"), scale_of(call, "scale_b"), scale_of(call, "scale_result")},
+        all_codes(d));
+    ++replayed;
+  }
+  REQUIRE(calls >= least);
+  WARN(file << ": " << replayed << " of " << calls << " calls replayed, 0 mismatches");
+}

@@ -1,0 +1,123 @@
+// Text as people, spreadsheets, NumPy, pandas and R write it.
+#include <cmath>
+
+#include "mmaemu/files.h"
+#include "support/checks.h"
+
+using namespace mmaemu;
+using namespace testing;
+using Catch::Contains;
+
+namespace {
+
+TensorFile read(const std::string& text) {
+  return read_tensor(FileKind::csv, std::as_bytes(std::span(text)));
+}
+
+std::vector<double> values_of(const Tensor& tensor) {
+  std::vector<double> values;
+  for (std::int64_t row = 0; row < tensor.rows(); ++row) {
+    for (std::int64_t k = 0; k < tensor.columns(); ++k) values.push_back(tensor.value(row, k));
+  }
+  return values;
+}
+
+std::string utf16(const std::string& ascii, bool big_endian) {
+  std::string text = big_endian ? "\xFE\xFF" : "\xFF\xFE";
+  for (const char letter : ascii)
+    text += big_endian ? std::string{0, letter} : std::string{letter, 0};
+  return text;
+}
+
+}  // namespace
+
+TEST_CASE("every way of saving one matrix gives the same values") {
+  const std::string text = GENERATE(values<std::string>({
+      "1.5,-2\n3,4\n",
+      "1.5,-2\r\n3,4",
+      "1.5,-2\r3,4\r",
+      "\xEF\xBB\xBF\x31.5, -2,\n\n3, +4.,\n,,\n\x1A",
+      "1.5\t-2\n3\t4\n",
+      "  1.5   -2\n  3      4  \n",
+      "1.5,\t-2\n3,\t4\n",
+      "1.5|-2\n3|4\n",
+      "1,5;-2\n3;4\n",
+      "1,5\t-2\n3\t4\n",
+      "sep=;\n1,5;-2\n3;4\n",
+      "\"1,5\",\"-2\"\n\"3\",\"4\"\n",
+      "# weights, 2 by 2\n1.500000000000000000e+00 -2.0E0\n3 4 # last\n# end\n",
+      "1.5,\u00A0\u22122\n3,4\n",
+      ",,\n,1.5,-2\n,3,4\n",
+      utf16("1.5\t-2\r\n3\t4\r\n", false),
+      utf16("1.5\t-2\r\n3\t4\r\n", true),
+  }));
+  CAPTURE(text);
+  const TensorFile file = read(text);
+  CHECK(file.tensor.shape == std::vector<std::int64_t>{2, 2});
+  CHECK(values_of(file.tensor) == std::vector<double>{1.5, -2, 3, 4});
+  CHECK(file.notes.empty());
+}
+
+TEST_CASE("headings and row labels are left out, with a note") {
+  const std::string text = GENERATE(values<std::string>({
+      "x,y\n1.5,-2\n3,4\n",
+      "Weights of layer 7\n\nx;y\n1,5;-2\n3;4\n",
+      ",0,1\n0,1.5,-2\n1,3,4\n",
+      "\"\",\"V1\",\"V2\"\n\"1\",1.5,-2\n\"2\",3,4\n",
+      ",x,y\nfirst,1.5,-2\nsecond,3,4\n",
+  }));
+  CAPTURE(text);
+  const TensorFile file = read(text);
+  CHECK(file.tensor.shape == std::vector<std::int64_t>{2, 2});
+  CHECK(values_of(file.tensor) == std::vector<double>{1.5, -2, 3, 4});
+  CHECK(file.notes.size() == 1);
+}
+
+TEST_CASE("a first row that counts from 0 is data, with a note") {
+  const TensorFile file = read("0,1,2\n5,6,7\n");
+  CHECK(file.tensor.rows() == 2);
+  CHECK_THAT(file.notes.at(0), Contains("taken as data"));
+}
+
+TEST_CASE("special values") {
+  const std::vector<double> values = values_of(read("inf,-Infinity,NaN,-0\n").tensor);
+  CHECK(values[0] == HUGE_VAL);
+  CHECK(values[1] == -HUGE_VAL);
+  CHECK(std::isnan(values[2]));
+  CHECK(std::signbit(values[3]));
+}
+
+TEST_CASE("text that is broken or has two readings is refused, with its place") {
+  const auto [text, cause] = GENERATE(table<std::string, std::string>({
+      {"1,2\n3\n", "line 2 has 1 column"},
+      {"1,2\n3,4,5\n", "line 1 has 2"},
+      {"1,,2\n", "line 1, column 2: the cell is empty"},
+      {",2\n3,4\n", "line 1, column 1: the cell is empty"},
+      {"1,2\n3,4x\n", "line 2, column 2: '4x' is not a number"},
+      {"l,2\n3,4\n", "line 1, column 1: 'l' is not a number"},
+      {"a,1,2\nb,3,4\n", "line 1, column 1: 'a' is not a number"},
+      {"NA,NA\n3,4\n", "'NA' is not a number"},
+      {"1,2\n#DIV/0!,4\n", "'#DIV/0!' is not a number"},
+      {"1,2\nTotal,4\n", "'Total' is not a number"},
+      {"[[1, 2], [3, 4]]\n", "'[[1' is not a number"},
+      {"1\n2,5\n", "'2,5' is not a number"},
+      {"1,250;2\n", "decimal comma or a thousands separator"},
+      {"1.5;2,5\n", "both points and commas"},
+      {"1e999\n", "too large"},
+      {"x,y\n", "no numbers"},
+      {std::string("1\0,\0", 4), "NUL"},
+      {std::string("\xFF\xFE\x00\xD8\x31\x00", 6), "not valid UTF-16"},
+  }));
+  const std::string contents = text;
+  CHECK_THAT(refusal([&] { read(contents); }), Contains(cause));
+}
+
+TEST_CASE("a scale is rounded once, to fp32") {
+  // As a double this is a tie between two floats, which would then round down.
+  CHECK(parse_float("1.00000005960464477539062500000000001") == 0x1.000002p0F);
+  CHECK(parse_float("-inf") == -HUGE_VALF);
+  CHECK(parse_float("1e39") == HUGE_VALF);
+  CHECK(parse_float("1e-60") == 0.0F);
+  CHECK_FALSE(parse_float("1.npy").has_value());
+  CHECK_FALSE(parse_float("").has_value());
+}

@@ -1,0 +1,61 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+COMMAND = ROOT / os.environ.get("MMAEMU_COMMAND", "build/native/bin/mmaemu")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the slow tests")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("full") and not item.config.getoption("--full"):
+        pytest.skip("runs under ./dev test --full")
+
+
+class Mmaemu:
+    """Runs the command in the current folder, and asserts its exit code."""
+
+    path = COMMAND
+
+    def __call__(self, *arguments, code=0, **options):
+        result = subprocess.run(
+            [COMMAND, *map(str, arguments)],
+            capture_output=True,
+            errors="replace",
+            timeout=300,
+            check=False,
+            **options,
+        )
+        assert result.returncode == code, result.stdout + result.stderr
+        return result
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
+
+
+@pytest.fixture
+def mmaemu(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for variable in ("MMAEMU_BACKEND", "MMAEMU_NUM_THREADS"):
+        monkeypatch.delenv(variable, raising=False)
+    Path("a.csv").write_text("1,2\n3,4\n")
+    Path("b.csv").write_text("5,6\n7,8\n")
+    return Mmaemu()
+
+
+@pytest.fixture
+def root():
+    return ROOT
+
+
+@pytest.fixture
+def recordings():
+    if not os.environ.get("MMAEMU_RECORDINGS"):
+        pytest.skip("MMAEMU_RECORDINGS does not name the folder of GPU recordings")
+    return ROOT / os.environ["MMAEMU_RECORDINGS"]

@@ -1,0 +1,141 @@
+"""Bad input and interruptions: a clear message, and no file lost or half written."""
+
+import json
+import os
+import pty
+import resource
+import select
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+LONG_RUN = ["gemm", "--random", "2000,2000,2000", "--backend", "reference", "-o", "y.npy"]
+
+
+def snapshot():
+    return {path: path.read_bytes() for path in Path().iterdir() if path.is_file()}
+
+
+@pytest.fixture
+def files(mmaemu):
+    np.save("x.npy", np.ones((2, 3), np.float32))
+    np.save("w.npy", np.ones((5, 3), np.float32))
+    np.save("tenth.npy", np.float32([[1, 0.1], [np.inf, 1]]))
+    np.save("words.npy", np.ones((2, 2), np.uint16))
+    np.save("cube.npy", np.ones((2, 2, 2)))
+    np.save("tall.npy", np.ones((2**31 - 1, 0), np.float32))
+    save_file({"p": np.ones((2, 2)), "q": np.ones((2, 2))}, "m.safetensors")
+    Path("cut.npy").write_bytes(Path("x.npy").read_bytes()[:-1])
+    Path("lie.safetensors").write_bytes(b"\xff" * 64)
+    Path("y.npy").write_text("an earlier result")
+    os.mkfifo("pipe.npy")
+    return snapshot()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "said"),
+    [
+        ("cut.npy b.csv", 2, ["cut.npy", "truncated"]),
+        ("lie.safetensors b.csv", 2, ["lie.safetensors", "100 MB"]),
+        ("missing.npy b.csv", 2, ["missing.npy", "No such file"]),
+        ("pipe.npy b.csv", 2, ["pipe.npy", "not a regular file"]),
+        ("model.pt b.csv", 2, ["model.pt", "safetensors.torch.save_file"]),
+        ("a.csv", 2, ["two files"]),
+        ("x.npy b.csv", 2, ["x.npy", "b.csv", "K = 3", "K = 2"]),
+        ("x.npy w.npy", 2, ["w.npy", "Use --transpose-b"]),
+        ("a.csv x.npy --transpose-b", 2, ["x.npy", "Leave out --transpose-b"]),
+        ("a.csv cube.npy", 2, ["cube.npy", "[2, 2, 2]"]),
+        ("a.csv m.safetensors", 2, ["m.safetensors", "'p'", "'q'"]),
+        ("a.csv m.safetensors:r", 2, ["m.safetensors", "no tensor 'r'"]),
+        ("tenth.npy b.csv", 2, ["tenth.npy", "0.1 at [0, 1]", "--round", "--quantize"]),
+        ("tenth.npy b.csv --quantize", 2, ["tenth.npy", "inf at [1, 0]"]),
+        ("words.npy b.csv", 2, ["words.npy", "--a-format"]),
+        ("a.csv b.csv --quantize --scale-b 2", 2, ["b.csv", "--scale-b"]),
+        ("a.csv b.csv --quantize --round", 2, ["--quantize", "--round"]),
+        ("a.csv b.csv --scale-a 0,5", 2, ["--scale-a", "0,5", "number or a file"]),
+        ("a.csv b.csv --scale-a x.npy", 2, ["x.npy", "one number"]),
+        ("a.csv b.csv --seed 3", 2, ["without files"]),
+        ("tall.npy tall.npy --transpose-b", 2, ["tall.npy", "does not fit"]),
+        ("--random 2147483648,1,1", 2, ["2^31"]),
+        ("--random 1000000,1000000,1", 2, ["does not fit"]),
+        ("--random 1,2", 2, ["M,N,K"]),
+        ("--seed -1", 2, ["--seed"]),
+        ("--preset hoper", 2, ["'hoper'", "hopper"]),
+        ("--a int8", 2, ["'int8'", "e4m3"]),
+        ("--backend simd", 2, ["'simd'"]),
+        ("--threads 0", 2, ["threads"]),
+        ("--splitk 5000,contiguous", 2, ["4096"]),
+        ("--splitk 2", 2, ["--splitk 2,contiguous"]),
+        ("--frobnicate", 2, ["--frobnicate"]),
+        ("--save-operands ops.npy", 2, ["ops.npy", ".safetensors"]),
+        ("--save-operands no/ops.safetensors", 2, ["no/ops.safetensors", "No such file"]),
+        ("--save-operands m.safetensors", 2, ["m.safetensors", "'p'"]),
+        ("--preset ampere", 1, ["UnsupportedFeatureError", "ampere"]),
+        ("--preset sm90_mma_sync", 1, ["UnsupportedFeatureError", "--fast"]),
+        ("--splitk 2,serial", 1, ["UnsupportedFeatureError", "contiguous"]),
+        ("--backend cuda", 1, ["BackendUnavailableError"]),
+    ],
+)
+def test_bad_input_names_its_cause_and_changes_no_file(mmaemu, files, arguments, code, said):
+    result = mmaemu("gemm", *arguments.split(), "-o", "y.npy", "--json", code=code)
+    assert [words for words in said if words not in result.stderr] == []
+    error = json.loads(result.stdout)["validation"]
+    assert result.stderr == f"mmaemu: {error['name']}: {error['message']}\n"
+    assert snapshot() == files
+
+
+@pytest.mark.parametrize("output", ["no/y.npy", "a.csv/y.npy", "y.xlsx", "m.safetensors:y", ""])
+def test_a_bad_output_is_found_before_the_work(mmaemu, files, output):
+    assert output in mmaemu(*LONG_RUN[:-1], output, code=2).stderr
+    assert snapshot() == files
+
+
+def test_a_remedy_is_offered_only_where_the_command_has_it(mmaemu, files):
+    said = mmaemu("dot", "tenth.npy", "b.csv", code=2).stderr
+    assert "--round" in said
+    assert "--quantize" not in said
+
+
+def test_a_failed_write_leaves_the_old_output(mmaemu, files):
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    result = mmaemu(
+        "gemm", "--random", "50,50,8", "-o", "y.npy", code=2, preexec_fn=limit_file_size
+    )
+    assert "y.npy: cannot write" in result.stderr
+    assert snapshot() == files
+
+
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+def test_a_long_run_shows_progress_and_a_signal_leaves_nothing(mmaemu, files, sent):
+    terminal, its_end = pty.openpty()
+    with subprocess.Popen(
+        [mmaemu.path, *LONG_RUN],
+        stderr=its_end,
+        preexec_fn=lambda: signal.signal(sent, signal.SIG_DFL),
+    ) as process:
+        shown = b""
+        deadline = time.monotonic() + 60
+        while b"s left" not in shown and time.monotonic() < deadline:
+            if select.select([terminal], [], [], 1)[0]:
+                shown += os.read(terminal, 1000)
+        during = snapshot()
+        process.send_signal(sent)
+    assert shown.startswith(b"\r[")
+    assert len(during) == len(files) + 1
+    assert process.returncode == -sent
+    assert snapshot() == files
+
+
+def test_names_stay_text(mmaemu):
+    name = "$(x) {0} %s \x1b[31m é.csv"
+    Path(name).write_text("1,2\n")
+    assert "$(x) {0} %s ?[31m é.csv" in mmaemu("gemm", name, "b.csv").stdout
+    assert mmaemu.json("gemm", name, "b.csv")["a"]["source"] == name
+    assert "\ufffd" in mmaemu.json("gemm", "\udcff.csv", "b.csv", code=2)["validation"]["message"]

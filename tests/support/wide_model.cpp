@@ -1,0 +1,292 @@
+#include "support/wide_model.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <compare>
+#include <map>
+#include <stdexcept>
+
+namespace model {
+namespace {
+
+/// A magnitude in units of 2^-320, with its highest limb first, so that arrays compare as numbers.
+class Wide {
+ public:
+  Wide() = default;
+  Wide(std::uint64_t integer, int exponent) {
+    for (; integer != 0; integer &= integer - 1) {
+      const int place = exponent + std::countr_zero(integer) + fraction;
+      limbs_.at(limbs - 1 - place / 32) |= 1U << (place % 32);
+    }
+  }
+
+  auto operator<=>(const Wide&) const = default;
+
+  Wide operator+(const Wide& other) const { return combine(other, 1); }
+  Wide operator-(const Wide& other) const { return combine(other, -1); }
+
+  /// floor(log2(this)); it must not be zero.
+  [[nodiscard]] int log2() const {
+    int limb = 0;
+    while (limbs_.at(limb) == 0) ++limb;
+    return (limbs - limb) * 32 - 1 - std::countl_zero(limbs_[limb]) - fraction;
+  }
+
+  [[nodiscard]] Wide without_bits_below(int exponent) const {
+    Wide result = *this;
+    for (int limb = 0; limb < limbs; ++limb) {
+      const int dropped = std::clamp(exponent + fraction - (limbs - 1 - limb) * 32, 0, 32);
+      result.limbs_[limb] &= static_cast<std::uint32_t>(~std::uint64_t{0} << dropped);
+    }
+    return result;
+  }
+
+ private:
+  static constexpr int limbs = 20;
+  static constexpr int fraction = 320;
+
+  [[nodiscard]] Wide combine(const Wide& other, std::int64_t sign) const {
+    Wide result;
+    std::int64_t carry = 0;
+    for (int limb = limbs - 1; limb >= 0; --limb) {
+      carry += limbs_[limb] + sign * other.limbs_[limb];
+      result.limbs_[limb] = static_cast<std::uint32_t>(carry);
+      carry >>= 32;
+    }
+    return result;
+  }
+
+  std::array<std::uint32_t, limbs> limbs_{};
+};
+
+struct Layout {
+  int width;
+  int fraction;
+  int emin;
+  std::uint32_t first_special;  ///< Inf, or e4m3's NaN
+};
+
+const Layout& layout_of(const std::string& name) {
+  static const std::map<std::string, Layout> layouts{
+      {"e4m3", {8, 3, -6, 0x7F}},           {"e5m2", {8, 2, -14, 0x7C}},
+      {"fp16", {16, 10, -14, 0x7C00}},      {"bf16", {16, 7, -126, 0x7F80}},
+      {"tf32", {32, 23, -126, 0x7F800000}}, {"fp32", {32, 23, -126, 0x7F800000}}};
+  return layouts.at(name);
+}
+
+std::uint32_t sign_of(const Layout& layout) { return 1U << (layout.width - 1); }
+
+/// integer * 2^last_place, unless it is NaN or infinite.
+struct Value {
+  bool nan = false;
+  bool infinite = false;
+  bool negative = false;
+  std::uint64_t integer = 0;
+  int last_place = 0;
+  int exponent = 0;  ///< by which it is aligned
+
+  [[nodiscard]] bool zero() const { return !nan && !infinite && integer == 0; }
+  [[nodiscard]] Wide magnitude() const { return {integer, last_place}; }
+};
+
+/// Reads every code as finite: the first special one is then where overflow begins.
+Value finite_value(std::uint32_t magnitude, const Layout& layout) {
+  const std::uint32_t per_binade = 1U << layout.fraction;
+  Value value{.integer = magnitude, .last_place = layout.emin - layout.fraction};
+  if (magnitude >= 2 * per_binade) {
+    value.integer = per_binade + magnitude % per_binade;
+    value.last_place += static_cast<int>(magnitude / per_binade) - 1;
+  }
+  return value;
+}
+
+Value read(std::uint32_t code, const std::string& format, int emin) {
+  const Layout& layout = layout_of(format);
+  if (format == "tf32") code &= 0xFFFFE000;
+  const std::uint32_t magnitude = code % sign_of(layout);
+  Value value = finite_value(magnitude, layout);
+  value.negative = code >= sign_of(layout);
+  value.infinite = magnitude == layout.first_special && format != "e4m3";
+  value.nan = magnitude >= layout.first_special && !value.infinite;
+  if (!value.zero()) value.exponent = std::max(value.magnitude().log2(), emin);
+  return value;
+}
+
+Value read(std::uint32_t code, const std::string& format) {
+  return read(code, format, layout_of(format).emin);
+}
+
+Value times(const Value& x, const Value& y) {
+  const bool nan = x.nan || y.nan || (x.infinite && y.zero()) || (y.infinite && x.zero());
+  return {nan,
+          !nan && (x.infinite || y.infinite),
+          x.negative != y.negative,
+          x.integer * y.integer,
+          x.last_place + y.last_place,
+          x.exponent + y.exponent};
+}
+
+/// Searches the codes for the two that enclose the magnitude.
+std::uint32_t nearest(const Wide& magnitude, bool negative, const Layout& layout) {
+  const auto value_of = [&](std::uint32_t code) { return finite_value(code, layout).magnitude(); };
+  std::uint32_t low = 0;
+  std::uint32_t high = layout.first_special;
+  while (high - low > 1) {
+    const std::uint32_t middle = low + (high - low) / 2;
+    (value_of(middle) <= magnitude ? low : high) = middle;
+  }
+  const auto side = magnitude + magnitude <=> value_of(low) + value_of(high);
+  std::uint32_t code = std::is_lt(side) || (std::is_eq(side) && low % 2 == 0) ? low : high;
+  if (layout.width == 8) code = std::min(code, layout.first_special - 1);
+  return code + (negative ? sign_of(layout) : 0);
+}
+
+std::uint32_t write(const Value& value, const std::string& format) {
+  const Layout& layout = layout_of(format);
+  if (value.nan) return sign_of(layout) - 1;
+  return nearest(value.infinite ? Wide(1, 300) : value.magnitude(), value.negative, layout);
+}
+
+/// Adds the terms without their bits below `term_place`. With `result_bits`, the sum is cut too.
+std::uint32_t add_up(const std::vector<Value>& terms, int term_place, int result_bits,
+                     const std::string& format) {
+  std::array<Wide, 2> sums;
+  std::array<bool, 2> infinities{};
+  bool nan = false;
+  for (const Value& term : terms) {
+    const int side = term.negative ? 1 : 0;
+    nan = nan || term.nan;
+    infinities[side] = infinities[side] || term.infinite;
+    sums[side] = sums[side] + term.magnitude().without_bits_below(term_place);
+  }
+  if (nan || infinities[0] || infinities[1]) {
+    return write({nan || (infinities[0] && infinities[1]), true, infinities[1]}, format);
+  }
+  const bool negative = sums[1] > sums[0];
+  Wide sum = negative ? sums[1] - sums[0] : sums[0] - sums[1];
+  if (result_bits != 0 && sum != Wide()) {
+    sum = sum.without_bits_below(std::max(sum.log2(), -126) - result_bits);
+  }
+  const std::uint32_t code = nearest(sum, negative, layout_of(format));
+  return code == sign_of(layout_of(format)) ? 0 : code;
+}
+
+std::uint32_t add(std::uint32_t x, std::uint32_t y, const std::string& format = "fp32") {
+  return add_up({read(x, format), read(y, format)}, -320, 0, format);
+}
+
+std::uint32_t step(const Unit& unit, std::vector<Value> terms, std::uint32_t c) {
+  terms.push_back(read(c, unit.accumulator));
+  int exponent = unit.floor;
+  for (const Value& term : terms) {
+    if (!term.zero()) exponent = std::max(exponent, term.exponent);
+  }
+  return add_up(terms, exponent - unit.term_bits, unit.accumulator == "fp32" ? unit.result_bits : 0,
+                unit.accumulator);
+}
+
+std::uint32_t partial_sum(const Unit& unit, const Codes& a, const Codes& b, int chunk) {
+  if (chunk == 0) return chain(unit, a, b, 0);
+  std::uint32_t sum = 0;
+  for (std::ptrdiff_t begin = 0; begin < std::ssize(a); begin += chunk) {
+    const std::ptrdiff_t end = std::min(begin + chunk, std::ssize(a));
+    sum = add(sum, chain(unit, {a.begin() + begin, a.begin() + end},
+                         {b.begin() + begin, b.begin() + end}, 0));
+  }
+  return sum;
+}
+
+}  // namespace
+
+Unit unit_of(const std::string& preset, const std::string& a, const std::string& b,
+             const std::string& accumulator) {
+  // block, F, R, floor, floor with an fp16 accumulator; for 8 bits, 16 bits and tf32
+  using Cell = std::array<int, 5>;
+  const Cell ampere{8, 24, 23, -132, -20};
+  const Cell ampere_tf32{4, 24, 23, -132};
+  const Cell hopper{16, 25, 23, -133, -21};
+  const Cell hopper_tf32{8, 25, 23, -133};
+  const Cell blackwell{32, 25, 23, -133, -133};
+  const std::map<std::string, std::array<Cell, 3>> table{
+      {"volta", {Cell{}, Cell{4, 23, 23, -131, -19}}},
+      {"turing", {Cell{}, ampere}},
+      {"ampere", {Cell{}, ampere, ampere_tf32}},
+      {"ada", {Cell{16, 13, 13, -132, -132}, ampere, ampere_tf32}},
+      {"hopper", {Cell{32, 13, 13, -132, -132}, hopper, hopper_tf32}},
+      {"blackwell_native", {blackwell, hopper, hopper_tf32}},
+      {"b200_mma_sync", {blackwell}},
+      {"sm90_mma_sync", {Cell{32, 25, 23, -133, -21}}},
+      {"rubin", {blackwell, hopper, hopper_tf32}},
+      {"rubin_k64", {Cell{64, 25, 23, -133, -133}, hopper, hopper_tf32}}};
+  const Cell cell = table.at(preset).at(layout_of(a).width / 16);
+  if (cell[0] == 0) throw std::logic_error(preset + " has no " + a);
+  return {a,
+          b,
+          accumulator,
+          cell[0],
+          cell[1],
+          cell[2],
+          cell[accumulator == "fp16" ? 4 : 3],
+          preset.ends_with("mma_sync"),
+          preset == "sm90_mma_sync"};
+}
+
+std::uint32_t chain(const Unit& unit, const Codes& a, const Codes& b, std::uint32_t c) {
+  for (std::size_t begin = 0; begin < a.size(); begin += unit.block) {
+    std::array<std::vector<Value>, 2> halves;
+    for (std::size_t k = begin; k < std::min(begin + unit.block, a.size()); ++k) {
+      if (unit.lowered) {
+        halves.at(k % 4 / 2).push_back(times(read(a[k], unit.a, -14), read(b[k], unit.b, -14)));
+      } else {
+        halves[0].push_back(times(read(a[k], unit.a), read(b[k], unit.b)));
+      }
+    }
+    std::uint32_t result = step(unit, halves[0], unit.late_c ? 0 : c);
+    if (unit.lowered) result = step(unit, halves[1], result);
+    c = unit.late_c ? add(result, c, unit.accumulator) : result;
+  }
+  return c;
+}
+
+std::uint32_t accumulate(const Unit& unit, const Codes& a, const Codes& b, int chunk, int splits,
+                         const std::string& scheme) {
+  const int k = static_cast<int>(a.size());
+  const int width = scheme == "contiguous" && layout_of(unit.a).width == 8 ? 128 : 64;
+  const int tiles_each = ((k + width - 1) / width + splits - 1) / splits;
+  std::vector<Codes> own_a(splits);
+  std::vector<Codes> own_b(splits);
+  for (int i = 0; i < k; ++i) {
+    const int owner = scheme == "contiguous" ? i / width / tiles_each : i / width % splits;
+    own_a[owner].push_back(a[i]);
+    own_b[owner].push_back(b[i]);
+  }
+  Codes p(splits);
+  for (int s = 0; s < splits; ++s) p[s] = partial_sum(unit, own_a[s], own_b[s], chunk);
+
+  if (scheme != "pairwise" || splits == 1) {
+    for (int s = 1; s < splits; ++s) p[0] = add(p[0], p[s]);
+    return p[0];
+  }
+  const int h = splits - splits / 2;
+  std::uint32_t total = p.back();
+  for (int i = 0; i < h; ++i) total = add(total, i + h < splits - 1 ? add(p[i], p[i + h]) : p[i]);
+  return total;
+}
+
+std::uint32_t epilogue(std::uint32_t accumulator, std::uint32_t scale_a, std::uint32_t scale_b,
+                       std::uint32_t scale_result, const std::string& output) {
+  const auto product = [](std::uint32_t x, std::uint32_t y) {
+    return times(read(x, "fp32"), read(y, "fp32"));
+  };
+  const Value scaled = product(accumulator, write(product(scale_a, scale_b), "fp32"));
+  std::uint32_t y = scaled.zero() ? 0 : write(scaled, "fp32");
+  if (layout_of(output).width == 8) y = write(product(y, scale_result), "fp32");
+  return cast(y, output);
+}
+
+std::uint32_t cast(std::uint32_t fp32, const std::string& output) {
+  return write(read(fp32, "fp32"), output);
+}
+
+}  // namespace model

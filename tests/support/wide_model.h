@@ -1,0 +1,42 @@
+// A second model of the arithmetic, in 640-bit fixed point. It shares no code and no table with the
+// library and uses no float, so that the two cannot be wrong in the same way.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace model {
+
+using Codes = std::vector<std::uint32_t>;
+
+/// A unit, by the names of a preset and of formats. A custom unit fills in the numbers instead.
+struct Unit {
+  std::string a;
+  std::string b;
+  std::string accumulator = "fp32";
+  int block = 0;
+  int term_bits = 0;
+  int result_bits = 0;
+  int floor = 0;
+  bool late_c = false;
+  bool lowered = false;  ///< sm90_mma_sync
+};
+
+Unit unit_of(const std::string& preset, const std::string& a, const std::string& b,
+             const std::string& accumulator = "fp32");
+
+std::uint32_t chain(const Unit& unit, const Codes& a, const Codes& b, std::uint32_t c);
+
+/// One raw accumulator. `chunk` is 0 for fast accumulation.
+std::uint32_t accumulate(const Unit& unit, const Codes& a, const Codes& b, int chunk, int splits,
+                         const std::string& scheme);
+
+/// The accumulator and the scales are fp32 codes.
+std::uint32_t epilogue(std::uint32_t accumulator, std::uint32_t scale_a, std::uint32_t scale_b,
+                       std::uint32_t scale_result, const std::string& output);
+
+/// An fp32 code rounded to nearest even. FP8 saturates.
+std::uint32_t cast(std::uint32_t fp32, const std::string& output);
+
+}  // namespace model
