@@ -10,8 +10,8 @@ add_library(mmaemu_core STATIC
   src/files/tensor.cpp
   src/files/text.cpp
   src/kernel/backends.cpp
+  src/kernel/code_table.cpp
   src/kernel/non_finite.cpp
-  src/kernel/packed.cpp
   src/kernel/reference.cpp
   src/kernel/run_gemm.cpp
   src/kernel/self_check.cpp
@@ -20,7 +20,6 @@ add_library(mmaemu_core STATIC
   src/numerics/chain.cpp
   src/numerics/dot.cpp
   src/numerics/format.cpp
-  src/numerics/number.cpp
   src/numerics/schedule.cpp
   src/numerics/step.cpp
   src/plan/plan.cpp

@@ -24,7 +24,8 @@ void require_reference_bits(const Matrix& a, const Matrix& b, const GemmOptions&
 GemmOptions any_options(Dice& dice) {
   const bool ada = dice.one_in(2);
   return {ada ? "ada" : "hopper", dice.one_in(2),
-          SplitK{dice.pick<int>({1, 1, 2, 5}), ada ? Scheme::pairwise : Scheme::contiguous}};
+          SplitK{dice.pick<int>({1, 1, 2, 5}), ada ? Scheme::pairwise : Scheme::contiguous},
+          dice.pick<Format>({Format::fp32, Format::fp32, Format::bf16, Format::e5m2})};
 }
 
 void require_reference_bits(Dice& dice, int m, int n, int k, const GemmOptions& options) {
@@ -58,7 +59,8 @@ TEST_CASE("M and N around each group and panel edge, in both layouts") {
 TEST_CASE("more than one tile, and more than one pass over K") {
   constexpr detail::TileShape tile = detail::TileDriver::best_tile;
   const auto [m, n, k] = GENERATE_COPY(table<int, int, int>({{tile.rows + 1, 70, 140},
-                                                             {2 * tile.rows + 5, 3, 300},
+                                                             {2 * tile.rows + 5, 50, 130},
+                                                             {tile.columns + 5, 3, 300},
                                                              {70, tile.columns + 1, 40},
                                                              {tile.rows + 7, tile.columns + 9, 3},
                                                              {1, 65, 9000},
@@ -165,7 +167,7 @@ TEST_CASE("a target that gives wrong bits is never used") {
 TEST_CASE("progress rises to 1, and can cancel") {
   const std::string backend = GENERATE(from_range(usable_backends()));
   const Matrix a = random_matrix(200, 300, Format::e4m3, 1);
-  const Matrix b = random_matrix(8, 300, Format::e4m3, 2);
+  const Matrix b = random_matrix(50, 300, Format::e4m3, 2);
   const Plan plan = plan_for(a, b, {});
   std::vector<std::byte> out(output_bytes(plan));
   std::vector<double> seen;

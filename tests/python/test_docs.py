@@ -12,7 +12,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def examples(page):
-    blocks = re.findall(r"```console\n(.*?)```", page.read_text(), re.S)
+    blocks = re.findall(r"```console\n(.*?)```", page.read_text(), re.DOTALL)
     return [part.split("\n", 1) for block in blocks for part in re.split(r"(?m)^\$ ", block)[1:]]
 
 
@@ -32,7 +32,9 @@ def test_examples_print_what_they_show(mmaemu, page):
         # "..." stands for any text, and so does the speed, which depends on the machine.
         shown = re.sub(r"(?m)^speed .*", "speed ...", shown)
         pattern = ".*".join(re.escape(part.strip("\n")) for part in shown.split("..."))
-        assert re.fullmatch(pattern, result.stdout.strip("\n"), re.S), f"{command}\n{result.stdout}"
+        assert re.fullmatch(pattern, result.stdout.strip("\n"), re.DOTALL), (
+            f"{command}\n{result.stdout}"
+        )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -118,7 +118,7 @@ def test_a_long_run_shows_progress_and_a_signal_leaves_nothing(mmaemu, files, se
     with subprocess.Popen(
         [mmaemu.path, *LONG_RUN],
         stderr=its_end,
-        preexec_fn=lambda: signal.signal(sent, signal.SIG_DFL),
+        preexec_fn=lambda: signal.signal(sent, signal.SIG_DFL),  # noqa: PLW1509
     ) as process:
         shown = b""
         deadline = time.monotonic() + 60

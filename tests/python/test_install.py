@@ -20,7 +20,9 @@ def install_and_use(root, build, folder, env=None):
     """Builds the example of docs/library.md as a project of its own, and compares its output."""
     prefix, project = folder / "prefix", folder / "project"
     run("cmake", "--install", build, "--prefix", prefix, env=env)
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (root / "docs/library.md").read_text(), re.S))
+    blocks = dict(
+        re.findall(r"```(\w+)\n(.*?)```", (root / "docs/library.md").read_text(), re.DOTALL)
+    )
     project.mkdir()
     (project / "CMakeLists.txt").write_text(blocks["cmake"])
     (project / "example.cpp").write_text(blocks["cpp"])
@@ -39,7 +41,7 @@ def test_the_installed_package_builds_the_documented_example(root, tmp_path):
 @pytest.mark.full
 def test_plain_cmake_with_debians_packages(root, tmp_path):
     listed = re.search(
-        r"apt-get install (.*?)\ncmake", (root / "docs/library.md").read_text(), re.S
+        r"apt-get install (.*?)\ncmake", (root / "docs/library.md").read_text(), re.DOTALL
     )
     packages = [*listed[1].replace("\\", " ").split(), "catch2"]
     if (

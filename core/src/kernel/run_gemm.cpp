@@ -33,18 +33,19 @@ int part_size(std::int64_t total, int largest, int step) {
       std::min(total, round_up(divide_up(total, divide_up(total, largest)), step)));
 }
 
-std::int64_t tile_count(const Problem& problem, TileShape shape) {
-  return divide_up(problem.m, shape.rows) * divide_up(problem.n, shape.columns);
+std::int64_t tile_count(const Gemm& gemm, TileShape shape) {
+  return divide_up(gemm.a.rows, shape.rows) * divide_up(gemm.b.rows, shape.columns);
 }
 
 /// Shrinks the tile until there are enough of them for workers to end together.
-TileShape choose_tile(const Problem& problem, const MicroKernel* kernel, int workers) {
-  const TileShape step = kernel ? TileShape{group_rows, kernel->panel_width} : TileShape{1, 1};
+TileShape choose_tile(const Gemm& gemm, const MicroKernel* kernel, int workers) {
+  const TileShape step =
+      kernel ? TileShape{kernel->group_rows, kernel->panel_width} : TileShape{1, 1};
   TileShape limit = kernel ? TileDriver::best_tile : TileShape{16, 16};
   for (;;) {
-    const TileShape shape{part_size(problem.m, limit.rows, step.rows),
-                          part_size(problem.n, limit.columns, step.columns)};
-    if (workers == 1 || tile_count(problem, shape) >= 8 * std::int64_t{workers}) return shape;
+    const TileShape shape{part_size(gemm.a.rows, limit.rows, step.rows),
+                          part_size(gemm.b.rows, limit.columns, step.columns)};
+    if (workers == 1 || tile_count(gemm, shape) >= 8 * std::int64_t{workers}) return shape;
     if (shape.columns > step.columns &&
         (shape.columns > 2 * shape.rows || shape.rows <= step.rows)) {
       limit.columns /= 2;
@@ -87,13 +88,13 @@ class TileQueue {
     std::optional<TileDriver> driver;
     if (kernel_ != nullptr) driver.emplace(gemm_, *kernel_, shape_);
     // Neighbours in the queue share columns of B, which is the operand that is read most often.
-    const std::int64_t bands = divide_up(problem.m, shape_.rows);
-    for (std::int64_t index = next_++; index < tile_count(problem, shape_); index = next_++) {
+    const std::int64_t bands = divide_up(gemm_.a.rows, shape_.rows);
+    for (std::int64_t index = next_++; index < tile_count(gemm_, shape_); index = next_++) {
       const std::int64_t row = index % bands * shape_.rows;
       const std::int64_t column = index / bands * shape_.columns;
-      const Tile tile{row, column,
-                      static_cast<int>(std::min<std::int64_t>(shape_.rows, problem.m - row)),
-                      static_cast<int>(std::min<std::int64_t>(shape_.columns, problem.n - column))};
+      const Tile tile{
+          row, column, static_cast<int>(std::min<std::int64_t>(shape_.rows, gemm_.a.rows - row)),
+          static_cast<int>(std::min<std::int64_t>(shape_.columns, gemm_.b.rows - column))};
       if (driver) {
         driver->run(tile, heartbeat);
       } else {
@@ -156,10 +157,15 @@ RunReport run_gemm(const Plan& plan, const Matrix& a, const Matrix& b, std::span
   if (out.empty()) return {backend, 1, warnings};
 
   const Problem& problem = plan.problem();
+  // A few columns would leave most of a panel empty, and a few rows waste nothing.
+  if (kernel != nullptr && problem.n < problem.m && 4 * problem.n <= 3 * kernel->panel_width) {
+    std::swap(gemm.a, gemm.b);
+    gemm.exchanged = true;
+  }
   int workers =
       detail::useful_workers(problem, kernel != nullptr, options.executor ? options.workers : 1);
-  const detail::TileShape shape = detail::choose_tile(problem, kernel, workers);
-  workers = static_cast<int>(std::min<std::int64_t>(workers, detail::tile_count(problem, shape)));
+  const detail::TileShape shape = detail::choose_tile(gemm, kernel, workers);
+  workers = static_cast<int>(std::min<std::int64_t>(workers, detail::tile_count(gemm, shape)));
 
   // The callback is the caller's code, and must not leave its float mode to the kernel.
   Progress progress;

@@ -54,22 +54,20 @@ std::optional<std::string> self_check(const MicroKernel& kernel) {
   constexpr std::array outputs{Format::bf16, Format::e4m3, Format::fp16, Format::e5m2};
   const DefaultFloatMode float_mode;
   Random random(1);
-  // Every instance of the micro-kernel runs: both block sizes, at each number of rows. The first
-  // four cases have a second slab, and run again with a narrow output.
-  for (int index = 0; index < 2 * group_rows; ++index) {
-    const bool slow = index % 3 == 0;
-    const Problem problem{.m = index / 2 + 1,
+  // With one row short of three groups, every instance of the micro-kernel runs.
+  for (int index = 0; index < std::ssize(outputs); ++index) {
+    const bool slow = index >= 2;
+    const Problem problem{.m = 3 * kernel.group_rows - 1,
                           .n = kernel.panel_width + 1,
-                          .k = index < 4 ? 140 : 40,
-                          .a_format = index % 4 < 2 ? Format::e4m3 : Format::e5m2,
-                          .b_format = index % 8 < 4 ? Format::e4m3 : Format::e5m2};
+                          .k = 140,
+                          .a_format = index < 2 ? Format::e4m3 : Format::e5m2,
+                          .b_format = index % 3 == 0 ? Format::e4m3 : Format::e5m2};
     const Matrix a = awkward_codes(problem.a_format, problem.m, problem.k, true, random);
     const Matrix b = awkward_codes(problem.b_format, problem.n, problem.k, index % 3 != 1, random);
     GemmOptions options{
         .preset = fmt::format("block={},term=13,result=13,chunk=128", 16 << (index % 2)),
         .fast = !slow};
     if (auto failure = compare(kernel, plan_gemm(problem, options).plan, a, b)) return failure;
-    if (index >= std::ssize(outputs)) continue;
     options.out_dtype = outputs[index];
     options.scale_a = 0x1.3p-12F;
     if (auto failure = compare(kernel, plan_gemm(problem, options).plan, a, b)) return failure;

@@ -19,7 +19,7 @@
 
 #if (HWY_ARCH_X86_64 && HWY_TARGET <= HWY_SSE4) || HWY_ARCH_ARM_A64
 #include "kernel/multiply-inl.h"
-#include "kernel/pack_b-inl.h"
+#include "kernel/pack-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace mmaemu::detail::HWY_NAMESPACE {
@@ -49,8 +49,10 @@ void finish(const float* accumulators, int rows, int columns, const EpilogueCons
   }
 }
 
-constexpr MicroKernel micro_kernel{panel_width, sizeof(PackedPanel), pack_b, multiply,
-                                   add,         sort_columns,        finish};
+constexpr MicroKernel micro_kernel{
+    group_rows,   panel_width, sizeof(PackedRow), sizeof(PackedPanel),
+    pack_a,       pack_b,      multiply,          add,
+    sort_columns, finish};
 
 }  // namespace
 }  // namespace mmaemu::detail::HWY_NAMESPACE

@@ -11,12 +11,14 @@
 
 namespace mmaemu::detail {
 
-/// A plan with its data. Both operands have K along their rows: b is [N, K].
+/// A plan with its data. Both operands have K along their rows: b is [N, K]. The arithmetic treats
+/// them alike.
 struct Gemm {
   const Plan* plan;
   Matrix a;
   Matrix b;
   std::byte* out;
+  bool exchanged = false;  ///< a and b have traded places, so `out` is column-major to them
 
   [[nodiscard]] EpilogueConstants epilogue() const {
     const Epilogue& planned = plan->epilogue();
@@ -32,7 +34,8 @@ struct Gemm {
 
   [[nodiscard]] unsigned char* output_at(std::int64_t row, std::int64_t column) const {
     return reinterpret_cast<unsigned char*>(out) +
-           (row * b.rows + column) * info(plan->epilogue().format).bytes;
+           (exchanged ? column * a.rows + row : row * b.rows + column) *
+               info(plan->epilogue().format).bytes;
   }
 };
 

@@ -14,8 +14,6 @@
 namespace mmaemu::detail {
 namespace {
 
-constexpr int packed_groups = TileDriver::best_tile.rows / group_rows;
-
 Slab slab_at(const Schedule& schedule, const Split& split, std::int64_t begin, int size) {
   Slab slab{{}, static_cast<int>(std::min<std::int64_t>(size, split.size - begin))};
   for (int strip = 0; strip < slab.strips(); ++strip) {
@@ -52,14 +50,13 @@ TileDriver::TileDriver(const Gemm& gemm, const MicroKernel& kernel, TileShape la
       kernel_(kernel),
       tile_{0, 0, largest.rows, largest.columns},
       slab_size_(gemm.plan->schedule().chunk != 0 ? gemm.plan->schedule().chunk : slab_depth) {
-  const std::int64_t fitting =
-      gemm.b.column_stride == 1 ? packed_groups / static_cast<int>(groups()) : 1;
+  const std::int64_t fitting = gemm.b.column_stride == 1 ? best_tile.rows / largest.rows : 1;
   slabs_per_pass_ = static_cast<int>(
       std::max<std::int64_t>(1, std::min(fitting, divide_up(gemm.a.columns, slab_size_))));
 
   const std::vector<Addend>& order = gemm.plan->schedule().order;
   const std::size_t tile_floats = static_cast<std::size_t>(panels()) * panel_floats();
-  packed_a_ = reserve<PackedGroup>(static_cast<std::size_t>(slabs_per_pass_) * groups());
+  packed_a_ = reserve<std::byte>(static_cast<std::size_t>(slabs_per_pass_) * packed_slab_bytes());
   packed_b_ = reserve<std::byte>(kernel.packed_panel_bytes);
   chains_ = reserve<float>(panel_floats());
   totals_ = reserve<float>(tile_floats);
@@ -78,8 +75,8 @@ int TileDriver::panels() const {
   return static_cast<int>(divide_up(tile_.columns, kernel_.panel_width));
 }
 
-std::size_t TileDriver::groups() const {
-  return static_cast<std::size_t>(divide_up(tile_.rows, group_rows));
+std::size_t TileDriver::packed_slab_bytes() const {
+  return static_cast<std::size_t>(tile_.rows) * kernel_.packed_row_bytes;
 }
 
 std::size_t TileDriver::panel_floats() const {
@@ -128,14 +125,14 @@ void TileDriver::sum_split(int split_index, float* sums, const Heartbeat& heartb
 }
 
 void TileDriver::pack_a() {
-  PackedGroup* packed = packed_a_;
+  const std::ptrdiff_t ahead = 8 * gemm_.a.row_stride;
+  std::byte* packed = packed_a_;
   for (const Slab& slab : pass_) {
-    for (int row = 0; row < tile_.rows; ++row) {
-      if (pack_a_row(gemm_.a, tile_.row + row, slab, packed[row / group_rows], row % group_rows)) {
+    for (int row = 0; row < tile_.rows; ++row, packed += kernel_.packed_row_bytes) {
+      if (kernel_.pack_a(gemm_.a, tile_.row + row, slab, ahead, packed)) {
         non_finite_rows_[static_cast<std::size_t>(row)] = true;
       }
     }
-    packed += groups();
   }
 }
 
@@ -155,8 +152,8 @@ void TileDriver::multiply_panel(int panel_index, bool first_pass, float* sums) {
     float* chains = slow && !first ? chains_ : sums;
     {
       const RoundTowardZero rounding;
-      kernel_.multiply(gemm_.plan->unit(), packed_a_ + index * groups(), packed_b_, tile_.rows,
-                       slab.strips(), slow || first, chains);
+      kernel_.multiply(gemm_.plan->unit(), packed_a_ + index * packed_slab_bytes(), packed_b_,
+                       tile_.rows, slab.strips(), slow || first, chains);
     }
     if (chains != sums) kernel_.add(sums, chains, panel_floats());
   }
@@ -180,8 +177,20 @@ void TileDriver::finish_panel(int panel_index, float* totals) {
   }
 
   const EpilogueConstants epilogue = gemm_.epilogue();
-  kernel_.finish(totals, tile_.rows, columns, epilogue, gemm_.output_at(tile_.row, first_column),
-                 gemm_.b.rows * epilogue.bytes);
+  if (!gemm_.exchanged) {
+    kernel_.finish(totals, tile_.rows, columns, epilogue, gemm_.output_at(tile_.row, first_column),
+                   gemm_.b.rows * epilogue.bytes);
+    return;
+  }
+  const auto bytes = static_cast<int>(epilogue.bytes);
+  auto* codes = reinterpret_cast<unsigned char*>(chains_);
+  kernel_.finish(totals, tile_.rows, columns, epilogue, codes, width * bytes);
+  for (int column = 0; column < columns; ++column) {
+    unsigned char* out = gemm_.output_at(tile_.row, first_column + column);
+    for (int row = 0; row < tile_.rows; ++row) {
+      store_code(out, row, bytes, load_code(codes, row * width + column, bytes));
+    }
+  }
 }
 
 }  // namespace mmaemu::detail

@@ -18,7 +18,7 @@ std::optional<std::string> tuned_kernel_lacks(const Plan& plan);
 class TileDriver {
  public:
   /// The largest tile that is worth using.
-  static constexpr TileShape best_tile{32 * group_rows, 1024};
+  static constexpr TileShape best_tile{192, 2048};
 
   TileDriver(const Gemm& gemm, const MicroKernel& kernel, TileShape largest);
 
@@ -35,7 +35,7 @@ class TileDriver {
 
   [[nodiscard]] Panel panel(int index) const;
   [[nodiscard]] int panels() const;
-  [[nodiscard]] std::size_t groups() const;
+  [[nodiscard]] std::size_t packed_slab_bytes() const;
   [[nodiscard]] std::size_t panel_floats() const;
 
   Gemm gemm_;
@@ -48,9 +48,9 @@ class TileDriver {
   std::vector<bool> non_finite_panels_;
 
   std::vector<std::shared_ptr<std::byte>> memory_;
-  PackedGroup* packed_a_ = nullptr;  ///< [slab][group]
+  std::byte* packed_a_ = nullptr;  ///< [slab][row]
   std::byte* packed_b_ = nullptr;
-  float* chains_ = nullptr;  ///< one panel
+  float* chains_ = nullptr;  ///< one panel; also scratch space for its output codes
   // Each of these is a whole tile: [panel][row][column in the panel].
   float* totals_ = nullptr;
   float* partials_ = nullptr;

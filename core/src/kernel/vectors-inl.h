@@ -1,4 +1,7 @@
-// The vector types of one Highway target, and the panel that is as wide as they are.
+// The vector types of one Highway target, and the packed form of FP8 operands. Each element gives
+//   - a float, as CodeTable decodes it; A's are nudged away from zero (see multiply-inl.h);
+//   - an exponent byte, 0 for zero, biased so that A's plus B's is an fp32 exponent field;
+//   - a sign bit, four k to a nibble.
 #if defined(MMAEMU_VECTORS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef MMAEMU_VECTORS_INL_H
 #undef MMAEMU_VECTORS_INL_H
@@ -28,6 +31,12 @@ using Floats = hn::Vec<decltype(f32)>;
 constexpr int panel_width = static_cast<int>(hn::MaxLanes(u8));
 constexpr int lanes = panel_width / 4;
 
+struct alignas(64) PackedRow {
+  float values[slab_depth];
+  std::int32_t exponents[slab_depth];  ///< the byte four times: broadcasting 32 bits is only a load
+  std::uint8_t signs[slab_depth / 4];  ///< each nibble times 16
+};
+
 /// Bytes are in the order of their columns. Floats are in the order that widening by interleaving
 /// leaves them in: vector v holds columns 4v to 4v + 3 of each 16.
 struct alignas(64) PackedPanel {
@@ -36,12 +45,19 @@ struct alignas(64) PackedPanel {
   std::uint8_t signs[slab_depth / 4][panel_width];
 };
 
-/// Makes the compiler hold `vector` in a register here. Without it, GCC reorders chains of maxima
-/// and repeats loads until the 16 registers of AVX2 spill.
+/// The same pointer, of which the optimiser knows nothing.
+template <class T>
+HWY_INLINE T* opaque(T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
+/// Makes the compiler have `vector` in a register, here. Without it, GCC reorders chains and
+/// repeats loads until the 16 registers of AVX2 spill.
 template <class Vector>
 HWY_INLINE void keep_in_order([[maybe_unused]] Vector& vector) {
 #if HWY_ARCH_X86
-  asm("" : "+v"(vector.raw));
+  asm volatile("" : "+v"(vector.raw));
 #endif
 }
 
