@@ -1,5 +1,5 @@
-// Times whole GEMM calls beside one-thread OpenBLAS SGEMM of the same shape. Timings swing, so
-// every round runs every case and its yardstick in turn, and the best runs are compared.
+// Times whole GEMM calls beside OpenBLAS SGEMM of the same shape on as many threads. Timings swing,
+// so every round runs every case and its yardstick in turn, and the best runs are compared.
 #include <cblas.h>
 #include <fmt/format.h>
 #include <sys/resource.h>
@@ -112,10 +112,13 @@ class Yardstick {
     const float* a = at_least(a_, m, k);
     const float* b = at_least(b_, n, k);
     float* c = at_least(c_, m, n);
-    return seconds_of([&] {
-      cblas_sgemm(CblasRowMajor, CblasNoTrans, what.b_is_kn ? CblasNoTrans : CblasTrans, m, n, k, 1,
-                  a, k, b, what.b_is_kn ? n : k, 0, c, n);
-    });
+    // Each thread gets a band of rows. OpenBLAS's own threads would spin on into the next case.
+    const int band = m / what.threads;
+    const auto multiply_band = [&](std::ptrdiff_t index) {
+      cblas_sgemm(CblasRowMajor, CblasNoTrans, what.b_is_kn ? CblasNoTrans : CblasTrans, band, n, k,
+                  1, a + index * band * k, k, b, what.b_is_kn ? n : k, 0, c + index * band * n, n);
+    };
+    return seconds_of([&] { run_options().executor(what.threads, multiply_band); });
   }
 
  private:
@@ -144,18 +147,18 @@ void report_speed(const std::vector<Case>& cases, std::int64_t rounds) {
       const Case& what = cases[i];
       const double seconds = seconds_of([&] { backend = emulations[i].run().backend; });
       ours[what.name] = std::max(ours[what.name], what.gigamacs() / seconds);
-      double& best = theirs[shape_of(what)];
+      double& best = theirs[what.name];
       best = std::max(best, what.gigamacs() / yardstick.seconds(what));
     }
   }
   for (const Emulation& emulation : emulations) emulation.check_against_reference();
 
-  fmt::print("{} beside OpenBLAS's {} kernel on one thread; GMAC/s, best of {} rounds\n", backend,
+  fmt::print("{} beside OpenBLAS's {} kernel; GMAC/s, best of {} rounds\n", backend,
              openblas_get_corename(), rounds);
   fmt::print("{:<20}{:>21}{:>8}{:>8}{:>8}\n", "case", "M x N x K", "ours", "SGEMM", "share");
   for (const Case& what : cases) {
     const double rate = ours[what.name];
-    const double sgemm = theirs[shape_of(what)];
+    const double sgemm = theirs[what.name];
     fmt::print("{:<20}{:>21}{:>8.2f}{:>8.2f}{:>8.2f}", what.name, shape_of(what), rate, sgemm,
                rate / sgemm);
     if (ours.contains(what.versus))
@@ -193,15 +196,14 @@ void report_memory() {
 }
 
 int run(const std::vector<std::string>& arguments) {
-  const std::string filter = arguments.empty() ? "" : arguments[0];
-  const auto rounds = arguments.size() < 2 ? 5 : detail::parse_integer(arguments[1]).value_or(0);
+  const auto rounds = arguments.empty() ? 5 : detail::parse_integer(arguments[0]).value_or(0);
   const auto wanted = [&](const std::string& name) {
-    return name.find(filter) != std::string::npos;
+    return arguments.size() < 2 || std::count(arguments.begin() + 1, arguments.end(), name) != 0;
   };
   std::vector<Case> cases = all_cases();
   std::erase_if(cases, [&](const Case& what) { return !wanted(what.name); });
-  if (rounds < 1 || arguments.size() > 2 || (cases.empty() && !wanted("memory"))) {
-    fmt::print(stderr, "Usage: mmaemu_bench [PART_OF_A_NAME [ROUNDS]]\nCases: memory, {}\n",
+  if (rounds < 1 || (cases.empty() && !wanted("memory"))) {
+    fmt::print(stderr, "Usage: mmaemu_bench [ROUNDS [CASE...]]\nCases: memory, {}\n",
                detail::join(all_cases(), [](const Case& what) { return what.name; }));
     return 2;
   }

@@ -31,6 +31,9 @@ float read_scale(const char* option, const Text& text) {
 }
 
 GemmOptions parse_options(const GemmArguments& arguments) {
+  if (arguments.round && arguments.quantize) {
+    throw InvalidArgumentError("give --round or --quantize, not both: quantising rounds too");
+  }
   GemmOptions options{.preset = arguments.preset,
                       .fast = arguments.fast,
                       .scale_a = read_scale("--scale-a", arguments.scale_a),

@@ -59,8 +59,9 @@ void print_words(const GemmRecord& record) {
                                   describe(call.plan.unit())));
   print_field("", describe_sum(record));
   print_field("output", describe_output(record));
-  print_field("speed", fmt::format("{:.3g} GMAC/s: {:.3g} s on {}, {}", gigamacs_per_second(record),
-                                   record.seconds, run.backend, counted(run.workers, "thread")));
+  print_field("speed",
+              fmt::format("{:.2f} GMAC/s: {:.1f} ms on {}, {}", gigamacs_per_second(record),
+                          1000 * record.seconds, run.backend, counted(run.workers, "thread")));
   print_error(record.error);
   print_field("sha256", sha256(output));
   if (is_small(output)) print_values(output);

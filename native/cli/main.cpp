@@ -49,10 +49,8 @@ CLI::App* add_gemm(CLI::App& app, GemmArguments& arguments) {
   add_product_options(command, arguments);
   command.add_flag("--transpose-b", arguments.transpose_b,
                    "B is [N, K], as a linear layer's weight is");
-  command
-      .add_flag("--quantize", arguments.quantize,
-                "Scale each operand into its format's range, then round; FP8 codes are kept")
-      ->excludes("--round");
+  command.add_flag("--quantize", arguments.quantize,
+                   "Scale each operand into its format's range, then round; FP8 codes are kept");
   command.add_flag("--fast", arguments.fast, "Fast accumulation (default: slow, as in torch)");
   add_text(command, "--splitk", arguments.splitk, "SPLIT",
            "S,scheme with serial or pairwise for ada, contiguous for hopper; or 1, which is also "

@@ -55,7 +55,7 @@ void print_trace(std::span<const TraceStep> steps, const Unit& unit, Format accu
       print(fmt::format("    {:<8}{:>24}  lost {}", accumulator == Format::fp16 ? "rounded" : "cut",
                         step.result, step.sum - step.result));
     }
-    if (step.late_c) print(fmt::format("    {:<8}{:>24}", "late c", *step.late_c));
+    if (const auto c = step.late_c) print(fmt::format("    {:<8}{:>24}", "late c", *c));
     print(fmt::format("    {:<8}{:>24}  {}", "result", decode(step.code, accumulator),
                       hex(step.code, accumulator)));
   }
@@ -71,11 +71,12 @@ Json to_json(std::span<const TraceStep> steps, Format accumulator) {
                        {"exponent", or_null(term.exponent)},
                        {"kept", json_number(term.kept)}});
     }
+    const std::optional<double> late_c = step.late_c;
     list.push_back({{"exponent", or_null(step.exponent)},
                     {"terms", std::move(terms)},
                     {"sum", json_number(step.sum)},
                     {"result", json_number(step.result)},
-                    {"late_c", step.late_c ? json_number(*step.late_c) : Json()},
+                    {"late_c", late_c ? json_number(*late_c) : Json()},
                     {"bits", hex(step.code, accumulator)}});
   }
   return list;
