@@ -115,6 +115,10 @@ ExitCode diff_command(const DiffArguments& arguments) {
   const OperandOptions options{format, arguments.round ? Conversion::round : Conversion::exact};
   Input x(x_tensor, options);
   Input y(y_tensor, options);
+  for (const Tensor* tensor : {&x_tensor, &y_tensor}) {
+    if (format_of(tensor->type).value_or(format) == format) continue;
+    say("note", tensor->label + " is converted, so the payloads of its NaNs are not compared");
+  }
   x.operand.format_assumed = y.operand.format_assumed = assumed;
   const Matrix& y_codes = y.operand.codes;
   const Diff result =

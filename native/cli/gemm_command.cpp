@@ -3,6 +3,7 @@
 #include <array>
 #include <charconv>
 #include <chrono>
+#include <filesystem>
 
 #include "cli/commands.h"
 #include "cli/gemm_report.h"
@@ -146,6 +147,26 @@ void adopt_scale(const Input& input, const char* option, const Text& given, floa
   scale = *input.operand.scale;
 }
 
+/// Saving would replace the user's values with codes, and could transpose B.
+void protect_inputs(const OutputFile& file, const GemmArguments& arguments) {
+  for (const Text& input : {arguments.a, arguments.b}) {
+    std::error_code either_is_missing;
+    if (input && std::filesystem::equivalent(detail::parse_location(*input).path, file.path(),
+                                             either_is_missing)) {
+      throw InvalidArgumentError(
+          fmt::format("--save-operands would overwrite the input {}", *input));
+    }
+  }
+}
+
+void note_unused_scales(const GemmArguments& arguments, const GemmOptions& options) {
+  if (options.accumulate && (arguments.scale_a || arguments.scale_b || arguments.scale_result)) {
+    say("note", "--accumulate applies no scale");
+  } else if (arguments.scale_result && info(options.out_dtype).bytes != 1) {
+    say("note", "--scale-result applies to FP8 output only");
+  }
+}
+
 /// As torch._scaled_mm takes them: a [M, K], and b [N, K] to be transposed.
 void save_operands(OutputFile& file, const Matrix& a, const Matrix& b, const GemmOptions& options) {
   std::vector<NamedMatrix> tensors{{.matrix = a, .shape = {a.rows, a.columns}},
@@ -183,6 +204,8 @@ ExitCode gemm_command(const GemmArguments& arguments) {
   OutputFile* output_file = outputs.open(arguments.output);
   OutputFile* operands_file =
       outputs.open(arguments.save_operands, {"a", "b", "scale_a", "scale_b", "scale_result"});
+  if (operands_file) protect_inputs(*operands_file, arguments);
+  note_unused_scales(arguments, options);
 
   const Operands operands = arguments.a ? read_operands(arguments, *arguments.a, options)
                                         : generate_operands(arguments, options);

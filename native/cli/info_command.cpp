@@ -24,6 +24,7 @@ Json to_json(const Preset& preset) {
     modes.push_back({{"inputs", names_of(mode.inputs)},
                      {"unit", cli::to_json(mode.unit)},
                      {"dot_maturity", name(mode.dot_maturity)},
+                     {"fp16_dot_maturity", name(mode.fp16_dot_maturity)},
                      {"gemm_maturity", name(mode.gemm_maturity)},
                      {"slow_chunk", mode.slow_chunk ? Json(*mode.slow_chunk) : Json()},
                      {"schemes", names_of(mode.schemes)},

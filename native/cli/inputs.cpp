@@ -18,9 +18,9 @@ std::optional<Format> stated_format(const std::optional<std::string>& text) {
 }
 
 std::string Input::describe() const {
-  std::string text =
-      fmt::format("{} {}, {}{}", label, detail::shape_text(shape), name(operand.codes.format),
-                  operand.format_assumed ? " (assumed)" : "");
+  std::string text = fmt::format("{} {}, {}{}{}", label, detail::shape_text(shape),
+                                 raw ? "raw bit patterns, " : "", name(operand.codes.format),
+                                 operand.format_assumed ? " (assumed)" : "");
   if (operand.scale) text += fmt::format(", quantised with scale {}", *operand.scale);
   if (operand.changed > 0) {
     text += fmt::format(", rounding changed {} of {}", operand.changed,
@@ -34,6 +34,7 @@ Json Input::to_json() const {
           {"shape", shape},
           {"format", name(operand.codes.format)},
           {"format_assumed", operand.format_assumed},
+          {"raw_bits", raw},
           {"rounded", operand.changed},
           {"quantized", operand.scale.has_value()}};
 }

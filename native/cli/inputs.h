@@ -19,10 +19,14 @@ std::optional<Format> stated_format(const std::optional<std::string>& text);
 struct Input {
   std::string label;
   std::vector<std::int64_t> shape;  ///< as it is stored
+  bool raw = false;                 ///< the file holds integers, taken as bit patterns
   Operand operand;
 
   Input(const Tensor& tensor, const OperandOptions& options)
-      : label(tensor.label), shape(tensor.shape), operand(to_operand(tensor, options)) {}
+      : label(tensor.label),
+        shape(tensor.shape),
+        raw(is_bit_pattern(tensor.type)),
+        operand(to_operand(tensor, options)) {}
   Input(std::string source, const Matrix& codes)
       : label(std::move(source)), shape{codes.rows, codes.columns}, operand{codes} {}
 

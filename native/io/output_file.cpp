@@ -23,8 +23,11 @@ void protect_other_tensors(const std::string& path, const std::vector<std::strin
   std::vector<std::string> present;
   try {
     present = safetensors_names(detail::map_file(path).bytes);
-  } catch (const InvalidArgumentError&) {
-    return;  // It holds no tensors to lose.
+  } catch (const InvalidArgumentError& error) {
+    throw InvalidArgumentError(
+        fmt::format("the file may hold other tensors, but cannot be read ({}); choose another "
+                    "file, or remove this one",
+                    error.cause()));
   }
   std::erase_if(present, [&](const auto& name) { return std::ranges::count(names, name) != 0; });
   if (present.empty()) return;
@@ -32,6 +35,17 @@ void protect_other_tensors(const std::string& path, const std::vector<std::strin
       fmt::format("the file holds the tensor {}, which writing would destroy; choose another file, "
                   "or remove this one",
                   detail::quote(present[0])));
+}
+
+/// Also follows a link whose target does not exist yet. A loop is an error.
+fs::path resolve_links(const fs::path& path) {
+  try {
+    fs::path resolved = fs::weakly_canonical(fs::absolute(path));
+    if (!fs::is_symlink(resolved)) return resolved;
+    return fs::weakly_canonical(resolved.parent_path() / fs::read_symlink(resolved));
+  } catch (const fs::filesystem_error& error) {
+    throw InvalidArgumentError("cannot write the file: " + error.code().message());
+  }
 }
 
 void write_all(int descriptor, std::span<const std::byte> bytes) {
@@ -55,15 +69,15 @@ OutputFile::OutputFile(const std::string& location, std::vector<std::string> nam
     }
     if (!parts.tensor.empty()) names_ = {parts.tensor};
 
-    std::error_code error;
-    path_ = fs::weakly_canonical(fs::absolute(parts.path, error), error);
-    if (error) throw InvalidArgumentError("cannot write the file: " + error.message());
+    path_ = resolve_links(parts.path);
     struct stat existing{};
     const bool exists = stat(path_.c_str(), &existing) == 0;
     if (exists) {
       if (!S_ISREG(existing.st_mode)) throw InvalidArgumentError("this is not a regular file");
       if (access(path_.c_str(), W_OK) != 0) throw_system_error("write the file");
-      if (kind_ == FileKind::safetensors) protect_other_tensors(path_, names_);
+      if (kind_ == FileKind::safetensors && existing.st_size > 0) {
+        protect_other_tensors(path_, names_);
+      }
     }
 
     std::random_device random;

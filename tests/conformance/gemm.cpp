@@ -12,7 +12,7 @@ namespace {
 Codes model_gemm(const Matrix& a, const Matrix& b, const GemmOptions& options) {
   const model::Unit unit = model::unit_of(options.preset, named(a.format), named(b.format));
   const bool has_chunks = unit.term_bits == 13 && !options.fast;
-  const SplitK split = options.splitk.value_or(SplitK{});
+  const SplitK split = split_of(options);
   Codes out;
   for (std::int64_t row = 0; row < a.rows; ++row) {
     for (std::int64_t column = 0; column < b.rows; ++column) {
@@ -136,7 +136,8 @@ TEST_CASE("GEMMs on every preset and input format") {
   for (const PresetMode& mode : preset.modes) {
     for (int round = 0; round < 6; ++round) {
       GemmOptions options{preset.name, !mode.slow_chunk || dice.one_in(2), {}, any_output(dice)};
-      if (!mode.schemes.empty()) options.splitk = {dice.between(1, 4), dice.pick(mode.schemes)};
+      if (!mode.schemes.empty())
+        options.splitk = SplitK{dice.between(1, 4), dice.pick(mode.schemes)};
       const int k = dice.between(1, 400);
       const Matrix a = dice.matrix(dice.pick(mode.inputs), 3, k, round == 0);
       const Matrix b = dice.matrix(dice.pick(mode.inputs), 4, k);

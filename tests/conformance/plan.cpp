@@ -55,6 +55,10 @@ TEST_CASE("only what recordings back is free of warnings") {
                     : is_any({"volta", "ampere", "ada", "hopper", "blackwell_native"})));
     }
   }
+  const Matrix fp8 = row_of(Format::e4m3, {1});
+  CHECK(dot(fp8, fp8, {}, {"ada", Format::fp16}).warnings.empty());
+  CHECK_THAT(dot(fp8, fp8, {}, {"hopper", Format::fp16}).warnings.at(0).message,
+             Contains("fp16 accumulator"));
   CHECK(plan_of({"block=32,term=13,result=13", true}).warnings.size() == 1);
   CHECK(plan_of({"rubin", true, SplitK{2, Scheme::contiguous}}).warnings.back().kind ==
         WarningKind::unverified_split);
@@ -107,10 +111,11 @@ TEST_CASE("a custom preset is read from text, and named so that it reads back") 
 }
 
 TEST_CASE("split-K is read from text") {
-  CHECK(parse_splitk("4, Pairwise") == SplitK{4, Scheme::pairwise});
-  CHECK(parse_splitk("4096,serial") == SplitK{4096, Scheme::serial});
-  CHECK(parse_splitk("1,serial") == SplitK{});
-  CHECK_FALSE(parse_splitk("auto").has_value());
+  CHECK(std::get<SplitK>(parse_splitk("4, Pairwise")) == SplitK{4, Scheme::pairwise});
+  CHECK(std::get<SplitK>(parse_splitk("4096,serial")) == SplitK{4096, Scheme::serial});
+  CHECK(std::get<SplitK>(parse_splitk("1,serial")) == SplitK{});
+  CHECK(std::get<SplitRule>(parse_splitk("auto")) == SplitRule::automatic);
+  CHECK(plan_of({"ada", true, parse_splitk("assume")}).split == SplitK{});
   CHECK_THAT(refusal([] { parse_splitk("2"); }), Contains("needs a scheme"));
   CHECK_THAT(refusal([] { parse_splitk("2,tree"); }), Contains("'tree'"));
   CHECK_THAT(refusal([] { parse_splitk("4097,serial"); }), Contains("4096"));

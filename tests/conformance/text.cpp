@@ -58,12 +58,14 @@ TEST_CASE("every way of saving one matrix gives the same values") {
   CHECK(file.notes.empty());
 }
 
-TEST_CASE("headings and row labels are left out, with a note") {
+TEST_CASE("headings, row labels and rows of empty cells are left out, with a note") {
   const std::string text = GENERATE(values<std::string>({
       "x,y\n1.5,-2\n3,4\n",
       "Weights of layer 7\n\nx;y\n1,5;-2\n3;4\n",
       ",0,1\n0,1.5,-2\n1,3,4\n",
       "\"\",\"V1\",\"V2\"\n\"1\",1.5,-2\n\"2\",3,4\n",
+      "\"V1\" \"V2\"\n\"1\" 1.5 -2\n\"2\" 3 4\n",
+      "1.5,-2\n,\n\"\"\n3,4\n",
       ",x,y\nfirst,1.5,-2\nsecond,3,4\n",
   }));
   CAPTURE(text);
@@ -103,7 +105,10 @@ TEST_CASE("text that is broken or has two readings is refused, with its place") 
       {"1\n2,5\n", "'2,5' is not a number"},
       {"1,250;2\n", "decimal comma or a thousands separator"},
       {"1.5;2,5\n", "both points and commas"},
-      {"1e999\n", "too large"},
+      {"1e999\n", "beyond the range"},
+      {"0e5,1e-400\n", "column 2: '1e-400' is beyond the range"},
+      {"1,2\n####,1\n", "'####' is not a number"},
+      {"1;2\n#NV;1\n", "'#NV' is not a number"},
       {"x,y\n", "no numbers"},
       {std::string("1\0,\0", 4), "NUL"},
       {std::string("\xFF\xFE\x00\xD8\x31\x00", 6), "not valid UTF-16"},

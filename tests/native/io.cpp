@@ -56,6 +56,10 @@ TEST_CASE("replacing a file keeps its permissions, its links and tensors that ar
   CHECK(fs::status(folder / "y.npy").permissions() == fs::perms{0640});
   CHECK(first_value(folder / "y.npy") == 2);
   CHECK(mapped.value(0, 0) == 1);
+
+  fs::remove(folder / "y.npy");
+  save_matrix(folder / "link.npy", row_of(Format::fp32, {3}));
+  CHECK(first_value(folder / "y.npy") == 3);
 }
 
 TEST_CASE("a safetensors file is not replaced if other tensors would be lost") {

@@ -72,7 +72,7 @@ def test_diff_of_unlike_files(mmaemu):
     np.save("half.npy", np.zeros((2, 3), np.float16))
     assert "shapes differ" in mmaemu("diff", "x.npy", "turned.npy", code=1).stdout
     assert "--format fp32" in mmaemu("diff", "x.npy", "half.npy", code=2).stderr
-    assert mmaemu.json("diff", "x.npy", "half.npy", "--format", "fp32")["equal"]
+    assert "NaNs are not compared" in mmaemu("diff", "x.npy", "half.npy", "--format", "fp32").stderr
 
 
 def test_info_lists_presets_and_backends(mmaemu):

@@ -30,6 +30,7 @@ def files(mmaemu):
     np.save("cube.npy", np.ones((2, 2, 2)))
     np.save("tall.npy", np.ones((2**31 - 1, 0), np.float32))
     save_file({"p": np.ones((2, 2)), "q": np.ones((2, 2))}, "m.safetensors")
+    save_file({"a": np.ones((2, 2)), "b": np.ones((2, 2))}, "ab.safetensors")
     Path("cut.npy").write_bytes(Path("x.npy").read_bytes()[:-1])
     Path("lie.safetensors").write_bytes(b"\xff" * 64)
     Path("y.npy").write_text("an earlier result")
@@ -75,6 +76,11 @@ def files(mmaemu):
         ("--save-operands ops.npy", 2, ["ops.npy", ".safetensors"]),
         ("--save-operands no/ops.safetensors", 2, ["no/ops.safetensors", "No such file"]),
         ("--save-operands m.safetensors", 2, ["m.safetensors", "'p'"]),
+        ("--save-operands lie.safetensors", 2, ["lie.safetensors", "may hold other tensors"]),
+        ("ab.safetensors:a b.csv --save-operands ./ab.safetensors", 2, ["overwrite the input"]),
+        ("a.csv b.csv --quantize --a bf16 --b bf16", 2, ["a.csv", "overflow", "--round"]),
+        ("words.npy b.csv --a e4m3", 2, ["words.npy", "safetensors"]),
+        ("a.npz b.csv", 2, ["a.npz", "numpy.save"]),
         ("--preset ampere", 1, ["UnsupportedFeatureError", "ampere"]),
         ("--preset sm90_mma_sync", 1, ["UnsupportedFeatureError", "--fast"]),
         ("--splitk 2,serial", 1, ["UnsupportedFeatureError", "contiguous"]),

@@ -162,6 +162,13 @@ def test_shapes_come_back_as_numpy_has_them(mmaemu, a, b):
     assert_same_bits(np.load("y.npy"), np.asarray(a @ b))
 
 
+def test_what_could_surprise_is_said(mmaemu):
+    np.save("a.npy", np.int8([[1, 2]]))
+    result = mmaemu("gemm", "a.npy", "b.csv", "--scale-result", "2")
+    assert "a.npy [1, 2], raw bit patterns, e4m3 (assumed)" in result.stdout
+    assert "FP8 output only" in result.stderr
+
+
 def test_round_reports_how_many_changed(mmaemu):
     Path("a.csv").write_text("17,1000\n")
     report = mmaemu.json("gemm", "a.csv", "b.csv", "--round")

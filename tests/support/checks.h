@@ -40,6 +40,11 @@ inline std::vector<std::string> usable_backends() {
   return names;
 }
 
+inline mmaemu::SplitK split_of(const mmaemu::GemmOptions& options) {
+  const auto* given = std::get_if<mmaemu::SplitK>(&options.splitk);
+  return given != nullptr ? *given : mmaemu::SplitK{};
+}
+
 inline mmaemu::Plan plan_for(const mmaemu::Matrix& a, const mmaemu::Matrix& b,
                              const mmaemu::GemmOptions& options) {
   return plan_gemm({a.rows, b.rows, a.columns, a.format, b.format}, options).plan;
@@ -59,8 +64,7 @@ inline void require_from_every_backend(const mmaemu::Matrix& a, const mmaemu::Ma
   for (const std::string& backend : usable_backends()) {
     INFO(backend << ": " << options.preset << ", " << name(a.format) << " x " << name(b.format)
                  << ", M " << a.rows << ", N " << b.rows << ", K " << a.columns << ", fast "
-                 << options.fast << ", split "
-                 << to_string(options.splitk.value_or(mmaemu::SplitK{})) << ", to "
+                 << options.fast << ", split " << to_string(split_of(options)) << ", to "
                  << name(options.out_dtype));
     require_same_bits(multiply(a, b, options, backend), expected);
   }

@@ -17,7 +17,7 @@ struct Matrix {
   Format format = Format::e4m3;
   std::int64_t rows = 0;
   std::int64_t columns = 0;
-  std::int64_t row_stride = 0;  ///< in elements
+  std::int64_t row_stride = columns;  ///< in elements
   std::int64_t column_stride = 1;
   std::shared_ptr<const void> owner;  ///< keeps `data` alive; null if it is borrowed
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,9 +22,9 @@ struct Problem {
 };
 
 struct GemmOptions {
-  std::string preset;            ///< as parse_preset() takes it; empty means "hopper"
-  bool fast = false;             ///< fast accumulation; slow is the default, as in torch
-  std::optional<SplitK> splitk;  ///< S = 1 unless given
+  std::string preset;  ///< as parse_preset() takes it; empty means "hopper"
+  bool fast = false;   ///< fast accumulation; slow is the default, as in torch
+  SplitRequest splitk = SplitRule::automatic;
   Format out_dtype = Format::fp32;
   float scale_a = 1;
   float scale_b = 1;

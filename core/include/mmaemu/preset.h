@@ -41,6 +41,7 @@ struct PresetMode {
   std::optional<int> slow_chunk;
   std::vector<Scheme> schemes;
   std::string evidence;
+  Maturity fp16_dot_maturity = dot_maturity;  ///< with an fp16 accumulator
 };
 
 struct Preset {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "mmaemu/preset.h"
@@ -20,8 +21,12 @@ struct SplitK {
   bool operator==(const SplitK&) const = default;
 };
 
-/// "1" or "S,scheme". "auto" and "assume" leave the choice to planning, and give nothing.
-std::optional<SplitK> parse_splitk(std::string_view text);
+/// Leaves the split to planning. Under a preset, both give S = 1.
+enum class SplitRule { automatic, assume };
+using SplitRequest = std::variant<SplitRule, SplitK>;
+
+/// "auto", "assume", "1" or "S,scheme".
+SplitRequest parse_splitk(std::string_view text);
 std::string to_string(const SplitK& split);
 
 /// The tiles of K that one split owns.

@@ -28,6 +28,10 @@ enum class ElementType {
   bits32,
 };
 
+constexpr bool is_bit_pattern(ElementType type) {
+  return type == ElementType::bits8 || type == ElementType::bits16 || type == ElementType::bits32;
+}
+
 int element_bytes(ElementType type);
 std::string_view name(ElementType type);
 /// The format that a type is, if it is one.

@@ -47,12 +47,16 @@ Format format_of_bits(const Tensor& tensor, const OperandOptions& options) {
   if (bytes == 4) return Format::fp32;
   if (bytes == 1 && !options.format) return Format::e4m3;
   const std::string cause = fmt::format("integers of {} bits are raw bit patterns", 8 * bytes);
-  refuse(tensor,
-         options.format ? fmt::format("{}, which cannot be {}", cause, name(*options.format))
-                        : cause + ", and need a stated format",
-         {{options.format_option, bytes == 1 ? "e4m3" : "fp16",
-           bytes == 1 ? "(or e5m2), or save values as floats"
-                      : "(or bf16), or save values as floats"}});
+  if (options.format) {
+    refuse(
+        tensor,
+        fmt::format("{}, which cannot be {}. To convert them, save them as floats, or as "
+                    "safetensors, which records their type",
+                    cause, name(*options.format)),
+        {{options.format_option, "", "with the format that they are in, to use them as they are"}});
+  }
+  refuse(tensor, cause + ", and need a stated format",
+         {{options.format_option, "bf16", "(or fp16)"}});
 }
 
 /// A matrix of code_of(value, row, column).
@@ -65,6 +69,11 @@ Matrix convert(const Tensor& tensor, Format format, CodeOf code_of) {
 }
 
 float quantizing_scale(const Tensor& tensor, Format format) {
+  if (info(format).exponent_bits == info(Format::fp32).exponent_bits) {
+    refuse(tensor,
+           fmt::format("scaled to the range of {}, its products would overflow", name(format)),
+           {{"round", "", "in place of quantising"}});
+  }
   double largest = 0;
   const std::int64_t rows = tensor.columns() > 0 ? tensor.rows() : 0;
   for (std::int64_t row = 0; row < rows; ++row) {
@@ -126,7 +135,7 @@ Operand Operand::transposed() const {
 
 Operand to_operand(const Tensor& tensor, const OperandOptions& options) {
   const detail::DefaultFloatMode float_mode;
-  const bool is_raw = tensor.type >= ElementType::bits8;
+  const bool is_raw = is_bit_pattern(tensor.type);
   const std::optional<Format> own =
       is_raw ? format_of_bits(tensor, options) : format_of(tensor.type);
   const bool is_fp8 = own && info(*own).bytes == 1;

@@ -57,6 +57,9 @@ FileKind file_kind(std::string_view path) {
         "safetensors: import torch, safetensors.torch; "
         "safetensors.torch.save_file({'x': torch.load('x.pt').contiguous()}, 'x.safetensors')");
   }
+  if (lower.ends_with(".npz")) {
+    throw InvalidArgumentError("archives are not supported; save each array with numpy.save");
+  }
   throw InvalidArgumentError(
       "the name must end in one of " +
       detail::join(extensions, [](const auto& extension) { return extension.first; }));

@@ -80,9 +80,15 @@ bool is_spreadsheet_error(std::string_view cell) {
   return cell.starts_with('#') && (cell == "#N/A" || cell.ends_with('!') || cell.ends_with('?'));
 }
 
+/// Spreadsheets' errors also start with #. In other languages they are capitals (#NV), or just
+/// ####.
 bool is_comment(std::string_view line) {
-  return line.starts_with('#') &&
-         !is_spreadsheet_error(line.substr(0, line.find_first_of(",;| \t")));
+  if (!line.starts_with('#')) return false;
+  const std::size_t end = line.find_first_of(",;| \t");
+  const std::string_view first = line.substr(0, end);
+  const bool is_cell = end != npos && line[end] != ' ' && first.size() > 2 &&
+                       first.find_first_of("abcdefghijklmnopqrstuvwxyz123456789") == npos;
+  return !is_cell && !is_spreadsheet_error(first);
 }
 
 /// Whether a cell is a number, a botched one or a missing one, and so not part of a heading.
@@ -161,7 +167,14 @@ class TextReader {
     }
     if (columns_ == 0) separator_ = stated_separator_.value_or(find_separator(line));
     const Cells cells = split_cells(line, separator_);
+    if (cells.empty() && columns_ > 0 && !content.empty() && empty_row_ == 0) empty_row_ = line_;
     if (cells.empty() || (columns_ == 0 && !begin_data(cells))) return;
+    if (empty_row_ > 0) {
+      // A spreadsheet writes a spacer so, and pandas a row of NaNs.
+      notes_.push_back(
+          fmt::format("rows of empty cells, the first on line {}, are left out", empty_row_));
+      empty_row_ = -1;
+    }
     read_row(cells);
   }
 
@@ -191,6 +204,7 @@ class TextReader {
         (counts_from_zero(std::span(cells).subspan(1)) || std::ranges::none_of(cells, is_data));
     if (names_columns || !is_data(*first)) {
       ++headings_;
+      heading_width_ = cells.size();
       has_labels_ = has_labels_ || names_columns;
       // If the data turns out as wide as this line, it is a row with a mistake, not a title.
       if (!names_columns && std::ranges::any_of(cells, is_data)) {
@@ -203,15 +217,21 @@ class TextReader {
 
     if (suspect_ && suspect_width_ == cells.size()) throw InvalidArgumentError(*suspect_);
     margin_ = static_cast<std::size_t>(&*first - cells.data());
+    // R's write.table quotes its labels, and gives them no cell in the heading.
+    if (headings_ > 0 && heading_width_ + 1 == cells.size() && cells[0].starts_with('"') &&
+        !cells[1].starts_with('"')) {
+      has_labels_ = true;
+      margin_ = 1;
+    }
     columns_ = cells.size() - margin_;
     first_row_line_ = line_;
     has_labels_ = has_labels_ && !cells[0].empty();
     if (headings_ > 0) {
       notes_.push_back(fmt::format("the text before line {} is taken as a heading{}", line_,
                                    has_labels_ ? ", and the first column as labels" : ""));
-    } else if (columns_ > 2 && counts_from_zero(cells)) {
+    } else if (columns_ > 1 && counts_from_zero(cells)) {
       notes_.push_back(fmt::format(
-          "line {} counts 0, 1, 2 and is taken as data; if it names columns, remove it", line_));
+          "line {} counts from 0 and is taken as data; if it names columns, remove it", line_));
     }
     return true;
   }
@@ -250,8 +270,10 @@ class TextReader {
 
     const auto value = parse_number<double>(number);
     if (!value) throw InvalidArgumentError(at_cell(index, quote(cell) + " is not a number"));
-    if (std::isinf(*value) && number.find_first_of(digits) != npos) {
-      throw InvalidArgumentError(at_cell(index, quote(cell) + " is too large for a 64-bit float"));
+    if ((std::isinf(*value) || *value == 0) &&
+        number.find_first_of("123456789") < number.find_first_of("eE")) {
+      throw InvalidArgumentError(
+          at_cell(index, quote(cell) + " is beyond the range of a 64-bit float"));
     }
     if (saw_point_ && (clear_comma_ || unclear_comma_)) {
       throw InvalidArgumentError(
@@ -264,7 +286,9 @@ class TextReader {
   std::vector<std::string> notes_;
   std::int64_t line_ = 0;
   std::int64_t first_row_line_ = 0;
+  std::int64_t empty_row_ = 0;  ///< the line of the first after the data began; -1 once noted
   std::int64_t headings_ = 0;
+  std::size_t heading_width_ = 0;
   std::optional<char> stated_separator_;
   char separator_ = ' ';
   bool has_labels_ = false;  ///< the first column names the rows, as pandas and R write it

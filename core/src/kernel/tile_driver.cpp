@@ -1,6 +1,7 @@
 // A pass packs as many slabs of the tile's rows of A as fit in the L2 cache. Then each panel of B
-// is packed, a slab at a time, into the L1 cache and multiplied with all those rows. Many rows give
-// passes of one slab. Few rows give deep ones, so that a weight matrix is read along its rows.
+// is packed, a slab at a time, into some 20 KiB (on AVX2) of L1 cache and multiplied with all those
+// rows. Many rows give passes of one slab. Few rows give deep ones, so that a weight matrix is read
+// along its rows.
 #include "kernel/tile_driver.h"
 
 #include <fmt/format.h>

@@ -55,15 +55,17 @@ std::uint32_t run_row(detail::Chain& chain, const Matrix& a, const Matrix& b,
 DotResult dot(const Matrix& a, const Matrix& b, const std::optional<Matrix>& c,
               const DotOptions& options) {
   check_arguments(a, b, c, options.accumulator);
+  const auto maturity = options.accumulator == Format::fp16 ? &PresetMode::fp16_dot_maturity
+                                                            : &PresetMode::dot_maturity;
   auto [preset, mode, warnings] =
-      detail::choose_preset(options.preset, a.format, b.format, &PresetMode::dot_maturity);
+      detail::choose_preset(options.preset, a.format, b.format, maturity);
 
   const detail::DefaultFloatMode float_mode;
   detail::Chain chain(mode.unit, a.format, b.format, options.accumulator);
   Matrix d = detail::build_matrix(
       options.accumulator, 1, a.rows,
       [&](std::int64_t, std::int64_t row) { return run_row(chain, a, b, c, row); });
-  return {std::move(d), preset, mode.unit, mode.dot_maturity, mode.evidence, warnings};
+  return {std::move(d), preset, mode.unit, mode.*maturity, mode.evidence, warnings};
 }
 
 std::vector<TraceStep> trace_dot(const Matrix& a, const Matrix& b, const std::optional<Matrix>& c,

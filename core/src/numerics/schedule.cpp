@@ -30,9 +30,10 @@ Scheme parse_scheme(std::string_view text) {
 
 }  // namespace
 
-std::optional<SplitK> parse_splitk(std::string_view text) {
+SplitRequest parse_splitk(std::string_view text) {
   const std::string key = detail::lowercase(detail::trim(text));
-  if (key == "auto" || key == "assume") return std::nullopt;
+  if (key == "auto") return SplitRule::automatic;
+  if (key == "assume") return SplitRule::assume;
   const auto parts = detail::split(text, ',');
   const auto count = detail::parse_integer(parts[0]);
   if (!count || parts.size() > 2) {

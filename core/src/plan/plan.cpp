@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "numerics/float_mode.h"
 #include "numerics/make_schedule.h"
@@ -24,7 +25,9 @@ int choose_chunk(const detail::PresetChoice& preset, bool fast) {
   return *preset.mode.slow_chunk;
 }
 
-SplitK choose_split(const detail::PresetChoice& preset, const SplitK& asked) {
+SplitK choose_split(const detail::PresetChoice& preset, const SplitRequest& request) {
+  if (std::holds_alternative<SplitRule>(request)) return {};
+  const SplitK asked = std::get<SplitK>(request);
   detail::check_splitk(asked.count, asked.scheme);
   if (asked.count == 1) return {};
   const std::vector<Scheme>& schemes = preset.mode.schemes;
@@ -40,7 +43,7 @@ SplitK choose_split(const detail::PresetChoice& preset, const SplitK& asked) {
   return asked;
 }
 
-// Not inlined, so that the multiplication stays inside the caller's float mode.
+// Not inlined, so that reading subnormal scales stays inside the caller's float mode.
 [[gnu::noinline]] Epilogue choose_epilogue(const Problem& problem, const GemmOptions& options) {
   if (options.out_dtype == Format::tf32) {
     throw InvalidArgumentError("the output is fp32, bf16, fp16, e4m3 or e5m2, not tf32");
@@ -63,7 +66,7 @@ CallPlan plan_gemm(const Problem& problem, const GemmOptions& options) {
   detail::PresetChoice preset = detail::choose_preset(options.preset, problem.a_format,
                                                       problem.b_format, &PresetMode::gemm_maturity);
   const int chunk = choose_chunk(preset, options.fast);
-  const SplitK split = choose_split(preset, options.splitk.value_or(SplitK{}));
+  const SplitK split = choose_split(preset, options.splitk);
   if (split.count > 1 && preset.mode.gemm_maturity == Maturity::experimental) {
     preset.warnings.push_back(
         {WarningKind::unverified_split,

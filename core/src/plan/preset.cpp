@@ -163,8 +163,10 @@ detail::PresetChoice detail::choose_preset(std::string_view text, Format a, Form
   if (choice.mode.*maturity == Maturity::custom) {
     warn("a custom preset is not validated against any GPU");
   } else if (choice.mode.*maturity == Maturity::experimental) {
+    const char* use =
+        maturity == &PresetMode::gemm_maturity ? " for a whole GEMM" : " with an fp16 accumulator";
     warn(fmt::format("{} with {} inputs is experimental{}. Evidence: {}", preset.name, name(a),
-                     choice.mode.dot_maturity == Maturity::validated ? " for a whole GEMM" : "",
+                     choice.mode.dot_maturity == Maturity::validated ? use : "",
                      choice.mode.evidence));
   }
   return choice;

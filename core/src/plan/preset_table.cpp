@@ -53,7 +53,7 @@ std::vector<Preset> build_presets() {
           ampere_16, ampere_tf32, validated, "Ada and L40S instruction recordings")},
       {"hopper", with_16_and_tf32(
           {{fp8, hopper_8, validated, validated, 128, {contiguous},
-            "instruction recordings, and cuBLASLt GEMMs on an H100 PCIe"}},
+            "instruction recordings, and cuBLASLt GEMMs on an H100 PCIe", experimental}},
           hopper_16, hopper_tf32, validated, "H100 and H200 instruction recordings")},
       {"blackwell_native", with_16_and_tf32(
           {wide(fp8, blackwell_8, experimental,
