@@ -37,8 +37,9 @@ target_include_directories(mmaemu_core PUBLIC
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 set_source_files_properties(src/support/version.cpp PROPERTIES
   COMPILE_DEFINITIONS MMAEMU_VERSION="${PROJECT_VERSION}")
-set_source_files_properties(src/kernel/simd_targets.cpp src/kernel/tile_driver.cpp PROPERTIES
-  COMPILE_OPTIONS -frounding-math)
+# Only the tile driver changes the rounding mode. The kernel that it calls has no inexact constant
+# to fold, and this flag would keep its epilogue scalar.
+set_source_files_properties(src/kernel/tile_driver.cpp PROPERTIES COMPILE_OPTIONS -frounding-math)
 
 # The headers under src/, and what they need, for this project's other targets.
 add_library(mmaemu_internals INTERFACE)

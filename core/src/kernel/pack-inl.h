@@ -49,14 +49,6 @@ HWY_INLINE void transpose_squares(const std::uint8_t* from, std::uint8_t* to) {
   for (int i = 0; i < 16; ++i) hn::Store(rows[i], u8, to + i * panel_width);
 }
 
-/// The address need not be valid, so it is formed as an integer.
-HWY_INLINE void prefetch(const void* base, std::ptrdiff_t offset) {
-  const std::uintptr_t address =
-      reinterpret_cast<std::uintptr_t>(base) + static_cast<std::uintptr_t>(offset);
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
-}
-
 /// Copies a slab of one row, padded with zeros to whole strips.
 HWY_INLINE void gather_row(const Matrix& matrix, std::int64_t row, const Slab& slab,
                            std::ptrdiff_t ahead, std::uint8_t* to) {

@@ -42,6 +42,7 @@ TileShape choose_tile(const Gemm& gemm, const MicroKernel* kernel, int workers) 
   const TileShape step =
       kernel ? TileShape{kernel->group_rows, kernel->panel_width} : TileShape{1, 1};
   TileShape limit = kernel ? TileDriver::best_tile : TileShape{16, 16};
+  if (workers > 1) limit.columns /= 2;
   for (;;) {
     const TileShape shape{part_size(gemm.a.rows, limit.rows, step.rows),
                           part_size(gemm.b.rows, limit.columns, step.columns)};

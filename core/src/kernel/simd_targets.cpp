@@ -45,6 +45,8 @@ void sort_columns(float* accumulators, int rows) {
 void finish(const float* accumulators, int rows, int columns, const EpilogueConstants& epilogue,
             unsigned char* out, std::ptrdiff_t stride) {
   for (std::ptrdiff_t row = 0; row < rows; ++row) {
+    prefetch(out, (row + 8) * stride);  // Each row is another page of the output.
+    prefetch(out, (row + 8) * stride + 64);
     apply_epilogue(accumulators + row * panel_width, columns, epilogue, out + row * stride);
   }
 }

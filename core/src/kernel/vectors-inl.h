@@ -45,6 +45,14 @@ struct alignas(64) PackedPanel {
   std::uint8_t signs[slab_depth / 4][panel_width];
 };
 
+/// The address need not be valid, so it is formed as an integer.
+HWY_INLINE void prefetch(const void* base, std::ptrdiff_t offset) {
+  const std::uintptr_t address =
+      reinterpret_cast<std::uintptr_t>(base) + static_cast<std::uintptr_t>(offset);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+}
+
 /// The same pointer, of which the optimiser knows nothing.
 template <class T>
 HWY_INLINE T* opaque(T* pointer) {
