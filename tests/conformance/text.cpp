@@ -66,6 +66,7 @@ TEST_CASE("headings, row labels and rows of empty cells are left out, with a not
       "\"\",\"V1\",\"V2\"\n\"1\",1.5,-2\n\"2\",3,4\n",
       "\"V1\" \"V2\"\n\"1\" 1.5 -2\n\"2\" 3 4\n",
       "1.5,-2\n,\n\"\"\n3,4\n",
+      "Weights\n\"1,5\",-2\n3,4\n",
       ",x,y\nfirst,1.5,-2\nsecond,3,4\n",
   }));
   CAPTURE(text);

@@ -217,9 +217,10 @@ class TextReader {
 
     if (suspect_ && suspect_width_ == cells.size()) throw InvalidArgumentError(*suspect_);
     margin_ = static_cast<std::size_t>(&*first - cells.data());
-    // R's write.table quotes its labels, and gives them no cell in the heading.
+    // R's write.table quotes its labels, and gives them no cell in the heading. A cell with a
+    // comma is quoted for that reason, and is a number.
     if (headings_ > 0 && heading_width_ + 1 == cells.size() && cells[0].starts_with('"') &&
-        !cells[1].starts_with('"')) {
+        !cells[1].starts_with('"') && cells[0].find(',') == npos) {
       has_labels_ = true;
       margin_ = 1;
     }
