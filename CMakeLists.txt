@@ -7,6 +7,7 @@ option(MMAEMU_TESTS "Build the tests (needs Catch2 2)" OFF)
 option(MMAEMU_BENCH "Build the benchmark (needs OpenBLAS)" OFF)
 set(MMAEMU_PORTABLE_HEADERS "" CACHE PATH
     "For a cross build of core alone: a folder with its dependencies' headers, and no others")
+set(MMAEMU_ZSTD_SOURCES "" CACHE PATH "zstd's lib folder, to compile in place of the system's zstd")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

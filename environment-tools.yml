@@ -5,6 +5,8 @@ channels:
 dependencies:
   - clang-tools=21.1
   - clang=21.1
+  - compiler-rt=21.1
+  - nodejs=24
   - shellcheck=0.11
   - ruff=0.16
   - mypy

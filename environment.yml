@@ -8,6 +8,7 @@ dependencies:
   - ninja
   - ccache
   - libhwy=1.4
+  - zstd=1.5.7
   - fmt=12
   - fast_float=8
   - utfcpp=4

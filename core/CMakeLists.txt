@@ -4,6 +4,7 @@ add_library(mmaemu_core STATIC
   src/analysis/error_report.cpp
   src/analysis/generate.cpp
   src/analysis/operand.cpp
+  src/files/cells.cpp
   src/files/files.cpp
   src/files/npy.cpp
   src/files/safetensors.cpp
@@ -22,10 +23,24 @@ add_library(mmaemu_core STATIC
   src/numerics/format.cpp
   src/numerics/schedule.cpp
   src/numerics/step.cpp
+  src/plan/catalog.cpp
+  src/plan/explain.cpp
+  src/plan/gpu.cpp
   src/plan/plan.cpp
   src/plan/preset.cpp
   src/plan/preset_table.cpp
+  src/plan/target.cpp
+  src/report/json.cpp
+  src/splitk/advice.cpp
+  src/splitk/container.cpp
+  src/splitk/description.cpp
+  src/splitk/resolve.cpp
+  src/splitk/rows.cpp
+  src/splitk/rows_codec.cpp
+  src/splitk/rows_csv.cpp
+  src/splitk/table.cpp
   src/support/error.cpp
+  src/support/json_field.cpp
   src/support/memory.cpp
   src/support/strings.cpp
   src/support/version.cpp)
@@ -40,6 +55,19 @@ set_source_files_properties(src/support/version.cpp PROPERTIES
 # Only the tile driver changes the rounding mode. The kernel that it calls has no inexact constant
 # to fold, and this flag would keep its epilogue scalar.
 set_source_files_properties(src/kernel/tile_driver.cpp PROPERTIES COMPILE_OPTIONS -frounding-math)
+
+# The shipped tables, as string literals.
+file(GLOB tables CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tables/*.zst)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${tables})
+set(cases "")
+foreach(table IN LISTS tables)
+  cmake_path(GET table STEM LAST_ONLY id)
+  file(READ ${table} digits HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" escaped "${digits}")
+  string(APPEND cases "  if (id == \"${id}\") return bytes(\"${escaped}\"sv);\n")
+endforeach()
+configure_file(src/splitk/shipped_files.cpp.in shipped_files.cpp @ONLY)
+target_sources(mmaemu_core PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/shipped_files.cpp)
 
 # The headers under src/, and what they need, for this project's other targets.
 add_library(mmaemu_internals INTERFACE)
@@ -59,4 +87,18 @@ else()
   target_link_libraries(mmaemu_core PRIVATE
     hwy::hwy fmt::fmt $<BUILD_INTERFACE:FastFloat::fast_float>)
   target_include_directories(mmaemu_core SYSTEM PRIVATE ${UTFCPP_INCLUDE_DIR})
+endif()
+
+if(MMAEMU_ZSTD_SOURCES)
+  enable_language(C)
+  file(GLOB zstd_sources ${MMAEMU_ZSTD_SOURCES}/common/*.c ${MMAEMU_ZSTD_SOURCES}/*compress/*.c)
+  set_source_files_properties(${zstd_sources} PROPERTIES
+    COMPILE_OPTIONS "-w;-Os" COMPILE_DEFINITIONS "ZSTD_DISABLE_ASM;ZSTD_NO_INLINE")
+  target_sources(mmaemu_core PRIVATE ${zstd_sources})
+  target_include_directories(mmaemu_core SYSTEM PRIVATE ${MMAEMU_ZSTD_SOURCES})
+elseif(MMAEMU_PORTABLE_HEADERS)
+  target_link_libraries(mmaemu_core PRIVATE zstd)
+else()
+  find_package(zstd 1.5 CONFIG REQUIRED)
+  target_link_libraries(mmaemu_core PRIVATE zstd::libzstd_shared)
 endif()

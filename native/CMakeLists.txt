@@ -1,6 +1,7 @@
 find_package(Threads REQUIRED)
 
 add_library(mmaemu STATIC
+  io/environment.cpp
   io/load.cpp
   io/machine.cpp
   io/output_file.cpp
@@ -21,12 +22,16 @@ if(MMAEMU_CLI)
     cli/console.cpp
     cli/diff_command.cpp
     cli/dot_command.cpp
+    cli/explain_command.cpp
     cli/gemm_command.cpp
     cli/gemm_report.cpp
     cli/info_command.cpp
     cli/inputs.cpp
+    cli/options.cpp
     cli/outputs.cpp
+    cli/plan_report.cpp
     cli/progress_bar.cpp
+    cli/tables_command.cpp
     cli/trace_report.cpp)
   set_target_properties(mmaemu_cli PROPERTIES OUTPUT_NAME mmaemu INSTALL_RPATH_USE_LINK_PATH ON)
   target_include_directories(mmaemu_cli PRIVATE .)

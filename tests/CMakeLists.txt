@@ -21,7 +21,9 @@ add_executable(conformance
   conformance/formats.cpp
   conformance/gemm.cpp
   conformance/plan.cpp
+  conformance/profiles.cpp
   conformance/recordings.cpp
+  conformance/tables.cpp
   conformance/text.cpp
   conformance/worked_values.cpp)
 target_compile_options(conformance PRIVATE -O1)
@@ -33,8 +35,16 @@ add_test(NAME recordings COMMAND conformance "[recordings]")
 set_tests_properties(recordings PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED:")
 
 if(TARGET mmaemu)
-  add_executable(native_tests native/io.cpp native/threads.cpp)
+  add_executable(native_tests fuzz/targets.cpp native/corpus.cpp native/io.cpp native/threads.cpp)
+  set_source_files_properties(native/corpus.cpp PROPERTIES
+    COMPILE_DEFINITIONS MMAEMU_CORPUS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/corpus")
   target_compile_options(native_tests PRIVATE -O1)
-  target_link_libraries(native_tests PRIVATE catch_main wide_model mmaemu)
+  target_link_libraries(native_tests PRIVATE catch_main wide_model mmaemu mmaemu_internals)
   add_test(NAME native COMMAND native_tests)
+endif()
+
+if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
+  add_executable(fuzzer fuzz/fuzzer.cpp fuzz/targets.cpp)
+  target_include_directories(fuzzer PRIVATE .)
+  target_link_libraries(fuzzer PRIVATE mmaemu_core mmaemu_internals -fsanitize=fuzzer)
 endif()

@@ -2,10 +2,8 @@
 // so every round runs every case and its yardstick in turn, and the best runs are compared.
 #include <cblas.h>
 #include <fmt/format.h>
-#include <sys/resource.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstdio>
 #include <map>
 #include <stdexcept>
@@ -14,6 +12,7 @@
 #include "mmaemu/mmaemu.h"
 #include "support/random.h"
 #include "support/strings.h"
+#include "timing.h"
 
 namespace mmaemu::bench {
 namespace {
@@ -56,13 +55,6 @@ std::vector<Case> all_cases() {
   cases.push_back({.name = "scaling M x 10", .problem = {2000, 5760, 1920}, .versus = "scaling"});
   cases.push_back({.name = "scaling K x 10", .problem = {200, 5760, 19200}, .versus = "scaling"});
   return cases;
-}
-
-template <class Work>
-double seconds_of(Work work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 /// A case with its data.
@@ -166,16 +158,6 @@ void report_speed(const std::vector<Case>& cases, std::int64_t rounds) {
     fmt::print("\n");
   }
   fmt::print("500 sampled outputs of each case have the reference's bits\n");
-}
-
-double peak_mebibytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-#ifdef __APPLE__
-  return static_cast<double>(usage.ru_maxrss) / 0x1p20;
-#else
-  return static_cast<double>(usage.ru_maxrss) / 0x1p10;
-#endif
 }
 
 /// Must run first, while the peak is that of the operands and the output.

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <cstdio>
 
 #include "support/memory.h"
@@ -24,16 +23,16 @@ void print_json(const Json& json) {
 }
 
 void say(std::string_view kind, std::string_view message) {
+  std::fflush(stdout);  // Keeps the order where both go to one place.
   std::fputs(fmt::format("mmaemu: {}: {}\n", kind, detail::printable(message)).c_str(), stderr);
 }
 
-Json report_warnings(std::span<const Warning> warnings) {
-  Json list = Json::array();
-  for (const Warning& warning : warnings) {
-    say(name(warning.kind), warning.message);
-    list.push_back({{"name", name(warning.kind)}, {"message", warning.message}});
-  }
-  return list;
+void say_warnings(std::span<const Warning> warnings) {
+  for (const Warning& warning : warnings) say(name(warning.kind), warning.message);
+}
+
+void print_notes(std::span<const std::string> notes) {
+  for (const std::string& note : notes) print_field("note", note);
 }
 
 std::string counted(std::int64_t count, std::string_view noun) {
@@ -46,11 +45,6 @@ std::string hex(std::uint32_t code, Format format) {
 
 std::string value_text(std::uint32_t code, Format format) {
   return fmt::to_string(static_cast<float>(decode(code, format)));
-}
-
-Json json_number(double value) {
-  if (std::isnan(value)) return "nan";
-  return std::isinf(value) ? Json(fmt::to_string(value)) : Json(value);
 }
 
 bool is_small(const Matrix& matrix) {
@@ -90,16 +84,6 @@ std::string describe(const Unit& unit) {
   return fmt::format("blocks of {}{}, {}-bit terms, {}-bit results{}", unit.block,
                      unit.two_fp16_steps ? " as two fp16 steps" : "", unit.term_bits,
                      unit.result_bits, unit.late_c ? ", c late" : "");
-}
-
-Json to_json(const Unit& unit) {
-  return {{"block", unit.block},
-          {"term", unit.term_bits},
-          {"result", unit.result_bits},
-          {"floor", unit.floor},
-          {"fp16_floor", unit.fp16_floor.value_or(unit.floor)},
-          {"late", unit.late_c},
-          {"two_fp16_steps", unit.two_fp16_steps}};
 }
 
 std::string sha256(const Matrix& matrix) {

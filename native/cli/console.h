@@ -1,7 +1,6 @@
 // How commands speak: results on stdout, as words or JSON; everything else on stderr.
 #pragma once
 
-#include <nlohmann/json.hpp>
 #include <span>
 #include <string>
 #include <string_view>
@@ -9,10 +8,12 @@
 #include "mmaemu/error.h"
 #include "mmaemu/matrix.h"
 #include "mmaemu/preset.h"
+#include "report/json.h"
 
 namespace mmaemu::cli {
 
-using Json = nlohmann::ordered_json;
+using detail::Json;
+using detail::json_number;
 
 /// One line to stdout. Control characters from users' text are replaced, in this and in say().
 void print(std::string_view line);
@@ -22,8 +23,9 @@ void print_json(const Json& json);
 /// One line to stderr, after "mmaemu: KIND: ".
 void say(std::string_view kind, std::string_view message);
 
-/// Says each warning, and returns them as JSON.
-Json report_warnings(std::span<const Warning> warnings);
+void say_warnings(std::span<const Warning> warnings);
+/// As part of a report.
+void print_notes(std::span<const std::string> notes);
 
 /// "1 row", "2 rows"
 std::string counted(std::int64_t count, std::string_view noun);
@@ -31,8 +33,6 @@ std::string counted(std::int64_t count, std::string_view noun);
 std::string hex(std::uint32_t code, Format format);
 /// The shortest text that tells a code's value from other floats.
 std::string value_text(std::uint32_t code, Format format);
-/// A number, or "nan", "inf" or "-inf", which JSON lacks.
-Json json_number(double value);
 
 /// Whether a result is small enough to be printed as values.
 bool is_small(const Matrix& matrix);
@@ -40,7 +40,6 @@ void print_values(const Matrix& matrix);
 Json json_values(const Matrix& matrix);
 
 std::string describe(const Unit& unit);
-Json to_json(const Unit& unit);
 
 /// Of a row-major matrix's bytes, in hexadecimal.
 std::string sha256(const Matrix& matrix);

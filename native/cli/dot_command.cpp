@@ -5,6 +5,7 @@
 #include "cli/outputs.h"
 #include "cli/trace_report.h"
 #include "io/machine.h"
+#include "mmaemu/environment.h"
 #include "support/strings.h"
 
 namespace mmaemu::cli {
@@ -46,8 +47,9 @@ std::pair<std::int64_t, std::int64_t> traced_rows(const DotArguments& arguments,
 }
 
 DotRecord compute(const DotArguments& arguments) {
-  const DotOptions options{arguments.preset,
-                           stated_format(arguments.accumulator).value_or(Format::fp32)};
+  const DotOptions options = with_environment(
+      DotOptions{arguments.preset, stated_format(arguments.accumulator).value_or(Format::fp32),
+                 arguments.profile, arguments.gpu});
   const Tensor a = read_input(arguments.a.value_or(""));
   const Tensor b = read_input(arguments.b.value_or(""));
   const auto c = arguments.c ? std::optional(read_input(*arguments.c)) : std::nullopt;
@@ -77,6 +79,7 @@ void print_words(const DotRecord& record, const Text& output) {
   print_field("A", record.a.describe());
   print_field("B", record.b.describe());
   if (record.c) print_field("C", record.c->describe());
+  print_notes(result.notes);
   print_field("plan", fmt::format("{} ({}): {}", result.preset, name(result.maturity),
                                   describe(result.unit)));
   print_field("output", fmt::format("[{}] {}{}", d.columns, name(d.format),
@@ -95,7 +98,7 @@ void print_words(const DotRecord& record, const Text& output) {
   }
 }
 
-Json to_json(const DotRecord& record, const Text& output, const Json& warnings) {
+Json to_json(const DotRecord& record, const Text& output) {
   const DotResult& result = record.result;
   Json json{{"a", record.a.to_json()},
             {"b", record.b.to_json()},
@@ -103,12 +106,13 @@ Json to_json(const DotRecord& record, const Text& output, const Json& warnings) 
             {"preset", result.preset},
             {"preset_maturity", name(result.maturity)},
             {"evidence", result.evidence},
-            {"unit", cli::to_json(result.unit)},
+            {"unit", detail::to_json(result.unit)},
             {"accumulator", name(result.d.format)},
             {"shape", {result.d.columns}},
             {"output", output ? Json(*output) : Json()},
             {"sha256", sha256(result.d)},
-            {"warnings", warnings},
+            {"notes", result.notes},
+            {"warnings", detail::to_json_list(result.warnings)},
             {"validation", "ok"}};
   if (is_small(result.d.transposed())) json["values"] = json_values(result.d)[0];
   for (const auto& [row, steps] : record.traces) {
@@ -128,9 +132,9 @@ ExitCode dot_command(const DotArguments& arguments) {
   if (file) file->write({{.matrix = d.transposed(), .shape = {d.columns}}});
   outputs.commit();
 
-  const Json warnings = report_warnings(record.result.warnings);
+  say_warnings(record.result.warnings);
   if (arguments.json) {
-    print_json(to_json(record, arguments.output, warnings));
+    print_json(to_json(record, arguments.output));
   } else {
     print_words(record, arguments.output);
   }

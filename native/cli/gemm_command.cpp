@@ -7,11 +7,13 @@
 
 #include "cli/commands.h"
 #include "cli/gemm_report.h"
+#include "cli/options.h"
 #include "cli/outputs.h"
 #include "cli/progress_bar.h"
 #include "io/location.h"
 #include "io/machine.h"
 #include "mmaemu/generate.h"
+#include "plan/target.h"
 #include "support/strings.h"
 
 namespace mmaemu::cli {
@@ -23,28 +25,6 @@ struct Operands {
   bool b_transposed;
   std::vector<std::int64_t> output_shape;
 };
-
-float read_scale(const char* option, const Text& text) {
-  if (!text) return 1;
-  if (const auto number = parse_float(*text)) return *number;
-  return detail::naming(fmt::format("{} takes a number or a file", option),
-                        [&] { return to_scale(read_input(*text)); });
-}
-
-GemmOptions parse_options(const GemmArguments& arguments) {
-  if (arguments.round && arguments.quantize) {
-    throw InvalidArgumentError("give --round or --quantize, not both: quantising rounds too");
-  }
-  GemmOptions options{.preset = arguments.preset,
-                      .fast = arguments.fast,
-                      .scale_a = read_scale("--scale-a", arguments.scale_a),
-                      .scale_b = read_scale("--scale-b", arguments.scale_b),
-                      .scale_result = read_scale("--scale-result", arguments.scale_result),
-                      .accumulate = arguments.accumulate};
-  if (arguments.splitk) options.splitk = parse_splitk(*arguments.splitk);
-  if (arguments.out_dtype) options.out_dtype = parse_format(*arguments.out_dtype);
-  return options;
-}
 
 Problem parse_random(const GemmArguments& arguments) {
   const std::string text = arguments.random.value_or("512,1024,1920");
@@ -58,8 +38,7 @@ Problem parse_random(const GemmArguments& arguments) {
     }
     sizes[i] = *size;
   }
-  return {sizes[0], sizes[1], sizes[2], stated_format(arguments.a_format).value_or(Format::e4m3),
-          stated_format(arguments.b_format).value_or(Format::e4m3)};
+  return problem_of({sizes[0], sizes[1], sizes[2]}, arguments);
 }
 
 std::uint64_t parse_seed(const std::string& text) {
@@ -88,7 +67,7 @@ Operands generate_operands(const GemmArguments& arguments, const GemmOptions& op
           {m, n}};
 }
 
-void check_shapes(const Tensor& a, const Tensor& b, bool b_transposed) {
+void check_shapes(const Tensor& a, const Tensor& b, bool b_transposed, const GemmOptions& options) {
   if (a.shape.empty()) {
     throw InvalidArgumentError(a.label + ": A is a single number; it must be [..., K]");
   }
@@ -104,11 +83,12 @@ void check_shapes(const Tensor& a, const Tensor& b, bool b_transposed) {
                   detail::shape_text(a.shape), a.columns(), b.label, detail::shape_text(b.shape),
                   b_transposed ? "[N, K]" : "[K, N]", b_k);
   if (b.shape.size() == 1 || a.columns() != (b_transposed ? b.rows() : b.columns())) {
-    throw InvalidArgumentError(cause);
+    detail::refuse_unequal_k(options, cause);
   }
-  if (b_transposed) throw InvalidArgumentError(cause + ". Leave out --transpose-b if B is [K, N]");
-  throw InvalidArgumentError(cause,
-                             {{"transpose_b", "", "if B is [N, K], as a layer's weight is"}});
+  if (b_transposed)
+    detail::refuse_unequal_k(options, cause + ". Leave out --transpose-b if B is [K, N]");
+  detail::refuse_unequal_k(options, cause,
+                           {{"transpose_b", "", "if B is [N, K], as a layer's weight is"}});
 }
 
 Operands read_operands(const GemmArguments& arguments, const std::string& a_location,
@@ -121,7 +101,7 @@ Operands read_operands(const GemmArguments& arguments, const std::string& a_loca
   const Tensor b = read_input(*arguments.b);
   // A vector is one column of B, and is stored as a row.
   const bool b_transposed = arguments.transpose_b || b.shape.size() == 1;
-  check_shapes(a, b, b_transposed);
+  check_shapes(a, b, b_transposed, options);
   const std::int64_t n = b_transposed ? b.rows() : b.columns();
   const int out_bytes = info(options.accumulate ? Format::fp32 : options.out_dtype).bytes;
   detail::check_fits_in_memory(
@@ -185,11 +165,6 @@ std::pair<GemmResult, double> run_timed(const Matrix& a, const Matrix& b,
                               bar.update(fraction);
                               return true;
                             }};
-  // An empty call runs the self-check, which would otherwise count against the speed.
-  Matrix no_rows = a;
-  no_rows.rows = 0;
-  scaled_mm(no_rows, b, options, execution);
-
   const auto start = std::chrono::steady_clock::now();
   GemmResult result = scaled_mm(a, b, options, execution);
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
@@ -199,6 +174,9 @@ std::pair<GemmResult, double> run_timed(const Matrix& a, const Matrix& b,
 }  // namespace
 
 ExitCode gemm_command(const GemmArguments& arguments) {
+  if (arguments.round && arguments.quantize) {
+    throw InvalidArgumentError("give --round or --quantize, not both: quantising rounds too");
+  }
   GemmOptions options = parse_options(arguments);
   Outputs outputs;
   OutputFile* output_file = outputs.open(arguments.output);
@@ -214,13 +192,18 @@ ExitCode gemm_command(const GemmArguments& arguments) {
   const Operand& a = operands.a.operand;
   const Operand b = operands.b_transposed ? operands.b.operand.transposed() : operands.b.operand;
 
+  // This also unpacks the table and runs the self-check, which would count against the speed.
+  const Explanation explanation =
+      explain({a.codes.rows, b.codes.columns, a.codes.columns, a.codes.format, b.codes.format},
+              options, run_options({arguments.backend, arguments.threads}).backend);
+  if (explanation.refusal) std::rethrow_exception(explanation.refusal);
   const auto [result, seconds] = run_timed(a.codes, b.codes, options, arguments);
-  const ErrorReport error = error_report(a, b, options, result.output);
+  const ErrorReport error = error_report(a, b, options, result.output, result.call.plan);
   if (output_file) output_file->write({{.matrix = result.output, .shape = operands.output_shape}});
   if (operands_file) save_operands(*operands_file, a.codes, b.codes, options);
   outputs.commit();
 
-  report_gemm({operands.a, operands.b, operands.b_transposed, options, result,
+  report_gemm({operands.a, operands.b, operands.b_transposed, options, explanation, result,
                operands.output_shape, arguments.output, seconds, error},
               arguments.json);
   return fine;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "cli/plan_report.h"
 #include "support/strings.h"
 
 namespace mmaemu::cli {
@@ -11,16 +12,6 @@ double gigamacs_per_second(const GemmRecord& record) {
   const Problem& problem = record.result.call.plan.problem();
   return static_cast<double>(problem.m * problem.n) * static_cast<double>(problem.k) /
          record.seconds / 1e9;
-}
-
-std::string describe_sum(const GemmRecord& record) {
-  const CallPlan& call = record.result.call;
-  const int chunk = call.plan.schedule().chunk;
-  std::string text = record.options.fast ? "fast accumulation" : "slow accumulation";
-  if (chunk != 0) text += fmt::format(" in chunks of {}", chunk);
-  if (chunk == 0 && !record.options.fast) text += " (here the same as fast)";
-  if (call.split.count == 1) return text + ", no split-K";
-  return fmt::format("{}, split-K S = {}, {}", text, call.split.count, name(call.split.scheme));
 }
 
 std::string describe_output(const GemmRecord& record) {
@@ -55,9 +46,7 @@ void print_words(const GemmRecord& record) {
                                      problem.k));
   print_field("A", record.a.describe());
   print_field("B", record.b.describe());
-  print_field("plan", fmt::format("{} ({}): {}", call.preset, name(call.maturity),
-                                  describe(call.plan.unit())));
-  print_field("", describe_sum(record));
+  print_plan(record.explanation, record.options.fast);
   print_field("output", describe_output(record));
   print_field("speed",
               fmt::format("{:.2f} GMAC/s: {:.1f} ms on {}, {}", gigamacs_per_second(record),
@@ -67,44 +56,22 @@ void print_words(const GemmRecord& record) {
   if (is_small(output)) print_values(output);
 }
 
-Json to_json(const GemmRecord& record, const Json& warnings) {
+Json to_json(const GemmRecord& record) {
   const auto& [output, call, run] = record.result;
-  const Problem& problem = call.plan.problem();
-  const ErrorReport& error = record.error;
-  Json json{{"M", problem.m},
-            {"N", problem.n},
-            {"K", problem.k},
-            {"a", record.a.to_json()},
-            {"b", record.b.to_json()},
-            {"transpose_b", record.b_transposed},
-            {"preset", call.preset},
-            {"preset_maturity", name(call.maturity)},
-            {"evidence", call.evidence},
-            {"unit", cli::to_json(call.plan.unit())},
-            {"fast", record.options.fast},
-            {"chunk", call.plan.schedule().chunk},
-            {"split", {{"S", call.split.count}, {"scheme", name(call.split.scheme)}}},
-            {"scale_a", json_number(record.options.scale_a)},
-            {"scale_b", json_number(record.options.scale_b)},
-            {"scale_result", json_number(record.options.scale_result)},
-            {"accumulate", record.options.accumulate},
-            {"out_dtype", name(output.format)},
-            {"shape", record.shape},
-            {"output", record.output ? Json(*record.output) : Json()},
-            {"backend", run.backend},
-            {"threads", run.workers},
-            {"seconds", record.seconds},
-            {"gmacs", json_number(gigamacs_per_second(record))},
-            {"sha256", sha256(output)},
-            {"error",
-             {{"samples", error.samples},
-              {"non_finite", error.non_finite},
-              {"total", json_number(error.total)},
-              {"quantizing", json_number(error.quantizing)},
-              {"accumulating", json_number(error.accumulating)},
-              {"casting", json_number(error.casting)}}},
-            {"warnings", warnings},
-            {"validation", "ok"}};
+  Json json = detail::plan_json(call.plan.problem(), record.options, record.explanation);
+  json.update({{"a", record.a.to_json()},
+               {"b", record.b.to_json()},
+               {"transpose_b", record.b_transposed},
+               {"shape", record.shape},
+               {"output", record.output ? Json(*record.output) : Json()},
+               {"backend", run.backend},
+               {"threads", run.workers},
+               {"seconds", record.seconds},
+               {"gmacs", json_number(gigamacs_per_second(record))},
+               {"sha256", sha256(output)},
+               {"error", detail::to_json(record.error)},
+               {"warnings", detail::to_json_list(record.explanation.warnings)},
+               {"validation", "ok"}});
   if (is_small(output)) json["values"] = json_values(output);
   return json;
 }
@@ -112,11 +79,9 @@ Json to_json(const GemmRecord& record, const Json& warnings) {
 }  // namespace
 
 void report_gemm(const GemmRecord& record, bool json) {
-  std::vector<Warning> warnings = record.result.call.warnings;
-  for (const Warning& warning : record.result.run.warnings) warnings.push_back(warning);
-  const Json said = report_warnings(warnings);
+  say_warnings(record.explanation.warnings);
   if (json) {
-    print_json(to_json(record, said));
+    print_json(to_json(record));
   } else {
     print_words(record);
   }

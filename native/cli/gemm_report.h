@@ -7,6 +7,7 @@
 
 #include "cli/inputs.h"
 #include "mmaemu/error_report.h"
+#include "mmaemu/explain.h"
 #include "mmaemu/scaled_mm.h"
 
 namespace mmaemu::cli {
@@ -16,6 +17,7 @@ struct GemmRecord {
   Input b;
   bool b_transposed;
   GemmOptions options;
+  Explanation explanation;
   GemmResult result;
   std::vector<std::int64_t> shape;
   std::optional<std::string> output;

@@ -2,6 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "mmaemu/environment.h"
 #include "mmaemu/scaled_mm.h"
 #include "mmaemu/version.h"
 #include "support/strings.h"
@@ -11,26 +12,17 @@ namespace {
 
 constexpr std::string_view no_cuda = "this build has no CUDA backend";
 
-template <class Items>
-Json names_of(const Items& items) {
-  Json names = Json::array();
-  for (const auto& item : items) names.push_back(name(item));
-  return names;
-}
-
-Json to_json(const Preset& preset) {
-  Json modes = Json::array();
-  for (const PresetMode& mode : preset.modes) {
-    modes.push_back({{"inputs", names_of(mode.inputs)},
-                     {"unit", cli::to_json(mode.unit)},
-                     {"dot_maturity", name(mode.dot_maturity)},
-                     {"fp16_dot_maturity", name(mode.fp16_dot_maturity)},
-                     {"gemm_maturity", name(mode.gemm_maturity)},
-                     {"slow_chunk", mode.slow_chunk ? Json(*mode.slow_chunk) : Json()},
-                     {"schemes", names_of(mode.schemes)},
-                     {"evidence", mode.evidence}});
+void print_profiles(const std::vector<Profile>& profiles) {
+  const auto print_row = [](auto... cells) {
+    print(detail::trim(fmt::format("{:<27} {:<14} {:<13}{:<13}{:<10} {}", cells...)));
+  };
+  print_row("profile", "preset", "maturity", "split-K", "workspace", "platform");
+  for (const Profile& profile : profiles) {
+    print_row(profile.name, profile.preset, name(profile.maturity),
+              profile.split_maturity ? name(*profile.split_maturity) : "none",
+              profile.workspace ? detail::size_text(*profile.workspace) : "",
+              profile.device ? profile.caller + " on " + profile.device->name : "");
   }
-  return {{"name", preset.name}, {"modes", modes}};
 }
 
 void print_presets() {
@@ -52,6 +44,7 @@ void print_presets() {
 
 ExitCode info_command(bool json) {
   const int threads = run_options().workers;
+  const std::vector<Profile> profiles = user_catalog()->profiles();
   std::vector<BackendStatus> all = backends();
   all.push_back({"cuda", false, std::string(no_cuda)});
 
@@ -61,7 +54,13 @@ ExitCode info_command(bool json) {
       result["backends"].push_back(
           {{"name", backend.name}, {"available", backend.available}, {"reason", backend.reason}});
     }
-    for (const Preset& preset : presets()) result["presets"].push_back(to_json(preset));
+    result["presets"] = detail::to_json_list(presets());
+    result["profiles"] = detail::to_json_list(profiles);
+    for (const Gpu& gpu : gpus()) {
+      result["gpus"].push_back({{"name", gpu.name},
+                                {"capability", fmt::format("sm_{}", gpu.capability)},
+                                {"preset", find_architecture(gpu.capability)->preset}});
+    }
     print_json(result);
     return fine;
   }
@@ -76,6 +75,8 @@ ExitCode info_command(bool json) {
   }
   print("");
   print_presets();
+  print("");
+  print_profiles(profiles);
   return fine;
 }
 

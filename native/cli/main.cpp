@@ -29,46 +29,64 @@ void add_json(CLI::App& command, bool& json) {
   command.add_flag("--json", json, "Print the result as JSON");
 }
 
-void add_product_options(CLI::App& command, ProductArguments& arguments) {
-  add_text(command, "-o,--output", arguments.output, "FILE", "Write the result to this file");
+void add_unit_options(CLI::App& command, UnitArguments& arguments) {
+  add_text(command, "--profile", arguments.profile, "NAME",
+           "A platform, with its split-K and its rejections: hopper, ada, or another in `mmaemu "
+           "info`. With no profile, preset or GPU, it is MMAEMU_PROFILE, else a forgiving hopper");
   add_text(command, "--preset", arguments.preset, "NAME",
-           "The tensor core: hopper (default), ada, others in `mmaemu info`, or a custom one such "
-           "as block=32,term=14,result=13,floor=-132,chunk=128");
+           "A tensor core's arithmetic alone: hopper, ada, another in `mmaemu info`, or a custom "
+           "one such as block=32,term=14,result=13,floor=-132,chunk=128");
+  add_text(command, "--gpu", arguments.gpu, "NAME",
+           "The preset of a GPU: h100, a100, l40s, rtx4090, b200, sm_120 and so on");
   add_text(command, "--a-format,--a", arguments.a_format, "FORMAT",
            "A's format (default: its file's type if that has 8 or 16 bits, else e4m3)");
   add_text(command, "--b-format,--b", arguments.b_format, "FORMAT", "B's format, likewise");
+  add_json(command, arguments.json);
+}
+
+void add_file_options(CLI::App& command, FileArguments& arguments) {
+  add_text(command, "-o,--output", arguments.output, "FILE", "Write the result to this file");
   command.add_flag("--round", arguments.round,
                    "Round values that a format cannot hold: to nearest even, saturating");
-  add_json(command, arguments.json);
+}
+
+void add_plan_options(CLI::App& command, PlanArguments& arguments, const char* out_dtype_names) {
+  add_unit_options(command, arguments);
+  command.add_flag("--fast", arguments.fast, "Fast accumulation (default: slow, as in torch)");
+  add_text(
+      command, "--splitk", arguments.splitk, "SPLIT",
+      "auto (default): the profile's split; assume: the same, but 1 where it is unknown; 1; or "
+      "S,scheme with serial or pairwise for ada, contiguous for hopper");
+  command.add_flag("--strict,!--no-strict", arguments.strict,
+                   "Neither infer nor assume a split (default: MMAEMU_SPLITK_STRICT)");
+  add_text(command, "--workspace", arguments.workspace, "BYTES",
+           "cuBLASLt's workspace, in place of the profile's: 4194304 or 4MiB");
+  add_text(command, out_dtype_names, arguments.out_dtype, "FORMAT",
+           "fp32 (default), bf16, fp16, e4m3 or e5m2");
+  add_text(command, "--scale-a", arguments.scale_a, "X", "A's scale: a number or a file");
+  add_text(command, "--scale-b", arguments.scale_b, "X", "B's scale");
+  add_text(command, "--scale-result", arguments.scale_result, "X", "The scale of an FP8 output");
+  command.add_flag("--accumulate", arguments.accumulate,
+                   "Give the raw fp32 accumulator; --out-dtype then only selects the split");
+  add_text(command, "--backend", arguments.backend, "NAME",
+           "auto (default), cpu, reference, or another in `mmaemu info`; all give the same bits");
 }
 
 CLI::App* add_gemm(CLI::App& app, GemmArguments& arguments) {
   CLI::App& command = *app.add_subcommand("gemm", "Multiply two matrices as a GPU does");
   add_text(command, "A", arguments.a, "FILE", "[..., K]; without files, a seeded problem runs");
   add_text(command, "B", arguments.b, "FILE", "[K, N]");
-  add_product_options(command, arguments);
+  add_file_options(command, arguments);
   command.add_flag("--transpose-b", arguments.transpose_b,
                    "B is [N, K], as a linear layer's weight is");
   command.add_flag("--quantize", arguments.quantize,
                    "Scale each operand into its format's range, then round; FP8 codes are kept");
-  command.add_flag("--fast", arguments.fast, "Fast accumulation (default: slow, as in torch)");
-  add_text(command, "--splitk", arguments.splitk, "SPLIT",
-           "S,scheme with serial or pairwise for ada, contiguous for hopper; or 1, which is also "
-           "what auto and assume give");
-  add_text(command, "--out-dtype", arguments.out_dtype, "FORMAT",
-           "fp32 (default), bf16, fp16, e4m3 or e5m2");
-  add_text(command, "--scale-a", arguments.scale_a, "X", "A's scale: a number or a file");
-  add_text(command, "--scale-b", arguments.scale_b, "X", "B's scale");
-  add_text(command, "--scale-result", arguments.scale_result, "X", "The scale of an FP8 output");
-  command.add_flag("--accumulate", arguments.accumulate,
-                   "Give the raw fp32 accumulator, with no scale or cast");
+  add_plan_options(command, arguments, "--out-dtype");
   add_text(command, "--save-operands", arguments.save_operands, "FILE",
            "Keep the codes and scales in a .safetensors file, to repeat the call on a GPU");
   add_text(command, "--random", arguments.random, "M,N,K",
            "The size of the seeded problem (default: 512,1024,1920)");
   add_text(command, "--seed", arguments.seed, "N", "Its seed (default: 0)");
-  add_text(command, "--backend", arguments.backend, "NAME",
-           "auto (default), cpu, reference, or another in `mmaemu info`; all give the same bits");
   command.add_option("--threads", arguments.threads, "Threads (default: the usable cores)");
   command.footer(
       std::string(files_help) +
@@ -82,13 +100,71 @@ CLI::App* add_dot(CLI::App& app, DotArguments& arguments) {
   add_text(command, "A", arguments.a, "FILE", "[rows, K]")->required();
   add_text(command, "B", arguments.b, "FILE", "[rows, K]")->required();
   add_text(command, "C", arguments.c, "FILE", "[rows]: where each chain starts (default: 0)");
-  add_product_options(command, arguments);
+  add_file_options(command, arguments);
+  add_unit_options(command, arguments);
   add_text(command, "--accumulator", arguments.accumulator, "FORMAT", "fp32 (default) or fp16");
   command.add_flag("--trace", arguments.trace, "Show each alignment, and the bits that it loses");
   command.add_option("--row", arguments.row, "Trace this row alone, counted from 0");
   command.footer(std::string(files_help) +
                  "Example:\n  mmaemu dot a.csv b.csv c.csv --preset ada --a e5m2 --b e5m2 --trace");
   return &command;
+}
+
+CLI::App* add_explain(CLI::App& app, ExplainArguments& arguments) {
+  CLI::App& command = *app.add_subcommand(
+      "explain", "Show gemm's plan and how its split-K is found, without running it");
+  add_text(command, "M", arguments.m, "SIZE", "Rows of A: the batch size")->required();
+  add_text(command, "N", arguments.n, "SIZE", "Columns of B")->required();
+  add_text(command, "K", arguments.k, "SIZE", "The length of each sum")->required();
+  add_text(command, "--sweep-m", arguments.sweep_m, "FROM:TO",
+           "List the batch sizes at which the split changes, and how many outputs change with it");
+  add_plan_options(command, arguments, "--out-dtype,--out");
+  command.footer("Example:\n  mmaemu explain 16 1024 8192 --profile hopper --fast --sweep-m 1:256");
+  return &command;
+}
+
+struct TablesCommands {
+  const CLI::App* any;
+  const CLI::App* show;
+  const CLI::App* verify;
+  const CLI::App* import;
+};
+
+TablesCommands add_tables(CLI::App& app, TablesArguments& arguments) {
+  CLI::App& tables = *app.add_subcommand("tables", "List, show, verify and import split-K tables");
+  tables.require_subcommand(0, 1);
+  add_json(tables, arguments.json);
+  tables.footer(
+      "Your own tables are the .zst files in the folders of MMAEMU_TABLE_PATH.\n\n"
+      "Example:\n  mmaemu tables show hopper");
+  const auto add = [&](const char* name, const char* help, const std::string& example) {
+    CLI::App* command = tables.add_subcommand(name, help);
+    add_json(*command, arguments.json);
+    return command->footer("Example:\n  mmaemu tables " + example);
+  };
+  add("list", "The shipped tables and your own (the default)", "list");
+
+  CLI::App* show =
+      add("show", "A table's coverage, envelopes and provenance", "show ada --export mine");
+  add_text(*show, "TABLE", arguments.table, "NAME", "An id, a profile or a .zst file")->required();
+  add_text(*show, "--export", arguments.export_prefix, "PREFIX",
+           "Write PREFIX.json and PREFIX.csv, which import reads");
+
+  CLI::App* verify =
+      add("verify", "Check tables for damage and contradictions; exit with 1 if any fails",
+          "verify mine.zst");
+  verify->add_option("TABLE", arguments.tables, "Ids, profiles or .zst files (default: all)");
+
+  CLI::App* import = add("import", "Make a table from a description and rows",
+                         "import mine.json mine.csv -o mine.zst");
+  add_text(*import, "DESCRIPTION", arguments.description, "FILE",
+           "JSON: the platform and its profiles")
+      ->required();
+  add_text(*import, "ROWS", arguments.rows, "FILE",
+           "CSV: M,N,K,a,b,out,fast,workspace,S,custom_option")
+      ->required();
+  add_text(*import, "-o,--output", arguments.output, "FILE", "The .zst file to write")->required();
+  return {&tables, show, verify, import};
 }
 
 CLI::App* add_diff(CLI::App& app, DiffArguments& arguments) {
@@ -135,23 +211,35 @@ int run(int argc, char** argv) {
   app.require_subcommand(0, 1);
   GemmArguments gemm_arguments;
   DotArguments dot_arguments;
+  ExplainArguments explain_arguments;
   DiffArguments diff_arguments;
+  TablesArguments tables_arguments;
   bool info_json = false;
   const CLI::App* gemm = add_gemm(app, gemm_arguments);
   const CLI::App* dot = add_dot(app, dot_arguments);
+  const CLI::App* explain = add_explain(app, explain_arguments);
   const CLI::App* diff = add_diff(app, diff_arguments);
-  CLI::App* info = app.add_subcommand("info", "List the version, backends and presets");
+  const TablesCommands tables = add_tables(app, tables_arguments);
+  CLI::App* info = app.add_subcommand("info", "List the version, backends, presets and profiles");
   add_json(*info, info_json);
   info->footer("Example:\n  mmaemu info --json");
-  app.footer("Example:\n  mmaemu gemm --preset ada --fast");
+  app.footer("Example:\n  mmaemu gemm --profile ada --fast");
 
   // Read here, since a usage error ends parsing before the flag is stored.
   const bool json = std::find(argv + 1, argv + argc, std::string_view("--json")) != argv + argc;
+  const Speller spell = [&](const Error& error) {
+    return message_for(error, *app.get_subcommands().front());
+  };
   try {
     app.parse(argc, argv);
     if (*gemm) return gemm_command(gemm_arguments);
     if (*dot) return dot_command(dot_arguments);
     if (*diff) return diff_command(diff_arguments);
+    if (*explain) return explain_command(explain_arguments, spell);
+    if (*tables.show) return tables_show_command(tables_arguments);
+    if (*tables.verify) return tables_verify_command(tables_arguments);
+    if (*tables.import) return tables_import_command(tables_arguments);
+    if (*tables.any) return tables_list_command(tables_arguments);
     if (*info) return info_command(info_json);
     std::fputs(app.help().c_str(), stderr);
     return bad_usage;
@@ -161,7 +249,7 @@ int run(int argc, char** argv) {
     const InvalidArgumentError usage(std::string(error.what()) + " (see --help)");
     return fail(usage, usage.what(), json);
   } catch (const Error& error) {
-    return fail(error, message_for(error, *app.get_subcommands().front()), json);
+    return fail(error, spell(error), json);
   } catch (const std::bad_alloc&) {
     const InvalidArgumentError error("the problem does not fit in memory");
     return fail(error, error.what(), json);

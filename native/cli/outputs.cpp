@@ -62,13 +62,24 @@ OutputFile* Outputs::open(const std::optional<std::string>& location,
                           std::vector<std::string> names) {
   if (!location) return nullptr;
   const BlockedSignals blocked;
-  OutputFile& file = files_.emplace_back(*location, std::move(names));
+  files_.emplace_back(*location, std::move(names));
+  return &check_newest();
+}
+
+OutputFile& Outputs::open_raw(const std::string& path) {
+  const BlockedSignals blocked;
+  files_.emplace_back(OutputFile::Raw{}, path);
+  return check_newest();
+}
+
+OutputFile& Outputs::check_newest() {
+  OutputFile& file = files_.back();
   for (const OutputFile& other : files_) {
     if (&other != &file && other.path() == file.path()) {
-      throw InvalidArgumentError(*location + ": two outputs cannot share one file");
+      throw InvalidArgumentError(file.path() + ": two outputs cannot share one file");
     }
   }
-  return &file;
+  return file;
 }
 
 void Outputs::commit() {

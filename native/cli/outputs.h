@@ -21,9 +21,12 @@ class Outputs {
   /// Null if no location is given.
   OutputFile* open(const std::optional<std::string>& location,
                    std::vector<std::string> names = {"output"});
+  OutputFile& open_raw(const std::string& path);
   void commit();
 
  private:
+  OutputFile& check_newest();
+
   std::list<OutputFile> files_;
 };
 

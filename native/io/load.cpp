@@ -60,4 +60,8 @@ TensorFile load_tensor(const std::string& location) {
   });
 }
 
+Table load_table(const std::string& path) {
+  return detail::naming(path, [&] { return Table(detail::map_file(path).bytes); });
+}
+
 }  // namespace mmaemu

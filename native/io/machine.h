@@ -1,9 +1,13 @@
 // What this process may use of the machine.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 namespace mmaemu::detail {
+
+/// Empty if the environment variable is not set.
+std::string variable(const char* name);
 
 int usable_cores();
 

@@ -69,24 +69,32 @@ OutputFile::OutputFile(const std::string& location, std::vector<std::string> nam
     }
     if (!parts.tensor.empty()) names_ = {parts.tensor};
 
-    path_ = resolve_links(parts.path);
-    struct stat existing{};
-    const bool exists = stat(path_.c_str(), &existing) == 0;
-    if (exists) {
-      if (!S_ISREG(existing.st_mode)) throw InvalidArgumentError("this is not a regular file");
-      if (access(path_.c_str(), W_OK) != 0) throw_system_error("write the file");
-      if (kind_ == FileKind::safetensors && existing.st_size > 0) {
-        protect_other_tensors(path_, names_);
-      }
-    }
-
-    std::random_device random;
-    temporary_path_ =
-        fs::path(path_).replace_filename(fmt::format(".mmaemu-{:08x}{:08x}", random(), random()));
-    descriptor_ = open(temporary_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (descriptor_ < 0) throw_system_error("write in its folder");
-    if (exists) fchmod(descriptor_, existing.st_mode & 0777);
+    create_temporary(parts.path);
   });
+}
+
+OutputFile::OutputFile(Raw /*tag*/, std::string path) : location_(std::move(path)) {
+  detail::naming(location_, [&] { create_temporary(location_); });
+}
+
+void OutputFile::create_temporary(const std::string& destination) {
+  path_ = resolve_links(destination);
+  struct stat existing{};
+  const bool exists = stat(path_.c_str(), &existing) == 0;
+  if (exists) {
+    if (!S_ISREG(existing.st_mode)) throw InvalidArgumentError("this is not a regular file");
+    if (access(path_.c_str(), W_OK) != 0) throw_system_error("write the file");
+    if (kind_ == FileKind::safetensors && existing.st_size > 0) {
+      protect_other_tensors(path_, names_);
+    }
+  }
+
+  std::random_device random;
+  temporary_path_ =
+      fs::path(path_).replace_filename(fmt::format(".mmaemu-{:08x}{:08x}", random(), random()));
+  descriptor_ = open(temporary_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (descriptor_ < 0) throw_system_error("write in its folder");
+  if (exists) fchmod(descriptor_, existing.st_mode & 0777);
 }
 
 OutputFile::~OutputFile() {
@@ -95,13 +103,20 @@ OutputFile::~OutputFile() {
 }
 
 void OutputFile::write(std::vector<NamedMatrix> tensors) {
-  detail::naming(location_, [&] {
-    if (tensors.size() != names_.size() || lseek(descriptor_, 0, SEEK_CUR) != 0) {
-      throw InvalidArgumentError("the file is written once, with a tensor for each of its names");
+  write_raw([&](const ByteSink& sink) {
+    if (tensors.size() != names_.size() || names_.empty()) {
+      throw InvalidArgumentError("the file takes a tensor for each of its names");
     }
     for (std::size_t i = 0; i < tensors.size(); ++i) tensors[i].name = names_[i];
-    write_tensors(kind_, tensors,
-                  [&](std::span<const std::byte> bytes) { write_all(descriptor_, bytes); });
+    write_tensors(kind_, tensors, sink);
+  });
+}
+
+void OutputFile::write_raw(const std::function<void(const ByteSink&)>& produce) {
+  detail::naming(location_, [&] {
+    if (lseek(descriptor_, 0, SEEK_CUR) != 0)
+      throw InvalidArgumentError("the file is written once");
+    produce([&](std::span<const std::byte> bytes) { write_all(descriptor_, bytes); });
     if (fsync(descriptor_) != 0) throw_system_error("write the file");
     written_ = true;
   });

@@ -3,21 +3,19 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <system_error>
 #include <thread>
 
 #include "io/machine.h"
+#include "mmaemu/environment.h"
+#include "plan/target.h"
 #include "support/memory.h"
 #include "support/strings.h"
 
 namespace mmaemu {
 namespace {
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing here sets one
-  return value != nullptr ? value : "";
-}
+using detail::variable;
 
 int checked_threads(std::string_view source, std::string_view text) {
   const auto threads = detail::parse_integer(detail::trim(text));
@@ -59,12 +57,15 @@ RunOptions run_options(const Execution& execution) {
 
 GemmResult scaled_mm(const Matrix& a, const Matrix& b, const GemmOptions& options,
                      const Execution& execution) {
+  const GemmOptions complete = with_environment(options);
   if (a.columns != b.rows) {
-    throw InvalidArgumentError(fmt::format(
-        "A is [{}, {}] and B is [{}, {}], so their K differ{}", a.rows, a.columns, b.rows,
-        b.columns, a.columns == b.columns ? "; if B is [N, K], pass b.transposed()" : ""));
+    detail::refuse_unequal_k(
+        complete,
+        fmt::format("A is [{}, {}] and B is [{}, {}], so their K differ{}", a.rows, a.columns,
+                    b.rows, b.columns,
+                    a.columns == b.columns ? "; if B is [N, K], pass b.transposed()" : ""));
   }
-  CallPlan call = plan_gemm({a.rows, b.columns, a.columns, a.format, b.format}, options);
+  CallPlan call = plan_gemm({a.rows, b.columns, a.columns, a.format, b.format}, complete);
   const RunOptions running = run_options(execution);
   const std::size_t bytes = output_bytes(call.plan);
   detail::check_fits_in_memory("the output", static_cast<double>(bytes));

@@ -20,7 +20,7 @@ std::vector<std::int64_t> sizes_of(const GemmOptions& options, Format format = F
 
 }  // namespace
 
-TEST_CASE("a call that names nothing is hopper, slow and unsplit, with no warning") {
+TEST_CASE("a call that names nothing runs at any shape: on hopper, slow, with no warning") {
   const CallPlan call = plan_of({});
   CHECK(call.preset == "hopper");
   CHECK(call.maturity == Maturity::validated);

@@ -3,6 +3,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "files/cells.h"
 #include "mmaemu/dot.h"
 #include "mmaemu/files.h"
 #include "mmaemu/operand.h"
@@ -69,6 +70,33 @@ float scale_of(const json& call, const char* key) {
       static_cast<std::uint32_t>(std::stoul(call.value(key, "0x3F800000"), nullptr, 16)));
 }
 
+using Record = std::map<std::string, std::string>;
+
+std::vector<Record> read_records(const std::string& path) {
+  std::vector<Record> records;
+  const std::string text = detail::plain_text(*read_file(path));
+  detail::Cells heading;
+  detail::for_each_line(text, [&](std::string_view line) {
+    const detail::Cells cells = detail::split_cells(line, ',');
+    if (heading.empty()) return void(heading = cells);
+    Record& record = records.emplace_back();
+    for (std::size_t i = 0; i < cells.size(); ++i) {
+      record.emplace(heading.at(i), detail::unquote(cells[i]));
+    }
+  });
+  return records;
+}
+
+Problem problem_of(const Record& row) {
+  return {std::stoll(row.at("M")), std::stoll(row.at("N")), std::stoll(row.at("K")),
+          parse_format(row.at("a")), parse_format(row.at("b"))};
+}
+
+GemmOptions options_of(const Record& row, const std::string& profile) {
+  return {
+      .fast = row.at("fast") == "1", .out_dtype = parse_format(row.at("out")), .profile = profile};
+}
+
 }  // namespace
 
 TEST_CASE("every instruction set is reproduced", "[recordings]") {
@@ -123,4 +151,75 @@ TEST_CASE("every cuBLASLt call is reproduced by every backend", "[recordings]") 
   }
   REQUIRE(calls >= least);
   WARN(file << ": " << replayed << " of " << calls << " calls replayed, 0 mismatches");
+}
+
+TEST_CASE("every reference decision is reproduced, refusals included", "[recordings]") {
+  const auto folder = recordings_folder();
+  if (!folder) return;
+  const std::vector<Record> records = read_records(*folder + "/splitk/decisions.csv");
+  REQUIRE(records.size() >= 6000);
+  for (const Record& row : records) {
+    INFO(json(row).dump());
+    GemmOptions options = options_of(row, row.at("profile"));
+    options.splitk = parse_splitk(row.at("splitk"));
+    options.strict = row.at("strict") == "1";
+    if (row.at("source") == "unknown") {
+      REQUIRE_THROWS_AS(plan_gemm(problem_of(row), options), SplitKUnknownError);
+      continue;
+    }
+    const SplitDecision decision = plan_gemm(problem_of(row), options).decision;
+    REQUIRE(std::to_string(decision.split.count) == row.at("S"));
+    REQUIRE(name(decision.split.scheme) == row.at("scheme"));
+    REQUIRE(name(decision.source) == row.at("source"));
+    REQUIRE(decision.verified == (row.at("verified") == "1"));
+  }
+  WARN(records.size() << " decisions: 0 mismatches");
+}
+
+TEST_CASE("the profile ada accepts the calls that the RTX 4060 did", "[recordings]") {
+  const auto folder = recordings_folder();
+  if (!folder) return;
+  const std::vector<Record> records = read_records(*folder + "/gemm/accepted.csv");
+  REQUIRE(records.size() >= 9800);
+  int unknown = 0;
+  for (const Record& row : records) {
+    INFO(json(row).dump());
+    bool accepted = true;
+    try {
+      plan_gemm(problem_of(row), options_of(row, "ada"));
+    } catch (const ReferenceRejectsError&) {
+      accepted = false;
+    } catch (const SplitKUnknownError&) {
+      ++unknown;
+    }
+    REQUIRE(accepted == (row.at("accepted") == "1"));
+  }
+  WARN(records.size() << " calls: 0 mismatches; " << unknown << " accepted with an unknown split");
+}
+
+TEST_CASE("the H100's calls resolve to their recorded split, or to none", "[recordings]") {
+  const auto folder = recordings_folder();
+  if (!folder) return;
+  const TensorArchive tensors(*folder + "/gemm/tensors.safetensors");
+  std::istringstream lines(*read_file(*folder + "/gemm/h100.jsonl"));
+  int resolved = 0;
+  int unknown = 0;
+  for (std::string line; std::getline(lines, line);) {
+    INFO(line);
+    const json call = json::parse(line);
+    if (!call.contains("profile") || call["profile"].is_null()) continue;
+    const json& shape = call["shape"];
+    try {
+      const CallPlan plan = plan_gemm({shape[0], shape[1], shape[2], tensors.at(call["a"]).format,
+                                       tensors.at(call["b"]).format},
+                                      {.fast = call["fast"],
+                                       .out_dtype = tensors.at(call["d"]).format,
+                                       .profile = call["profile"]});
+      REQUIRE(to_string(plan.split) == call["splitk"].get<std::string>());
+      ++resolved;
+    } catch (const SplitKUnknownError&) {
+      ++unknown;
+    }
+  }
+  CHECK(std::pair(resolved, unknown) == std::pair(81, 8));
 }

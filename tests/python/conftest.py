@@ -42,8 +42,8 @@ class Mmaemu:
 @pytest.fixture
 def mmaemu(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for variable in ("MMAEMU_BACKEND", "MMAEMU_NUM_THREADS"):
-        monkeypatch.delenv(variable, raising=False)
+    for variable in ("BACKEND", "NUM_THREADS", "PROFILE", "SPLITK_STRICT", "TABLE_PATH"):
+        monkeypatch.delenv(f"MMAEMU_{variable}", raising=False)
     Path("a.csv").write_text("1,2\n3,4\n")
     Path("b.csv").write_text("5,6\n7,8\n")
     return Mmaemu()

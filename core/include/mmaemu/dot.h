@@ -2,19 +2,25 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "mmaemu/catalog.h"
 #include "mmaemu/error.h"
 #include "mmaemu/matrix.h"
 #include "mmaemu/preset.h"
 
 namespace mmaemu {
 
+/// At most one of preset, profile and gpu is given. With none, the preset is "hopper".
 struct DotOptions {
-  std::string preset;                 ///< as parse_preset() takes it; empty means "hopper"
+  std::string preset;                 ///< as parse_preset() takes it
   Format accumulator = Format::fp32;  ///< fp32 or fp16
+  std::string profile;                ///< stands for its preset
+  std::string gpu;                    ///< likewise
+  std::shared_ptr<const Catalog> catalog;
 };
 
 struct DotResult {
@@ -24,6 +30,7 @@ struct DotResult {
   Maturity maturity;
   std::string evidence;
   std::vector<Warning> warnings;
+  std::vector<std::string> notes;
 };
 
 /// d[i] is the chain over row i of a and b ([rows, K]), from c[i]. c is a row or a column in the

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -53,6 +54,20 @@ class UnsupportedFeatureError : public Error {
   [[nodiscard]] std::string_view name() const noexcept final { return "UnsupportedFeatureError"; }
 };
 
+/// The profile's platform, torch or cuBLAS, refuses this call.
+class ReferenceRejectsError : public Error {
+ public:
+  using Error::Error;
+  [[nodiscard]] std::string_view name() const noexcept final { return "ReferenceRejectsError"; }
+};
+
+/// Nothing says how cuBLASLt splits K for this call on the profile's platform.
+class SplitKUnknownError : public Error {
+ public:
+  using Error::Error;
+  [[nodiscard]] std::string_view name() const noexcept final { return "SplitKUnknownError"; }
+};
+
 /// A backend that was asked for by name cannot run this plan on this machine.
 class BackendUnavailableError : public Error {
  public:
@@ -67,12 +82,31 @@ class CancelledError : public Error {
   [[nodiscard]] std::string_view name() const noexcept final { return "CancelledError"; }
 };
 
-enum class WarningKind { experimental_preset, unverified_split, backend_fallback };
+enum class WarningKind {
+  experimental_preset,
+  unverified_split,
+  backend_fallback,
+  unvalidated_envelope,
+  assumed_split
+};
 
 /// Warnings are returned as data; the library prints nothing.
 struct Warning {
   WarningKind kind;
   std::string message;
+  bool every_use = false;  ///< a WarningFilter lets it through each time
+};
+
+/// Every result lists all its warnings. A program that shows them can use this to show each once:
+/// per preset, profile, combination or setting, as its message names it.
+class WarningFilter {
+ public:
+  bool is_due(const Warning& warning) {
+    return warning.every_use || shown_.insert(warning.message).second;
+  }
+
+ private:
+  std::set<std::string> shown_;
 };
 
 /// The name shared by C++ and JSON, such as "ExperimentalPresetWarning".

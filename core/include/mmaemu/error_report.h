@@ -23,4 +23,8 @@ struct ErrorReport {
 ErrorReport error_report(const Operand& a, const Operand& b, const GemmOptions& options,
                          const Matrix& out);
 
+/// The same with the plan that gave `out`, such as one that the environment had a part in.
+ErrorReport error_report(const Operand& a, const Operand& b, const GemmOptions& options,
+                         const Matrix& out, const Plan& plan);
+
 }  // namespace mmaemu

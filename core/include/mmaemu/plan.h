@@ -2,9 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "mmaemu/catalog.h"
+#include "mmaemu/decision.h"
 #include "mmaemu/error.h"
 #include "mmaemu/format.h"
 #include "mmaemu/preset.h"
@@ -21,15 +25,25 @@ struct Problem {
   Format b_format = Format::e4m3;
 };
 
+/// At most one of preset, profile and gpu is given. With none, the profile is "hopper".
 struct GemmOptions {
-  std::string preset;  ///< as parse_preset() takes it; empty means "hopper"
+  std::string preset;  ///< the arithmetic alone, as parse_preset() takes it
   bool fast = false;   ///< fast accumulation; slow is the default, as in torch
   SplitRequest splitk = SplitRule::automatic;
   Format out_dtype = Format::fp32;
   float scale_a = 1;
   float scale_b = 1;
-  float scale_result = 1;   ///< for FP8 output; other outputs ignore it
-  bool accumulate = false;  ///< output the raw fp32 accumulator, with no epilogue
+  float scale_result = 1;  ///< for FP8 output; other outputs ignore it
+  bool accumulate =
+      false;  ///< output the raw fp32 accumulator, with no epilogue; out_dtype selects the split
+  std::string profile;  ///< a platform: its rejections, and its split or a refusal
+  std::string gpu;      ///< the preset of this GPU's tensor cores
+  std::optional<std::int64_t> workspace;  ///< bytes, in place of the profile's
+  std::optional<bool> strict;             ///< neither infer nor assume S = 1
+  /// If none of the three is given: assume S = 1 where the split is unknown, and run what the
+  /// platform rejects under its preset.
+  bool forgiving = true;
+  std::shared_ptr<const Catalog> catalog;  ///< by default, the shipped tables alone
 };
 
 /// output = cast(rn(fma(accumulator, alpha, +0) * result_scale))
@@ -39,7 +53,9 @@ struct Epilogue {
   Format format = Format::fp32;
 };
 
-struct CallPlan;
+namespace detail {
+class Planner;
+}
 
 /// Everything that decides a GEMM's bits, and nothing else.
 class Plan {
@@ -50,7 +66,7 @@ class Plan {
   [[nodiscard]] const Epilogue& epilogue() const { return epilogue_; }
 
  private:
-  friend CallPlan plan_gemm(const Problem& problem, const GemmOptions& options);
+  friend class detail::Planner;
   Plan() = default;
 
   Problem problem_;
@@ -67,9 +83,13 @@ struct CallPlan {
   std::string evidence;
   SplitK split;
   std::vector<Warning> warnings;
+  SplitDecision decision;  ///< how `split` was found
+  std::optional<Profile> profile;
+  std::vector<std::string> notes;  ///< what a GPU's name, or forgiving, came to
 };
 
-/// Throws InvalidArgumentError or UnsupportedFeatureError. Allocates nothing of the problem's size.
+/// Throws InvalidArgumentError, ReferenceRejectsError, SplitKUnknownError or
+/// UnsupportedFeatureError. Allocates nothing of the problem's size.
 CallPlan plan_gemm(const Problem& problem, const GemmOptions& options);
 
 }  // namespace mmaemu

@@ -21,7 +21,7 @@ struct SplitK {
   bool operator==(const SplitK&) const = default;
 };
 
-/// Leaves the split to planning. Under a preset, both give S = 1.
+/// Leaves the split to planning. Where it is unknown, `automatic` refuses and `assume` takes S = 1.
 enum class SplitRule { automatic, assume };
 using SplitRequest = std::variant<SplitRule, SplitK>;
 

@@ -50,7 +50,12 @@ ErrorReport error_report(const Operand& a, const Operand& b, const GemmOptions& 
                          const Matrix& out) {
   const Problem problem{a.codes.rows, b.codes.columns, a.codes.columns, a.codes.format,
                         b.codes.format};
-  const Plan plan = plan_gemm(problem, options).plan;
+  return error_report(a, b, options, out, plan_gemm(problem, options).plan);
+}
+
+ErrorReport error_report(const Operand& a, const Operand& b, const GemmOptions& options,
+                         const Matrix& out, const Plan& plan) {
+  const Problem& problem = plan.problem();
   const detail::Gemm gemm = detail::bind_operands(plan, a.codes, b.codes);
   if (out.rows != problem.m || out.columns != problem.n) {
     throw InvalidArgumentError("the output does not have the product's shape");

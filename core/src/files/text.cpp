@@ -1,12 +1,12 @@
 // Matrices as text, one row a line. Whatever could be read in two ways is refused.
 #include <fast_float/fast_float.h>
 #include <fmt/format.h>
-#include <utf8.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
+#include "files/cells.h"
 #include "files/codecs.h"
 #include "mmaemu/error.h"
 #include "numerics/float_mode.h"
@@ -19,50 +19,6 @@ namespace {
 
 constexpr std::size_t npos = std::string_view::npos;
 constexpr std::string_view digits = "0123456789";
-using Cells = std::vector<std::string_view>;
-
-void replace_all(std::string& text, std::string_view from, std::string_view to) {
-  if (text.find(from) == npos) return;
-  std::string result;
-  std::size_t done = 0;
-  for (std::size_t at = text.find(from); at != npos; at = text.find(from, done)) {
-    result.append(text, done, at - done).append(to);
-    done = at + from.size();
-  }
-  text = std::move(result.append(text, done));
-}
-
-/// UTF-8 with plain line ends, blanks and minus signs. Spreadsheets' "Unicode text" is UTF-16.
-std::string plain_text(std::string_view bytes) {
-  std::string text;
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    const std::size_t high = bytes.starts_with('\xFF') ? 1 : 0;
-    std::u16string units;
-    for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-      units += static_cast<char16_t>(static_cast<unsigned char>(bytes[at + high]) << 8 |
-                                     static_cast<unsigned char>(bytes[at + 1 - high]));
-    }
-    try {
-      utf8::utf16to8(units.begin(), units.end(), std::back_inserter(text));
-    } catch (const utf8::exception&) {
-      throw InvalidArgumentError("the file starts as UTF-16 text, but is not valid UTF-16");
-    }
-  } else {
-    text = bytes;
-  }
-  if (text.find('\0') != npos) {
-    throw InvalidArgumentError("the file holds NUL bytes; save it as UTF-8 text");
-  }
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 6> spellings{
-      {{"\r\n", "\n"},
-       {"\r", "\n"},
-       {"\x1A", ""},
-       {"\uFEFF", ""},
-       {"\u00A0", " "},
-       {"\u2212", "-"}}};
-  for (const auto& [from, to] : spellings) replace_all(text, from, to);
-  return text;
-}
 
 template <class Float>
 std::optional<Float> parse_number(std::string_view text) {
@@ -75,66 +31,11 @@ std::optional<Float> parse_number(std::string_view text) {
   return value;
 }
 
-/// #N/A, #DIV/0!, #NAME? and the like.
-bool is_spreadsheet_error(std::string_view cell) {
-  return cell.starts_with('#') && (cell == "#N/A" || cell.ends_with('!') || cell.ends_with('?'));
-}
-
-/// Spreadsheets' errors also start with #. In other languages they are capitals (#NV), or just
-/// ####.
-bool is_comment(std::string_view line) {
-  if (!line.starts_with('#')) return false;
-  const std::size_t end = line.find_first_of(",;| \t");
-  const std::string_view first = line.substr(0, end);
-  const bool is_cell = end != npos && line[end] != ' ' && first.size() > 2 &&
-                       first.find_first_of("abcdefghijklmnopqrstuvwxyz123456789") == npos;
-  return !is_cell && !is_spreadsheet_error(first);
-}
-
 /// Whether a cell is a number, a botched one or a missing one, and so not part of a heading.
 bool looks_like_data(std::string_view cell) {
   constexpr std::array<std::string_view, 4> missing{"na", "n/a", "null", "none"};
   return cell.find_first_of("0123456789+-.") == 0 || parse_number<double>(cell) ||
          is_spreadsheet_error(cell) || std::ranges::find(missing, lowercase(cell)) != missing.end();
-}
-
-/// A blank stands for any run of blanks.
-char find_separator(std::string_view line) {
-  std::string unquoted;
-  bool in_quotes = false;
-  for (const char letter : line) {
-    in_quotes = in_quotes != (letter == '"');
-    if (!in_quotes) unquoted += letter;
-  }
-  if (unquoted.find(",\t") != npos) return ',';
-  for (const char separator : {';', '|', '\t', ','}) {
-    if (unquoted.find(separator) != npos) return separator;
-  }
-  return ' ';
-}
-
-/// Cells keep their quotes. Empty ones at the end are dropped.
-Cells split_cells(std::string_view line, char separator) {
-  Cells cells;
-  bool in_quotes = false;
-  std::size_t begin = 0;
-  for (std::size_t at = 0; at <= line.size(); ++at) {
-    if (at < line.size()) {
-      in_quotes = in_quotes != (line[at] == '"');
-      if (in_quotes || line[at] != separator) continue;
-    }
-    std::string_view cell = trim(line.substr(begin, at - begin));
-    if (cell == "\"\"") cell = {};
-    if (separator != ' ' || !cell.empty()) cells.push_back(cell);
-    begin = at + 1;
-  }
-  while (!cells.empty() && cells.back().empty()) cells.pop_back();
-  return cells;
-}
-
-std::string_view unquote(std::string_view cell) {
-  if (cell.size() < 2 || !cell.starts_with('"') || !cell.ends_with('"')) return cell;
-  return trim(cell.substr(1, cell.size() - 2));
 }
 
 bool is_data(std::string_view cell) { return !cell.empty() && looks_like_data(unquote(cell)); }
@@ -308,11 +209,7 @@ TensorFile read_text(std::span<const std::byte> bytes) {
   const DefaultFloatMode float_mode;
   const std::string text = plain_text(as_text(bytes));
   TextReader reader;
-  for (std::size_t begin = 0; begin < text.size();) {
-    const std::size_t end = std::min(text.find('\n', begin), text.size());
-    reader.read_line(std::string_view(text).substr(begin, end - begin));
-    begin = end + 1;
-  }
+  for_each_line(text, [&](std::string_view line) { reader.read_line(line); });
   return std::move(reader).finish();
 }
 

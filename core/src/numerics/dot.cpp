@@ -4,7 +4,7 @@
 
 #include "numerics/chain.h"
 #include "numerics/float_mode.h"
-#include "plan/choose_preset.h"
+#include "plan/target.h"
 #include "support/memory.h"
 
 namespace mmaemu {
@@ -55,17 +55,18 @@ std::uint32_t run_row(detail::Chain& chain, const Matrix& a, const Matrix& b,
 DotResult dot(const Matrix& a, const Matrix& b, const std::optional<Matrix>& c,
               const DotOptions& options) {
   check_arguments(a, b, c, options.accumulator);
-  const auto maturity = options.accumulator == Format::fp16 ? &PresetMode::fp16_dot_maturity
-                                                            : &PresetMode::dot_maturity;
-  auto [preset, mode, warnings] =
-      detail::choose_preset(options.preset, a.format, b.format, maturity);
+  detail::Target target = detail::choose_target(a.format, b.format, options);
+  const PresetMode& mode = target.preset.mode(a.format, b.format);
+  const auto use = options.accumulator == Format::fp16 ? detail::Use::fp16_dot : detail::Use::dot;
+  warn_of_maturity(target, mode, a.format, use, target.warnings);
 
   const detail::DefaultFloatMode float_mode;
   detail::Chain chain(mode.unit, a.format, b.format, options.accumulator);
   Matrix d = detail::build_matrix(
       options.accumulator, 1, a.rows,
       [&](std::int64_t, std::int64_t row) { return run_row(chain, a, b, c, row); });
-  return {std::move(d), preset, mode.unit, mode.*maturity, mode.evidence, warnings};
+  return {std::move(d),  target.preset.name, mode.unit,   maturity_for(mode, use),
+          mode.evidence, target.warnings,    target.notes};
 }
 
 std::vector<TraceStep> trace_dot(const Matrix& a, const Matrix& b, const std::optional<Matrix>& c,
@@ -80,8 +81,7 @@ std::vector<TraceStep> trace_dot(const Matrix& a, const Matrix& b, const std::op
         fmt::format("K is {}; a trace takes at most {} products", a.columns, max_trace_length));
   }
   const Unit unit =
-      detail::choose_preset(options.preset, a.format, b.format, &PresetMode::dot_maturity)
-          .mode.unit;
+      detail::choose_target(a.format, b.format, options).preset.mode(a.format, b.format).unit;
 
   const detail::DefaultFloatMode float_mode;
   std::vector<TraceStep> trace;

@@ -19,7 +19,13 @@ std::vector<Addend> pairwise_order(int count) {
   return order;
 }
 
-Scheme parse_scheme(std::string_view text) {
+bool is_interleaved(Scheme scheme) {
+  return scheme == Scheme::serial || scheme == Scheme::pairwise;
+}
+
+}  // namespace
+
+Scheme detail::parse_scheme(std::string_view text) {
   for (const Scheme scheme : {Scheme::none, Scheme::serial, Scheme::pairwise, Scheme::contiguous}) {
     if (detail::lowercase(text) == name(scheme)) return scheme;
   }
@@ -27,8 +33,6 @@ Scheme parse_scheme(std::string_view text) {
       fmt::format("unknown split-K scheme {}; the schemes are serial, pairwise and contiguous",
                   detail::quote(text)));
 }
-
-}  // namespace
 
 SplitRequest parse_splitk(std::string_view text) {
   const std::string key = detail::lowercase(detail::trim(text));
@@ -41,7 +45,7 @@ SplitRequest parse_splitk(std::string_view text) {
         fmt::format("split-K {} is not auto, assume, 1 or S,scheme (such as 4,contiguous)",
                     detail::quote(text)));
   }
-  const Scheme scheme = parts.size() == 2 ? parse_scheme(parts[1]) : Scheme::none;
+  const Scheme scheme = parts.size() == 2 ? detail::parse_scheme(parts[1]) : Scheme::none;
   detail::check_splitk(*count, scheme);
   return *count == 1 ? SplitK{} : SplitK{static_cast<int>(*count), scheme};
 }
@@ -63,10 +67,14 @@ void detail::check_splitk(std::int64_t count, Scheme scheme) {
   }
 }
 
+int detail::tile_width(Format input, Scheme scheme) {
+  return is_interleaved(scheme) || info(input).bytes > 1 ? 64 : 128;
+}
+
 Schedule detail::make_schedule(std::int64_t k, Format input, const SplitK& split, int chunk) {
-  const bool interleaved = split.scheme == Scheme::serial || split.scheme == Scheme::pairwise;
+  const bool interleaved = is_interleaved(split.scheme);
   Schedule schedule;
-  schedule.tile = interleaved || info(input).bytes > 1 ? 64 : 128;
+  schedule.tile = tile_width(input, split.scheme);
   schedule.chunk = chunk;
 
   const std::int64_t tile = schedule.tile;
@@ -84,6 +92,18 @@ Schedule detail::make_schedule(std::int64_t k, Format input, const SplitK& split
   }
   if (split.scheme == Scheme::pairwise) schedule.order = pairwise_order(split.count);
   return schedule;
+}
+
+std::int64_t detail::count_k_ranges(const Schedule& schedule, const Split& split) {
+  const std::int64_t tiles = divide_up(split.size, schedule.tile);
+  return split.tile_stride == 1 ? std::min<std::int64_t>(tiles, 1) : tiles;
+}
+
+std::array<std::int64_t, 2> detail::k_range(const Schedule& schedule, const Split& split,
+                                            std::int64_t index) {
+  const std::int64_t length = split.tile_stride == 1 ? split.size : schedule.tile;
+  const std::int64_t begin = schedule.k_of(split, index * length);
+  return {begin, begin + std::min(length, split.size - index * length)};
 }
 
 }  // namespace mmaemu

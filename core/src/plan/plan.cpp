@@ -7,47 +7,37 @@
 
 #include "numerics/float_mode.h"
 #include "numerics/make_schedule.h"
-#include "plan/choose_preset.h"
+#include "plan/planner.h"
 #include "support/memory.h"
 #include "support/strings.h"
 
 namespace mmaemu {
 namespace {
 
-int choose_chunk(const detail::PresetChoice& preset, bool fast) {
+int choose_chunk(const std::string& preset, const PresetMode& mode, bool fast) {
   if (fast) return 0;
-  if (!preset.mode.slow_chunk) {
+  if (!mode.slow_chunk) {
     throw UnsupportedFeatureError(
-        fmt::format("{} has no slow accumulation{}", preset.name,
-                    preset.mode.gemm_maturity == Maturity::custom ? ", since it has no chunk" : ""),
+        fmt::format("{} has no slow accumulation{}", preset,
+                    mode.gemm_maturity == Maturity::custom ? ", since it has no chunk" : ""),
         {{"fast", "", "for one chain over K"}});
   }
-  return *preset.mode.slow_chunk;
+  return *mode.slow_chunk;
 }
 
-SplitK choose_split(const detail::PresetChoice& preset, const SplitRequest& request) {
-  if (std::holds_alternative<SplitRule>(request)) return {};
-  const SplitK asked = std::get<SplitK>(request);
-  detail::check_splitk(asked.count, asked.scheme);
-  if (asked.count == 1) return {};
-  const std::vector<Scheme>& schemes = preset.mode.schemes;
-  if (schemes.empty()) {
-    throw UnsupportedFeatureError(fmt::format("{} has no split-K", preset.name),
+void check_scheme(const std::string& preset, const PresetMode& mode, const SplitK& split) {
+  if (split.count == 1 || std::ranges::count(mode.schemes, split.scheme) != 0) return;
+  if (mode.schemes.empty()) {
+    throw UnsupportedFeatureError(fmt::format("{} has no split-K", preset),
                                   {{"splitk", "1", "to run unsplit"}});
   }
-  if (std::ranges::find(schemes, asked.scheme) == schemes.end()) {
-    throw UnsupportedFeatureError(fmt::format(
-        "{} does not split K by the {} scheme with these inputs; it has {}", preset.name,
-        name(asked.scheme), detail::join(schemes, [](Scheme scheme) { return name(scheme); })));
-  }
-  return asked;
+  throw UnsupportedFeatureError(fmt::format(
+      "{} does not split K by the {} scheme with these inputs; it has {}", preset,
+      name(split.scheme), detail::join(mode.schemes, [](Scheme scheme) { return name(scheme); })));
 }
 
 // Not inlined, so that reading subnormal scales stays inside the caller's float mode.
 [[gnu::noinline]] Epilogue choose_epilogue(const Problem& problem, const GemmOptions& options) {
-  if (options.out_dtype == Format::tf32) {
-    throw InvalidArgumentError("the output is fp32, bf16, fp16, e4m3 or e5m2, not tf32");
-  }
   // Scales of 1 change no accumulator, so they stand for "no epilogue".
   if (options.accumulate) return {};
   if (problem.k == 0) return {.format = options.out_dtype};
@@ -59,29 +49,85 @@ SplitK choose_split(const detail::PresetChoice& preset, const SplitRequest& requ
 
 }  // namespace
 
-CallPlan plan_gemm(const Problem& problem, const GemmOptions& options) {
-  detail::check_dimension("M", problem.m);
-  detail::check_dimension("N", problem.n);
-  detail::check_dimension("K", problem.k);
-  detail::PresetChoice preset = detail::choose_preset(options.preset, problem.a_format,
-                                                      problem.b_format, &PresetMode::gemm_maturity);
-  const int chunk = choose_chunk(preset, options.fast);
-  const SplitK split = choose_split(preset, options.splitk);
-  if (split.count > 1 && preset.mode.gemm_maturity == Maturity::experimental) {
-    preset.warnings.push_back(
-        {WarningKind::unverified_split,
-         fmt::format("no recording backs split-K on {} with {} inputs; it follows a published rule",
-                     preset.name, name(problem.a_format))});
-  }
+namespace detail {
 
-  const detail::DefaultFloatMode float_mode;
+Planner::Planner(const Problem& problem, const GemmOptions& options)
+    : problem_(problem), options_(options) {
+  check_dimension("M", problem.m);
+  check_dimension("N", problem.n);
+  check_dimension("K", problem.k);
+  check_output_format(options.out_dtype);
+  target_ = choose_target(problem, options);
+  if (target_.platform) found_.profile = target_.platform->profile;
+  found_.preset = target_.preset.name;
+  found_.warnings = target_.warnings;
+  found_.notes = target_.notes;
+  if (const PresetMode* mode = find_mode(target_.preset, problem.a_format, problem.b_format)) {
+    found_.mode = *mode;
+  }
+}
+
+CallPlan Planner::plan() {
+  check_accepted(target_, problem_, options_);
+  const std::string& preset = target_.preset.name;
+  const PresetMode& mode = target_.preset.mode(problem_.a_format, problem_.b_format);
+  warn_of_maturity(target_, mode, problem_.a_format, Use::gemm, found_.warnings);
+  const SplitDecision decision = decide_split(mode);
+  found_.decision = decision;
+  const int chunk = choose_chunk(preset, mode, options_.fast);
+  check_scheme(preset, mode, decision.split);
+
+  const DefaultFloatMode float_mode;
   Plan plan;
-  plan.problem_ = problem;
-  plan.unit_ = preset.mode.unit;
-  plan.schedule_ = detail::make_schedule(problem.k, problem.a_format, split, chunk);
-  plan.epilogue_ = choose_epilogue(problem, options);
-  return {std::move(plan),      preset.name, preset.mode.gemm_maturity,
-          preset.mode.evidence, split,       preset.warnings};
+  plan.problem_ = problem_;
+  plan.unit_ = mode.unit;
+  plan.schedule_ = make_schedule(problem_.k, problem_.a_format, decision.split, chunk);
+  plan.epilogue_ = choose_epilogue(problem_, options_);
+  found_.plan = plan;
+  return {std::move(plan), preset,   mode.gemm_maturity, mode.evidence, decision.split,
+          found_.warnings, decision, found_.profile,     found_.notes};
+}
+
+SplitDecision Planner::decide_split(const PresetMode& mode) {
+  if (!target_.platform) {
+    SplitDecision decision = split_without_platform(options_.splitk, mode);
+    if (decision.split.count > 1 && mode.gemm_maturity == Maturity::experimental) {
+      found_.warnings.push_back(
+          {WarningKind::unverified_split,
+           fmt::format(
+               "no recording backs split-K on {} with {} inputs; it follows a published rule",
+               target_.preset.name, name(problem_.a_format))});
+    }
+    return decision;
+  }
+  const Platform& platform = *target_.platform;
+  const SplitQuery query = split_query(target_, problem_, options_);
+  const Resolution resolution = resolve(platform, query);
+  found_.steps = resolution.steps;
+  if (!resolution.decision) throw unknown_split(platform, query, resolution);
+  if (const auto warning = warning_for(platform, query, *resolution.decision)) {
+    found_.warnings.push_back(*warning);
+  }
+  return *resolution.decision;
+}
+
+SplitDecision split_without_platform(const SplitRequest& request, const PresetMode& mode) {
+  const bool validated = mode.gemm_maturity == Maturity::validated;
+  const auto* asked = std::get_if<SplitK>(&request);
+  if (asked == nullptr) {
+    return {
+        {}, SplitSource::preset, validated, "", "a preset leaves K whole unless told otherwise"};
+  }
+  check_splitk(asked->count, asked->scheme);
+  if (asked->count == 1) return {{}, SplitSource::given, validated, "", "given by the caller"};
+  return {*asked, SplitSource::given, false, "",
+          "given by the caller; only a profile lists the splits that are verified"};
+}
+
+}  // namespace detail
+
+CallPlan plan_gemm(const Problem& problem, const GemmOptions& options) {
+  return detail::Planner(problem, options).plan();
 }
 
 }  // namespace mmaemu

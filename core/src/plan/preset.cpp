@@ -6,14 +6,11 @@
 #include <map>
 
 #include "mmaemu/matrix.h"
-#include "plan/choose_preset.h"
+#include "plan/target.h"
 #include "support/strings.h"
 
 namespace mmaemu {
 namespace {
-
-constexpr std::string_view default_preset = "hopper";
-constexpr std::string_view misleading_alias = "blackwell";
 
 struct Parameter {
   std::string_view key;
@@ -76,10 +73,15 @@ bool takes(const PresetMode& mode, Format format) {
 
 }  // namespace
 
-const PresetMode& Preset::mode(Format a, Format b) const {
-  for (const PresetMode& candidate : modes) {
-    if (takes(candidate, a) && takes(candidate, b)) return candidate;
+const PresetMode* detail::find_mode(const Preset& preset, Format a, Format b) {
+  for (const PresetMode& candidate : preset.modes) {
+    if (takes(candidate, a) && takes(candidate, b)) return &candidate;
   }
+  return nullptr;
+}
+
+const PresetMode& Preset::mode(Format a, Format b) const {
+  if (const PresetMode* found = detail::find_mode(*this, a, b)) return *found;
   const std::string offered = detail::join(modes, [](const PresetMode& candidate) {
     return candidate.inputs.size() > 1
                ? "any two of e4m3 and e5m2"
@@ -122,7 +124,7 @@ Preset custom_preset(const Unit& unit, std::optional<int> slow_chunk) {
 Preset parse_preset(std::string_view text) {
   std::string key = detail::lowercase(detail::trim(text));
   if (key.find('=') != std::string::npos) return parse_custom(key);
-  if (key == misleading_alias) key = "b200_mma_sync";
+  if (key == "blackwell") key = "b200_mma_sync";
   if (key == "sm_120" || key == "rtx_blackwell") {
     throw UnknownNameError(
         fmt::format("there is no preset {}: no such GPU has been recorded", key),
@@ -146,30 +148,6 @@ std::string_view name(Maturity maturity) {
 std::string_view name(Scheme scheme) {
   constexpr std::array names{"none", "serial", "pairwise", "contiguous"};
   return names.at(static_cast<std::size_t>(scheme));
-}
-
-detail::PresetChoice detail::choose_preset(std::string_view text, Format a, Format b,
-                                           Maturity PresetMode::* maturity) {
-  const Preset preset = parse_preset(text.empty() ? default_preset : text);
-  PresetChoice choice{preset.name, preset.mode(a, b), {}};
-  const auto warn = [&](const std::string& message) {
-    choice.warnings.push_back({WarningKind::experimental_preset, message});
-  };
-  if (lowercase(trim(text)) == misleading_alias) {
-    warn(
-        "blackwell is an alias of b200_mma_sync, which is neither sm_120 nor cuBLAS on a B200; "
-        "blackwell_native models those");
-  }
-  if (choice.mode.*maturity == Maturity::custom) {
-    warn("a custom preset is not validated against any GPU");
-  } else if (choice.mode.*maturity == Maturity::experimental) {
-    const char* use =
-        maturity == &PresetMode::gemm_maturity ? " for a whole GEMM" : " with an fp16 accumulator";
-    warn(fmt::format("{} with {} inputs is experimental{}. Evidence: {}", preset.name, name(a),
-                     choice.mode.dot_maturity == Maturity::validated ? use : "",
-                     choice.mode.evidence));
-  }
-  return choice;
 }
 
 }  // namespace mmaemu

@@ -39,6 +39,10 @@ std::string_view name(WarningKind kind) {
       return "ExperimentalPresetWarning";
     case WarningKind::unverified_split:
       return "UnverifiedSplitWarning";
+    case WarningKind::unvalidated_envelope:
+      return "UnvalidatedEnvelopeWarning";
+    case WarningKind::assumed_split:
+      return "AssumedSplitWarning";
     case WarningKind::backend_fallback:
       break;
   }

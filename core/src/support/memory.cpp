@@ -21,6 +21,12 @@ void check_dimension(std::string_view what, std::int64_t size) {
   }
 }
 
+void check_output_format(Format format) {
+  if (format == Format::tf32) {
+    throw InvalidArgumentError("the output is fp32, bf16, fp16, e4m3 or e5m2, not tf32");
+  }
+}
+
 std::size_t checked_bytes(std::int64_t rows, std::int64_t columns, int element_bytes) {
   check_dimension("the number of rows", rows);
   check_dimension("the number of columns", columns);

@@ -53,6 +53,9 @@ constexpr std::int64_t round_up(std::int64_t count, std::int64_t step) {
 /// Throws InvalidArgumentError unless 0 <= size <= max_dimension.
 void check_dimension(std::string_view what, std::int64_t size);
 
+/// Throws InvalidArgumentError for a format that no GEMM gives.
+void check_output_format(Format format);
+
 /// rows * columns * element_bytes. Throws InvalidArgumentError past the limits.
 std::size_t checked_bytes(std::int64_t rows, std::int64_t columns, int element_bytes);
 

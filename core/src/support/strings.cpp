@@ -50,6 +50,16 @@ std::string quote(std::string_view text) {
   return "'" + printable(text.substr(0, longest)) + (text.size() > longest ? "...'" : "'");
 }
 
+std::string size_text(std::int64_t bytes) {
+  const char* unit = " bytes";
+  for (const char* larger : {" KiB", " MiB", " GiB"}) {
+    if (bytes == 0 || bytes % 1024 != 0) break;
+    bytes /= 1024;
+    unit = larger;
+  }
+  return std::to_string(bytes) + unit;
+}
+
 std::string shape_text(std::span<const std::int64_t> shape) {
   std::string text = "[";
   text += join(shape, [](std::int64_t size) { return std::to_string(size); });

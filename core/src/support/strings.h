@@ -23,6 +23,9 @@ std::string printable(std::string_view text);
 /// A user's text, made fit for a message: printable, shortened and in quotes.
 std::string quote(std::string_view text);
 
+/// "32 MiB", or "1000 bytes" if no larger unit is exact
+std::string size_text(std::int64_t bytes);
+
 /// "[2, 3]"
 std::string shape_text(std::span<const std::int64_t> shape);
 

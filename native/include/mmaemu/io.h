@@ -1,15 +1,19 @@
-// Tensors in files. A location is a path, or FILE.safetensors:NAME. Errors name the location.
+// Tensors and tables in files. A location is a path, or FILE.safetensors:NAME. Errors name the
+// location.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "mmaemu/files.h"
+#include "mmaemu/table.h"
 
 namespace mmaemu {
 
 /// Maps the file into memory. It must not be changed while the tensor, or a matrix on it, lives.
 TensorFile load_tensor(const std::string& location);
+
+Table load_table(const std::string& path);
 
 /// A file that appears whole or not at all: it is written beside its destination, then renamed.
 class OutputFile {
@@ -18,6 +22,9 @@ class OutputFile {
   /// those of the tensors to come; a name in the location replaces a single one. A safetensors
   /// file that holds other tensors than these is not replaced.
   explicit OutputFile(const std::string& location, std::vector<std::string> names = {"output"});
+  struct Raw {};
+  /// For write_raw(), which takes any bytes.
+  OutputFile(Raw /*tag*/, std::string path);
   /// Removes the temporary file, unless it was committed.
   ~OutputFile();
   OutputFile(const OutputFile&) = delete;
@@ -25,6 +32,8 @@ class OutputFile {
 
   /// One tensor for each name, in their order. The tensors' own names are not used.
   void write(std::vector<NamedMatrix> tensors);
+  /// `produce` gives the file's bytes to the sink.
+  void write_raw(const std::function<void(const ByteSink&)>& produce);
   void commit();
 
   /// With links resolved.
@@ -33,6 +42,8 @@ class OutputFile {
   [[nodiscard]] const std::string& temporary_path() const { return temporary_path_; }
 
  private:
+  void create_temporary(const std::string& destination);
+
   std::string location_;
   std::string path_;
   std::string temporary_path_;

@@ -1,10 +1,14 @@
 // The whole native library: the portable core, with threads, files and the environment.
 #pragma once
 
+#include "mmaemu/catalog.h"
+#include "mmaemu/decision.h"
 #include "mmaemu/diff.h"
 #include "mmaemu/dot.h"
+#include "mmaemu/environment.h"
 #include "mmaemu/error.h"
 #include "mmaemu/error_report.h"
+#include "mmaemu/explain.h"
 #include "mmaemu/files.h"
 #include "mmaemu/format.h"
 #include "mmaemu/gemm.h"
@@ -14,7 +18,9 @@
 #include "mmaemu/operand.h"
 #include "mmaemu/plan.h"
 #include "mmaemu/preset.h"
+#include "mmaemu/profile.h"
 #include "mmaemu/scaled_mm.h"
 #include "mmaemu/schedule.h"
+#include "mmaemu/table.h"
 #include "mmaemu/tensor.h"
 #include "mmaemu/version.h"

@@ -29,6 +29,7 @@ struct GemmResult {
 };
 
 /// a [M, K] times b [K, N]. For a weight stored as [N, K], pass weight.transposed().
+/// The options go through with_environment().
 GemmResult scaled_mm(const Matrix& a, const Matrix& b, const GemmOptions& options = {},
                      const Execution& execution = {});
 

@@ -1,0 +1,50 @@
+// The platforms that planning can choose from, and its link to a present GPU.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "mmaemu/table.h"
+
+namespace mmaemu {
+
+/// Asks cuBLASLt on the present GPU.
+struct LiveQuery {
+  Device device;
+  /// Nothing if the query fails. A negative number of splits is stream-K.
+  std::function<std::optional<Heuristic>(const Shape&, const Setting&, int alignment)> ask;
+};
+
+/// Starts with the shipped tables, which are unpacked on first use. Threads may share a const one.
+class Catalog {
+ public:
+  /// Adds a table's profiles. Throws InvalidArgumentError if its id or one of their names is
+  /// taken, unless by the very same table.
+  void add(const Table& table);
+  void set_live_query(LiveQuery query) { live_query_ = std::move(query); }
+
+  /// Another workspace gives a derived profile, such as "hopper-ws4194304", whose name is also
+  /// accepted. Throws UnknownNameError.
+  [[nodiscard]] Profile profile(std::string_view name,
+                                std::optional<std::int64_t> workspace = std::nullopt) const;
+  [[nodiscard]] std::vector<Profile> profiles() const;
+
+  /// Throws UnknownNameError.
+  [[nodiscard]] Table table(std::string_view id) const;
+  [[nodiscard]] std::vector<Table> tables() const;
+
+  [[nodiscard]] const std::optional<LiveQuery>& live_query() const { return live_query_; }
+
+ private:
+  [[nodiscard]] std::vector<std::string> table_ids() const;
+  [[nodiscard]] std::vector<std::string> profile_names() const;
+  [[nodiscard]] std::optional<Profile> find_profile(std::string_view name) const;
+  [[nodiscard]] Profile with_workspace(Profile profile, std::int64_t workspace) const;
+
+  std::vector<Table> added_;
+  std::optional<LiveQuery> live_query_;
+};
+
+}  // namespace mmaemu

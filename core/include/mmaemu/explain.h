@@ -1,0 +1,59 @@
+// A GEMM's plan without running it, with the reasons for it.
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "mmaemu/plan.h"
+
+namespace mmaemu {
+
+/// A recorded shape near an unknown one. It is no evidence of that one's split.
+struct Hint {
+  Shape shape;
+  SplitK split;
+};
+
+/// What planning found, as far as it came.
+struct Explanation {
+  std::optional<Profile> profile;
+  std::string preset;
+  std::optional<PresetMode> mode;  ///< none if the preset lacks the formats
+  std::vector<ResolutionStep> steps;
+  std::optional<SplitDecision> decision;
+  std::vector<Hint> hints;  ///< nearest first, where the split is unknown or assumed
+  std::optional<Plan> plan;
+  std::string backend;  ///< empty if the call is refused
+  std::vector<Warning> warnings;
+  std::vector<std::string> notes;
+  std::exception_ptr refusal;  ///< the Error that the call would throw, if any
+};
+
+/// Throws only InvalidArgumentError: a refusal is part of the result.
+Explanation explain(const Problem& problem, const GemmOptions& options,
+                    const std::string& backend = "auto");
+
+inline constexpr std::int64_t max_sweep_length = 1 << 20;
+
+/// Consecutive batch sizes with one split.
+struct SweepRange {
+  std::int64_t from = 0;
+  std::int64_t to = 0;          ///< inclusive
+  std::optional<SplitK> split;  ///< none if it is unknown
+  std::vector<SplitSource> sources;
+  bool verified = false;
+  /// Where the split is not that of the last range that has one: how many of `samples` seeded
+  /// outputs get other bits. Otherwise, and for K above 2^24, both are 0.
+  int changed = 0;
+  int samples = 0;
+};
+
+/// The splits of a problem with each M from `from` to `to` in place of its own. Assumed splits
+/// have ranges of their own. Throws what plan_gemm() does, but for SplitKUnknownError.
+std::vector<SweepRange> sweep_m(const Problem& problem, const GemmOptions& options,
+                                std::int64_t from, std::int64_t to);
+
+}  // namespace mmaemu

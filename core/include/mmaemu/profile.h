@@ -1,0 +1,62 @@
+// Profiles and GPUs: which platform a GEMM reproduces. See docs/profiles.md.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "mmaemu/preset.h"
+
+namespace mmaemu {
+
+inline constexpr std::int64_t max_workspace = std::int64_t{1} << 40;
+
+/// A GPU and its software.
+struct Device {
+  std::string name;    ///< as the driver gives it
+  int capability = 0;  ///< 90 for sm_90
+  int sm_count = 0;
+  std::string cublaslt;  ///< major.minor.patch, with or without a build number
+  std::string torch;     ///< may be empty
+};
+
+struct Profile {
+  std::string name;
+  std::string preset;
+  Maturity maturity = Maturity::experimental;
+  /// The rest is empty for a profile without a table.
+  std::string table_id;
+  std::optional<Device> device;
+  std::optional<Maturity> split_maturity;
+  std::string caller;
+  std::optional<std::int64_t> workspace;  ///< bytes
+  int alignment = 0;                      ///< bytes; 0 if the caller asks for none
+
+  /// Whether cuBLASLt chooses there as it does here: name, SM count and version all agree.
+  [[nodiscard]] bool matches(const Device& present) const;
+};
+
+struct Architecture {
+  int capability;
+  std::string_view family;
+  std::string_view preset;
+};
+
+/// Null for a capability that is not known.
+const Architecture* find_architecture(int capability);
+
+struct Gpu {
+  std::string_view name;
+  int capability;
+  bool recorded = false;  ///< its own outputs are among the evidence for its preset
+};
+
+std::span<const Gpu> gpus();
+
+/// A name from gpus(), also as the driver or a shop spells it, or a capability such as "sm_120".
+/// For a capability the result has no name. Throws UnknownNameError.
+Gpu parse_gpu(std::string_view text);
+
+}  // namespace mmaemu

@@ -1,0 +1,150 @@
+#include "mmaemu/explain.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "kernel/backends.h"
+#include "mmaemu/generate.h"
+#include "plan/planner.h"
+
+namespace mmaemu {
+namespace {
+
+/// A corner of the seeded problem, whose outputs depend on the split and not on M or N.
+class Sample {
+ public:
+  static constexpr std::int64_t largest_k = 1 << 24;
+
+  Sample(const Problem& problem, const GemmOptions& options, const std::string& preset)
+      : problem_(problem), options_{preset,
+                                    options.fast,
+                                    SplitK{},
+                                    options.out_dtype,
+                                    options.scale_a,
+                                    options.scale_b,
+                                    options.scale_result,
+                                    options.accumulate} {
+    problem_.m = problem_.n = std::clamp<std::int64_t>((1 << 22) / (problem.k + 1), 1, 32);
+  }
+
+  [[nodiscard]] int size() const { return static_cast<int>(problem_.m * problem_.n); }
+
+  int changed_between(const SplitK& one, const SplitK& other) {
+    const std::vector<std::uint32_t>& before = outputs(one);
+    const std::vector<std::uint32_t>& after = outputs(other);
+    int changed = 0;
+    for (std::size_t i = 0; i < before.size(); ++i) changed += before[i] != after[i] ? 1 : 0;
+    return changed;
+  }
+
+ private:
+  const std::vector<std::uint32_t>& outputs(const SplitK& split) {
+    std::vector<std::uint32_t>& codes = outputs_[to_string(split)];
+    if (!codes.empty()) return codes;
+    options_.splitk = split;
+    const auto [m, n, k, a, b] = problem_;
+    const Plan plan = plan_gemm(problem_, options_).plan;
+    std::vector<std::byte> bytes(output_bytes(plan));
+    run_gemm(plan, random_matrix(m, k, a, 0, 0), random_matrix(n, k, b, 0, 1).transposed(), bytes);
+    const Matrix out = Matrix::row_major(bytes.data(), plan.epilogue().format, 1, size());
+    for (int i = 0; i < size(); ++i) codes.push_back(out.code(0, i));
+    return codes;
+  }
+
+  Problem problem_;
+  GemmOptions options_;
+  std::map<std::string, std::vector<std::uint32_t>> outputs_;
+};
+
+void extend(std::vector<SweepRange>& ranges, std::int64_t m,
+            const std::optional<SplitDecision>& decision) {
+  const std::optional<SplitK> split = decision ? std::optional(decision->split) : std::nullopt;
+  if (ranges.empty() || ranges.back().split != split ||
+      (decision && (ranges.back().sources[0] == SplitSource::assumed) !=
+                       (decision->source == SplitSource::assumed))) {
+    ranges.push_back({.from = m, .split = split, .verified = decision.has_value()});
+  }
+  SweepRange& range = ranges.back();
+  range.to = m;
+  if (!decision) return;
+  range.verified = range.verified && decision->verified;
+  if (std::ranges::count(range.sources, decision->source) == 0) {
+    range.sources.push_back(decision->source);
+  }
+}
+
+void measure_changes(std::vector<SweepRange>& ranges, Sample sample) {
+  std::optional<SplitK> last;
+  for (SweepRange& range : ranges) {
+    if (!range.split) continue;
+    if (last && last != range.split) {
+      range.changed = sample.changed_between(*last, *range.split);
+      range.samples = sample.size();
+    }
+    last = range.split;
+  }
+}
+
+}  // namespace
+
+Explanation explain(const Problem& problem, const GemmOptions& options,
+                    const std::string& backend) {
+  detail::Planner planner(problem, options);
+  detail::BackendChoice choice{};
+  std::exception_ptr refusal;
+  try {
+    choice = detail::Backends::built_in().choose(backend, planner.plan().plan);
+  } catch (const InvalidArgumentError&) {
+    throw;
+  } catch (const Error&) {
+    refusal = std::current_exception();
+  }
+
+  Explanation result = planner.found();
+  result.refusal = refusal;
+  result.backend = choice.name;
+  result.warnings.insert(result.warnings.end(), choice.warnings.begin(), choice.warnings.end());
+  const detail::Target& target = planner.target();
+  if (target.platform && !result.steps.empty() &&
+      result.steps.back().source == SplitSource::assumed) {
+    result.hints = nearest_shapes(*target.platform, split_query(target, problem, options));
+  }
+  return result;
+}
+
+std::vector<SweepRange> sweep_m(const Problem& problem, const GemmOptions& options,
+                                std::int64_t from, std::int64_t to) {
+  if (from < 1 || to < from || to > max_dimension || to - from >= max_sweep_length) {
+    throw InvalidArgumentError(fmt::format(
+        "cannot sweep M from {} to {}: a sweep rises from 1 or more, over at most {} values below "
+        "2^31",
+        from, to, max_sweep_length));
+  }
+  // No refusal but that of an unknown split depends on M.
+  Problem first = problem;
+  first.m = from;
+  GemmOptions decided = options;
+  if (std::holds_alternative<SplitRule>(options.splitk)) decided.splitk = SplitK{};
+  detail::Planner planner(first, decided);
+  planner.plan();
+
+  const detail::Target& target = planner.target();
+  std::vector<SweepRange> ranges;
+  if (!target.platform) {
+    const PresetMode& mode = target.preset.mode(problem.a_format, problem.b_format);
+    extend(ranges, from, detail::split_without_platform(options.splitk, mode));
+    ranges[0].to = to;
+    return ranges;
+  }
+  detail::SplitQuery query = split_query(target, first, options);
+  for (; query.shape.m <= to; ++query.shape.m) {
+    extend(ranges, query.shape.m, resolve(*target.platform, query).decision);
+  }
+  if (problem.k <= Sample::largest_k)
+    measure_changes(ranges, {problem, options, target.preset.name});
+  return ranges;
+}
+
+}  // namespace mmaemu

@@ -1,0 +1,98 @@
+// Which preset models which GPU.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "mmaemu/error.h"
+#include "mmaemu/profile.h"
+#include "support/strings.h"
+
+namespace mmaemu {
+namespace {
+
+constexpr auto architectures = std::to_array<Architecture>({
+    {70, "Volta", "volta"},
+    {72, "Volta", "volta"},
+    {75, "Turing", "turing"},
+    {80, "Ampere", "ampere"},
+    {86, "Ampere", "ampere"},
+    {87, "Ampere", "ampere"},
+    {89, "Ada", "ada"},
+    {90, "Hopper", "hopper"},
+    {100, "Blackwell", "blackwell_native"},
+    {101, "Blackwell", "blackwell_native"},
+    {103, "Blackwell", "blackwell_native"},
+    {107, "Rubin", "rubin"},
+    {110, "Blackwell", "blackwell_native"},
+    {120, "Blackwell", "blackwell_native"},
+    {121, "Blackwell", "blackwell_native"},
+});
+
+// clang-format off
+constexpr auto known_gpus = std::to_array<Gpu>({
+    {"v100", 70, true}, {"titanv", 70},
+    {"t4", 75}, {"rtx2060", 75}, {"rtx2070", 75}, {"rtx2080", 75}, {"titanrtx", 75},
+    {"a100", 80, true}, {"a800", 80}, {"a30", 80},
+    {"a2", 86, true}, {"a10", 86}, {"a10g", 86}, {"a16", 86}, {"a40", 86},
+    {"rtx3050", 86}, {"rtx3060", 86}, {"rtx3070", 86}, {"rtx3080", 86}, {"rtx3090", 86},
+    {"rtxa2000", 86}, {"rtxa4000", 86}, {"rtxa4500", 86}, {"rtxa5000", 86}, {"rtxa6000", 86},
+    {"l4", 89}, {"l20", 89}, {"l40", 89}, {"l40s", 89, true},
+    {"rtx4050", 89}, {"rtx4060", 89, true}, {"rtx4070", 89}, {"rtx4080", 89}, {"rtx4090", 89},
+    {"rtx2000ada", 89}, {"rtx4000ada", 89}, {"rtx5000ada", 89}, {"rtx6000ada", 89},
+    {"h100", 90, true}, {"h200", 90, true}, {"h800", 90}, {"h20", 90}, {"gh200", 90},
+    {"b100", 100}, {"b200", 100, true}, {"gb200", 100}, {"b300", 103}, {"gb300", 103},
+    {"rtx5050", 120}, {"rtx5060", 120}, {"rtx5070", 120}, {"rtx5080", 120}, {"rtx5090", 120},
+    {"rtxpro4000", 120}, {"rtxpro5000", 120}, {"rtxpro6000", 120}, {"gb10", 121},
+});
+
+/// Words around a model's name that do not change its tensor cores.
+constexpr auto other_words = std::to_array<std::string_view>({
+    "nvidia", "geforce", "tesla", "pcie", "nvl", "ti", "super", "laptop", "gpu", "generation",
+    "blackwell", "workstation", "server", "edition", "max", "q",
+});
+// clang-format on
+
+/// "NVIDIA A100-SXM4-80GB" gives "a100", and "RTX 4070Ti" gives "rtx4070".
+std::string model_key(std::string_view text) {
+  std::string words = detail::lowercase(text);
+  std::ranges::replace_if(words, [](char letter) { return letter == '-' || letter == '_'; }, ' ');
+  std::string key;
+  for (const std::string_view word : detail::split(words, ' ')) {
+    const bool is_memory = !key.empty() && (word.ends_with("gb") || word.starts_with("hbm"));
+    if (!is_memory && !word.starts_with("sxm") && std::ranges::count(other_words, word) == 0) {
+      key += word;
+    }
+  }
+  return key.starts_with("rtx") && key.ends_with("ti") ? key.substr(0, key.size() - 2) : key;
+}
+
+}  // namespace
+
+const Architecture* find_architecture(int capability) {
+  const auto* found = std::ranges::find(architectures, capability, &Architecture::capability);
+  return found != architectures.end() ? found : nullptr;
+}
+
+std::span<const Gpu> gpus() { return known_gpus; }
+
+Gpu parse_gpu(std::string_view text) {
+  const std::string key = model_key(text);
+  for (const Gpu& gpu : known_gpus) {
+    if (key == gpu.name || "rtx" + key == gpu.name) return gpu;
+  }
+  for (const Architecture& architecture : architectures) {
+    for (const char* variant : {"", "a", "f"}) {
+      if (key == fmt::format("sm{}{}", architecture.capability, variant)) {
+        return {"", architecture.capability};
+      }
+    }
+  }
+  throw UnknownNameError(fmt::format(
+      "unknown GPU {}; give a model such as h100, a100, l40s, rtx4090 or b200, or one of {}",
+      detail::quote(text), detail::join(architectures, [](const Architecture& architecture) {
+        return fmt::format("sm_{}", architecture.capability);
+      })));
+}
+
+}  // namespace mmaemu

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "mmaemu/explain.h"
+#include "plan/target.h"
+
+namespace mmaemu::detail {
+
+/// Plans one call. What it has found is still there after it throws.
+class Planner {
+ public:
+  /// Throws InvalidArgumentError. `options` must outlive the planner.
+  Planner(const Problem& problem, const GemmOptions& options);
+
+  /// Throws what plan_gemm() does. Call it once.
+  CallPlan plan();
+
+  [[nodiscard]] const Target& target() const { return target_; }
+  [[nodiscard]] const Explanation& found() const { return found_; }
+
+ private:
+  SplitDecision decide_split(const PresetMode& mode);
+
+  Problem problem_;
+  const GemmOptions& options_;
+  Target target_;
+  Explanation found_;
+};
+
+/// Under a preset, K is split only as the caller says.
+SplitDecision split_without_platform(const SplitRequest& request, const PresetMode& mode);
+
+}  // namespace mmaemu::detail

@@ -1,0 +1,175 @@
+#include "plan/target.h"
+
+#include <fmt/format.h>
+
+#include "support/strings.h"
+
+namespace mmaemu::detail {
+namespace {
+
+constexpr std::string_view default_name = "hopper";  // of a preset and of a profile
+
+/// Whether the call names anything.
+template <class Options>
+bool check_names(const Options& options) {
+  const int count = !options.preset.empty() + !options.profile.empty() + !options.gpu.empty();
+  if (count > 1) throw InvalidArgumentError("give only one of a profile, a preset and a GPU");
+  return count == 1;
+}
+
+const Catalog& or_shipped(const std::shared_ptr<const Catalog>& catalog) {
+  static const Catalog shipped;
+  return catalog ? *catalog : shipped;
+}
+
+Target preset_target(std::string_view text) {
+  Target target{parse_preset(text)};
+  if (lowercase(trim(text)) == "blackwell") {
+    target.warnings.push_back(
+        {WarningKind::experimental_preset,
+         "blackwell is an alias of b200_mma_sync, which is neither sm_120 nor cuBLAS on a B200; "
+         "blackwell_native models those",
+         true});
+  }
+  return target;
+}
+
+Target gpu_target(std::string_view text, Format a, Format b, Use use) {
+  const Gpu gpu = parse_gpu(text);
+  const Architecture& architecture = *find_architecture(gpu.capability);
+  Target target = preset_target(architecture.preset);
+  const std::string capability = fmt::format("sm_{}", gpu.capability);
+  std::string note =
+      fmt::format("{} ({}) gets the preset {}", gpu.name.empty() ? capability : gpu.name,
+                  gpu.name.empty() ? architecture.family : capability, architecture.preset);
+  if (const PresetMode* mode = find_mode(target.preset, a, b)) {
+    note += ". Evidence: " + mode->evidence;
+    if (!gpu.name.empty() && !gpu.recorded) note += "; this model itself is not recorded";
+  }
+  target.notes.push_back(note);
+
+  const bool is_fp8 = info(a).bytes == 1;
+  if (use == Use::gemm && is_fp8 && (gpu.capability == 89 || gpu.capability == 90)) {
+    target.notes.push_back(fmt::format(
+        "cuBLASLt's split-K is not looked up for a GPU; the profile {} has it for the {}",
+        architecture.preset, gpu.capability == 90 ? "H100 PCIe" : "RTX 4060"));
+  }
+  return target;
+}
+
+Target profile_target(const Catalog& catalog, std::string_view name,
+                      std::optional<std::int64_t> workspace) {
+  const Profile profile = catalog.profile(name, workspace);
+  Platform platform{profile, std::nullopt, catalog.live_query()};
+  if (!profile.table_id.empty()) platform.table = catalog.table(profile.table_id);
+  return {parse_preset(profile.preset), std::move(platform)};
+}
+
+std::optional<std::string> format_rejection(Format a, Format b) {
+  if (info(a).bytes == 1 && info(b).bytes == 1) return std::nullopt;
+  return fmt::format("the operands are {} x {}, not FP8", name(a), name(b));
+}
+
+/// What torch 2.7.1 or cuBLAS refuses.
+std::optional<std::string> rejection(const Profile& profile, const Problem& problem,
+                                     const GemmOptions& options) {
+  const auto [m, n, k, a, b] = problem;
+  if (auto cause = format_rejection(a, b)) return cause;
+  if (options.accumulate) return std::nullopt;
+  if (k % 16 != 0) return fmt::format("K = {} is not a multiple of 16", k);
+  if (n % 16 != 0) return fmt::format("N = {} is not a multiple of 16", n);
+  if (a == Format::e5m2 && b == Format::e5m2) return "both operands are e5m2";
+  if (m != 0 && n != 0 && k != 0 && !profile.table_id.empty() && a == Format::e4m3 &&
+      b == Format::e4m3 && options.out_dtype == Format::e5m2) {
+    return "cuBLASLt has no kernel for e4m3 x e4m3 -> e5m2";
+  }
+  return std::nullopt;
+}
+
+[[noreturn]] void reject(const Profile& profile, const std::string& cause) {
+  throw ReferenceRejectsError(
+      fmt::format("the platform of the profile {} rejects this call: {}", profile.name, cause),
+      {{"preset", profile.preset, "for its arithmetic alone"}});
+}
+
+}  // namespace
+
+Target choose_target(const Problem& problem, const GemmOptions& options) {
+  const bool forgives = !check_names(options) && options.forgiving;
+  if (!options.preset.empty() || !options.gpu.empty()) {
+    if (options.workspace) {
+      throw InvalidArgumentError("a workspace goes with a profile, not with a preset or a GPU");
+    }
+    return options.gpu.empty()
+               ? preset_target(options.preset)
+               : gpu_target(options.gpu, problem.a_format, problem.b_format, Use::gemm);
+  }
+  Target target =
+      profile_target(or_shipped(options.catalog),
+                     options.profile.empty() ? default_name : options.profile, options.workspace);
+  if (!forgives || !target.platform) return target;
+
+  target.assumes = true;
+  if (const auto cause = rejection(target.platform->profile, problem, options)) {
+    target.platform.reset();
+    target.notes.push_back(
+        fmt::format("the preset {} runs this alone, since torch would reject it: {}",
+                    target.preset.name, *cause));
+  }
+  return target;
+}
+
+Target choose_target(Format a, Format b, const DotOptions& options) {
+  if (!check_names(options)) return preset_target(default_name);
+  if (!options.preset.empty()) return preset_target(options.preset);
+  if (!options.gpu.empty()) return gpu_target(options.gpu, a, b, Use::dot);
+  const Profile profile = or_shipped(options.catalog).profile(options.profile);
+  if (const auto cause = format_rejection(a, b)) reject(profile, *cause);
+  return preset_target(profile.preset);
+}
+
+void check_accepted(const Target& target, const Problem& problem, const GemmOptions& options) {
+  if (!target.platform) return;
+  const Profile& profile = target.platform->profile;
+  if (const auto cause = rejection(profile, problem, options)) reject(profile, *cause);
+}
+
+void refuse_unequal_k(const GemmOptions& options, const std::string& cause,
+                      const std::vector<Remedy>& remedies) {
+  if (options.profile.empty() || options.accumulate) throw InvalidArgumentError(cause, remedies);
+  throw ReferenceRejectsError(cause, remedies);
+}
+
+SplitQuery split_query(const Target& target, const Problem& problem, const GemmOptions& options) {
+  const bool assumes = target.assumes && std::holds_alternative<SplitRule>(options.splitk);
+  return {{problem.m, problem.n, problem.k},
+          {problem.a_format, problem.b_format, options.out_dtype, options.fast},
+          assumes ? SplitRule::assume : options.splitk,
+          options.strict.value_or(false)};
+}
+
+Maturity maturity_for(const PresetMode& mode, Use use) {
+  if (use == Use::gemm) return mode.gemm_maturity;
+  return use == Use::dot ? mode.dot_maturity : mode.fp16_dot_maturity;
+}
+
+void warn_of_maturity(const Target& target, const PresetMode& mode, Format input, Use use,
+                      std::vector<Warning>& warnings) {
+  const auto warn = [&](const std::string& message) {
+    warnings.push_back({WarningKind::experimental_preset, message});
+  };
+  const Maturity maturity = maturity_for(mode, use);
+  if (maturity == Maturity::custom) {
+    warn("a custom preset is not validated against any GPU");
+  } else if (maturity == Maturity::experimental) {
+    const char* limit = use == Use::gemm ? " for a whole GEMM" : " with an fp16 accumulator";
+    warn(fmt::format("{} with {} inputs is experimental{}. Evidence: {}", target.preset.name,
+                     name(input), mode.dot_maturity == Maturity::validated ? limit : "",
+                     mode.evidence));
+  } else if (target.platform && target.platform->profile.maturity != Maturity::validated) {
+    warn(fmt::format("the profile {} is experimental: no GPU output backs it as a whole",
+                     target.platform->profile.name));
+  }
+}
+
+}  // namespace mmaemu::detail

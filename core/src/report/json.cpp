@@ -1,0 +1,232 @@
+#include "report/json.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "numerics/make_schedule.h"
+
+namespace mmaemu::detail {
+namespace {
+
+template <class Items>
+Json names_of(const Items& items) {
+  Json names = Json::array();
+  for (const auto& item : items) names.push_back(name(item));
+  return names;
+}
+
+template <class Value>
+Json or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json to_json(const Device& device) {
+  return {{"gpu", device.name},
+          {"capability", fmt::format("sm_{}", device.capability)},
+          {"sm_count", device.sm_count},
+          {"cublaslt", device.cublaslt},
+          {"torch", or_null(device.torch)}};
+}
+
+Json to_json(const SplitDecision& decision) {
+  return {{"S", decision.split.count},
+          {"scheme", name(decision.split.scheme)},
+          {"source", name(decision.source)},
+          {"verified", decision.verified},
+          {"table_id", or_null(decision.table_id)},
+          {"note", decision.note}};
+}
+
+Json to_json(const Schedule& schedule) {
+  constexpr std::int64_t most_ranges = 1 << 14;
+  std::int64_t all_ranges = 0;
+  for (const Split& split : schedule.splits) all_ranges += count_k_ranges(schedule, split);
+
+  Json splits = Json::array();
+  for (const Split& split : schedule.splits) {
+    Json ranges = all_ranges <= most_ranges ? Json::array() : Json();
+    for (std::int64_t i = 0; !ranges.is_null() && i < count_k_ranges(schedule, split); ++i) {
+      ranges.push_back(k_range(schedule, split, i));
+    }
+    splits.push_back({{"first_tile", split.first_tile},
+                      {"tile_stride", split.tile_stride},
+                      {"size", split.size},
+                      {"k_ranges", ranges}});
+  }
+  Json order = Json::array();
+  for (const auto& [split, paired] : schedule.order) {
+    order.push_back(paired ? Json{split, *paired} : Json{split});
+  }
+  return {{"tile", schedule.tile}, {"splits", splits}, {"order", order}};
+}
+
+Json to_json(const Envelope& envelope, const CallKind& kind) {
+  const auto bounds = envelope.bounds.find(kind);
+  if (bounds == envelope.bounds.end()) return {};
+  Json above = Json::array();
+  for (const auto& bound : bounds->second) above.push_back(or_null(bound));
+  return above;
+}
+
+}  // namespace
+
+Json json_number(double value) {
+  if (std::isnan(value)) return "nan";
+  if (std::isinf(value)) return value < 0 ? "-inf" : "inf";
+  return value;
+}
+
+Json to_json(const Unit& unit) {
+  return {{"block", unit.block},
+          {"term", unit.term_bits},
+          {"result", unit.result_bits},
+          {"floor", unit.floor},
+          {"fp16_floor", unit.fp16_floor.value_or(unit.floor)},
+          {"late", unit.late_c},
+          {"two_fp16_steps", unit.two_fp16_steps}};
+}
+
+Json to_json(const Preset& preset) {
+  Json modes = Json::array();
+  for (const PresetMode& mode : preset.modes) {
+    modes.push_back({{"inputs", names_of(mode.inputs)},
+                     {"unit", to_json(mode.unit)},
+                     {"dot_maturity", name(mode.dot_maturity)},
+                     {"fp16_dot_maturity", name(mode.fp16_dot_maturity)},
+                     {"gemm_maturity", name(mode.gemm_maturity)},
+                     {"slow_chunk", or_null(mode.slow_chunk)},
+                     {"schemes", names_of(mode.schemes)},
+                     {"evidence", mode.evidence}});
+  }
+  return {{"name", preset.name}, {"modes", modes}};
+}
+
+Json to_json(const Profile& profile) {
+  return {{"name", profile.name},
+          {"preset", profile.preset},
+          {"maturity", name(profile.maturity)},
+          {"split_maturity", profile.split_maturity ? name(*profile.split_maturity) : "none"},
+          {"caller", or_null(profile.caller)},
+          {"workspace", or_null(profile.workspace)},
+          {"alignment", profile.alignment},
+          {"table_id", or_null(profile.table_id)},
+          {"device", profile.device ? to_json(*profile.device) : Json()}};
+}
+
+Json to_json(const Warning& warning) {
+  return {{"name", name(warning.kind)}, {"message", warning.message}};
+}
+
+Json to_json(const ErrorReport& report) {
+  return {{"samples", report.samples},
+          {"non_finite", report.non_finite},
+          {"total", json_number(report.total)},
+          {"quantizing", json_number(report.quantizing)},
+          {"accumulating", json_number(report.accumulating)},
+          {"casting", json_number(report.casting)}};
+}
+
+Json to_json(const SweepRange& range) {
+  return {{"from", range.from},
+          {"to", range.to},
+          {"S", range.split ? Json(range.split->count) : Json()},
+          {"scheme", range.split ? Json(name(range.split->scheme)) : Json()},
+          {"sources", names_of(range.sources)},
+          {"verified", range.verified},
+          {"samples", range.samples},
+          {"changed_share",
+           range.samples > 0 ? Json(static_cast<double>(range.changed) / range.samples) : Json()}};
+}
+
+Json plan_json(const Problem& problem, const GemmOptions& options, const Explanation& explanation) {
+  const auto& profile = explanation.profile;
+  const auto& mode = explanation.mode;
+  return {{"M", problem.m},
+          {"N", problem.n},
+          {"K", problem.k},
+          {"a_format", name(problem.a_format)},
+          {"b_format", name(problem.b_format)},
+          {"out_dtype", name(options.accumulate ? Format::fp32 : options.out_dtype)},
+          {"fast", options.fast},
+          {"accumulate", options.accumulate},
+          {"scale_a", json_number(options.scale_a)},
+          {"scale_b", json_number(options.scale_b)},
+          {"scale_result", json_number(options.scale_result)},
+          {"profile", profile ? Json(profile->name) : Json()},
+          {"platform", profile ? to_json(*profile) : Json()},
+          {"preset", explanation.preset},
+          {"preset_maturity", mode ? Json(name(mode->gemm_maturity)) : Json()},
+          {"evidence", mode ? Json(mode->evidence) : Json()},
+          {"unit", mode ? to_json(mode->unit) : Json()},
+          {"chunk", explanation.plan ? Json(explanation.plan->schedule().chunk) : Json()},
+          {"split", explanation.decision ? to_json(*explanation.decision) : Json()},
+          {"notes", explanation.notes}};
+}
+
+Json explanation_json(const Problem& problem, const GemmOptions& options,
+                      const Explanation& explanation) {
+  Json json = plan_json(problem, options, explanation);
+  json["steps"] = Json::array();
+  for (const auto& [source, decided, reason] : explanation.steps) {
+    json["steps"].push_back({{"step", name(source)}, {"decided", decided}, {"reason", reason}});
+  }
+  json["schedule"] = explanation.plan ? to_json(explanation.plan->schedule()) : Json();
+  json["hints"] = Json::array();
+  for (const auto& [shape, split] : explanation.hints) {
+    json["hints"].push_back({{"M", shape.m},
+                             {"N", shape.n},
+                             {"K", shape.k},
+                             {"S", split.count},
+                             {"scheme", name(split.scheme)}});
+  }
+  json["backend"] = or_null(explanation.backend);
+  json["warnings"] = to_json_list(explanation.warnings);
+  return json;
+}
+
+Json table_json(const Table& table) {
+  const TableDescription& description = table.description();
+  Json settings = Json::array();
+  Coverage total;
+  for (const Setting& setting : table.settings()) {
+    const auto [rows, split_rows, least, most] = table.coverage(setting);
+    const Envelope* envelope = description.envelope(setting.workspace);
+    total.rows += rows;
+    total.split_rows += split_rows;
+    settings.push_back({{"workspace", setting.workspace},
+                        {"a", name(setting.kind.a)},
+                        {"b", name(setting.kind.b)},
+                        {"out", name(setting.kind.out)},
+                        {"fast", setting.kind.fast},
+                        {"rows", rows},
+                        {"split_rows", split_rows},
+                        {"M", {least.m, most.m}},
+                        {"N", {least.n, most.n}},
+                        {"K", {least.k, most.k}},
+                        {"unsplit_above", envelope ? to_json(*envelope, setting.kind) : Json()}});
+  }
+  Json envelopes = Json::array();
+  for (const Envelope& envelope : description.envelopes) {
+    envelopes.push_back({{"workspace", envelope.workspace},
+                         {"verified", envelope.verified},
+                         {"evidence", envelope.evidence},
+                         {"k_min", envelope.k_min},
+                         {"k_grid", envelope.k_grid}});
+  }
+  return {{"id", description.id},
+          {"platform", to_json(description.device)},
+          {"preset", description.preset},
+          {"profiles", to_json_list(description.profiles)},
+          {"bytes", table.file().size()},
+          {"rows", total.rows},
+          {"split_rows", total.split_rows},
+          {"verified_combinations", description.verified.size()},
+          {"provenance", description.provenance},
+          {"envelopes", envelopes},
+          {"settings", settings}};
+}
+
+}  // namespace mmaemu::detail

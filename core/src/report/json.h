@@ -1,0 +1,42 @@
+// Results as JSON, the same for every front end. The keys are released.
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <span>
+
+#include "mmaemu/error_report.h"
+#include "mmaemu/explain.h"
+
+namespace mmaemu::detail {
+
+using Json = nlohmann::ordered_json;
+
+/// A number, or "nan", "inf" or "-inf", which JSON lacks.
+Json json_number(double value);
+
+Json to_json(const Unit& unit);
+Json to_json(const Preset& preset);
+Json to_json(const Profile& profile);
+Json to_json(const Warning& warning);
+Json to_json(const ErrorReport& report);
+Json to_json(const SweepRange& range);
+
+template <class Items>
+Json to_json_list(const Items& items) {
+  Json list = Json::array();
+  for (const auto& item : items) list.push_back(to_json(item));
+  return list;
+}
+
+/// The call, and what planning decided.
+Json plan_json(const Problem& problem, const GemmOptions& options, const Explanation& explanation);
+
+/// The same with the steps, the schedule, the hints, the backend and the warnings. A front end adds
+/// "validation", since it spells an error's remedies.
+Json explanation_json(const Problem& problem, const GemmOptions& options,
+                      const Explanation& explanation);
+
+/// What a table is and, for each setting, how much it has.
+Json table_json(const Table& table);
+
+}  // namespace mmaemu::detail

@@ -1,0 +1,128 @@
+// Warnings, refusals and hints about a split.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "numerics/make_schedule.h"
+#include "splitk/resolve.h"
+#include "support/strings.h"
+
+namespace mmaemu::detail {
+namespace {
+
+Setting setting_of(const Platform& platform, const SplitQuery& query) {
+  return {platform.profile.workspace.value_or(0), query.kind};
+}
+
+std::string describe_setting(const Platform& platform, const SplitQuery& query) {
+  return platform.table ? to_string(setting_of(platform, query)) : to_string(query.kind);
+}
+
+std::vector<Scheme> schemes_of(const Platform& platform, const SplitQuery& query) {
+  return parse_preset(platform.profile.preset).mode(query.kind.a, query.kind.b).schemes;
+}
+
+/// 1 for equal sizes, and larger the more they differ.
+double ratio(std::int64_t one, std::int64_t other) {
+  return static_cast<double>(std::max(one, other)) /
+         static_cast<double>(std::max<std::int64_t>(std::min(one, other), 1));
+}
+
+/// Like shapes have M*N and K within a factor of two, K being taken into the recorded range first.
+std::string evidence_from_like_shapes(const Platform& platform, const SplitQuery& query) {
+  if (!platform.table) return "the profile has no table";
+  const Setting setting = setting_of(platform, query);
+  const Coverage coverage = platform.table->coverage(setting);
+  const std::int64_t k = std::clamp(query.shape.k, coverage.least.k, coverage.most.k);
+  std::int64_t like = 0;
+  std::int64_t split = 0;
+  std::int64_t least_k = 0;
+  std::int64_t most_k = 0;
+  const auto count = [&](const Shape& shape, const Heuristic& heuristic) {
+    if (ratio(shape.m * shape.n, query.shape.m * query.shape.n) > 2) return;
+    if (like++ == 0) least_k = shape.k;
+    most_k = shape.k;
+    if (heuristic.splits > 1) ++split;
+  };
+  platform.table->for_each_row(setting, count, (k + 1) / 2, 2 * k);
+  if (like == 0) return "no recorded shape has a like size and K";
+  return fmt::format("{} of {} recorded shapes of like size split, at K = {}{}", split, like,
+                     least_k, most_k > least_k ? fmt::format(" to {}", most_k) : "");
+}
+
+}  // namespace
+
+std::optional<Warning> warning_for(const Platform& platform, const SplitQuery& query,
+                                   const SplitDecision& decision) {
+  const Profile& profile = platform.profile;
+  if (decision.source == SplitSource::assumed) {
+    const std::vector<Scheme> schemes = schemes_of(platform, query);
+    const Scheme scheme = schemes.empty() ? Scheme::contiguous : schemes[0];
+    if (query.shape.k <= tile_width(query.kind.a, scheme)) return std::nullopt;
+    return Warning{WarningKind::assumed_split,
+                   fmt::format("S = 1 is assumed for {}: {}", to_string(query.shape),
+                               evidence_from_like_shapes(platform, query))};
+  }
+  if (decision.source == SplitSource::envelope && !decision.verified && platform.table) {
+    const Setting setting = setting_of(platform, query);
+    return Warning{
+        WarningKind::unvalidated_envelope,
+        fmt::format("S = 1 is inferred under {} ({}), but {}", profile.name, to_string(setting),
+                    platform.table->description().envelope(setting.workspace)->evidence)};
+  }
+  if (decision.split.count == 1) return std::nullopt;
+  if (decision.verified && profile.split_maturity == Maturity::validated) return std::nullopt;
+  return Warning{
+      WarningKind::unverified_split,
+      fmt::format("split-K {} ({}) is not verified under {}: {}", to_string(decision.split),
+                  to_string(query.kind), profile.name,
+                  decision.verified ? "this profile's splits are experimental" : decision.note)};
+}
+
+SplitKUnknownError unknown_split(const Platform& platform, const SplitQuery& query,
+                                 const Resolution& resolution) {
+  const Profile& profile = platform.profile;
+  const auto reason = [&](SplitSource step) {
+    return resolution.steps.at(static_cast<std::size_t>(step)).reason;
+  };
+  std::string cause = fmt::format("cuBLASLt's split-K is unknown under {} for {} ({}): {}",
+                                  profile.name, to_string(query.shape),
+                                  describe_setting(platform, query), reason(SplitSource::table));
+  cause += platform.table ? ", and " + reason(SplitSource::envelope) : "";
+  cause += fmt::format(". To be sure, record the shape on the {} and import it as a table",
+                       profile.device ? profile.device->name : "GPU");
+
+  std::vector<Remedy> remedies{{"splitk", "1", "if you know that it is not split"}};
+  if (const std::vector<Scheme> schemes = schemes_of(platform, query); !schemes.empty()) {
+    remedies.push_back({"splitk", fmt::format("S,{}", name(schemes[0])), "if you know the split"});
+  }
+  if (!query.strict) remedies.push_back({"splitk", "assume", "to take S = 1 with a warning"});
+  return SplitKUnknownError(cause, remedies);
+}
+
+std::vector<Hint> nearest_shapes(const Platform& platform, const SplitQuery& query) {
+  constexpr std::size_t most = 5;
+  if (!platform.table) return {};
+  // One for each N and K, or neighbours in M would crowd out the rest.
+  std::vector<std::pair<double, Hint>> nearest;
+  const auto consider = [&](const Shape& shape, const Heuristic& heuristic) {
+    const double distance = ratio(shape.m, query.shape.m) * ratio(shape.n, query.shape.n) *
+                            ratio(shape.k, query.shape.k);
+    const Shape last = nearest.empty() ? Shape{} : nearest.back().second.shape;
+    if (last.n == shape.n && last.k == shape.k) {
+      if (distance >= nearest.back().first) return;
+      nearest.pop_back();
+    }
+    nearest.emplace_back(distance, Hint{shape, platform.table->description().split_of(heuristic)});
+  };
+  platform.table->for_each_row(setting_of(platform, query), consider);
+  std::ranges::stable_sort(nearest, {}, &std::pair<double, Hint>::first);
+
+  std::vector<Hint> hints;
+  for (std::size_t i = 0; i < std::min(most, nearest.size()); ++i) {
+    hints.push_back(nearest[i].second);
+  }
+  return hints;
+}
+
+}  // namespace mmaemu::detail

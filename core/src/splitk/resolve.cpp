@@ -1,0 +1,185 @@
+#include "splitk/resolve.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "numerics/make_schedule.h"
+#include "support/memory.h"
+#include "support/strings.h"
+
+namespace mmaemu {
+namespace detail {
+namespace {
+
+std::optional<std::string> doubt_about(const TableDescription& table, const CallKind& kind,
+                                       std::int64_t k, const SplitK& split) {
+  if (split.count == 1) return std::nullopt;
+  if (!std::ranges::binary_search(table.verified, VerifiedSplit{kind, split.count, split.scheme})) {
+    return "no GPU output of this combination has been replayed";
+  }
+  if (split.scheme == Scheme::contiguous) {
+    const std::int64_t tiles = divide_up(k, tile_width(kind.a, split.scheme));
+    if ((split.count - 1) * divide_up(tiles, split.count) >= tiles) {
+      return "the last split has no tile of K, which no recorded call shows";
+    }
+  }
+  return std::nullopt;
+}
+
+/// A step's decision, or why it passes.
+using Answer = std::variant<SplitDecision, std::string>;
+
+class Steps {
+ public:
+  Steps(const Platform& platform, const SplitQuery& query)
+      : platform_(platform),
+        query_(query),
+        table_(platform.table ? &platform.table->description() : nullptr),
+        setting_{platform.profile.workspace.value_or(0), query.kind} {}
+
+  [[nodiscard]] Answer given() const {
+    const auto* asked = std::get_if<SplitK>(&query_.request);
+    if (asked == nullptr) return "no split was given";
+    check_splitk(asked->count, asked->scheme);
+    if (asked->count == 1) return SplitDecision{.verified = true, .note = "given by the caller"};
+    return judged(*asked, "given by the caller",
+                  table_ ? doubt_about(*table_, query_.kind, query_.shape.k, *asked)
+                         : "the profile has no recordings");
+  }
+
+  [[nodiscard]] Answer workspace0() const {
+    if (table_ == nullptr) return "the profile has no workspace size";
+    if (setting_.workspace > 0) return "the workspace is " + size_text(setting_.workspace);
+    return SplitDecision{.verified = true, .note = "cuBLASLt does not split without a workspace"};
+  }
+
+  [[nodiscard]] Answer table() const {
+    if (!platform_.table) return "the profile has no table";
+    const auto found = platform_.table->find(query_.shape, setting_);
+    if (found) return from_table(chosen(*found, "recorded for this shape and setting"));
+    return std::ranges::binary_search(platform_.table->settings(), setting_)
+               ? "this shape is not recorded"
+               : "no shape is recorded in this setting";
+  }
+
+  [[nodiscard]] Answer live_query() const {
+    const std::optional<LiveQuery>& live = platform_.live_query;
+    if (table_ == nullptr) return "the profile names no GPU";
+    if (is_empty()) return "the product is empty";
+    if (!live) return "there is no GPU to ask";
+    if (!platform_.profile.matches(live->device)) {
+      return fmt::format("the present {} ({} SMs, cuBLASLt {}) is not the profile's GPU",
+                         live->device.name, live->device.sm_count, live->device.cublaslt);
+    }
+    const auto answer = live->ask(query_.shape, setting_, platform_.profile.alignment);
+    if (!answer) return "the query failed";
+    if (answer->splits < 0 || answer->splits > max_splits) {
+      throw UnsupportedFeatureError(
+          fmt::format("cuBLASLt runs {} with {}, which is not modelled", to_string(query_.shape),
+                      answer->splits < 0 ? "stream-K" : fmt::format("S = {}", answer->splits)));
+    }
+    return chosen(*answer, "cuBLASLt's answer on the present GPU");
+  }
+
+  [[nodiscard]] Answer envelope() const {
+    if (table_ == nullptr) return "the profile has no envelope";
+    if (is_empty()) {
+      return from_table({.verified = true, .note = "an empty product has nothing to split"});
+    }
+    if (query_.strict) return "strict mode infers nothing";
+    const Envelope* envelope = table_->envelope(setting_.workspace);
+    if (envelope == nullptr) return "there is no envelope for this workspace";
+    const auto [m, n, k] = query_.shape;
+    if (k < envelope->k_min || k > envelope->k_grid.back()) {
+      return fmt::format("the envelope covers K from {} to {}", envelope->k_min,
+                         envelope->k_grid.back());
+    }
+    const auto bound = envelope->bound(query_.kind, k);
+    if (!bound) return "the envelope has no bound for this setting";
+    if (m * n <= *bound) {
+      return fmt::format("M*N = {} is not above the envelope's bound of {}", m * n, *bound);
+    }
+    return from_table(
+        {.verified = envelope->verified,
+         .note = fmt::format("an inference: M*N = {} is above the envelope's bound of {}; {}",
+                             m * n, *bound, envelope->evidence)});
+  }
+
+  [[nodiscard]] Answer assumed() const {
+    if (query_.strict) return "strict mode assumes nothing";
+    if (query_.request != SplitRequest(SplitRule::assume)) return "assuming was not asked for";
+    return SplitDecision{.note = "the split is not known, so S = 1 is assumed"};
+  }
+
+ private:
+  [[nodiscard]] bool is_empty() const {
+    return query_.shape.m == 0 || query_.shape.n == 0 || query_.shape.k == 0;
+  }
+
+  static SplitDecision judged(const SplitK& split, const std::string& origin,
+                              const std::optional<std::string>& doubt) {
+    return {.split = split, .verified = !doubt, .note = doubt ? origin + "; " + *doubt : origin};
+  }
+
+  [[nodiscard]] SplitDecision chosen(const Heuristic& heuristic, const std::string& origin) const {
+    return judged(table_->split_of(heuristic), origin,
+                  detail::doubt_about(*table_, query_.kind, query_.shape.k, heuristic));
+  }
+
+  [[nodiscard]] SplitDecision from_table(SplitDecision decision) const {
+    decision.table_id = table_->id;
+    return decision;
+  }
+
+  const Platform& platform_;
+  const SplitQuery& query_;
+  const TableDescription* table_;
+  Setting setting_;
+};
+
+}  // namespace
+
+Resolution resolve(const Platform& platform, const SplitQuery& query) {
+  constexpr std::array<std::pair<SplitSource, Answer (Steps::*)() const>, 6> order{{
+      {SplitSource::given, &Steps::given},
+      {SplitSource::workspace0, &Steps::workspace0},
+      {SplitSource::table, &Steps::table},
+      {SplitSource::live_query, &Steps::live_query},
+      {SplitSource::envelope, &Steps::envelope},
+      {SplitSource::assumed, &Steps::assumed},
+  }};
+  const Steps steps(platform, query);
+  Resolution result;
+  for (const auto& [source, step] : order) {
+    Answer answer = (steps.*step)();
+    if (auto* decision = std::get_if<SplitDecision>(&answer)) {
+      decision->source = source;
+      result.steps.push_back({source, true, decision->note});
+      result.decision = std::move(*decision);
+      break;
+    }
+    result.steps.push_back({source, false, std::get<std::string>(std::move(answer))});
+  }
+  return result;
+}
+
+std::optional<std::string> doubt_about(const TableDescription& table, const CallKind& kind,
+                                       std::int64_t k, const Heuristic& heuristic) {
+  if (heuristic.splits > 1 && !table.schemes.contains(heuristic.custom_option)) {
+    return fmt::format("no GPU output with customOption {} has been replayed",
+                       heuristic.custom_option);
+  }
+  return doubt_about(table, kind, k, table.split_of(heuristic));
+}
+
+}  // namespace detail
+
+std::string_view name(SplitSource source) {
+  constexpr std::array names{"explicit", "workspace0", "table", "live-query",
+                             "envelope", "assumed",    "preset"};
+  return names.at(static_cast<std::size_t>(source));
+}
+
+}  // namespace mmaemu

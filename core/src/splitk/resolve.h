@@ -1,0 +1,45 @@
+// The six steps that find a call's split-K under a profile.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "mmaemu/explain.h"
+
+namespace mmaemu::detail {
+
+struct Platform {
+  Profile profile;
+  std::optional<Table> table;
+  std::optional<LiveQuery> live_query;
+};
+
+struct SplitQuery {
+  Shape shape;
+  CallKind kind;
+  SplitRequest request;
+  bool strict;
+};
+
+struct Resolution {
+  std::vector<ResolutionStep> steps;
+  std::optional<SplitDecision> decision;  ///< none if the split is unknown
+};
+
+/// Throws InvalidArgumentError for a malformed split, and UnsupportedFeatureError for stream-K.
+Resolution resolve(const Platform& platform, const SplitQuery& query);
+
+/// Why a split that cuBLASLt chose is not verified; nothing if it is.
+std::optional<std::string> doubt_about(const TableDescription& table, const CallKind& kind,
+                                       std::int64_t k, const Heuristic& heuristic);
+
+// What a user is told of a resolution.
+
+std::optional<Warning> warning_for(const Platform& platform, const SplitQuery& query,
+                                   const SplitDecision& decision);
+SplitKUnknownError unknown_split(const Platform& platform, const SplitQuery& query,
+                                 const Resolution& resolution);
+std::vector<Hint> nearest_shapes(const Platform& platform, const SplitQuery& query);
+
+}  // namespace mmaemu::detail

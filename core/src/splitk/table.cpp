@@ -1,0 +1,152 @@
+#include "mmaemu/table.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "files/cells.h"
+#include "files/codecs.h"
+#include "mmaemu/error.h"
+#include "splitk/container.h"
+#include "splitk/resolve.h"
+#include "splitk/text_forms.h"
+#include "support/strings.h"
+
+namespace mmaemu {
+
+struct detail::TableData {
+  std::vector<std::byte> file;
+  TableDescription description;
+  Rows rows;
+};
+
+std::string to_string(const CallKind& kind) {
+  return fmt::format("{} x {} -> {}, {}", name(kind.a), name(kind.b), name(kind.out),
+                     kind.fast ? "fast" : "slow");
+}
+
+std::string to_string(const Setting& setting) {
+  return fmt::format("{}, {} of workspace", to_string(setting.kind),
+                     detail::size_text(setting.workspace));
+}
+
+std::optional<std::int64_t> Envelope::bound(const CallKind& kind, std::int64_t k) const {
+  const auto found = bounds.find(kind);
+  const auto grid_k = std::ranges::lower_bound(k_grid, k);
+  if (found == bounds.end() || k < k_min || grid_k == k_grid.end()) return std::nullopt;
+  return found->second.at(grid_k - k_grid.begin());
+}
+
+SplitK TableDescription::split_of(const Heuristic& heuristic) const {
+  if (heuristic.splits <= 1) return {};
+  const auto listed = schemes.find(heuristic.custom_option);
+  return {heuristic.splits, listed != schemes.end() ? listed->second : other_scheme};
+}
+
+const Envelope* TableDescription::envelope(std::int64_t workspace) const {
+  const auto found = std::ranges::find(envelopes, workspace, &Envelope::workspace);
+  return found != envelopes.end() ? &*found : nullptr;
+}
+
+Table::Table(std::span<const std::byte> file) {
+  const detail::Unpacked unpacked = detail::unpack_frame(file);
+  const detail::TableParts parts = detail::split_contents(unpacked.contents);
+  data_ = std::make_shared<detail::TableData>(
+      detail::TableData{{file.begin(), file.end()},
+                        detail::parse_description(parts.description),
+                        detail::decode_rows(parts.rows)});
+}
+
+const TableDescription& Table::description() const { return data_->description; }
+std::span<const std::byte> Table::file() const { return data_->file; }
+std::span<const Setting> Table::settings() const { return data_->rows.settings; }
+
+std::optional<Heuristic> Table::find(const Shape& shape, const Setting& setting) const {
+  return data_->rows.find(shape, setting);
+}
+
+Coverage Table::coverage(const Setting& setting) const {
+  const detail::Rows& rows = data_->rows;
+  const auto cells = rows.cells_of(setting);
+  Coverage result;
+  for (std::size_t layer = 0; layer < cells.size(); ++layer) {
+    if (cells[layer].grid == 0) continue;
+    const detail::Grid& grid = rows.grid_of(cells[layer]);
+    const std::int64_t n = rows.layers[layer].n;
+    const std::int64_t k = rows.layers[layer].k;
+    auto& [total, split_rows, least, most] = result;
+    if (total == 0) least = {grid.front(), n, k};
+    least = {std::min<std::int64_t>(least.m, grid.front()), std::min(least.n, n), least.k};
+    most = {std::max<std::int64_t>(most.m, grid.back()), std::max(most.n, n), k};
+    total += std::ssize(grid);
+    std::uint32_t begin = 0;
+    for (const detail::Run& run : rows.pattern_of(cells[layer])) {
+      if (run.heuristic.splits > 1)
+        split_rows += std::min<std::size_t>(run.end, grid.size()) - begin;
+      begin = run.end;
+    }
+  }
+  return result;
+}
+
+void Table::for_each_row(const Setting& setting, const RowVisitor& visit, std::int64_t k_from,
+                         std::int64_t k_to) const {
+  const detail::Rows& rows = data_->rows;
+  const auto cells = rows.cells_of(setting);
+  for (std::size_t layer = 0; layer < cells.size(); ++layer) {
+    const auto [k, n] = rows.layers[layer];
+    if (cells[layer].grid == 0 || k < k_from || k > k_to) continue;
+    const detail::Grid& grid = rows.grid_of(cells[layer]);
+    auto run = rows.pattern_of(cells[layer]).begin();
+    for (std::size_t place = 0; place < grid.size(); ++place) {
+      if (place == run->end) ++run;
+      visit({grid[place], n, k}, run->heuristic);
+    }
+  }
+}
+
+std::vector<std::byte> import_table(std::span<const std::byte> description,
+                                    std::span<const std::byte> rows) {
+  using namespace detail;
+  check_description_size(description.size());
+  const std::string json =
+      write_description(parse_description(plain_text(as_text(description))), -1);
+  check_description_size(json.size());
+  return pack_frame(join_contents({json, encode_rows(pack_rows(parse_rows(as_text(rows))))}));
+}
+
+void export_description(const Table& table, const ByteSink& sink) {
+  detail::write_string(detail::write_description(table.description(), 2) + "\n", sink);
+}
+
+TableAudit audit(const Table& table) {
+  constexpr std::size_t most_problems = 10;
+  const TableDescription& description = table.description();
+  TableAudit result;
+  for (const Setting& setting : table.settings()) {
+    const Envelope* envelope = description.envelope(setting.workspace);
+    table.for_each_row(setting, [&](const Shape& shape, const Heuristic& heuristic) {
+      ++result.rows;
+      if (heuristic.splits == 1) return;
+      ++result.split_rows;
+      if (detail::doubt_about(description, setting.kind, shape.k, heuristic)) {
+        ++result.unverified_split_rows;
+      }
+      const auto bound = envelope ? envelope->bound(setting.kind, shape.k) : std::nullopt;
+      const bool refutes_envelope = bound && shape.m * shape.n > *bound;
+      if ((refutes_envelope || setting.workspace == 0) && result.problems.size() < most_problems) {
+        result.problems.push_back(fmt::format(
+            "{} ({}) splits, {}", to_string(shape), to_string(setting),
+            refutes_envelope ? fmt::format("though M*N is above the envelope's bound of {}", *bound)
+                             : "though no call without workspace is split"));
+      }
+    });
+  }
+  return result;
+}
+
+std::string to_string(const Shape& shape) {
+  return fmt::format("{} x {} x {}", shape.m, shape.n, shape.k);
+}
+
+}  // namespace mmaemu

@@ -1,0 +1,74 @@
+#include "cli/plan_report.h"
+
+#include <fmt/format.h>
+
+#include "cli/console.h"
+#include "support/strings.h"
+
+namespace mmaemu::cli {
+namespace {
+
+void print_profile(const Profile& profile) {
+  std::string text = fmt::format("{} ({})", profile.name, name(profile.maturity));
+  if (!profile.device) return print_field("profile", text + ": no recorded platform");
+  text += fmt::format(": {} with {} of workspace", profile.caller,
+                      detail::size_text(profile.workspace.value_or(0)));
+  if (profile.split_maturity != Maturity::validated) text += "; its splits are experimental";
+  print_field("profile", text);
+  print_field("", describe(*profile.device));
+}
+
+std::string describe_sum(const Plan& plan, const SplitK& split, bool fast) {
+  const int chunk = plan.schedule().chunk;
+  std::string text = fast ? "fast accumulation" : "slow accumulation";
+  if (chunk != 0) text += fmt::format(" in chunks of {}", chunk);
+  if (chunk == 0 && !fast) text += " (here the same as fast)";
+  if (split.count == 1) return text + ", no split-K";
+  return fmt::format("{}, split-K S = {}, {}", text, split.count, name(split.scheme));
+}
+
+std::string describe_origin(const SplitDecision& decision) {
+  switch (decision.source) {
+    case SplitSource::given:
+      return "as given";
+    case SplitSource::workspace0:
+      return "as there is no workspace";
+    case SplitSource::table:
+      return "recorded in the table " + decision.table_id;
+    case SplitSource::live_query:
+      return "from cuBLASLt on this GPU";
+    case SplitSource::envelope:
+      return "inferred from the envelope of " + decision.table_id;
+    case SplitSource::assumed:
+      return "assumed";
+    case SplitSource::preset:
+      break;
+  }
+  return "as a preset leaves K whole";
+}
+
+}  // namespace
+
+std::string describe(const Device& device) {
+  return fmt::format("{} (sm_{}, {} SMs), cuBLASLt {}{}{}", device.name, device.capability,
+                     device.sm_count, device.cublaslt, device.torch.empty() ? "" : ", torch ",
+                     device.torch);
+}
+
+void print_plan(const Explanation& explanation, bool fast) {
+  const auto& decision = explanation.decision;
+  print_notes(explanation.notes);
+  if (explanation.profile) print_profile(*explanation.profile);
+  if (const auto& mode = explanation.mode) {
+    print_field("plan", fmt::format("{} ({}): {}", explanation.preset, name(mode->gemm_maturity),
+                                    describe(mode->unit)));
+  }
+  if (!decision) return;
+  if (explanation.plan) print_field("", describe_sum(*explanation.plan, decision->split, fast));
+  if (!explanation.profile) return;
+  print_field("split",
+              fmt::format("S = {}, {} ({})", decision->split.count, describe_origin(*decision),
+                          decision->verified ? "verified" : "not verified"));
+}
+
+}  // namespace mmaemu::cli

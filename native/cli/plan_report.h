@@ -1,0 +1,16 @@
+// A plan in words.
+#pragma once
+
+#include <string>
+
+#include "mmaemu/explain.h"
+
+namespace mmaemu::cli {
+
+/// "NVIDIA H100 PCIe (sm_90, 114 SMs), cuBLASLt 12.8.3.14, torch 2.7.1"
+std::string describe(const Device& device);
+
+/// The profile, the arithmetic and the split, as far as they are known.
+void print_plan(const Explanation& explanation, bool fast);
+
+}  // namespace mmaemu::cli

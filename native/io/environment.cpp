@@ -1,0 +1,94 @@
+#include "mmaemu/environment.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <mutex>
+
+#include "io/location.h"
+#include "io/machine.h"
+#include "mmaemu/io.h"
+#include "support/strings.h"
+
+namespace mmaemu {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* table_path = "MMAEMU_TABLE_PATH";
+
+std::vector<std::string> tables_in(const fs::path& folder) {
+  std::vector<std::string> files;
+  try {
+    if (fs::is_regular_file(folder)) return {folder};
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+      const std::string name = detail::lowercase(entry.path().filename().string());
+      if (name.ends_with(".zst") && !name.starts_with('.')) files.push_back(entry.path());
+    }
+  } catch (const fs::filesystem_error& error) {
+    throw InvalidArgumentError(fmt::format("{}: cannot list {}: {}", table_path,
+                                           detail::quote(folder.string()), error.code().message()));
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+template <class Options>
+void apply_profile(Options& options) {
+  if (!options.preset.empty() || !options.gpu.empty()) return;
+  if (!options.catalog) options.catalog = user_catalog();
+  if (!options.profile.empty()) return;
+  options.profile = detail::variable("MMAEMU_PROFILE");
+  if (options.profile.empty()) return;
+  detail::naming("MMAEMU_PROFILE", [&] { return options.catalog->profile(options.profile); });
+}
+
+bool strict_by_default() {
+  const std::string text = detail::variable("MMAEMU_SPLITK_STRICT");
+  if (text.empty() || text == "0" || text == "1") return text == "1";
+  throw InvalidArgumentError("MMAEMU_SPLITK_STRICT must be 0 or 1, not " + detail::quote(text));
+}
+
+}  // namespace
+
+std::vector<std::string> user_table_files() {
+  const std::string folders = detail::variable(table_path);
+  std::vector<std::string> files;
+  for (const std::string_view folder : detail::split(folders, ':')) {
+    if (!folder.empty()) std::ranges::move(tables_in(folder), std::back_inserter(files));
+  }
+  return files;
+}
+
+std::shared_ptr<const Catalog> user_catalog() {
+  static std::mutex mutex;
+  static std::shared_ptr<const Catalog> cached;
+  static std::string cached_for;
+  const std::scoped_lock lock(mutex);
+  const std::string folders = detail::variable(table_path);
+  if (cached && cached_for == folders) return cached;
+
+  const auto catalog = std::make_shared<Catalog>();
+  for (const std::string& file : user_table_files()) {
+    detail::naming(table_path, [&] {
+      const Table table = load_table(file);
+      detail::naming(file, [&] { catalog->add(table); });
+    });
+  }
+  cached_for = folders;
+  return cached = catalog;
+}
+
+GemmOptions with_environment(GemmOptions options) {
+  apply_profile(options);
+  if (!options.strict) options.strict = strict_by_default();
+  return options;
+}
+
+DotOptions with_environment(DotOptions options) {
+  apply_profile(options);
+  return options;
+}
+
+}  // namespace mmaemu

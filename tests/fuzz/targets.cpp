@@ -1,0 +1,100 @@
+#include "fuzz/targets.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "files/codecs.h"
+#include "mmaemu/explain.h"
+#include "mmaemu/operand.h"
+#include "splitk/container.h"
+
+namespace testing {
+namespace {
+
+using namespace mmaemu;
+using Bytes = std::span<const std::byte>;
+
+void require(bool holds, const char* what) {
+  if (!holds) throw std::logic_error(what);
+}
+
+void use_tensor(FileKind kind, Bytes input, std::string_view name = {}) {
+  const Tensor tensor = read_tensor(kind, input, nullptr, name).tensor;
+  const Matrix codes = to_operand(tensor, {.conversion = Conversion::round}).codes;
+  if (codes.rows * codes.columns == 0) return;
+  std::vector<std::byte> file;
+  write_tensors(FileKind::npy, std::array{NamedMatrix{"", codes, {codes.rows, codes.columns}}},
+                [&](Bytes piece) { file.insert(file.end(), piece.begin(), piece.end()); });
+  require(file.size() > static_cast<std::size_t>(codes.rows * codes.columns), "codes were lost");
+}
+
+void use_table(const Table& table) {
+  constexpr std::int64_t most_rows = 20'000;
+  std::int64_t rows = 0;
+  for (const Setting& setting : table.settings()) rows += table.coverage(setting).rows;
+  if (rows > most_rows) return;
+  require(audit(table).rows == rows, "the coverage is not that of the rows");
+  for (const Setting& setting : table.settings()) {
+    table.for_each_row(setting, [&](const Shape& shape, const Heuristic& heuristic) {
+      require(table.find(shape, setting) == heuristic, "a row is not found");
+    });
+  }
+  const auto catalog = std::make_shared<Catalog>();
+  catalog->add(table);
+  for (const std::int64_t m : {1, 4, 100'000}) {
+    explain({m, 32, 512},
+            {.fast = true,
+             .splitk = SplitRule::assume,
+             .profile = table.description().profiles[0].name,
+             .catalog = catalog},
+            "reference");
+  }
+}
+
+/// The input is a description, a form feed, and rows.
+void use_import(Bytes input) {
+  const std::size_t feed = std::min(detail::as_text(input).find('\f'), input.size());
+  const std::vector<std::byte> file =
+      import_table(input.first(feed), input.subspan(std::min(feed + 1, input.size())));
+  std::array<std::vector<std::byte>, 2> texts;
+  const auto into = [](std::vector<std::byte>& text) {
+    return [&text](Bytes piece) { text.insert(text.end(), piece.begin(), piece.end()); };
+  };
+  try {
+    export_description(Table(file), into(texts[0]));
+    export_rows(Table(file), into(texts[1]));
+    require(import_table(texts[0], texts[1]) == file, "the export gives another table");
+  } catch (const InvalidArgumentError& error) {
+    throw std::logic_error(std::string("what was imported is refused: ") + error.what());
+  }
+  use_table(Table(file));
+}
+
+}  // namespace
+
+bool fuzz(std::string_view target, Bytes input) {
+  try {
+    if (target == "npy") {
+      use_tensor(FileKind::npy, input);
+    } else if (target == "safetensors") {
+      for (const std::string& name : safetensors_names(input)) {
+        use_tensor(FileKind::safetensors, input, name);
+      }
+    } else if (target == "text") {
+      use_tensor(FileKind::csv, input);
+    } else if (target == "table") {
+      use_table(Table(input));
+    } else if (target == "contents") {
+      // Behind a sound checksum, which would otherwise stop nearly every input.
+      use_table(Table(detail::pack_frame(detail::as_text(input))));
+    } else {
+      require(target == "import", "there is no such target");
+      use_import(input);
+    }
+  } catch (const InvalidArgumentError&) {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace testing
