@@ -4,7 +4,7 @@ channels:
   - nodefaults
 dependencies:
   - clang-tools=21.1
-  - clang=21.1
+  - clangxx=21.1
   - compiler-rt=21.1
   - nodejs=24
   - shellcheck=0.11
@@ -12,6 +12,7 @@ dependencies:
   - mypy
   - python=3.12
   - pytest=9
+  - pytest-xdist=3
   - numpy=2
   - ml_dtypes=0.5
   - safetensors=0.8

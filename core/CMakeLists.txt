@@ -56,6 +56,9 @@ set_source_files_properties(src/support/version.cpp PROPERTIES
 # to fold, and this flag would keep its epilogue scalar.
 set_source_files_properties(src/kernel/tile_driver.cpp PROPERTIES COMPILE_OPTIONS -frounding-math)
 
+# Highway includes this file again for each target.
+set_source_files_properties(src/kernel/simd_targets.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 # The shipped tables, as string literals.
 file(GLOB tables CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tables/*.zst)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${tables})
@@ -68,6 +71,8 @@ foreach(table IN LISTS tables)
 endforeach()
 configure_file(src/splitk/shipped_files.cpp.in shipped_files.cpp @ONLY)
 target_sources(mmaemu_core PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/shipped_files.cpp)
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/shipped_files.cpp PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON)
 
 # The headers under src/, and what they need, for this project's other targets.
 add_library(mmaemu_internals INTERFACE)

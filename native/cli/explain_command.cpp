@@ -74,7 +74,7 @@ void print_schedule(const Schedule& schedule) {
   }
 }
 
-std::string describe(const SplitK& split) {
+std::string describe_split(const SplitK& split) {
   return split.count == 1 ? "S = 1" : fmt::format("S = {}, {}", split.count, name(split.scheme));
 }
 
@@ -82,7 +82,7 @@ void print_hints(const std::vector<Hint>& hints) {
   if (hints.empty()) return;
   print_field("hints", "the nearest recorded shapes; this one may differ");
   for (const auto& [shape, split] : hints) {
-    print_field("", fmt::format("{:<24}{}", to_string(shape), describe(split)));
+    print_field("", fmt::format("{:<23} {}", to_string(shape), describe_split(split)));
   }
 }
 
@@ -92,7 +92,7 @@ bool is_assumed(const SweepRange& range) {
 
 void print_sweep(const std::vector<SweepRange>& ranges) {
   const auto print_row = [](auto... cells) {
-    print(detail::trim(fmt::format("{:<16}{:<20}{:<28}{}", cells...)));
+    print(detail::trim(fmt::format("{:<15} {:<19} {:<27} {}", cells...)));
   };
   print("");
   print_row("M", "split", "source", "sampled outputs that change");
@@ -108,7 +108,7 @@ void print_sweep(const std::vector<SweepRange>& ranges) {
                           range.changed, range.samples);
     print_row(range.from == range.to ? fmt::to_string(range.from)
                                      : fmt::format("{}-{}", range.from, range.to),
-              range.split ? describe(*range.split) : "unknown", sources, share);
+              range.split ? describe_split(*range.split) : "unknown", sources, share);
   }
   if (std::ranges::any_of(ranges, is_assumed)) {
     print(
@@ -162,8 +162,9 @@ ExitCode explain_command(const ExplainArguments& arguments, const Speller& spell
   say_warnings(explanation.warnings);
   if (!explanation.refusal) return fine;
   say(validation["name"].get<std::string>(), validation["message"].get<std::string>());
-  // A sweep is an answer, even if the split at M itself is unknown.
-  return ranges ? fine : refused;
+  // A sweep that knows a split is an answer, even if that at M itself is unknown.
+  const auto is_known = [](const SweepRange& range) { return range.split.has_value(); };
+  return ranges && std::ranges::any_of(*ranges, is_known) ? fine : refused;
 }
 
 }  // namespace mmaemu::cli

@@ -200,6 +200,16 @@ ExitCode tables_show_command(const TablesArguments& arguments) {
   std::vector<std::string> exported;
   if (arguments.export_prefix) {
     exported = {*arguments.export_prefix + ".json", *arguments.export_prefix + ".csv"};
+    if (arguments.export_prefix->ends_with('/')) {
+      throw InvalidArgumentError("--export takes the start of two file names, not a folder");
+    }
+    for (const std::string& path : exported) {
+      // They could be the files that the table was made from, with columns that it lacks.
+      std::error_code unknown;
+      if (std::filesystem::exists(path, unknown)) {
+        throw InvalidArgumentError(path + " exists; remove it, or choose another prefix");
+      }
+    }
     Outputs outputs;
     OutputFile& description = outputs.open_raw(exported[0]);
     OutputFile& rows = outputs.open_raw(exported[1]);
@@ -263,6 +273,13 @@ ExitCode tables_import_command(const TablesArguments& arguments) {
   const Table table(import_table(description.bytes, rows.bytes));
 
   std::vector<std::string> notes = audit(table).problems;
+  for (const Profile& profile : table.description().profiles) {
+    const std::int64_t workspace = profile.workspace.value_or(0);
+    if (workspace > 0 &&
+        std::ranges::count(table.settings(), workspace, &Setting::workspace) == 0) {
+      notes.push_back(fmt::format("no row has the workspace of {}, {}", profile.name, workspace));
+    }
+  }
   try {
     Catalog().add(table);
   } catch (const InvalidArgumentError& error) {

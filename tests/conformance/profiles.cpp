@@ -111,6 +111,9 @@ TEST_CASE("a GPU gets its preset, the evidence and a pointer to a profile") {
       {"NVIDIA GeForce RTX 4070 Ti SUPER", "ada"},
       {"NVIDIA RTX 5000 Ada Generation", "ada"},
       {"NVIDIA H100 80GB HBM3", "hopper"},
+      {"NVIDIA GH200 144G HBM3e", "hopper"},
+      {"NVIDIA H100 80GB HBM3 MIG 1g.10gb", "hopper"},
+      {"8.9", "ada"},
       {"sm_90a", "hopper"},
       {"gb200", "blackwell_native"},
       {"rtx5070ti", "blackwell_native"},
@@ -128,6 +131,7 @@ TEST_CASE("a GPU is not a platform, and an unknown one is not guessed") {
   const CallPlan call = plan_gemm(recorded, {.gpu = "h100"});
   CHECK(call.split == SplitK{});
   CHECK_FALSE(call.profile);
+  CHECK_FALSE(call.decision.verified);
   CHECK_THAT(call.notes.at(1), Contains("the profile hopper"));
   CHECK_THAT(plan_gemm(recorded, {.gpu = "rtx4090"}).notes[0], Contains("not recorded"));
   for (const Gpu& gpu : gpus()) {
@@ -223,6 +227,15 @@ TEST_CASE("the envelope claims only what lies above its bound at the next grid K
   CHECK(kinds_of(call.warnings) == std::vector{WarningKind::unvalidated_envelope});
 }
 
+TEST_CASE("an envelope is not used where a row refutes it") {
+  for (const int m : {31, 32}) {  // The bound is 1000, and N is 32.
+    const auto catalog = std::make_shared<Catalog>();
+    catalog->add(Table(lab_file(
+        lab_description(), lab_rows + std::to_string(m) + ",32,512,e4m3,e4m3,fp32,1,1024,2,0\n")));
+    CHECK(explain({999, 32, 512}, lab(catalog)).decision.has_value() == (m == 31));
+  }
+}
+
 TEST_CASE("a split is verified only by a listed combination and option, with no empty split") {
   CHECK(plan_gemm({3, 32, 512}, lab()).warnings.empty());
   const CallPlan unlisted = plan_gemm({5, 32, 512}, lab());
@@ -283,7 +296,7 @@ TEST_CASE("a table cannot take a name that is in use") {
   const auto add = [&] { catalog->add(Table(lab_file(description))); };
   CHECK_THAT(refusal(add), Contains("id lab is taken"));
   description["id"] = "other";
-  for (const std::string taken : {"lab", "hopper", "ada-rtx4060-te", "this-gpu"}) {
+  for (const std::string taken : {"lab", "hopper", "hopper-ws4096", "ada-rtx4060-te", "this-gpu"}) {
     description["profiles"][0]["name"] = taken;
     CHECK_THAT(refusal(add), Contains("name " + taken + " is taken"));
   }

@@ -221,6 +221,8 @@ TEST_CASE("a mistake in the rows is named with its line") {
       {"e5m2", "bf16", "line 7 of the rows, column a: an operand is e4m3 or e5m2"},
       {"bf16", "tf32", "not tf32"},
       {"fp32,1", "fp32,2", "column fast"},
+      {"M,N,K", "9,32,512,e4m3,e4m3,fp32,1,1024,3,1\nM,N,K", "line 1 of the rows comes before"},
+      {"2,32", "\"two\nlines\",32", "line 3 of the rows has an open quote"},
       {"fast,", "", "lacks the column fast"},
       {"M,N", "M,M", "repeats the column M"},
       {"M,N,K,a,b,out,fast,workspace,S,custom_option\n", "", "lack the heading"},
@@ -265,6 +267,8 @@ TEST_CASE("a description that is not JSON is refused with the place") {
   CHECK_THAT(refusal_for("{\n\"id\": 1,}"), Contains("not valid JSON") && Contains("line 2"));
   CHECK_THAT(refusal_for(std::string(50'000, '[') + std::string(50'000, ']')),
              Contains("must be an object"));
+  CHECK_THAT(refusal_for(std::string(200'000, '[')), Contains("100,000 values"));
+  CHECK_THAT(refusal_for(R"({"id": {"id": 1}, "platform": 1, "id": 2})"), Contains("'id' twice"));
   CHECK_THAT(refusal_for(std::string(max_description_bytes + 1, ' ')), Contains("16 MiB"));
 }
 

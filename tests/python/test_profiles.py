@@ -122,6 +122,7 @@ def test_a_change_of_split_moves_nearly_all_fast_outputs_and_almost_no_slow_ones
 def test_a_sweep_answers_where_the_split_at_m_is_unknown(mmaemu):
     result = mmaemu("explain", 1, *SPLIT[1:], "--profile", "hopper", "--sweep-m", "1:16")
     assert " ".join(result.stdout.split()).endswith("1-15 unknown 16 S = 3, contiguous table")
+    mmaemu("explain", 1, *SPLIT[1:], "--profile", "hopper", "--sweep-m", "1:15", code=1)
     assert "uncertain" in mmaemu("explain", *SPLIT, "--sweep-m", "1:16").stdout
 
 

@@ -81,6 +81,18 @@ def test_a_failed_import_leaves_the_old_table(mmaemu, mine):
     assert os.listdir(mine.parent) == [mine.name]
 
 
+def test_an_export_replaces_no_file(mmaemu, mine):
+    assert "lab.json exists" in mmaemu("tables", "show", mine, "--export", "lab", code=2).stderr
+    assert "not a folder" in mmaemu("tables", "show", mine, "--export", "./", code=2).stderr
+    assert json.loads(Path("lab.json").read_text()) == DESCRIPTION
+
+
+def test_a_profile_that_reaches_no_row_is_noted(mmaemu, mine):
+    Path("lab.csv").write_text(ROWS.replace("1,1024,4", "1,1000,4"))
+    result = mmaemu("tables", "import", "lab.json", "lab.csv", "-o", mine)
+    assert "no row has the workspace of lab" in result.stderr
+
+
 def test_a_tables_text_cannot_drive_the_terminal(mmaemu, mine):
     Path("lab.json").write_text(json.dumps(DESCRIPTION | {"provenance": {"by": "\x1b[2J{}"}}))
     mmaemu("tables", "import", "lab.json", "lab.csv", "-o", mine)

@@ -126,6 +126,8 @@ class Table {
   [[nodiscard]] std::span<const Setting> settings() const;
   [[nodiscard]] Coverage coverage(const Setting& setting) const;
   [[nodiscard]] std::optional<Heuristic> find(const Shape& shape, const Setting& setting) const;
+  /// Whether a row of this setting splits above the envelope's bound, which is then not used.
+  [[nodiscard]] bool refutes_envelope(const Setting& setting) const;
 
   using RowVisitor = std::function<void(const Shape&, const Heuristic&)>;
   /// In order of K, N and M, for K from `k_from` to `k_to`.

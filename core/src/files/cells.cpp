@@ -10,8 +10,6 @@
 namespace mmaemu::detail {
 namespace {
 
-constexpr std::size_t npos = std::string_view::npos;
-
 void replace_all(std::string& text, std::string_view from, std::string_view to) {
   if (text.find(from) == npos) return;
   std::string result;

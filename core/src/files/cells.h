@@ -8,6 +8,8 @@
 
 namespace mmaemu::detail {
 
+inline constexpr std::size_t npos = std::string_view::npos;
+
 using Cells = std::vector<std::string_view>;
 
 /// UTF-8 with plain line ends, blanks and minus signs. Spreadsheets' "Unicode text" is UTF-16.

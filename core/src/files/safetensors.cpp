@@ -18,7 +18,7 @@ using nlohmann::json;
 
 constexpr std::size_t length_bytes = 8;
 
-constexpr std::array<std::pair<std::string_view, ElementType>, 15> dtypes{{
+constexpr std::array<std::pair<std::string_view, ElementType>, 15> safetensors_dtypes{{
     {"F8_E4M3", ElementType::e4m3},
     {"F8_E5M2", ElementType::e5m2},
     {"F16", ElementType::fp16},
@@ -140,8 +140,9 @@ Tensor read_safetensors(std::span<const std::byte> bytes, const std::shared_ptr<
                         std::string_view name) {
   const Contents contents = parse_contents(bytes);
   const Entry& entry = find_entry(contents.entries, name);
-  const auto* dtype = std::ranges::find(dtypes, entry.dtype, &decltype(dtypes)::value_type::first);
-  if (dtype == dtypes.end()) {
+  const auto* dtype = std::ranges::find(safetensors_dtypes, entry.dtype,
+                                        &decltype(safetensors_dtypes)::value_type::first);
+  if (dtype == safetensors_dtypes.end()) {
     throw InvalidArgumentError(fmt::format("the dtype {} of tensor {} is not supported",
                                            quote(entry.dtype), quote(entry.name)));
   }
@@ -168,8 +169,8 @@ void write_safetensors(std::span<const NamedMatrix> tensors, const ByteSink& sin
     }
     const std::size_t begin = offset;
     offset += checked_bytes(tensor.matrix.rows, tensor.matrix.columns, width(tensor));
-    const auto* dtype = std::ranges::find(dtypes, element_type(tensor.matrix.format),
-                                          &decltype(dtypes)::value_type::second);
+    const auto* dtype = std::ranges::find(safetensors_dtypes, element_type(tensor.matrix.format),
+                                          &decltype(safetensors_dtypes)::value_type::second);
     header[tensor.name] = {
         {"dtype", dtype->first}, {"shape", tensor.shape}, {"data_offsets", {begin, offset}}};
   }

@@ -17,7 +17,6 @@ namespace mmaemu {
 namespace detail {
 namespace {
 
-constexpr std::size_t npos = std::string_view::npos;
 constexpr std::string_view digits = "0123456789";
 
 template <class Float>

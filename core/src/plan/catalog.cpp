@@ -72,8 +72,9 @@ void Catalog::add(const Table& table) {
   }
   const std::vector<std::string> taken = profile_names();
   for (const Profile& profile : description.profiles) {
-    if (std::ranges::count(taken, profile.name) != 0 || present_name(profile.name) ||
-        profile.name == present_gpu) {
+    if (std::ranges::count(taken, profile.name) != 0 ||
+        std::ranges::count(taken, split_name(profile.name).first) != 0 ||
+        present_name(profile.name) || profile.name == present_gpu) {
       throw InvalidArgumentError(
           fmt::format("the profile name {} is taken; change it in the description and import again",
                       profile.name));

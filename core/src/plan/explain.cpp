@@ -133,8 +133,7 @@ std::vector<SweepRange> sweep_m(const Problem& problem, const GemmOptions& optio
   const detail::Target& target = planner.target();
   std::vector<SweepRange> ranges;
   if (!target.platform) {
-    const PresetMode& mode = target.preset.mode(problem.a_format, problem.b_format);
-    extend(ranges, from, detail::split_without_platform(options.splitk, mode));
+    extend(ranges, from, detail::split_without_platform(options.splitk));
     ranges[0].to = to;
     return ranges;
   }

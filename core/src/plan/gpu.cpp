@@ -49,7 +49,7 @@ constexpr auto known_gpus = std::to_array<Gpu>({
 /// Words around a model's name that do not change its tensor cores.
 constexpr auto other_words = std::to_array<std::string_view>({
     "nvidia", "geforce", "tesla", "pcie", "nvl", "ti", "super", "laptop", "gpu", "generation",
-    "blackwell", "workstation", "server", "edition", "max", "q",
+    "blackwell", "workstation", "server", "edition", "max", "q", "ac", "d", "3e", "mig",
 });
 // clang-format on
 
@@ -59,7 +59,8 @@ std::string model_key(std::string_view text) {
   std::ranges::replace_if(words, [](char letter) { return letter == '-' || letter == '_'; }, ' ');
   std::string key;
   for (const std::string_view word : detail::split(words, ' ')) {
-    const bool is_memory = !key.empty() && (word.ends_with("gb") || word.starts_with("hbm"));
+    const bool is_memory =
+        !key.empty() && (word.ends_with("gb") || word.ends_with('g') || word.starts_with("hbm"));
     if (!is_memory && !word.starts_with("sxm") && std::ranges::count(other_words, word) == 0) {
       key += word;
     }
@@ -82,6 +83,9 @@ Gpu parse_gpu(std::string_view text) {
     if (key == gpu.name || "rtx" + key == gpu.name) return gpu;
   }
   for (const Architecture& architecture : architectures) {
+    if (key == fmt::format("{}.{}", architecture.capability / 10, architecture.capability % 10)) {
+      return {"", architecture.capability};
+    }
     for (const char* variant : {"", "a", "f"}) {
       if (key == fmt::format("sm{}{}", architecture.capability, variant)) {
         return {"", architecture.capability};

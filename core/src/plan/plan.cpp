@@ -90,7 +90,7 @@ CallPlan Planner::plan() {
 
 SplitDecision Planner::decide_split(const PresetMode& mode) {
   if (!target_.platform) {
-    SplitDecision decision = split_without_platform(options_.splitk, mode);
+    SplitDecision decision = split_without_platform(options_.splitk);
     if (decision.split.count > 1 && mode.gemm_maturity == Maturity::experimental) {
       found_.warnings.push_back(
           {WarningKind::unverified_split,
@@ -111,15 +111,11 @@ SplitDecision Planner::decide_split(const PresetMode& mode) {
   return *resolution.decision;
 }
 
-SplitDecision split_without_platform(const SplitRequest& request, const PresetMode& mode) {
-  const bool validated = mode.gemm_maturity == Maturity::validated;
+SplitDecision split_without_platform(const SplitRequest& request) {
   const auto* asked = std::get_if<SplitK>(&request);
-  if (asked == nullptr) {
-    return {
-        {}, SplitSource::preset, validated, "", "a preset leaves K whole unless told otherwise"};
-  }
+  if (asked == nullptr) return {.note = "nothing was looked up: a preset leaves K whole"};
   check_splitk(asked->count, asked->scheme);
-  if (asked->count == 1) return {{}, SplitSource::given, validated, "", "given by the caller"};
+  if (asked->count == 1) return {{}, SplitSource::given, true, "", "given by the caller"};
   return {*asked, SplitSource::given, false, "",
           "given by the caller; only a profile lists the splits that are verified"};
 }

@@ -27,6 +27,6 @@ class Planner {
 };
 
 /// Under a preset, K is split only as the caller says.
-SplitDecision split_without_platform(const SplitRequest& request, const PresetMode& mode);
+SplitDecision split_without_platform(const SplitRequest& request);
 
 }  // namespace mmaemu::detail

@@ -89,8 +89,10 @@ SplitKUnknownError unknown_split(const Platform& platform, const SplitQuery& que
                                   profile.name, to_string(query.shape),
                                   describe_setting(platform, query), reason(SplitSource::table));
   cause += platform.table ? ", and " + reason(SplitSource::envelope) : "";
-  cause += fmt::format(". To be sure, record the shape on the {} and import it as a table",
-                       profile.device ? profile.device->name : "GPU");
+  cause += fmt::format(
+      ". To be sure, record the shape on the {}, import it as a table, and name that table's "
+      "profile",
+      profile.device ? profile.device->name : "GPU");
 
   std::vector<Remedy> remedies{{"splitk", "1", "if you know that it is not split"}};
   if (const std::vector<Scheme> schemes = schemes_of(platform, query); !schemes.empty()) {

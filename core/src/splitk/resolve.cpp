@@ -98,6 +98,9 @@ class Steps {
     }
     const auto bound = envelope->bound(query_.kind, k);
     if (!bound) return "the envelope has no bound for this setting";
+    if (platform_.table && platform_.table->refutes_envelope(setting_)) {
+      return "the table's own rows refute its envelope in this setting";
+    }
     if (m * n <= *bound) {
       return fmt::format("M*N = {} is not above the envelope's bound of {}", m * n, *bound);
     }

@@ -15,8 +15,6 @@ namespace mmaemu {
 namespace detail {
 namespace {
 
-enum Column { m, n, k, a, b, out, fast, workspace, splits, custom_option };
-
 constexpr std::array<std::string_view, 10> headings{
     "M", "N", "K", "a", "b", "out", "fast", "workspace", "S", "custom_option"};
 constexpr std::string_view heading_line = "M,N,K,a,b,out,fast,workspace,S,custom_option";
@@ -52,6 +50,10 @@ class RowReader {
     ++line_;
     if (heading_.empty()) return try_heading(line);
     if (is_comment(trim(line))) return;
+    if (std::ranges::count(line, '"') % 2 != 0) {
+      throw InvalidArgumentError(fmt::format(
+          "line {} of the rows has an open quote; a cell cannot hold a line break", line_));
+    }
     cells_ = split_cells(line, separator_);
     if (cells_.empty() || cells_ == heading_) return;
     if (cells_.size() > heading_.size()) {
@@ -96,17 +98,28 @@ class RowReader {
   }
 
  private:
+  enum Column { m, n, k, a, b, out, fast, workspace, splits, custom_option };
+
   /// Titles may come first. NumPy writes its heading after a #.
   void try_heading(std::string_view line) {
-    if (line.starts_with('#')) line = trim(line.substr(1));
+    const bool is_marked = line.starts_with('#');
+    if (is_marked) line = trim(line.substr(1));
     separator_ = find_separator(line);
     const Cells cells = split_cells(line, separator_);
+    const auto is_number = [](std::string_view cell) {
+      return parse_whole(unquote(cell)).has_value();
+    };
+    if (!is_marked && std::ranges::count_if(cells, is_number) >= 5) row_before_heading_ = line_;
     std::vector<std::string> keys(cells.size());
     std::ranges::transform(cells, keys.begin(), heading_key);
     const auto count = [&](std::string_view heading) {
       return std::ranges::count(keys, heading_key(heading));
     };
     if (2 * std::ranges::count_if(headings, count) <= std::ssize(headings)) return;
+    if (row_before_heading_ != 0) {
+      throw InvalidArgumentError(
+          fmt::format("line {} of the rows comes before the heading", row_before_heading_));
+    }
 
     for (std::size_t column = 0; column < headings.size(); ++column) {
       const std::string_view heading = headings.at(column);
@@ -147,6 +160,7 @@ class RowReader {
 
   std::vector<NumberedRow> rows_;
   std::int64_t line_ = 0;
+  std::int64_t row_before_heading_ = 0;
   char separator_ = ',';
   Cells heading_;
   Cells cells_;

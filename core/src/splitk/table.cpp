@@ -18,7 +18,29 @@ struct detail::TableData {
   std::vector<std::byte> file;
   TableDescription description;
   Rows rows;
+  std::vector<Setting> refuted;  ///< ascending
 };
+
+namespace {
+
+bool splits_above(const Envelope& envelope, const detail::Rows& rows, const Setting& setting) {
+  const auto cells = rows.cells_of(setting);
+  for (std::size_t layer = 0; layer < cells.size(); ++layer) {
+    if (cells[layer].grid == 0) continue;
+    const detail::Grid& grid = rows.grid_of(cells[layer]);
+    std::int64_t largest_m = 0;
+    for (const detail::Run& run : rows.pattern_of(cells[layer])) {
+      if (run.heuristic.splits > 1)
+        largest_m = grid[std::min<std::size_t>(run.end, grid.size()) - 1];
+    }
+    if (largest_m == 0) continue;
+    const auto bound = envelope.bound(setting.kind, rows.layers[layer].k);
+    if (bound && largest_m * rows.layers[layer].n > *bound) return true;
+  }
+  return false;
+}
+
+}  // namespace
 
 std::string to_string(const CallKind& kind) {
   return fmt::format("{} x {} -> {}, {}", name(kind.a), name(kind.b), name(kind.out),
@@ -51,10 +73,14 @@ const Envelope* TableDescription::envelope(std::int64_t workspace) const {
 Table::Table(std::span<const std::byte> file) {
   const detail::Unpacked unpacked = detail::unpack_frame(file);
   const detail::TableParts parts = detail::split_contents(unpacked.contents);
-  data_ = std::make_shared<detail::TableData>(
-      detail::TableData{{file.begin(), file.end()},
-                        detail::parse_description(parts.description),
-                        detail::decode_rows(parts.rows)});
+  detail::TableData data{{file.begin(), file.end()},
+                         detail::parse_description(parts.description),
+                         detail::decode_rows(parts.rows)};
+  for (const Setting& setting : data.rows.settings) {
+    const Envelope* envelope = data.description.envelope(setting.workspace);
+    if (envelope && splits_above(*envelope, data.rows, setting)) data.refuted.push_back(setting);
+  }
+  data_ = std::make_shared<detail::TableData>(std::move(data));
 }
 
 const TableDescription& Table::description() const { return data_->description; }
@@ -63,6 +89,10 @@ std::span<const Setting> Table::settings() const { return data_->rows.settings; 
 
 std::optional<Heuristic> Table::find(const Shape& shape, const Setting& setting) const {
   return data_->rows.find(shape, setting);
+}
+
+bool Table::refutes_envelope(const Setting& setting) const {
+  return std::ranges::binary_search(data_->refuted, setting);
 }
 
 Coverage Table::coverage(const Setting& setting) const {
@@ -111,7 +141,7 @@ std::vector<std::byte> import_table(std::span<const std::byte> description,
   check_description_size(description.size());
   const std::string json =
       write_description(parse_description(plain_text(as_text(description))), -1);
-  check_description_size(json.size());
+  parse_description(json);  // With its defaults filled in, it must still be within the limits.
   return pack_frame(join_contents({json, encode_rows(pack_rows(parse_rows(as_text(rows))))}));
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "support/strings.h"
 
@@ -14,14 +15,42 @@ using nlohmann::json;
 
 namespace {
 
-constexpr std::size_t most_members = 65536;
 constexpr std::size_t longest_text = 4096;
+
+/// Refuses a repeated key, of which the last would otherwise win. The parser's time with a callback
+/// grows as objects times values, so both are limited.
+class ParseGuard {
+ public:
+  explicit ParseGuard(std::string label) : label_(std::move(label)) {}
+
+  bool operator()(int /*depth*/, json::parse_event_t event, const json& parsed) {
+    using enum json::parse_event_t;
+    if (event == object_start) open_.emplace_back();
+    if (event == object_end) open_.pop_back();
+    if (event == key && !open_.back().insert(parsed.get<std::string>()).second) {
+      throw InvalidArgumentError(
+          fmt::format("{} gives the key {} twice", label_, quote(parsed.get<std::string>())));
+    }
+    objects_ += event == object_start ? 1 : 0;
+    values_ += event == value || event == array_start ? 1 : 0;
+    if (objects_ > 10'000 || values_ > 100'000) {
+      throw InvalidArgumentError(label_ + " has over 10,000 objects or 100,000 values");
+    }
+    return true;
+  }
+
+ private:
+  std::string label_;
+  std::vector<std::set<std::string>> open_;
+  int objects_ = 0;
+  int values_ = 0;
+};
 
 }  // namespace
 
 JsonField JsonField::parse(std::string_view text, const std::string& label) {
   try {
-    return {std::make_shared<const json>(json::parse(text)), label, true};
+    return {std::make_shared<const json>(json::parse(text, ParseGuard(label))), label, true};
   } catch (const json::exception& error) {
     const std::string_view message = error.what();
     throw InvalidArgumentError(fmt::format("{} is not valid JSON: {}", label,
@@ -40,7 +69,6 @@ JsonField JsonField::member(const std::string& key, const json& value) const {
 
 const json& JsonField::object() const {
   if (!value_->is_object()) fail("it must be an object");
-  if (value_->size() > most_members) fail(fmt::format("it has over {} keys", most_members));
   return *value_;
 }
 

@@ -28,7 +28,7 @@ class JsonField {
   [[nodiscard]] std::optional<JsonField> find(const std::string& key) const;
   [[nodiscard]] JsonField at(const std::string& key) const;
   [[nodiscard]] std::vector<std::pair<std::string, JsonField>> members() const;
-  [[nodiscard]] std::vector<JsonField> items(std::size_t most = 65536) const;
+  [[nodiscard]] std::vector<JsonField> items(std::size_t most = SIZE_MAX) const;
 
   [[nodiscard]] bool is_null() const;
   [[nodiscard]] bool boolean() const;
