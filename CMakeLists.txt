@@ -23,7 +23,18 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_options(-fno-fast-math -ffp-contract=off -fno-trapping-math
                     -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 
+file(GLOB shipped_tables tables/*.zst)
+
+if(EMSCRIPTEN)
+  set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
+  add_compile_options(-msimd128 -fwasm-exceptions -DFMT_USE_LOCALE=0)
+  add_link_options(-fwasm-exceptions -sALLOW_MEMORY_GROWTH -sSTACK_SIZE=1MB)
+endif()
+
 add_subdirectory(core)
+if(EMSCRIPTEN)
+  add_subdirectory(wasm)
+endif()
 if(NOT MMAEMU_PORTABLE_HEADERS)
   add_subdirectory(native)
 endif()

@@ -2,6 +2,7 @@
 add_library(mmaemu_core STATIC
   src/analysis/diff.cpp
   src/analysis/error_report.cpp
+  src/analysis/exact.cpp
   src/analysis/generate.cpp
   src/analysis/operand.cpp
   src/files/cells.cpp
@@ -31,6 +32,7 @@ add_library(mmaemu_core STATIC
   src/plan/preset_table.cpp
   src/plan/target.cpp
   src/report/json.cpp
+  src/request/request.cpp
   src/splitk/advice.cpp
   src/splitk/container.cpp
   src/splitk/description.cpp
@@ -58,12 +60,17 @@ set_source_files_properties(src/kernel/tile_driver.cpp PROPERTIES COMPILE_OPTION
 
 # Highway includes this file again for each target.
 set_source_files_properties(src/kernel/simd_targets.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+if(EMSCRIPTEN)
+  # The rest is compiled for size, and there is no rounding mode.
+  set_source_files_properties(src/kernel/simd_targets.cpp src/kernel/tile_driver.cpp
+    src/analysis/exact.cpp src/numerics/chain.cpp src/numerics/step.cpp src/numerics/format.cpp
+    PROPERTIES COMPILE_OPTIONS -O3)
+endif()
 
 # The shipped tables, as string literals.
-file(GLOB tables CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tables/*.zst)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${tables})
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${shipped_tables})
 set(cases "")
-foreach(table IN LISTS tables)
+foreach(table IN LISTS shipped_tables)
   cmake_path(GET table STEM LAST_ONLY id)
   file(READ ${table} digits HEX)
   string(REGEX REPLACE "(..)" "\\\\x\\1" escaped "${digits}")

@@ -1,4 +1,5 @@
 add_library(catch_main STATIC support/catch_main.cpp)
+target_compile_features(catch_main PUBLIC cxx_std_20)
 target_compile_options(catch_main PRIVATE -O0)
 if(MMAEMU_PORTABLE_HEADERS)
   target_include_directories(catch_main SYSTEM PUBLIC ${MMAEMU_PORTABLE_HEADERS})
@@ -28,6 +29,11 @@ add_executable(conformance
   conformance/worked_values.cpp)
 target_compile_options(conformance PRIVATE -O1)
 target_link_libraries(conformance PRIVATE catch_main wide_model mmaemu_core mmaemu_internals)
+if(EMSCRIPTEN)
+  set_target_properties(conformance PROPERTIES SUFFIX .cjs)
+  target_link_options(conformance PRIVATE -O1 -sNODERAWFS -sENVIRONMENT=node -sEXIT_RUNTIME
+    --pre-js ${CMAKE_CURRENT_SOURCE_DIR}/support/node_environment.js)
+endif()
 
 # Whole binaries are registered: discovery would find nothing, and pass, if one died at start-up.
 add_test(NAME conformance COMMAND conformance "~[recordings]")

@@ -51,6 +51,7 @@ std::vector<Case> all_cases() {
     add("M = 16", {.problem = {16, 12288, 4096}});
   }
   cases.push_back({.name = "hopper N = 16", .problem = {12288, 16, 4096}, .versus = "hopper"});
+  cases.push_back({.name = "small", .problem = {512, 1024, 1920}, .versus = "hopper"});
   cases.push_back({.name = "scaling", .problem = {200, 5760, 1920}});
   cases.push_back({.name = "scaling M x 10", .problem = {2000, 5760, 1920}, .versus = "scaling"});
   cases.push_back({.name = "scaling K x 10", .problem = {200, 5760, 19200}, .versus = "scaling"});

@@ -12,6 +12,12 @@
 
 namespace mmaemu::cli {
 
+std::string flag_of(std::string_view option) {
+  std::string flag = fmt::format("--{}", option);
+  std::ranges::replace(flag, '_', '-');
+  return flag;
+}
+
 void print(std::string_view line) { std::puts(detail::printable(line).c_str()); }
 
 void print_field(std::string_view label, std::string_view text) {
@@ -33,14 +39,6 @@ void say_warnings(std::span<const Warning> warnings) {
 
 void print_notes(std::span<const std::string> notes) {
   for (const std::string& note : notes) print_field("note", note);
-}
-
-std::string counted(std::int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
-std::string hex(std::uint32_t code, Format format) {
-  return fmt::format("0x{:0{}X}", code, 2 * info(format).bytes);
 }
 
 std::string value_text(std::uint32_t code, Format format) {

@@ -9,11 +9,17 @@
 #include "mmaemu/matrix.h"
 #include "mmaemu/preset.h"
 #include "report/json.h"
+#include "support/strings.h"
 
 namespace mmaemu::cli {
 
+using detail::counted;
+using detail::hex;
 using detail::Json;
 using detail::json_number;
+
+/// "--transpose-b", from "transpose_b"
+std::string flag_of(std::string_view option);
 
 /// One line to stdout. Control characters from users' text are replaced, in this and in say().
 void print(std::string_view line);
@@ -27,10 +33,6 @@ void say_warnings(std::span<const Warning> warnings);
 /// As part of a report.
 void print_notes(std::span<const std::string> notes);
 
-/// "1 row", "2 rows"
-std::string counted(std::int64_t count, std::string_view noun);
-/// "0x3C00"
-std::string hex(std::uint32_t code, Format format);
 /// The shortest text that tells a code's value from other floats.
 std::string value_text(std::uint32_t code, Format format);
 

@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <array>
-#include <charconv>
 #include <chrono>
 #include <filesystem>
 
@@ -13,7 +12,6 @@
 #include "io/location.h"
 #include "io/machine.h"
 #include "mmaemu/generate.h"
-#include "plan/target.h"
 #include "support/strings.h"
 
 namespace mmaemu::cli {
@@ -41,21 +39,13 @@ Problem parse_random(const GemmArguments& arguments) {
   return problem_of({sizes[0], sizes[1], sizes[2]}, arguments);
 }
 
-std::uint64_t parse_seed(const std::string& text) {
-  std::uint64_t seed = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seed);
-  if (error == std::errc{} && end == text.data() + text.size()) return seed;
-  throw InvalidArgumentError(
-      fmt::format("--seed takes an integer from 0 to 2^64 - 1, not {}", detail::quote(text)));
-}
-
 Operands generate_operands(const GemmArguments& arguments, const GemmOptions& options) {
   if (arguments.quantize) {
     throw InvalidArgumentError("--quantize needs files: the built-in problem is made of codes");
   }
   const Problem problem = parse_random(arguments);
   const auto [m, n, k, a_format, b_format] = problem;
-  const std::uint64_t seed = parse_seed(arguments.seed.value_or("0"));
+  const std::uint64_t seed = detail::parse_seed(arguments.seed.value_or("0"), flag_of);
   const auto output = static_cast<double>(output_bytes(plan_gemm(problem, options).plan));
   const double operands = static_cast<double>(m * k) * info(a_format).bytes +
                           static_cast<double>(n * k) * info(b_format).bytes;
@@ -67,64 +57,25 @@ Operands generate_operands(const GemmArguments& arguments, const GemmOptions& op
           {m, n}};
 }
 
-void check_shapes(const Tensor& a, const Tensor& b, bool b_transposed, const GemmOptions& options) {
-  if (a.shape.empty()) {
-    throw InvalidArgumentError(a.label + ": A is a single number; it must be [..., K]");
-  }
-  if (b.shape.empty() || b.shape.size() > 2) {
-    throw InvalidArgumentError(
-        fmt::format("{}: B has the shape {}; it must be a matrix or a vector", b.label,
-                    detail::shape_text(b.shape)));
-  }
-  const std::int64_t b_k = b_transposed ? b.columns() : b.rows();
-  if (a.columns() == b_k) return;
-  const std::string cause =
-      fmt::format("K differs: {} is {}, so K = {}, but {} is {}, read as {}, so K = {}", a.label,
-                  detail::shape_text(a.shape), a.columns(), b.label, detail::shape_text(b.shape),
-                  b_transposed ? "[N, K]" : "[K, N]", b_k);
-  if (b.shape.size() == 1 || a.columns() != (b_transposed ? b.rows() : b.columns())) {
-    detail::refuse_unequal_k(options, cause);
-  }
-  if (b_transposed)
-    detail::refuse_unequal_k(options, cause + ". Leave out --transpose-b if B is [K, N]");
-  detail::refuse_unequal_k(options, cause,
-                           {{"transpose_b", "", "if B is [N, K], as a layer's weight is"}});
-}
-
 Operands read_operands(const GemmArguments& arguments, const std::string& a_location,
-                       const GemmOptions& options) {
+                       Conversion conversion, const GemmOptions& options) {
   if (!arguments.b) throw InvalidArgumentError("gemm takes two files, A and B, or none");
   if (arguments.random || arguments.seed) {
     throw InvalidArgumentError("--random and --seed are for the built-in problem, without files");
   }
   const Tensor a = read_input(a_location);
   const Tensor b = read_input(*arguments.b);
-  // A vector is one column of B, and is stored as a row.
-  const bool b_transposed = arguments.transpose_b || b.shape.size() == 1;
-  check_shapes(a, b, b_transposed, options);
-  const std::int64_t n = b_transposed ? b.rows() : b.columns();
+  const auto [sizes, b_transposed, shape] =
+      detail::gemm_shape(a, b, arguments.transpose_b, options, flag_of);
   const int out_bytes = info(options.accumulate ? Format::fp32 : options.out_dtype).bytes;
   detail::check_fits_in_memory(
-      fmt::format("the [{}, {}] product of {} and {}", a.rows(), n, a.label, b.label),
-      static_cast<double>(a.rows() * n) * out_bytes);
+      fmt::format("the [{}, {}] product of {} and {}", sizes.m, sizes.n, a.label, b.label),
+      static_cast<double>(sizes.m * sizes.n) * out_bytes);
 
-  std::vector<std::int64_t> shape(a.shape.begin(), a.shape.end() - 1);
-  if (b.shape.size() == 2) shape.push_back(n);
-  Conversion conversion = arguments.round ? Conversion::round : Conversion::exact;
-  if (arguments.quantize) conversion = Conversion::quantize;
   return {{a, {stated_format(arguments.a_format), conversion, "a_format"}},
           {b, {stated_format(arguments.b_format), conversion, "b_format"}},
           b_transposed,
           shape};
-}
-
-void adopt_scale(const Input& input, const char* option, const Text& given, float& scale) {
-  if (!input.operand.scale) return;
-  if (given) {
-    throw InvalidArgumentError(fmt::format(
-        "--quantize finds the scale of {}, so {} cannot be given as well", input.label, option));
-  }
-  scale = *input.operand.scale;
 }
 
 /// Saving would replace the user's values with codes, and could transpose B.
@@ -174,9 +125,8 @@ std::pair<GemmResult, double> run_timed(const Matrix& a, const Matrix& b,
 }  // namespace
 
 ExitCode gemm_command(const GemmArguments& arguments) {
-  if (arguments.round && arguments.quantize) {
-    throw InvalidArgumentError("give --round or --quantize, not both: quantising rounds too");
-  }
+  const Conversion conversion =
+      detail::choose_conversion(arguments.round, arguments.quantize, flag_of);
   GemmOptions options = parse_options(arguments);
   Outputs outputs;
   OutputFile* output_file = outputs.open(arguments.output);
@@ -185,10 +135,11 @@ ExitCode gemm_command(const GemmArguments& arguments) {
   if (operands_file) protect_inputs(*operands_file, arguments);
   note_unused_scales(arguments, options);
 
-  const Operands operands = arguments.a ? read_operands(arguments, *arguments.a, options)
-                                        : generate_operands(arguments, options);
-  adopt_scale(operands.a, "--scale-a", arguments.scale_a, options.scale_a);
-  adopt_scale(operands.b, "--scale-b", arguments.scale_b, options.scale_b);
+  const Operands operands = arguments.a
+                                ? read_operands(arguments, *arguments.a, conversion, options)
+                                : generate_operands(arguments, options);
+  adopt_scale(operands.a, "scale_a", arguments.scale_a.has_value(), options.scale_a, flag_of);
+  adopt_scale(operands.b, "scale_b", arguments.scale_b.has_value(), options.scale_b, flag_of);
   const Operand& a = operands.a.operand;
   const Operand b = operands.b_transposed ? operands.b.operand.transposed() : operands.b.operand;
 

@@ -44,8 +44,8 @@ void print_words(const GemmRecord& record) {
   print_field("product", fmt::format("A x B{}, M = {}, N = {}, K = {}",
                                      record.b_transposed ? " transposed" : "", problem.m, problem.n,
                                      problem.k));
-  print_field("A", record.a.describe());
-  print_field("B", record.b.describe());
+  print_field("A", describe(record.a));
+  print_field("B", describe(record.b));
   print_plan(record.explanation, record.options.fast);
   print_field("output", describe_output(record));
   print_field("speed",
@@ -59,8 +59,8 @@ void print_words(const GemmRecord& record) {
 Json to_json(const GemmRecord& record) {
   const auto& [output, call, run] = record.result;
   Json json = detail::plan_json(call.plan.problem(), record.options, record.explanation);
-  json.update({{"a", record.a.to_json()},
-               {"b", record.b.to_json()},
+  json.update({{"a", detail::to_json(record.a)},
+               {"b", detail::to_json(record.b)},
                {"transpose_b", record.b_transposed},
                {"shape", record.shape},
                {"output", record.output ? Json(*record.output) : Json()},

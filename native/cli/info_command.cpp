@@ -50,17 +50,10 @@ ExitCode info_command(bool json) {
 
   if (json) {
     Json result{{"version", version()}, {"threads", threads}};
-    for (const BackendStatus& backend : all) {
-      result["backends"].push_back(
-          {{"name", backend.name}, {"available", backend.available}, {"reason", backend.reason}});
-    }
+    result["backends"] = detail::to_json_list(all);
     result["presets"] = detail::to_json_list(presets());
     result["profiles"] = detail::to_json_list(profiles);
-    for (const Gpu& gpu : gpus()) {
-      result["gpus"].push_back({{"name", gpu.name},
-                                {"capability", fmt::format("sm_{}", gpu.capability)},
-                                {"preset", find_architecture(gpu.capability)->preset}});
-    }
+    result["gpus"] = detail::gpus_json();
     print_json(result);
     return fine;
   }

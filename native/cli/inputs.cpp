@@ -17,7 +17,8 @@ std::optional<Format> stated_format(const std::optional<std::string>& text) {
   return text ? std::optional(parse_format(*text)) : std::nullopt;
 }
 
-std::string Input::describe() const {
+std::string describe(const Input& input) {
+  const auto& [label, shape, raw, operand] = input;
   std::string text = fmt::format("{} {}, {}{}{}", label, detail::shape_text(shape),
                                  raw ? "raw bit patterns, " : "", name(operand.codes.format),
                                  operand.format_assumed ? " (assumed)" : "");
@@ -27,16 +28,6 @@ std::string Input::describe() const {
                         counted(operand.codes.rows * operand.codes.columns, "value"));
   }
   return text;
-}
-
-Json Input::to_json() const {
-  return {{"source", label},
-          {"shape", shape},
-          {"format", name(operand.codes.format)},
-          {"format_assumed", operand.format_assumed},
-          {"raw_bits", raw},
-          {"rounded", operand.changed},
-          {"quantized", operand.scale.has_value()}};
 }
 
 }  // namespace mmaemu::cli

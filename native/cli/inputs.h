@@ -5,7 +5,7 @@
 #include <string>
 
 #include "cli/console.h"
-#include "mmaemu/operand.h"
+#include "request/request.h"
 
 namespace mmaemu::cli {
 
@@ -15,24 +15,9 @@ Tensor read_input(const std::string& location);
 /// The format that an option gives, if it is given.
 std::optional<Format> stated_format(const std::optional<std::string>& text);
 
-/// An operand, and where it came from.
-struct Input {
-  std::string label;
-  std::vector<std::int64_t> shape;  ///< as it is stored
-  bool raw = false;                 ///< the file holds integers, taken as bit patterns
-  Operand operand;
+using detail::Input;
 
-  Input(const Tensor& tensor, const OperandOptions& options)
-      : label(tensor.label),
-        shape(tensor.shape),
-        raw(is_bit_pattern(tensor.type)),
-        operand(to_operand(tensor, options)) {}
-  Input(std::string source, const Matrix& codes)
-      : label(std::move(source)), shape{codes.rows, codes.columns}, operand{codes} {}
-
-  /// "x.npy [2, 3], e4m3 (assumed), 4 values rounded"
-  [[nodiscard]] std::string describe() const;
-  [[nodiscard]] Json to_json() const;
-};
+/// "x.npy [2, 3], e4m3 (assumed), 4 values rounded"
+std::string describe(const Input& input);
 
 }  // namespace mmaemu::cli

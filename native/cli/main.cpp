@@ -182,20 +182,15 @@ CLI::App* add_diff(CLI::App& app, DiffArguments& arguments) {
   return &command;
 }
 
-std::string flag_of(const Remedy& remedy) {
-  std::string flag = "--" + remedy.option;
-  std::ranges::replace(flag, '_', '-');
-  return flag;
-}
-
 /// The error's message, with those of its remedies that this command has, spelled as flags.
 std::string message_for(const Error& error, const CLI::App& command) {
   std::vector<Remedy> remedies = error.remedies();
   std::erase_if(remedies, [&](const Remedy& remedy) {
-    return command.get_option_no_throw(flag_of(remedy)) == nullptr;
+    return command.get_option_no_throw(flag_of(remedy.option)) == nullptr;
   });
   return InvalidArgumentError(error.cause(), remedies).message([](const Remedy& remedy) {
-    return remedy.value.empty() ? flag_of(remedy) : flag_of(remedy) + " " + remedy.value;
+    return remedy.value.empty() ? flag_of(remedy.option)
+                                : flag_of(remedy.option) + " " + remedy.value;
   });
 }
 

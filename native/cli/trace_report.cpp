@@ -33,11 +33,6 @@ void print_term(const TraceTerm& term, const TraceStep& step, const Unit& unit) 
   print(line);
 }
 
-template <class T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-
 }  // namespace
 
 void print_trace(std::span<const TraceStep> steps, const Unit& unit, Format accumulator) {
@@ -59,27 +54,6 @@ void print_trace(std::span<const TraceStep> steps, const Unit& unit, Format accu
     print(fmt::format("    {:<8}{:>24}  {}", "result", decode(step.code, accumulator),
                       hex(step.code, accumulator)));
   }
-}
-
-Json to_json(std::span<const TraceStep> steps, Format accumulator) {
-  Json list = Json::array();
-  for (const TraceStep& step : steps) {
-    Json terms = Json::array();
-    for (const TraceTerm& term : step.terms) {
-      terms.push_back({{"k", or_null(term.k)},
-                       {"value", json_number(term.value)},
-                       {"exponent", or_null(term.exponent)},
-                       {"kept", json_number(term.kept)}});
-    }
-    const std::optional<double> late_c = step.late_c;
-    list.push_back({{"exponent", or_null(step.exponent)},
-                    {"terms", std::move(terms)},
-                    {"sum", json_number(step.sum)},
-                    {"result", json_number(step.result)},
-                    {"late_c", late_c ? json_number(*late_c) : Json()},
-                    {"bits", hex(step.code, accumulator)}});
-  }
-  return list;
 }
 
 }  // namespace mmaemu::cli

@@ -9,6 +9,5 @@
 namespace mmaemu::cli {
 
 void print_trace(std::span<const TraceStep> steps, const Unit& unit, Format accumulator);
-Json to_json(std::span<const TraceStep> steps, Format accumulator);
 
 }  // namespace mmaemu::cli

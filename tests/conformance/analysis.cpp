@@ -4,6 +4,7 @@
 #include "analysis/exact_sum.h"
 #include "mmaemu/diff.h"
 #include "mmaemu/error_report.h"
+#include "mmaemu/exact.h"
 #include "mmaemu/generate.h"
 #include "support/checks.h"
 
@@ -144,4 +145,42 @@ TEST_CASE("the error report blames the stage that lost the bits") {
   const ErrorReport with_nan = report_for(to_operand(doubles({NAN, 1})), ones, {});
   CHECK(with_nan.samples == 0);
   CHECK(with_nan.non_finite == 1);
+}
+
+TEST_CASE("the exact product is the double nearest to each sum") {
+  const auto product = [](std::vector<double> a, std::vector<double> b) {
+    const Tensor row{ElementType::fp64, {1, std::ssize(a)}, false, a.data()};
+    const Tensor column{ElementType::fp64, {std::ssize(b), 1}, false, b.data()};
+    return std::bit_cast<std::uint64_t>(exact_product(row, column).at(0));
+  };
+  const auto bits_of = [](double value) { return std::bit_cast<std::uint64_t>(value); };
+  const double inf = std::numeric_limits<double>::infinity();
+  CHECK(product({0x1p30, 0x1p-32, -0x1p30}, {1, 1, 1}) == bits_of(0x1p-32));
+  CHECK(product({1 + 0x1p-30, -1}, {1 - 0x1p-30, 1}) == bits_of(-0x1p-60));
+  // A tie goes to even, unless any smaller term breaks it.
+  CHECK(product({1, 0x1p-53}, {1, 1}) == bits_of(1));
+  CHECK(product({1, 0x1p-53, 0x1p-200}, {1, 1, 1}) == bits_of(1 + 0x1p-52));
+  CHECK(product({1 + 0x1p-52, 0x1p-53, -0x1p-200}, {1, 1, 1}) == bits_of(1 + 0x1p-52));
+  CHECK(product({inf, 1}, {0.1, 1}) == bits_of(inf));
+  CHECK(product({-0.0}, {1}) == bits_of(0));
+  CHECK(product({}, {}) == bits_of(0));
+  CHECK_THAT(refusal([&] { product({1}, {1, 2}); }), Catch::Contains("K = 1"));
+}
+
+TEST_CASE("the exact product of FP8 codes is that of wide integers") {
+  Dice dice(21);
+  for (const Format format : {Format::e4m3, Format::e5m2}) {
+    const Matrix a = dice.matrix(format, 5, 67);
+    const Matrix b = dice.matrix(format, 300, 67);
+    const ElementType type = element_type(format);
+    const std::vector<double> out = exact_product(
+        {type, {5, 67}, false, a.data}, Tensor{type, {300, 67}, false, b.data}.transposed());
+    for (int i = 0; i < 5 * 300; ++i) {
+      __int128 sum = 0;  // in units of 2^-32
+      for (int k = 0; k < 67; ++k) {
+        sum += static_cast<__int128>(a.value(i / 300, k) * b.value(i % 300, k) * 0x1p32);
+      }
+      REQUIRE(out[i] == static_cast<double>(sum) * 0x1p-32);
+    }
+  }
 }

@@ -121,8 +121,8 @@ def test_the_shipped_tables_hold_every_published_row(mmaemu, root):
         mmaemu("tables", "import", f"{table}.json", f"{table}.csv", "-o", "new.zst")
         assert Path("new.zst").read_bytes() == (root / f"tables/{table}.zst").read_bytes()
 
-        mmaemu("tables", "show", table, "--export", "ours")
-        with Path("ours.csv").open() as file:
+        mmaemu("tables", "show", table, "--export", f"our_{table}")
+        with Path(f"our_{table}.csv").open() as file:
             lines = csv.reader(file)
             next(lines)
             ours = np.array([[codes.get(cell, cell) for cell in line] for line in lines], np.int32)

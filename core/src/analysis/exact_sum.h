@@ -2,8 +2,9 @@
 // Needs DefaultFloatMode.
 #pragma once
 
+#include <bit>
 #include <cmath>
-#include <numeric>
+#include <cstdint>
 #include <utility>
 #include <vector>
 
@@ -27,13 +28,29 @@ class ExactSum {
   void add_product(double a, double b) {
     const double product = a * b;
     add(product);
+    // A product of two floats is exact, and fma() is slow where the processor has none.
+    if (!std::isfinite(product) || (is_short(a) && is_short(b))) return;
     if (const double lost = std::fma(a, b, -product); lost != 0) add(lost);
   }
 
-  /// Within one last place of the exact sum, or not finite if a term was not.
-  [[nodiscard]] double value() const { return std::accumulate(parts_.begin(), parts_.end(), 0.0); }
+  /// The nearest double, or not finite if a term was not.
+  [[nodiscard]] double value() const {
+    double sum = 0;
+    for (std::size_t left = parts_.size(); left-- > 0;) {
+      const double before = std::exchange(sum, sum + parts_[left]);
+      const double lost = parts_[left] - (sum - before);
+      if (lost == 0 || !std::isfinite(sum)) continue;
+      // The smaller parts matter only if this addition was a tie, which they break.
+      const double beyond = sum + 2 * lost;
+      const bool tipped = left > 0 && (lost < 0) == (parts_[left - 1] < 0);
+      return tipped && beyond - sum == 2 * lost ? beyond : sum;
+    }
+    return sum;
+  }
 
  private:
+  static bool is_short(double value) { return std::bit_cast<std::uint64_t>(value) << 35 == 0; }
+
   std::vector<double> parts_;  ///< with no bits in common, smallest first
 };
 

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <limits>
 
+#include "analysis/choose_operand.h"
 #include "mmaemu/error.h"
 #include "numerics/float_mode.h"
 #include "support/memory.h"
@@ -133,8 +134,7 @@ Operand Operand::transposed() const {
   return result;
 }
 
-Operand to_operand(const Tensor& tensor, const OperandOptions& options) {
-  const detail::DefaultFloatMode float_mode;
+detail::OperandChoice detail::choose_operand(const Tensor& tensor, const OperandOptions& options) {
   const bool is_raw = is_bit_pattern(tensor.type);
   const std::optional<Format> own =
       is_raw ? format_of_bits(tensor, options) : format_of(tensor.type);
@@ -142,12 +142,18 @@ Operand to_operand(const Tensor& tensor, const OperandOptions& options) {
   const bool quantizing = options.conversion == Conversion::quantize;
   const bool keeps_own = is_fp8 || (own && info(*own).bytes == 2 && !quantizing);
   const Format format = options.format.value_or(keeps_own ? *own : Format::e4m3);
+  return {format, !options.format && (is_raw || !keeps_own),
+          format == own && (is_raw || is_fp8 || !quantizing)};
+}
 
+Operand to_operand(const Tensor& tensor, const OperandOptions& options) {
+  const detail::DefaultFloatMode float_mode;
+  const auto [format, assumed, is_view] = detail::choose_operand(tensor, options);
   Operand operand;
-  operand.format_assumed = !options.format && (is_raw || !keeps_own);
-  if (format == own && (is_raw || is_fp8 || !quantizing)) {
+  operand.format_assumed = assumed;
+  if (is_view) {
     operand.codes = view(tensor, format);
-  } else if (quantizing) {
+  } else if (options.conversion == Conversion::quantize) {
     quantize(tensor, format, operand);
   } else {
     round(tensor, format, options.conversion == Conversion::round, operand);

@@ -140,8 +140,8 @@ Tensor read_safetensors(std::span<const std::byte> bytes, const std::shared_ptr<
                         std::string_view name) {
   const Contents contents = parse_contents(bytes);
   const Entry& entry = find_entry(contents.entries, name);
-  const auto* dtype = std::ranges::find(safetensors_dtypes, entry.dtype,
-                                        &decltype(safetensors_dtypes)::value_type::first);
+  const auto dtype = std::ranges::find(safetensors_dtypes, entry.dtype,
+                                       &decltype(safetensors_dtypes)::value_type::first);
   if (dtype == safetensors_dtypes.end()) {
     throw InvalidArgumentError(fmt::format("the dtype {} of tensor {} is not supported",
                                            quote(entry.dtype), quote(entry.name)));
@@ -169,8 +169,8 @@ void write_safetensors(std::span<const NamedMatrix> tensors, const ByteSink& sin
     }
     const std::size_t begin = offset;
     offset += checked_bytes(tensor.matrix.rows, tensor.matrix.columns, width(tensor));
-    const auto* dtype = std::ranges::find(safetensors_dtypes, element_type(tensor.matrix.format),
-                                          &decltype(safetensors_dtypes)::value_type::second);
+    const auto dtype = std::ranges::find(safetensors_dtypes, element_type(tensor.matrix.format),
+                                         &decltype(safetensors_dtypes)::value_type::second);
     header[tensor.name] = {
         {"dtype", dtype->first}, {"shape", tensor.shape}, {"data_offsets", {begin, offset}}};
   }

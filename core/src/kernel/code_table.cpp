@@ -1,5 +1,6 @@
 #include "kernel/code_table.h"
 
+#include "numerics/float_mode.h"
 #include "numerics/number.h"
 
 namespace mmaemu::detail {
@@ -8,7 +9,8 @@ namespace {
 constexpr int byte_bias = 64;
 
 /// 2^-63: times any FP8 value it is below every block's last place, and its square is normal.
-constexpr std::uint32_t stand_in_for_zero = 0x20000000;
+/// Only the kernel that rounds toward zero needs it.
+constexpr std::uint32_t stand_in_for_zero = has_rounding_modes ? 0x20000000 : 0;
 
 CodeTable build_table(const FormatInfo& format) {
   CodeTable table{};

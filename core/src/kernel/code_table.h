@@ -13,7 +13,8 @@ namespace mmaemu::detail {
 ///   bits 23 to 16              = (m << (7 - f)) + low_fixes[i]
 ///   the exponent + 64          = (m >> f) + exponent_fixes[i]
 /// For normal codes the fixes only change the bias. They also normalise subnormals, and give zero
-/// the value +-2^-63 and the exponent byte 0. NaN and Inf come out as finite numbers.
+/// the value +-2^-63 (or +-0 in WebAssembly) and the exponent byte 0. NaN and Inf come out as
+/// finite numbers.
 struct CodeTable {
   alignas(16) std::array<std::uint8_t, 16> high_fixes;
   alignas(16) std::array<std::uint8_t, 16> low_fixes;

@@ -52,7 +52,7 @@ struct MicroKernel {
                  std::byte* packed);
 
   /// Runs a slab's blocks on `rows` rows of accumulators, from zero if `restart`.
-  /// Needs RoundTowardZero.
+  /// Needs RoundTowardZero, where there is such a mode.
   void (*multiply)(const Unit& unit, const std::byte* a, const std::byte* b, int rows, int strips,
                    bool restart, float* accumulators);
 

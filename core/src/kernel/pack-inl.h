@@ -11,6 +11,7 @@
 
 #include "kernel/code_table.h"
 #include "kernel/vectors-inl.h"
+#include "numerics/float_mode.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace mmaemu::detail::HWY_NAMESPACE {
@@ -163,7 +164,7 @@ template <int FractionBits>
 HWY_INLINE bool pack_row(const Matrix& a, std::int64_t row, const Slab& slab, std::ptrdiff_t ahead,
                          PackedRow& packed) {
   // 2^-16 of a value's leading bit. With it a product has at most 21 bits, and so stays exact.
-  constexpr std::uint8_t nudge = 0x80;
+  constexpr std::uint8_t nudge = has_rounding_modes ? 0x80 : 0;
   // Within 16 bytes, widening keeps the order.
   const hn::Full128<std::uint8_t> tag;
   Decoder<hn::Full128<std::uint8_t>, FractionBits> decode(code_table(a.format));
@@ -175,6 +176,7 @@ HWY_INLINE bool pack_row(const Matrix& a, std::int64_t row, const Slab& slab, st
     store_widened(tag, hn::Set(tag, nudge), hn::Zero(tag), low, high, &packed.values[k]);
     const auto byte = hn::SaturatedSub(exponent, hn::Set(tag, 1));  // 63 + 64 is fp32's bias
     store_widened(tag, byte, byte, byte, byte, &packed.exponents[k]);
+    if (!has_rounding_modes) continue;
     std::uint8_t bits[8];
     hn::StoreMaskBits(tag, hn::Eq(sign, hn::Set(tag, 0x80)), bits);
     for (int i = 0; i < 4; ++i)
@@ -199,6 +201,7 @@ HWY_INLINE bool pack_panel(const Matrix& b, const Panel& panel, const Slab& slab
       hn::Store(exponent, u8, packed.exponents[i]);
       signs = hn::Or(hn::ShiftRight<1>(signs), hn::BitCast(u16, sign));
     }
+    if (!has_rounding_modes) continue;
     hn::Store(hn::BitCast(u8, hn::ShiftRight<4>(signs)), u8, packed.signs[k / 4]);
   }
   return decode.saw_non_finite();

@@ -17,8 +17,12 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#if (HWY_ARCH_X86_64 && HWY_TARGET <= HWY_SSE4) || HWY_ARCH_ARM_A64
+#if (HWY_ARCH_X86_64 && HWY_TARGET <= HWY_SSE4) || HWY_ARCH_ARM_A64 || HWY_ARCH_WASM
+#if HWY_ARCH_WASM
+#include "kernel/truncate-inl.h"
+#else
 #include "kernel/multiply-inl.h"
+#endif
 #include "kernel/pack-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -81,6 +85,8 @@ std::vector<SimdTarget> simd_targets() {
 #endif
 #elif HWY_ARCH_ARM_A64
   targets.push_back({"cpu:neon", &HWY_STATIC_DISPATCH(micro_kernel)});
+#elif HWY_ARCH_WASM
+  targets.push_back({"cpu:simd128", &HWY_STATIC_DISPATCH(micro_kernel)});
 #endif
   return targets;
 }

@@ -152,7 +152,7 @@ void TileDriver::multiply_panel(int panel_index, bool first_pass, float* sums) {
     const bool first = first_pass && index == 0;
     float* chains = slow && !first ? chains_ : sums;
     {
-      const RoundTowardZero rounding;
+      [[maybe_unused]] const RoundTowardZero rounding{};
       kernel_.multiply(gemm_.plan->unit(), packed_a_ + index * packed_slab_bytes(), packed_b_,
                        tile_.rows, slab.strips(), slow || first, chains);
     }

@@ -2,6 +2,7 @@
 //   - a float, as CodeTable decodes it; A's are nudged away from zero (see multiply-inl.h);
 //   - an exponent byte, 0 for zero, biased so that A's plus B's is an fp32 exponent field;
 //   - a sign bit, four k to a nibble.
+// The kernel of truncate-inl.h has no use for the nudge or the sign bits.
 #if defined(MMAEMU_VECTORS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef MMAEMU_VECTORS_INL_H
 #undef MMAEMU_VECTORS_INL_H

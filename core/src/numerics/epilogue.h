@@ -27,7 +27,13 @@ struct EpilogueConstants {
 /// The fused +0 makes an exactly zero product +0, and leaves one that underflows its sign.
 [[gnu::always_inline]] inline float scale_accumulator(float accumulator,
                                                       const EpilogueConstants& epilogue) {
+#ifdef __wasm__
+  // The same bits with no fused operation, which would be a call here. Adding -0 changes nothing.
+  const float zero = accumulator == 0 || epilogue.alpha == 0 ? 0.0F : -0.0F;
+  return (accumulator * epilogue.alpha + zero) * epilogue.result_scale;
+#else
   return __builtin_fmaf(accumulator, epilogue.alpha, 0.0F) * epilogue.result_scale;
+#endif
 }
 
 [[gnu::always_inline]] inline unsigned fp32_output(float accumulator,

@@ -21,7 +21,12 @@ class DefaultFloatMode {
   std::fenv_t saved_{};
 };
 
-#ifdef FE_TOWARDZERO  // WebAssembly has no rounding modes.
+#ifdef __wasm__
+inline constexpr bool has_rounding_modes = false;
+class RoundTowardZero {};
+#else
+inline constexpr bool has_rounding_modes = true;
+
 /// For use inside DefaultFloatMode. Compilers move arithmetic across a mode change, so the work
 /// in this scope must be a call that cannot be inlined.
 class RoundTowardZero {

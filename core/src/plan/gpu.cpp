@@ -71,8 +71,8 @@ std::string model_key(std::string_view text) {
 }  // namespace
 
 const Architecture* find_architecture(int capability) {
-  const auto* found = std::ranges::find(architectures, capability, &Architecture::capability);
-  return found != architectures.end() ? found : nullptr;
+  const auto found = std::ranges::find(architectures, capability, &Architecture::capability);
+  return found != architectures.end() ? &*found : nullptr;
 }
 
 std::span<const Gpu> gpus() { return known_gpus; }

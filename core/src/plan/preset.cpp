@@ -27,7 +27,7 @@ constexpr std::array<Parameter, 7> parameters{{{"block", 1, max_block},
                                                {"chunk", 1, max_dimension}}};
 
 int check_parameter(std::string_view key, std::int64_t value) {
-  const auto* found = std::ranges::find(parameters, key, &Parameter::key);
+  const auto found = std::ranges::find(parameters, key, &Parameter::key);
   if (found == parameters.end()) {
     throw InvalidArgumentError(
         fmt::format("a custom preset has no {}; it takes {}", detail::quote(key),

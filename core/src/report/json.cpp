@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "numerics/make_schedule.h"
+#include "support/strings.h"
 
 namespace mmaemu::detail {
 namespace {
@@ -69,6 +70,27 @@ Json to_json(const Envelope& envelope, const CallKind& kind) {
   Json above = Json::array();
   for (const auto& bound : bounds->second) above.push_back(or_null(bound));
   return above;
+}
+
+Json to_json(std::span<const TraceStep> steps, Format accumulator) {
+  Json list = Json::array();
+  for (const TraceStep& step : steps) {
+    Json terms = Json::array();
+    for (const TraceTerm& term : step.terms) {
+      terms.push_back({{"k", or_null(term.k)},
+                       {"value", json_number(term.value)},
+                       {"exponent", or_null(term.exponent)},
+                       {"kept", json_number(term.kept)}});
+    }
+    const std::optional<double> late_c = step.late_c;
+    list.push_back({{"exponent", or_null(step.exponent)},
+                    {"terms", std::move(terms)},
+                    {"sum", json_number(step.sum)},
+                    {"result", json_number(step.result)},
+                    {"late_c", late_c ? json_number(*late_c) : Json()},
+                    {"bits", hex(step.code, accumulator)}});
+  }
+  return list;
 }
 
 }  // namespace
@@ -139,6 +161,77 @@ Json to_json(const SweepRange& range) {
           {"samples", range.samples},
           {"changed_share",
            range.samples > 0 ? Json(static_cast<double>(range.changed) / range.samples) : Json()}};
+}
+
+Json to_json(const Input& input) {
+  const auto& [label, shape, raw, operand] = input;
+  return {{"source", label},
+          {"shape", shape},
+          {"format", name(operand.codes.format)},
+          {"format_assumed", operand.format_assumed},
+          {"raw_bits", raw},
+          {"rounded", operand.changed},
+          {"quantized", operand.scale.has_value()}};
+}
+
+Json to_json(const DotRecord& record) {
+  const DotResult& result = record.result;
+  Json json{{"a", to_json(record.a)},
+            {"b", to_json(record.b)},
+            {"c", record.c ? to_json(*record.c) : Json()},
+            {"preset", result.preset},
+            {"preset_maturity", name(result.maturity)},
+            {"evidence", result.evidence},
+            {"unit", detail::to_json(result.unit)},
+            {"accumulator", name(result.d.format)},
+            {"shape", {result.d.columns}},
+            {"notes", result.notes},
+            {"warnings", to_json_list(result.warnings)}};
+  for (const auto& [row, steps] : record.traces) {
+    json["trace"].push_back({{"row", row}, {"steps", to_json(steps, result.d.format)}});
+  }
+  return json;
+}
+
+Json to_json(const DiffRecord& record) {
+  const auto& [x, y, result, notes] = record;
+  const Format format = x.operand.codes.format;
+  Json places = Json::array();
+  for (const Mismatch& place : result.first) {
+    places.push_back({{"index", unravel(place.index, x.shape)},
+                      {"x", json_number(decode(place.x, format))},
+                      {"y", json_number(decode(place.y, format))},
+                      {"x_bits", hex(place.x, format)},
+                      {"y_bits", hex(place.y, format)},
+                      {"ulps", place.ulps ? Json(*place.ulps) : Json()}});
+  }
+  return {{"equal", result.mismatches() == 0},
+          {"x", to_json(x)},
+          {"y", to_json(y)},
+          {"elements", result.elements},
+          {"mismatches", result.mismatches()},
+          {"zero_sign", result.zero_sign},
+          {"nan_payload", result.nan_payload},
+          {"value", result.value},
+          {"one_nan", result.one_nan},
+          {"max_ulps", result.max_ulps},
+          {"mean_ulps", result.mean_ulps},
+          {"first", places},
+          {"notes", notes}};
+}
+
+Json gpus_json() {
+  Json list = Json::array();
+  for (const Gpu& gpu : gpus()) {
+    list.push_back({{"name", gpu.name},
+                    {"capability", fmt::format("sm_{}", gpu.capability)},
+                    {"preset", find_architecture(gpu.capability)->preset}});
+  }
+  return list;
+}
+
+Json to_json(const BackendStatus& backend) {
+  return {{"name", backend.name}, {"available", backend.available}, {"reason", backend.reason}};
 }
 
 Json plan_json(const Problem& problem, const GemmOptions& options, const Explanation& explanation) {

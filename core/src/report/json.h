@@ -6,6 +6,8 @@
 
 #include "mmaemu/error_report.h"
 #include "mmaemu/explain.h"
+#include "mmaemu/gemm.h"
+#include "request/request.h"
 
 namespace mmaemu::detail {
 
@@ -20,6 +22,11 @@ Json to_json(const Profile& profile);
 Json to_json(const Warning& warning);
 Json to_json(const ErrorReport& report);
 Json to_json(const SweepRange& range);
+Json to_json(const BackendStatus& backend);
+Json to_json(const Input& input);
+Json to_json(const DotRecord& record);  ///< without its values
+Json to_json(const DiffRecord& record);
+Json gpus_json();
 
 template <class Items>
 Json to_json_list(const Items& items) {

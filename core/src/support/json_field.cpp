@@ -72,7 +72,7 @@ const json& JsonField::object() const {
   return *value_;
 }
 
-void JsonField::allow(std::initializer_list<std::string_view> keys) const {
+void JsonField::allow(const std::vector<std::string_view>& keys) const {
   for (const auto& item : object().items()) {
     if (std::ranges::count(keys, item.key()) != 0) continue;
     fail(fmt::format("unknown key {}; the keys are {}", quote(item.key()),
@@ -111,6 +111,13 @@ std::vector<JsonField> JsonField::items(std::size_t most) const {
 }
 
 bool JsonField::is_null() const { return value_->is_null(); }
+bool JsonField::is_text() const { return value_->is_string(); }
+bool JsonField::is_object() const { return value_->is_object(); }
+
+double JsonField::number() const {
+  if (!value_->is_number()) fail("it must be a number");
+  return value_->get<double>();
+}
 
 bool JsonField::boolean() const {
   if (!value_->is_boolean()) fail("it must be true or false");

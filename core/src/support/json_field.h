@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <initializer_list>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
@@ -23,7 +22,7 @@ class JsonField {
   [[noreturn]] void fail(std::string_view cause) const;
 
   /// Refuses other keys, since a misspelt one would otherwise select a default.
-  void allow(std::initializer_list<std::string_view> keys) const;
+  void allow(const std::vector<std::string_view>& keys) const;
   /// Nothing if the key is missing or null.
   [[nodiscard]] std::optional<JsonField> find(const std::string& key) const;
   [[nodiscard]] JsonField at(const std::string& key) const;
@@ -31,7 +30,10 @@ class JsonField {
   [[nodiscard]] std::vector<JsonField> items(std::size_t most = SIZE_MAX) const;
 
   [[nodiscard]] bool is_null() const;
+  [[nodiscard]] bool is_text() const;
+  [[nodiscard]] bool is_object() const;
   [[nodiscard]] bool boolean() const;
+  [[nodiscard]] double number() const;
   [[nodiscard]] std::int64_t integer(std::int64_t least, std::int64_t most) const;
   [[nodiscard]] const std::string& text() const;
 

@@ -1,5 +1,7 @@
 #include "support/strings.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <charconv>
 
@@ -48,6 +50,14 @@ std::string printable(std::string_view text) {
 std::string quote(std::string_view text) {
   constexpr std::size_t longest = 100;
   return "'" + printable(text.substr(0, longest)) + (text.size() > longest ? "...'" : "'");
+}
+
+std::string counted(std::int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string hex(std::uint32_t code, Format format) {
+  return fmt::format("0x{:0{}X}", code, 2 * info(format).bytes);
 }
 
 std::string size_text(std::int64_t bytes) {

@@ -8,6 +8,7 @@
 #include "mmaemu/environment.h"
 #include "mmaemu/error.h"
 #include "mmaemu/error_report.h"
+#include "mmaemu/exact.h"
 #include "mmaemu/explain.h"
 #include "mmaemu/files.h"
 #include "mmaemu/format.h"

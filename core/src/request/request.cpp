@@ -1,0 +1,179 @@
+#include "request/request.h"
+
+#include <fmt/format.h>
+
+#include <charconv>
+
+#include "plan/target.h"
+#include "support/strings.h"
+
+namespace mmaemu::detail {
+namespace {
+
+void check_gemm_shapes(const Tensor& a, const Tensor& b, bool b_transposed,
+                       const GemmOptions& options, SpellOption spell) {
+  if (a.shape.empty()) {
+    throw InvalidArgumentError(a.label + ": A is a single number; it must be [..., K]");
+  }
+  if (b.shape.empty() || b.shape.size() > 2) {
+    throw InvalidArgumentError(fmt::format(
+        "{}: B has the shape {}; it must be a matrix or a vector", b.label, shape_text(b.shape)));
+  }
+  const std::int64_t b_k = b_transposed ? b.columns() : b.rows();
+  if (a.columns() == b_k) return;
+  const std::string cause =
+      fmt::format("K differs: {} is {}, so K = {}, but {} is {}, read as {}, so K = {}", a.label,
+                  shape_text(a.shape), a.columns(), b.label, shape_text(b.shape),
+                  b_transposed ? "[N, K]" : "[K, N]", b_k);
+  if (b.shape.size() == 1 || a.columns() != (b_transposed ? b.rows() : b.columns())) {
+    refuse_unequal_k(options, cause);
+  }
+  if (b_transposed) {
+    refuse_unequal_k(options,
+                     fmt::format("{}. Leave out {} if B is [K, N]", cause, spell("transpose_b")));
+  }
+  refuse_unequal_k(options, cause, {{"transpose_b", "", "if B is [N, K], as a layer's weight is"}});
+}
+
+void check_dot_shapes(const Tensor& a, const Tensor& b, const std::optional<Tensor>& c) {
+  if (a.rows() != b.rows() || a.columns() != b.columns()) {
+    throw InvalidArgumentError(fmt::format("{} is {} and {} is {}; both must be [rows, K]", a.label,
+                                           shape_text(a.shape), b.label, shape_text(b.shape)));
+  }
+  if (c && (c->rows() * c->columns() != a.rows() || (c->rows() != 1 && c->columns() != 1))) {
+    throw InvalidArgumentError(fmt::format("{} is {}; it must hold one value for each of {}",
+                                           c->label, shape_text(c->shape),
+                                           counted(a.rows(), "row")));
+  }
+}
+
+/// The first row to trace, and how many.
+std::pair<std::int64_t, std::int64_t> traced_rows(const DotRequest& request, const Matrix& a) {
+  if (request.row) return {*request.row, 1};
+  if (!request.trace) return {0, 0};
+  if (a.rows > 1 && a.rows * std::max<std::int64_t>(a.columns, 1) > max_trace_length) {
+    throw InvalidArgumentError(
+        fmt::format("[{}, {}] is too much to trace; the limit is {} products", a.rows, a.columns,
+                    max_trace_length),
+        {{"row", "0", "to trace one row"}});
+  }
+  return {0, a.rows};
+}
+
+struct CommonFormat {
+  Format format;
+  bool assumed;
+};
+
+/// The stated format, else the one that either file has, else the default for raw bits or values.
+CommonFormat common_format(const Tensor& x, const Tensor& y, std::optional<Format> stated) {
+  if (stated) return {*stated, false};
+  const auto x_format = format_of(x.type);
+  const auto y_format = format_of(y.type);
+  if (x_format && y_format && x_format != y_format) {
+    throw InvalidArgumentError(
+        fmt::format("{} is {} and {} is {}, so their bits cannot be compared", x.label,
+                    name(x.type), y.label, name(y.type)),
+        {{"format", "fp32", "to compare their values"}});
+  }
+  if (x_format) return {*x_format, false};
+  if (y_format) return {*y_format, false};
+  const auto either_is = [&](ElementType type) { return x.type == type || y.type == type; };
+  if (either_is(ElementType::bits8)) return {Format::e4m3, true};
+  return {either_is(ElementType::bits16) ? Format::bf16 : Format::fp32, true};
+}
+
+/// Text has two dimensions, so [2, 3, 4] agrees with [6, 4], and [5] with [5, 1] and [1, 5].
+bool agree_in_shape(const Tensor& x, const Tensor& y) {
+  if (x.shape.size() == y.shape.size()) return x.shape == y.shape;
+  if (x.rows() == y.rows() && x.columns() == y.columns()) return true;
+  return x.rows() == y.columns() && x.columns() == y.rows() && (x.rows() == 1 || y.rows() == 1);
+}
+
+}  // namespace
+
+Conversion choose_conversion(bool round, bool quantize, SpellOption spell) {
+  if (round && quantize) {
+    throw InvalidArgumentError(fmt::format("give {} or {}, not both: quantising rounds too",
+                                           spell("round"), spell("quantize")));
+  }
+  if (quantize) return Conversion::quantize;
+  return round ? Conversion::round : Conversion::exact;
+}
+
+std::uint64_t parse_seed(const std::string& text, SpellOption spell) {
+  std::uint64_t seed = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seed);
+  if (error == std::errc{} && end == text.data() + text.size()) return seed;
+  throw InvalidArgumentError(
+      fmt::format("{} takes an integer from 0 to 2^64 - 1, not {}", spell("seed"), quote(text)));
+}
+
+GemmShape gemm_shape(const Tensor& a, const Tensor& b, bool transpose_b, const GemmOptions& options,
+                     SpellOption spell) {
+  // A vector is one column of B, and is stored as a row.
+  const bool b_transposed = transpose_b || b.shape.size() == 1;
+  check_gemm_shapes(a, b, b_transposed, options, spell);
+  const std::int64_t n = b_transposed ? b.rows() : b.columns();
+  std::vector<std::int64_t> output(a.shape.begin(), a.shape.end() - 1);
+  if (b.shape.size() == 2) output.push_back(n);
+  return {{a.rows(), n, a.columns()}, b_transposed, output};
+}
+
+void adopt_scale(const Input& input, std::string_view option, bool given, float& scale,
+                 SpellOption spell) {
+  if (!input.operand.scale) return;
+  if (given) {
+    throw InvalidArgumentError(
+        fmt::format("{} finds the scale of {}, so {} cannot be given as well", spell("quantize"),
+                    input.label, spell(option)));
+  }
+  scale = *input.operand.scale;
+}
+
+DotRecord run_dot(const Tensor& a, const Tensor& b, const std::optional<Tensor>& c,
+                  const DotRequest& request) {
+  check_dot_shapes(a, b, c);
+
+  const Conversion conversion = request.round ? Conversion::round : Conversion::exact;
+  DotRecord record{{a, {request.a_format, conversion, "a_format"}},
+                   {b, {request.b_format, conversion, "b_format"}}};
+  std::optional<Matrix> c_codes;
+  if (c) {
+    record.c = Input(*c, {request.options.accumulator, conversion, "accumulator"});
+    c_codes = record.c->operand.codes;
+  }
+  const Matrix& a_codes = record.a.operand.codes;
+  const Matrix& b_codes = record.b.operand.codes;
+  const auto [first, count] = traced_rows(request, a_codes);
+  for (std::int64_t row = first; row - first < count; ++row) {
+    record.traces.emplace_back(row, trace_dot(a_codes, b_codes, c_codes, row, request.options));
+  }
+  record.result = dot(a_codes, b_codes, c_codes, request.options);
+  return record;
+}
+
+std::optional<std::string> shape_mismatch(const Tensor& x, const Tensor& y) {
+  if (agree_in_shape(x, y)) return std::nullopt;
+  return fmt::format("the shapes differ: {} is {} and {} is {}", x.label, shape_text(x.shape),
+                     y.label, shape_text(y.shape));
+}
+
+DiffRecord run_diff(const Tensor& x, const Tensor& y, std::optional<Format> format, bool round,
+                    std::size_t places) {
+  const CommonFormat common = common_format(x, y, format);
+  const OperandOptions options{common.format, round ? Conversion::round : Conversion::exact};
+  DiffRecord record{{x, options}, {y, options}};
+  for (const Tensor* tensor : {&x, &y}) {
+    if (format_of(tensor->type).value_or(common.format) == common.format) continue;
+    record.notes.push_back(tensor->label +
+                           " is converted, so the payloads of its NaNs are not compared");
+  }
+  record.x.operand.format_assumed = record.y.operand.format_assumed = common.assumed;
+  const Matrix& y_codes = record.y.operand.codes;
+  record.result = diff(record.x.operand.codes,
+                       y_codes.rows == x.rows() ? y_codes : y_codes.transposed(), places);
+  return record;
+}
+
+}  // namespace mmaemu::detail

@@ -1,0 +1,85 @@
+import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { createServer } from "node:http";
+import { tmpdir } from "node:os";
+import { extname, join, resolve } from "node:path";
+import { after } from "node:test";
+
+export const root = resolve(import.meta.dirname, "../..");
+export const packageFolder = join(root, "build/wasm/package");
+export const library = await import(join(packageFolder, "dist/node.js"));
+
+export const bytesOf = ({ data }) => Buffer.from(data.buffer, data.byteOffset, data.byteLength);
+
+export function assertSameBits(actual, expected) {
+  assert.deepEqual(actual.shape, expected.shape);
+  assert.ok(bytesOf(actual).equals(bytesOf(expected)), "the bits differ");
+}
+
+export function scratchFolder() {
+  const folder = mkdtempSync(join(tmpdir(), "mmaemu-"));
+  after(() => rmSync(folder, { recursive: true }));
+  return folder;
+}
+
+/** The native command's JSON. */
+export function command(words, cwd) {
+  const variables = Object.entries(process.env).filter(([name]) => !name.startsWith("MMAEMU_"));
+  const env = Object.fromEntries(variables);
+  const program = join(root, "build/native/bin/mmaemu");
+  return JSON.parse(spawnSync(program, [...words, "--json"], { cwd, env }).stdout);
+}
+
+/** Serves on the loopback until the file's tests end, and returns the origin. */
+export async function serve(handler) {
+  const server = createServer(handler).unref();
+  await new Promise((listening) => server.listen(0, "127.0.0.1", listening));
+  after(() => server.close().closeAllConnections());
+  return `http://127.0.0.1:${server.address().port}`;
+}
+
+/** A plain static server: no special header, and no type for .wasm. */
+export function serveFolder(folder, prefix = "/", headers = {}) {
+  const types = { ".js": "text/javascript", ".html": "text/html" };
+  return serve((request, response) => {
+    const path = new URL(request.url, "http://host").pathname;
+    try {
+      const body =
+        path === "/blank.html" ? "" : readFileSync(join(folder, path.slice(prefix.length)));
+      const type = types[extname(path)] ?? "application/octet-stream";
+      response.writeHead(200, { "content-type": type, ...headers }).end(body);
+    } catch {
+      response.writeHead(404).end();
+    }
+  });
+}
+
+/** MMAEMU_CHROMIUM, or one on PATH. */
+export const chromiumPath =
+  process.env.MMAEMU_CHROMIUM ??
+  spawnSync(
+    "sh",
+    ["-c", "command -v chromium || command -v chromium-browser || command -v google-chrome"],
+    {
+      encoding: "utf8",
+    },
+  ).stdout.trim();
+export const noChromium = !chromiumPath && "needs chromium on PATH, or MMAEMU_CHROMIUM";
+
+/** Runs `work` on a new page, and fails if the page has an uncaught error. */
+export async function inChromium(url, work) {
+  const { chromium } = await import("playwright-core");
+  const browser = await chromium.launch({ executablePath: chromiumPath });
+  try {
+    const page = await browser.newPage();
+    const errors = [];
+    page.on("pageerror", (error) => errors.push(error.message));
+    await page.goto(url);
+    const result = await work(page);
+    assert.deepEqual(errors, []);
+    return result;
+  } finally {
+    await browser.close();
+  }
+}

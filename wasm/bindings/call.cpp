@@ -1,0 +1,192 @@
+#include "bindings/call.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "files/codecs.h"
+#include "support/memory.h"
+#include "support/strings.h"
+
+namespace mmaemu::wasm {
+namespace {
+
+using detail::JsonField;
+
+/// The first entry for an array is its meaning when no format is given.
+constexpr auto arrays = std::to_array<std::pair<std::string_view, ElementType>>({
+    {"Uint8Array", ElementType::bits8},
+    {"Uint16Array", ElementType::bits16},
+    {"Uint32Array", ElementType::bits32},
+    {"Float32Array", ElementType::fp32},
+    {"Float64Array", ElementType::fp64},
+    {"Int32Array", ElementType::int32},
+    {"BigInt64Array", ElementType::int64},
+    {"BigUint64Array", ElementType::uint64},
+    {"Uint8Array", ElementType::e4m3},
+    {"Uint8Array", ElementType::e5m2},
+    {"Uint16Array", ElementType::fp16},
+    {"Uint16Array", ElementType::bf16},
+    {"Float16Array", ElementType::fp16},
+});
+
+ElementType type_of(const JsonField& field, const std::string& array,
+                    std::optional<Format> format) {
+  for (const auto& [candidate, type] : arrays) {
+    if (candidate == array && (!format || type == element_type(*format))) return type;
+  }
+  if (!format) {
+    field.fail(
+        fmt::format("its data is {}; give values as a Float32Array or Float64Array, and "
+                    "codes as a Uint8Array or Uint16Array",
+                    detail::quote(array)));
+  }
+  field.fail(
+      fmt::format("the data of {} is a {}, not {}. For values, leave out the format, or use "
+                  "encode() or quantize()",
+                  name(*format), array_name(element_type(*format)), detail::quote(array)));
+}
+
+float to_scale(const JsonField& field) {
+  if (!field.is_text()) return std::bit_cast<float>(encode(field.number(), Format::fp32));
+  if (const auto number = parse_float(field.text())) return *number;
+  field.fail("it must be a number");
+}
+
+emscripten::val view_of(std::span<const std::byte> bytes) {
+  return emscripten::val(emscripten::typed_memory_view(
+      bytes.size(), reinterpret_cast<const std::uint8_t*>(bytes.data())));
+}
+
+}  // namespace
+
+void check_fits(std::string_view what, double bytes) {
+  if (bytes <= max_call_bytes) return;
+  throw InvalidArgumentError(fmt::format(
+      "{} would take {:.3g} GB, and WebAssembly's memory holds 2. Use the native library", what,
+      bytes / 1e9));
+}
+
+std::string camel_case(std::string_view option) {
+  std::string text;
+  for (std::size_t i = 0; i < option.size(); ++i) {
+    text += option[i] == '_' ? static_cast<char>(option[++i] - 'a' + 'A') : option[i];
+  }
+  return text;
+}
+
+std::string_view array_name(ElementType type) {
+  const auto found = std::ranges::find(arrays, type, &decltype(arrays)::value_type::second);
+  return found != arrays.end() ? found->first : "Uint8Array";
+}
+
+std::span<const std::byte> bytes_of(const Tensor& tensor) {
+  return {static_cast<const std::byte*>(tensor.data), detail::data_bytes(tensor)};
+}
+
+Call::Call(const std::string& options, const std::string& tensors, emscripten::val host)
+    : options_(JsonField::parse(options, "the call")),
+      tensors_(JsonField::parse(tensors, "the call")),
+      host_(std::move(host)) {}
+
+void Call::accept(std::initializer_list<std::string_view> keys) { keys_.insert(keys_.end(), keys); }
+
+const JsonField& Call::options() {
+  if (!std::exchange(checked_, true)) options_.allow(keys_);
+  return options_;
+}
+
+bool Call::flag(const std::string& key) {
+  const auto field = options().find(key);
+  return field && field->boolean();
+}
+
+std::string Call::text(const std::string& key) {
+  const auto field = options().find(key);
+  if (field && field->text().empty()) field->fail("it is empty");
+  return field ? field->text() : "";
+}
+
+std::optional<Format> Call::format(const std::string& key) {
+  const auto field = options().find(key);
+  return field ? std::optional(field->parse(parse_format)) : std::nullopt;
+}
+
+std::optional<float> Call::scale(const std::string& key) {
+  const auto field = options().find(key);
+  return field ? std::optional(to_scale(*field)) : std::nullopt;
+}
+
+std::vector<std::string> Call::argument_names() const {
+  std::vector<std::string> names;
+  for (const auto& member : tensors_.members()) names.push_back(member.first);
+  return names;
+}
+
+Argument Call::argument(const std::string& name) const {
+  const JsonField field = tensors_.at(name);
+  Argument result;
+  Tensor& tensor = result.tensor;
+  if (const auto format = field.find("format")) result.format = format->parse(parse_format);
+  if (const auto scale = field.find("scale")) result.scale = to_scale(*scale);
+  tensor.label = name;
+  tensor.type = type_of(field, field.at("array").text(), result.format);
+  if (result.format != Format::tf32) result.format.reset();
+
+  double elements = 1;
+  for (const JsonField& size : field.at("shape").items(64)) {
+    elements *= static_cast<double>(tensor.shape.emplace_back(size.integer(0, max_dimension)));
+  }
+  const double length = field.at("length").number();
+  if (elements != length) {
+    field.fail(fmt::format("the shape {} has {} elements, but the data has {}",
+                           detail::shape_text(tensor.shape), elements, length));
+  }
+  check_fits(name, elements * element_bytes(tensor.type));
+  detail::data_bytes(tensor);
+  return result;
+}
+
+Tensor Call::load(Tensor tensor) const {
+  const std::size_t size = detail::data_bytes(tensor);
+  const auto buffer = detail::allocate(size);
+  if (!host_.call<bool>("read", tensor.label, view_of({buffer.get(), size}))) {
+    throw InvalidArgumentError(
+        fmt::format("the data of {} cannot be read", detail::quote(tensor.label)));
+  }
+  tensor.data = buffer.get();
+  tensor.owner = buffer;
+  return tensor;
+}
+
+Json Call::give(std::span<const std::byte> bytes, std::string_view array) {
+  if (!host_.call<bool>("write", std::string(array), view_of(bytes))) throw std::bad_alloc();
+  return {{"$array", given_++}};
+}
+
+Json Call::give(const Matrix& matrix, const std::vector<std::int64_t>& shape) {
+  const std::span bytes(
+      static_cast<const std::byte*>(matrix.data),
+      detail::checked_bytes(matrix.rows, matrix.columns, info(matrix.format).bytes));
+  return {{"data", give(bytes, array_name(element_type(matrix.format)))},
+          {"shape", shape},
+          {"format", name(matrix.format)}};
+}
+
+Json Call::describe(const Error& error) const {
+  std::vector<Remedy> remedies = error.remedies();
+  std::erase_if(remedies, [&](const Remedy& remedy) {
+    return std::ranges::count(keys_, camel_case(remedy.option)) == 0;
+  });
+  const auto spell = [](const Remedy& remedy) {
+    const std::string option = camel_case(remedy.option);
+    if (!remedy.value.empty()) return fmt::format("{{ {}: \"{}\" }}", option, remedy.value);
+    return remedy.option.ends_with("format") ? option : fmt::format("{{ {}: true }}", option);
+  };
+  return {{"name", error.name()},
+          {"message", InvalidArgumentError(error.cause(), remedies).message(spell)}};
+}
+
+}  // namespace mmaemu::wasm

@@ -1,0 +1,72 @@
+#include <emscripten/bind.h>
+#include <emscripten/heap.h>
+
+#include "bindings/operations.h"
+
+namespace mmaemu::wasm {
+namespace {
+
+Json answer(Json (*operation)(Call&), const std::string& options, const std::string& tensors,
+            const emscripten::val& host) {
+  std::optional<Call> call;
+  const auto failure = [&](const Error& error) -> Json {
+    return {{"error", call ? call->describe(error)
+                           : Json{{"name", error.name()}, {"message", error.what()}}}};
+  };
+  try {
+    return {{"result", operation(call.emplace(options, tensors, host))}};
+  } catch (const TableNeeded& needed) {
+    return {{"needs_table", needed.id}};
+  } catch (const Error& error) {
+    return failure(error);
+  } catch (const std::bad_alloc&) {
+    return failure(InvalidArgumentError("the problem does not fit in WebAssembly's memory"));
+  }
+}
+
+/// No exception crosses into JavaScript, where it would leave the module's stack unwound halfway.
+template <Json (*Operation)(Call&)>
+std::string bound(const std::string& options, const std::string& tensors,
+                  const emscripten::val& host) {
+  try {
+    return answer(Operation, options, tensors, host)
+        .dump(-1, ' ', false, Json::error_handler_t::replace);
+  } catch (const std::exception&) {
+    return R"({"error": {"name": "InvalidArgumentError",
+                         "message": "the result does not fit in WebAssembly's memory"}})";
+  }
+}
+
+Json memory_bytes(Call& /*call*/) { return emscripten_get_heap_size(); }
+
+}  // namespace
+
+EMSCRIPTEN_BINDINGS(mmaemu) {
+  using emscripten::function;
+  function("addTable", bound<add_table>);
+  function("backends", bound<list_backends>);
+  function("decode", bound<decode_call>);
+  function("diff", bound<diff_call>);
+  function("dot", bound<dot_call>);
+  function("encode", bound<encode_call>);
+  function("errorReport", bound<report_error>);
+  function("explain", bound<explain_call>);
+  function("library", bound<describe_library>);
+  function("memoryBytes", bound<memory_bytes>);
+  function("planExact", bound<plan_exact>);
+  function("planProduct", bound<plan_product>);
+  function("preset", bound<describe_preset>);
+  function("profiles", bound<list_profiles>);
+  function("quantize", bound<quantize_call>);
+  function("random", bound<random_call>);
+  function("readTensor", bound<read_file>);
+  function("runBand", bound<run_band>);
+  function("runExactBand", bound<run_exact_band>);
+  function("supplyTable", bound<supply_table>);
+  function("sweepM", bound<sweep_call>);
+  function("tables", bound<list_tables>);
+  function("tensorNames", bound<list_file>);
+  function("writeTensors", bound<write_file>);
+}
+
+}  // namespace mmaemu::wasm

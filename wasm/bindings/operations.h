@@ -1,0 +1,50 @@
+// What JavaScript can ask of the module. types.ts describes each one's options and result.
+#pragma once
+
+#include "bindings/call.h"
+
+namespace mmaemu::wasm {
+
+/// Thrown where a shipped table is first needed. JavaScript supplies it, and calls again.
+struct TableNeeded {
+  std::string id;
+};
+
+// platforms.cpp
+Json describe_library(Call& call);
+Json list_backends(Call& call);
+Json describe_preset(Call& call);
+Json list_profiles(Call& call);
+Json list_tables(Call& call);
+Json supply_table(Call& call);
+Json add_table(Call& call);
+
+/// The shipped tables and those that were added.
+std::shared_ptr<const Catalog> catalog();
+/// The option "preset", which is a name or a custom preset's numbers, as parse_preset() takes it.
+std::string preset_text(Call& call);
+
+// gemm.cpp
+Json plan_product(Call& call);
+Json run_band(Call& call);
+Json plan_exact(Call& call);
+Json run_exact_band(Call& call);
+Json report_error(Call& call);
+Json explain_call(Call& call);
+Json sweep_call(Call& call);
+
+// tensors.cpp
+Json dot_call(Call& call);
+Json diff_call(Call& call);
+Json encode_call(Call& call);
+Json quantize_call(Call& call);
+Json decode_call(Call& call);
+Json random_call(Call& call);
+Json read_file(Call& call);
+Json list_file(Call& call);
+Json write_file(Call& call);
+
+/// With raw bit patterns given their format, so that Tensor::value() reads them rightly.
+Tensor as_values(Tensor tensor, std::optional<Format> stated, const std::string& format_option);
+
+}  // namespace mmaemu::wasm

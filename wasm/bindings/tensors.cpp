@@ -1,0 +1,176 @@
+// Conversions, files, dot products and comparisons.
+#include <fmt/format.h>
+
+#include "analysis/choose_operand.h"
+#include "bindings/operations.h"
+#include "mmaemu/files.h"
+#include "mmaemu/generate.h"
+#include "support/memory.h"
+#include "support/strings.h"
+
+namespace mmaemu::wasm {
+namespace {
+
+Json convert(Call& call, Conversion conversion) {
+  const Tensor tensor = call.tensor("values");
+  const Operand operand = to_operand(tensor, {call.format("format"), conversion});
+  Json json = call.give(operand.codes, tensor.shape);
+  if (conversion == Conversion::quantize) {
+    json["scale"] = operand.scale.value_or(call.argument("values").scale.value_or(1));
+  } else {
+    json["rounded"] = operand.changed;
+  }
+  return json;
+}
+
+/// JavaScript's tensors are row-major, and a file's need not be.
+Json give_elements(Call& call, const Tensor& tensor) {
+  if (!tensor.column_major) return call.give(bytes_of(tensor), array_name(tensor.type));
+  const std::span<const std::byte> stored = bytes_of(tensor);
+  const int size = element_bytes(tensor.type);
+  const std::int64_t rows = tensor.rows();
+  const std::int64_t columns = tensor.columns();
+  std::vector<std::byte> bytes(stored.size());
+  for (std::int64_t i = 0; i < rows * columns; ++i) {
+    std::memcpy(&bytes[i * size], &stored[(i % columns * rows + i / columns) * size], size);
+  }
+  return call.give(bytes, array_name(tensor.type));
+}
+
+template <class Work>
+auto naming_file(const std::string& name, Work work) {
+  try {
+    return work();
+  } catch (const InvalidArgumentError& error) {
+    throw InvalidArgumentError(fmt::format("{}: {}", detail::printable(name), error.cause()));
+  }
+}
+
+}  // namespace
+
+Tensor as_values(Tensor tensor, std::optional<Format> stated, const std::string& format_option) {
+  if (!is_bit_pattern(tensor.type)) return tensor;
+  if (tensor.type == ElementType::bits32) stated.reset();  // They are fp32, whatever they become.
+  tensor.type = element_type(
+      detail::choose_operand(tensor, {stated, Conversion::exact, format_option}).format);
+  return tensor;
+}
+
+Json dot_call(Call& call) {
+  call.accept(
+      {"profile", "preset", "gpu", "aFormat", "bFormat", "accumulator", "round", "trace", "row"});
+  const auto format_of = [&](const std::string& name) {
+    const auto stated = call.format(name + "Format");
+    return stated ? stated : call.argument(name).format;
+  };
+  detail::DotRequest request{{.preset = preset_text(call),
+                              .profile = call.text("profile"),
+                              .gpu = call.text("gpu"),
+                              .catalog = catalog()},
+                             format_of("a"),
+                             format_of("b"),
+                             call.flag("round"),
+                             call.flag("trace")};
+  request.options.accumulator = call.format("accumulator").value_or(request.options.accumulator);
+  if (const auto row = call.options().find("row")) request.row = row->integer(0, max_dimension);
+  const auto c = call.argument_names().size() > 2 ? std::optional(call.tensor("c")) : std::nullopt;
+  const detail::DotRecord record = run_dot(call.tensor("a"), call.tensor("b"), c, request);
+
+  Json plan = detail::to_json(record);
+  Json result = call.give(record.result.d, {record.result.d.columns});
+  result["trace"] = plan.contains("trace") ? std::move(plan["trace"]) : Json::array();
+  plan.erase("trace");
+  result["plan"] = std::move(plan);
+  return result;
+}
+
+Json diff_call(Call& call) {
+  call.accept({"format", "round", "places"});
+  const auto places = call.options().find("places");
+  const Tensor x = call.tensor("x");
+  const Tensor y = call.tensor("y");
+  if (const auto reason = detail::shape_mismatch(x, y)) throw InvalidArgumentError(*reason);
+  return detail::to_json(detail::run_diff(x, y, call.format("format"), call.flag("round"),
+                                          places ? places->integer(0, 1'000'000) : 10));
+}
+
+Json encode_call(Call& call) {
+  call.accept({"format", "round"});
+  return convert(call, call.flag("round") ? Conversion::round : Conversion::exact);
+}
+
+Json quantize_call(Call& call) {
+  call.accept({"format"});
+  return convert(call, Conversion::quantize);
+}
+
+Json decode_call(Call& call) {
+  const Tensor codes = call.load(as_values(call.argument("codes").tensor, std::nullopt, "format"));
+  return call.give(to_operand(codes, {Format::fp32}).codes, codes.shape);
+}
+
+Json random_call(Call& call) {
+  call.accept({"shape", "format", "seed", "stream"});
+  const detail::JsonField& options = call.options();
+  Tensor layout;
+  double elements = 1;
+  for (const detail::JsonField& size : options.at("shape").items(64)) {
+    elements *= static_cast<double>(layout.shape.emplace_back(size.integer(0, max_dimension)));
+  }
+  const Format format = call.format("format").value_or(Problem().a_format);
+  layout.type = element_type(format);
+  check_fits(detail::shape_text(layout.shape), elements * info(format).bytes);
+  bytes_of(layout);
+
+  std::uint64_t seed = 0;
+  if (const auto given = options.find("seed")) {
+    seed = given->is_text() ? detail::parse_seed(given->text(), camel_case)
+                            : given->integer(0, (std::int64_t{1} << 53) - 1);
+  }
+  const auto stream = options.find("stream");
+  return call.give(random_matrix(layout.rows(), layout.columns(), format, seed,
+                                 stream ? stream->integer(0, UINT32_MAX) : 0),
+                   layout.shape);
+}
+
+Json read_file(Call& call) {
+  call.accept({"fileName", "tensorName"});
+  const std::string file_name = call.options().at("fileName").text();
+  const std::string tensor_name = call.text("tensorName");
+  return naming_file(file_name, [&] {
+    const FileKind kind = file_kind(file_name);
+    const Tensor bytes = call.tensor("bytes");
+    auto [tensor, notes] = read_tensor(kind, bytes_of(bytes), bytes.owner, tensor_name);
+    if (tensor.type == ElementType::boolean) {
+      const Matrix values = to_operand(tensor, {Format::fp32}).codes;
+      tensor = {ElementType::fp32, tensor.shape, false, values.data, values.owner};
+    }
+    Json json{{"data", give_elements(call, tensor)}, {"shape", tensor.shape}, {"notes", notes}};
+    if (const auto format = format_of(tensor.type)) json["format"] = name(*format);
+    return json;
+  });
+}
+
+Json list_file(Call& call) { return safetensors_names(bytes_of(call.tensor("bytes"))); }
+
+Json write_file(Call& call) {
+  call.accept({"fileName"});
+  const std::string file_name = call.options().at("fileName").text();
+  return naming_file(file_name, [&] {
+    const FileKind kind = file_kind(file_name);
+    std::vector<NamedMatrix> tensors;
+    for (const std::string& name : call.argument_names()) {
+      const Tensor tensor =
+          call.load(as_values(call.argument(name).tensor, std::nullopt, "format"));
+      const Format format = format_of(tensor.type).value_or(Format::fp32);
+      tensors.push_back({name, to_operand(tensor, {format}).codes, tensor.shape});
+    }
+    std::vector<std::byte> file;
+    write_tensors(kind, tensors, [&](std::span<const std::byte> piece) {
+      file.insert(file.end(), piece.begin(), piece.end());
+    });
+    return call.give(file, "Uint8Array");
+  });
+}
+
+}  // namespace mmaemu::wasm

@@ -1,0 +1,29 @@
+/** The base of all errors. Each has the name that it has in C++ and on the command line. */
+export class MmaemuError extends Error {
+  override name = "MmaemuError";
+}
+
+/** The request, or a file or table that it needs, is malformed, unreadable or past a limit. */
+export class InvalidArgumentError extends MmaemuError {
+  override name = "InvalidArgumentError";
+}
+
+/** The profile's platform, torch or cuBLAS, refuses this call. */
+export class ReferenceRejectsError extends MmaemuError {
+  override name = "ReferenceRejectsError";
+}
+
+/** Nothing says how cuBLASLt splits K for this call on the profile's platform. */
+export class SplitKUnknownError extends MmaemuError {
+  override name = "SplitKUnknownError";
+}
+
+/** The request is well formed, but the hardware lacks it or it is not modelled. */
+export class UnsupportedFeatureError extends MmaemuError {
+  override name = "UnsupportedFeatureError";
+}
+
+/** The backend that was named cannot run this call, or the module cannot run at all. */
+export class BackendUnavailableError extends MmaemuError {
+  override name = "BackendUnavailableError";
+}

@@ -1,0 +1,483 @@
+// What the library takes and returns. Keys are those of the command's JSON, in camelCase.
+
+export type Format = "e4m3" | "e5m2" | "fp16" | "bf16" | "tf32" | "fp32";
+/** Also in any letter case, or as torch spells it. */
+export type FormatName = Format | (string & {});
+export type Scheme = "none" | "serial" | "pairwise" | "contiguous";
+export type Maturity = "validated" | "experimental" | "custom";
+
+/** FP8 is a Uint8Array of codes, fp16 and bf16 a Uint16Array, and fp32 and tf32 a Float32Array. */
+export type Codes = Uint8Array<ArrayBuffer> | Uint16Array<ArrayBuffer> | Float32Array<ArrayBuffer>;
+
+export type Elements =
+  | Uint8Array
+  | Uint16Array
+  | Uint32Array
+  | Int32Array
+  | BigInt64Array
+  | BigUint64Array
+  | Float32Array
+  | Float64Array;
+
+/** Row-major. With no format, unsigned arrays of up to 32 bits are codes and others are values. */
+export interface TensorInput {
+  data: Elements | readonly number[];
+  shape: readonly number[];
+  format?: FormatName;
+  /** As quantize() gives it. A product uses it unless its options have this operand's scale. */
+  scale?: number;
+}
+
+/** A bare array is a vector. */
+export type TensorLike = TensorInput | Elements | readonly number[];
+
+export interface Tensor<Data extends Elements = Codes> {
+  data: Data;
+  shape: number[];
+  format: Format;
+}
+
+export type Bytes = Uint8Array | ArrayBuffer;
+
+export interface CustomPreset {
+  block: number;
+  term: number;
+  result: number;
+  floor?: number;
+  fp16Floor?: number;
+  late?: boolean;
+  chunk?: number;
+}
+
+/** At most one of these. With none, the profile is "hopper". */
+export interface Target {
+  /** A platform: its rejections, and its split or a refusal. */
+  profile?: string;
+  /** The arithmetic alone, at any shape. */
+  preset?: string | CustomPreset;
+  /** The preset of this GPU. */
+  gpu?: string;
+}
+
+export interface OperandFormats {
+  /** What A's values become, or what its codes are. By default its own format, else e4m3. */
+  aFormat?: FormatName;
+  bFormat?: FormatName;
+}
+
+export interface Scales {
+  /** Rounded once to fp32. */
+  scaleA?: number;
+  scaleB?: number;
+}
+
+export interface PlanOptions extends Target, OperandFormats, Scales {
+  /** Fast accumulation. The default is slow, as in torch. */
+  fast?: boolean;
+  splitk?: "auto" | "assume" | 1 | "1" | `${number},${Scheme}` | { S: number; scheme: Scheme };
+  /** Neither infer nor assume that K is not split. */
+  strict?: boolean;
+  /** cuBLASLt's, in bytes, in place of the profile's. */
+  workspace?: number;
+  /** If no target is named: assume an unknown split, and run what the platform would reject. */
+  forgiving?: boolean;
+  /** By default fp32. */
+  outDtype?: FormatName;
+  /** For FP8 output. */
+  scaleResult?: number;
+  /** Give the raw fp32 accumulator; outDtype then only selects the split. */
+  accumulate?: boolean;
+  /** "auto", "cpu", or a name from backends(). All give the same bits. */
+  backend?: string;
+}
+
+export interface RunOptions {
+  /** At most this many workers; by default one for each core. With 1, the caller's thread runs it. */
+  threads?: number;
+  /** Stops the call, which then rejects with the signal's reason. */
+  signal?: AbortSignal;
+  /** Gets the finished fraction after each band of rows. */
+  onProgress?: (fraction: number) => void;
+}
+
+export interface GemmOptions extends PlanOptions, RunOptions {
+  /** B is [N, K], as a linear layer's weight is. */
+  transposeB?: boolean;
+  /** Round values that a format cannot hold: to nearest even, saturating. */
+  round?: boolean;
+  /** Scale each operand's values into its format's range, then round. */
+  quantize?: boolean;
+}
+
+export interface ExactOptions extends OperandFormats, Scales, RunOptions {
+  transposeB?: boolean;
+}
+
+export interface DotOptions extends Target, OperandFormats {
+  /** Where each row's chain starts. */
+  c?: TensorLike;
+  accumulator?: "fp32" | "fp16";
+  round?: boolean;
+  trace?: boolean;
+  /** Trace this row alone. */
+  row?: number;
+}
+
+export interface Failure {
+  name: string;
+  message: string;
+}
+
+export interface Warning {
+  name:
+    | "ExperimentalPresetWarning"
+    | "UnverifiedSplitWarning"
+    | "UnvalidatedEnvelopeWarning"
+    | "AssumedSplitWarning"
+    | "BackendFallbackWarning";
+  message: string;
+}
+
+export interface Unit {
+  block: number;
+  term: number;
+  result: number;
+  floor: number;
+  fp16Floor: number;
+  late: boolean;
+  twoFp16Steps: boolean;
+}
+
+export interface Preset {
+  name: string;
+  modes: {
+    inputs: Format[];
+    unit: Unit;
+    dotMaturity: Maturity;
+    fp16DotMaturity: Maturity;
+    gemmMaturity: Maturity;
+    /** 0 if slow accumulation is the same as fast; null if there is none. */
+    slowChunk: number | null;
+    schemes: Scheme[];
+    evidence: string;
+  }[];
+}
+
+export interface Gpu {
+  name: string;
+  capability: string;
+  preset: string;
+}
+
+export interface Device {
+  gpu: string;
+  capability: string;
+  smCount: number;
+  cublaslt: string;
+  torch: string | null;
+}
+
+export interface Profile {
+  name: string;
+  preset: string;
+  maturity: Maturity;
+  splitMaturity: Maturity | "none";
+  caller: string | null;
+  workspace: number | null;
+  alignment: number;
+  tableId: string | null;
+  device: Device | null;
+}
+
+export interface TableInfo {
+  id: string;
+  platform: Device;
+  preset: string;
+  profiles: Profile[];
+  bytes: number;
+  rows: number;
+  splitRows: number;
+  verifiedCombinations: number;
+  provenance: Record<string, string>;
+  envelopes: {
+    workspace: number;
+    verified: boolean;
+    evidence: string;
+    kMin: number;
+    kGrid: number[];
+  }[];
+  settings: {
+    workspace: number;
+    a: Format;
+    b: Format;
+    out: Format;
+    fast: boolean;
+    rows: number;
+    splitRows: number;
+    M: [number, number];
+    N: [number, number];
+    K: [number, number];
+    /** The envelope's bound on M * N, for each K of its grid. */
+    unsplitAbove: (number | null)[] | null;
+  }[];
+}
+
+export interface Backend {
+  name: string;
+  available: boolean;
+  reason: string;
+}
+
+export type SplitSource =
+  "explicit" | "workspace0" | "table" | "live-query" | "envelope" | "assumed" | "preset";
+
+export interface SplitDecision {
+  S: number;
+  scheme: Scheme;
+  source: SplitSource;
+  verified: boolean;
+  tableId: string | null;
+  note: string;
+}
+
+export interface Schedule {
+  tile: number;
+  splits: {
+    firstTile: number;
+    tileStride: number;
+    size: number;
+    /** Each is the first k and the one after the last. Null past 16,384 ranges in all. */
+    kRanges: [number, number][] | null;
+  }[];
+  /** The addends of the total. Two splits in one addend are added first. */
+  order: number[][];
+}
+
+/** What planning decided for a call that can run. */
+export interface Plan {
+  M: number;
+  N: number;
+  K: number;
+  aFormat: Format;
+  bFormat: Format;
+  outDtype: Format;
+  fast: boolean;
+  accumulate: boolean;
+  scaleA: number;
+  scaleB: number;
+  scaleResult: number;
+  profile: string | null;
+  platform: Profile | null;
+  preset: string;
+  presetMaturity: Maturity;
+  evidence: string;
+  unit: Unit;
+  chunk: number;
+  split: SplitDecision;
+  steps: { step: SplitSource; decided: boolean; reason: string }[];
+  schedule: Schedule;
+  /** Recorded shapes near one whose split is unknown. They are no evidence of it. */
+  hints: { M: number; N: number; K: number; S: number; scheme: Scheme }[];
+  backend: string;
+  notes: string[];
+  warnings: Warning[];
+}
+
+type Unreached =
+  "presetMaturity" | "evidence" | "unit" | "chunk" | "split" | "schedule" | "backend";
+
+/** A plan, or as much of one as there is beside the error that the call would throw. */
+export type Explanation =
+  | (Plan & { validation: "ok" })
+  | (Omit<Plan, Unreached> & { [Key in Unreached]: Plan[Key] | null } & { validation: Failure });
+
+/** How an argument was read. */
+export interface OperandInfo {
+  source: string;
+  shape: number[];
+  format: Format;
+  formatAssumed: boolean;
+  rawBits: boolean;
+  /** How many values rounding changed. */
+  rounded: number;
+  quantized: boolean;
+}
+
+export interface GemmResult<Data extends Codes = Codes> extends Tensor<Data> {
+  plan: Plan & { a: OperandInfo; b: OperandInfo };
+  /** How many threads ran it. */
+  threads: number;
+}
+
+export interface SweepRange {
+  from: number;
+  /** Inclusive. */
+  to: number;
+  /** Null where the split is unknown. */
+  S: number | null;
+  scheme: Scheme | null;
+  sources: SplitSource[];
+  verified: boolean;
+  samples: number;
+  /** Of sampled outputs, against the last range with a split; null if that has the same one. */
+  changedShare: number | null;
+}
+
+/** Root mean squares of what each stage adds, divided by that of the exact product. */
+export interface ErrorReport {
+  samples: number;
+  nonFinite: number;
+  total: number;
+  quantizing: number;
+  accumulating: number;
+  casting: number;
+}
+
+export interface TraceStep {
+  /** E; null if a term is NaN or Inf. */
+  exponent: number | null;
+  /** c, whose k is null, and then the products. `value - kept` is lost to the alignment. */
+  terms: { k: number | null; value: number; exponent: number | null; kept: number }[];
+  sum: number;
+  result: number;
+  lateC: number | null;
+  /** The accumulator after this step, in hexadecimal. */
+  bits: string;
+}
+
+export interface DotResult extends Tensor {
+  plan: {
+    a: OperandInfo;
+    b: OperandInfo;
+    c: OperandInfo | null;
+    preset: string;
+    presetMaturity: Maturity;
+    evidence: string;
+    unit: Unit;
+    accumulator: Format;
+    notes: string[];
+    warnings: Warning[];
+  };
+  trace: { row: number; steps: TraceStep[] }[];
+}
+
+export interface Diff {
+  equal: boolean;
+  x: OperandInfo;
+  y: OperandInfo;
+  elements: number;
+  mismatches: number;
+  zeroSign: number;
+  nanPayload: number;
+  /** The other mismatches, of which `oneNan` have NaN on one side. */
+  value: number;
+  oneNan: number;
+  maxUlps: number;
+  meanUlps: number;
+  first: {
+    index: number[];
+    x: number;
+    y: number;
+    xBits: string;
+    yBits: string;
+    ulps: number | null;
+  }[];
+  notes: string[];
+}
+
+export interface FileTensor {
+  data: Elements;
+  shape: number[];
+  /** Missing if the file holds raw bit patterns, integers or doubles. */
+  format?: Format;
+  /** What was left out in reading, such as a heading. */
+  notes: string[];
+}
+
+export interface LoadOptions {
+  /** Where mmaemu.wasm is, or its bytes. By default it is beside this module. */
+  wasm?: string | URL | Bytes;
+  /** The folder with the shipped tables. By default it is beside this module. */
+  tablesUrl?: string | URL;
+  /** Your own tables, each of which adds its profiles. */
+  tables?: readonly Bytes[];
+}
+
+/** Nothing here needs freeing. Calls that may need a table or a worker return a promise. */
+export interface Mmaemu {
+  readonly version: string;
+  readonly presets: readonly Preset[];
+  readonly gpus: readonly Gpu[];
+
+  /** a [..., K] times b [K, N]. Leave their data unchanged until the promise settles. */
+  scaledMm: (a: TensorLike, b: TensorLike, options?: GemmOptions) => Promise<GemmResult>;
+  /** The same with no scale or cast, and with none of a platform's rules on sizes. */
+  accumulate: (
+    a: TensorLike,
+    b: TensorLike,
+    options?: GemmOptions,
+  ) => Promise<GemmResult<Float32Array<ArrayBuffer>>>;
+  /** The double nearest to each exact sum of the values as given, times the scales. */
+  exactProduct: (
+    a: TensorLike,
+    b: TensorLike,
+    options?: ExactOptions,
+  ) => Promise<{ data: Float64Array<ArrayBuffer>; shape: number[] }>;
+  /** For `out`, which scaledMm() gave for these arguments. */
+  errorReport: (
+    a: TensorLike,
+    b: TensorLike,
+    out: TensorLike,
+    options?: GemmOptions,
+  ) => Promise<ErrorReport>;
+  /** One chain for each row of a and b [rows, K]. */
+  dot: (a: TensorLike, b: TensorLike, options?: DotOptions) => Promise<DotResult>;
+
+  /** Rejects only for an invalid argument: a refusal is in `validation`. */
+  explain: (m: number, n: number, k: number, options?: PlanOptions) => Promise<Explanation>;
+  /** The splits at each M from `m[0]` to `m[1]`. */
+  sweepM: (
+    m: readonly [number, number],
+    n: number,
+    k: number,
+    options?: PlanOptions,
+  ) => Promise<SweepRange[]>;
+
+  /** Compares bits. Tensors of different shapes are an error. */
+  diff: (
+    x: TensorLike,
+    y: TensorLike,
+    options?: { format?: FormatName; round?: boolean; places?: number },
+  ) => Diff;
+  /** Throws for a value that the format cannot hold, unless `round` is set. */
+  encode: (
+    values: TensorLike,
+    format: FormatName,
+    options?: { round?: boolean },
+  ) => Tensor & { rounded: number };
+  /** The codes' exact values, without any scale. */
+  decode: (codes: TensorLike) => Tensor<Float32Array<ArrayBuffer>>;
+  /** Scales the largest magnitude to the format's largest, and rounds. The default is e4m3. */
+  quantize: (values: TensorLike, format?: FormatName) => Tensor & { scale: number };
+  /** The command's seeded problem has A [M, K] from stream 0, and B [N, K] from stream 1. */
+  random: (
+    shape: readonly number[],
+    options?: { format?: FormatName; seed?: number | bigint; stream?: number },
+  ) => Tensor;
+
+  /** The file's name gives its kind. `tensorName` picks one tensor of a safetensors file. */
+  readTensor: (bytes: Bytes, fileName: string, tensorName?: string) => FileTensor;
+  /** Those of a safetensors file. */
+  tensorNames: (bytes: Bytes) => string[];
+  writeTensor: (tensor: TensorLike, fileName: string) => Uint8Array<ArrayBuffer>;
+  writeSafetensors: (tensors: Record<string, TensorLike>) => Uint8Array<ArrayBuffer>;
+
+  preset: (preset: string | CustomPreset) => Preset;
+  profiles: () => Promise<Profile[]>;
+  tables: () => Promise<TableInfo[]>;
+  /** Adds the profiles of a .zst file from `mmaemu tables import`. */
+  addTable: (bytes: Bytes) => Promise<TableInfo>;
+  backends: () => Backend[];
+  /** The size of the module's memory on this thread. */
+  memoryBytes: () => number;
+}
