@@ -27,7 +27,7 @@ file(GLOB shipped_tables tables/*.zst)
 
 if(EMSCRIPTEN)
   set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
-  add_compile_options(-msimd128 -fwasm-exceptions -DFMT_USE_LOCALE=0)
+  add_compile_options(-Oz -msimd128 -fwasm-exceptions -DFMT_USE_LOCALE=0)
   add_link_options(-fwasm-exceptions -sALLOW_MEMORY_GROWTH -sSTACK_SIZE=1MB)
 endif()
 

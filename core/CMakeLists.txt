@@ -61,10 +61,10 @@ set_source_files_properties(src/kernel/tile_driver.cpp PROPERTIES COMPILE_OPTION
 # Highway includes this file again for each target.
 set_source_files_properties(src/kernel/simd_targets.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(EMSCRIPTEN)
-  # The rest is compiled for size, and there is no rounding mode.
+  # The rest is compiled for size. This also replaces -frounding-math, as there is only one mode.
   set_source_files_properties(src/kernel/simd_targets.cpp src/kernel/tile_driver.cpp
-    src/analysis/exact.cpp src/numerics/chain.cpp src/numerics/step.cpp src/numerics/format.cpp
-    PROPERTIES COMPILE_OPTIONS -O3)
+    src/kernel/reference.cpp src/numerics/chain.cpp src/numerics/step.cpp src/numerics/format.cpp
+    src/analysis/exact.cpp src/files/tensor.cpp PROPERTIES COMPILE_OPTIONS -O2)
 endif()
 
 # The shipped tables, as string literals.
