@@ -1,3 +1,6 @@
+# A unity build's sources are in the build folder, so clang-tidy looks there.
+configure_file(.clang-tidy . COPYONLY)
+
 add_library(catch_main STATIC support/catch_main.cpp)
 target_compile_features(catch_main PUBLIC cxx_std_20)
 target_compile_options(catch_main PRIVATE -O0)

@@ -59,11 +59,10 @@ std::pair<double, double> time_lookups(const Table& table) {
 void report(std::string_view id) {
   const auto file = detail::shipped_file(id);
   const double before = peak_mebibytes();
-  std::optional<Table> table;
-  const double first = seconds_of([&] { table.emplace(file); });
+  const double first = seconds_of([&] { Table{file}; });
   const double growth = peak_mebibytes() - before;
   const auto [load, unpack] = best_of([&] { Table{file}; }, [&] { detail::unpack_frame(file); });
-  const auto [lookup, search] = time_lookups(table.value());
+  const auto [lookup, search] = time_lookups(Table(file));
   fmt::print("{}: {} bytes\n", id, file.size());
   fmt::print("  first load {:.2f} ms and {:.1f} MiB; best {:.2f} ms, {:.1f} times zstd alone\n",
              1e3 * first, growth, 1e3 * load, load / unpack);

@@ -9,17 +9,9 @@
 
 #include "io/location.h"
 #include "mmaemu/io.h"
-#include "support/strings.h"
 
 namespace mmaemu {
 namespace detail {
-
-Location parse_location(const std::string& text) {
-  constexpr std::string_view marker = ".safetensors:";
-  const std::size_t at = lowercase(text).find(marker);
-  if (at == std::string::npos) return {text, {}};
-  return {text.substr(0, at + marker.size() - 1), text.substr(at + marker.size())};
-}
 
 void throw_system_error(std::string_view action) {
   const std::string reason = std::generic_category().message(errno);

@@ -7,16 +7,10 @@
 #include <string>
 #include <string_view>
 
+#include "files/codecs.h"
 #include "mmaemu/error.h"
 
 namespace mmaemu::detail {
-
-struct Location {
-  std::string path;
-  std::string tensor;  ///< empty unless it is FILE.safetensors:NAME
-};
-
-Location parse_location(const std::string& text);
 
 struct MappedFile {
   std::span<const std::byte> bytes;

@@ -72,6 +72,17 @@ test("a quantised tensor brings its scale", async () => {
   assertSameBits(await mmaemu.scaledMm(qx, qw, { ...hopper, scaleA: qx.scale }), whole);
   assert.equal((await mmaemu.scaledMm(qx, qw, { ...hopper, scaleA: 2 })).plan.scaleA, 2);
 
+  assert.equal(mmaemu.decode(qx).scale, qx.scale);
+  for (const losing of [
+    () => mmaemu.quantize(qx, "e5m2"),
+    () => mmaemu.writeSafetensors({ qx }),
+    () => mmaemu.dot(qx, qw),
+    () => mmaemu.diff(qx, qw),
+  ]) {
+    await assertRefused(losing, /has a scale, which this call would lose/);
+  }
+  assert.ok(mmaemu.diff({ ...qx, scale: 1 }, { ...qx, scale: undefined }).equal);
+
   const report = await mmaemu.errorReport(x, w, whole, { ...hopper, quantize: true });
   assert.equal(report.samples, 64);
   assert.ok(report.quantizing > 100 * report.accumulating && report.accumulating > 0);
@@ -175,6 +186,11 @@ test("files are read row-major, and written so that they read back", async () =>
   for (const [name, tensor] of Object.entries(tensors)) {
     assert.deepEqual(mmaemu.readTensor(file, "m.safetensors", name), { ...tensor, notes: [] });
   }
+  assert.equal(mmaemu.readTensor(file, "m.safetensors:fc.weight").format, "bf16");
+  const raw = mmaemu.readTensor(mmaemu.writeTensor(mmaemu.encode(a, "e5m2"), "a.npy"), "a.npy");
+  assert.match(raw.notes[0], /format/);
+  await assertRefused(() => mmaemu.decode(raw), /needs their format/);
+  assert.deepEqual([...mmaemu.decode({ ...raw, format: "e5m2" }).data], a.data);
   assert.equal(new TextDecoder().decode(mmaemu.writeTensor(a, "a.csv")), "1,2\n3,4\n");
   await assertRefused(
     () => mmaemu.readTensor(file.subarray(0, -1), "m.safetensors"),
@@ -222,6 +238,10 @@ test("a wrong array or option is named, and the module goes on working", async (
     [a, { ...hopper, scaleA: [1] }, /scaleA: it must be a number/],
     [a, { ...hopper, splitk: 2 }, /needs a scheme/],
     [a, { ...hopper, signal: {} }, /AbortSignal/],
+    [a, { ...hopper, splitk: NaN }, /'nan' is not auto/],
+    [a, { ...hopper, splitk: { S: 1, schem: "serial" } }, /unknown key 'schem'/],
+    [a, { profile: "ada", workspace: Infinity }, /workspace: it must be an integer/],
+    [a, { ...hopper, scaleA: () => 2 }, /scaleA: it must be a number/],
     [a, circular, /cannot be read/],
   ]) {
     await assertRefused(() => mmaemu.scaledMm(operand, b, options), message);
@@ -244,11 +264,16 @@ test("what is too large for the module's memory is refused before any is taken",
 test("an allocation that fails is an error too", async () => {
   // The codes fit, but not their values as well.
   const own = await library.load();
-  assert.throws(() => own.decode(new Uint8Array(480e6)), {
+  const ones = (count) => ({
+    data: new Uint8Array(count).fill(0x38),
+    shape: [count],
+    format: "e4m3",
+  });
+  assert.throws(() => own.decode(ones(480e6)), {
     name: "InvalidArgumentError",
     message: /not fit/,
   });
-  assert.deepEqual([...own.decode(Uint8Array.of(0x38)).data], [1]);
+  assert.deepEqual([...own.decode(ones(1)).data], [1]);
 });
 
 test("10,000 calls in a row, good and bad, do not grow the memory", async () => {

@@ -88,5 +88,7 @@ test("the module can be given as bytes, and its absence is named", async () => {
     library.load({ wasm: wasm.subarray(0, 999) }),
     library.BackendUnavailableError,
   );
+  const empty = Uint8Array.of(0, 97, 115, 109, 1, 0, 0, 0);
+  await assert.rejects(library.load({ wasm: empty }), library.BackendUnavailableError);
   await assert.rejects(library.load({ tableUrl: "x" }), /not tableUrl/);
 });

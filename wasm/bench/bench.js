@@ -11,23 +11,29 @@ const { load } = await import(resolve(folder, "dist/node.js"));
 const mmaemu = await load();
 
 const [m, n, k] = [512, 1024, 1920];
-const a = mmaemu.random([m, k]);
+const tall = mmaemu.random([4 * m, k]);
+const firstRows = (rows) => ({ ...tall, data: tall.data.subarray(0, rows * k), shape: [rows, k] });
 const b = mmaemu.random([n, k], { stream: 1 });
 const cases = [
   { name: "hopper", preset: "hopper", fast: true },
   { name: "hopper slow", preset: "hopper" },
   { name: "ada", preset: "ada", fast: true },
   { name: "hopper, bf16 output", preset: "hopper", fast: true, outDtype: "bf16" },
-  { name: "hopper, 2 workers", preset: "hopper", fast: true, threads: 2 },
+  { name: "hopper, M = 1", rows: 1, preset: "hopper", fast: true },
+  { name: "2 workers, M = 2048", rows: 4 * m, preset: "hopper", fast: true, threads: 2 },
 ];
 
 const best = new Map();
 let sgemm = 0;
 for (let round = 0; round < Number(rounds); round++) {
-  for (const { name, ...options } of cases) {
+  for (const { name, rows = m, ...options } of cases) {
+    const a = firstRows(rows);
     const start = performance.now();
     await mmaemu.scaledMm(a, b, { transposeB: true, threads: 1, ...options });
-    best.set(name, Math.max(best.get(name) ?? 0, (m * n * k) / (performance.now() - start) / 1e6));
+    best.set(
+      name,
+      Math.max(best.get(name) ?? 0, (rows * n * k) / (performance.now() - start) / 1e6),
+    );
   }
   const report = execFileSync(nativeBenchmark, ["2", "small"], { encoding: "utf8", stdio: "pipe" });
   sgemm = Math.max(sgemm, Number(/^small +512 x 1024 x 1920 +\S+ +(\S+)/m.exec(report)[1]));

@@ -161,6 +161,15 @@ Tensor Call::load(Tensor tensor) const {
   return tensor;
 }
 
+Tensor Call::tensor(const std::string& name) const {
+  const Argument given = argument(name);
+  if (given.scale.value_or(1) == 1) return load(given.tensor);
+  throw InvalidArgumentError(
+      fmt::format("{} has a scale, which this call would lose; for its codes alone, give "
+                  "{{ ...tensor, scale: 1 }}",
+                  detail::quote(name)));
+}
+
 Json Call::give(std::span<const std::byte> bytes, std::string_view array) {
   if (!host_.call<bool>("write", std::string(array), view_of(bytes))) throw std::bad_alloc();
   return {{"$array", given_++}};

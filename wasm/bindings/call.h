@@ -50,7 +50,8 @@ class Call {
   [[nodiscard]] Argument argument(const std::string& name) const;
   /// With its elements copied into the module.
   [[nodiscard]] Tensor load(Tensor tensor) const;
-  [[nodiscard]] Tensor tensor(const std::string& name) const { return load(argument(name).tensor); }
+  /// Both in one, for a call that has no place for a scale, and so refuses one.
+  [[nodiscard]] Tensor tensor(const std::string& name) const;
 
   /// These copy to JavaScript, and return what stands for the array in the result.
   Json give(std::span<const std::byte> bytes, std::string_view array);

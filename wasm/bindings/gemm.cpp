@@ -14,6 +14,7 @@ using detail::Input;
 SplitRequest split_request(const detail::JsonField& field) {
   if (field.is_text()) return parse_splitk(field.text());
   if (!field.is_object()) return parse_splitk(std::to_string(field.integer(1, max_splits)));
+  field.allow({"S", "scheme"});
   const auto scheme = field.find("scheme");
   return parse_splitk(
       fmt::format("{},{}", field.at("S").integer(1, max_splits), scheme ? scheme->text() : "none"));
@@ -119,7 +120,7 @@ Json job_json(const detail::GemmShape& shape, ElementType output, int cost, Json
 }
 
 Matrix band_codes(Call& call, const std::string& name) {
-  const Tensor tensor = call.tensor(name);
+  const Tensor tensor = call.load(call.argument(name).tensor);
   Matrix codes = Matrix::row_major(tensor.data, call.format(name + "Format").value_or(Format{}),
                                    tensor.rows(), tensor.columns());
   if (info(codes.format).bytes != element_bytes(tensor.type)) {
@@ -140,7 +141,7 @@ Problem problem_of(Call& call) {
 }
 
 Tensor exact_operand(Call& call, const std::string& name) {
-  return as_values(call.argument(name).tensor, call.format(name + "Format"), name + "_format");
+  return as_values(call.argument(name).tensor, call.format(name + "Format"));
 }
 
 void accept_exact_options(Call& call) {

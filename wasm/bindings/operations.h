@@ -44,7 +44,7 @@ Json read_file(Call& call);
 Json list_file(Call& call);
 Json write_file(Call& call);
 
-/// With raw bit patterns given their format, so that Tensor::value() reads them rightly.
-Tensor as_values(Tensor tensor, std::optional<Format> stated, const std::string& format_option);
+/// For a call whose result cannot say that a format was assumed: raw bit patterns must have one.
+Tensor as_values(Tensor tensor, std::optional<Format> stated = std::nullopt);
 
 }  // namespace mmaemu::wasm

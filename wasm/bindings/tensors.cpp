@@ -1,9 +1,8 @@
 // Conversions, files, dot products and comparisons.
 #include <fmt/format.h>
 
-#include "analysis/choose_operand.h"
 #include "bindings/operations.h"
-#include "mmaemu/files.h"
+#include "files/codecs.h"
 #include "mmaemu/generate.h"
 #include "support/memory.h"
 #include "support/strings.h"
@@ -12,11 +11,11 @@ namespace mmaemu::wasm {
 namespace {
 
 Json convert(Call& call, Conversion conversion) {
-  const Tensor tensor = call.tensor("values");
+  const Tensor tensor = as_values(call.tensor("values"));
   const Operand operand = to_operand(tensor, {call.format("format"), conversion});
   Json json = call.give(operand.codes, tensor.shape);
   if (conversion == Conversion::quantize) {
-    json["scale"] = operand.scale.value_or(call.argument("values").scale.value_or(1));
+    json["scale"] = operand.scale.value_or(1);
   } else {
     json["rounded"] = operand.changed;
   }
@@ -48,11 +47,15 @@ auto naming_file(const std::string& name, Work work) {
 
 }  // namespace
 
-Tensor as_values(Tensor tensor, std::optional<Format> stated, const std::string& format_option) {
+Tensor as_values(Tensor tensor, std::optional<Format> stated) {
   if (!is_bit_pattern(tensor.type)) return tensor;
-  if (tensor.type == ElementType::bits32) stated.reset();  // They are fp32, whatever they become.
-  tensor.type = element_type(
-      detail::choose_operand(tensor, {stated, Conversion::exact, format_option}).format);
+  if (tensor.type == ElementType::bits32) stated = Format::fp32;  // Whatever they are to become.
+  if (!stated || info(*stated).bytes != element_bytes(tensor.type)) {
+    throw InvalidArgumentError(fmt::format(
+        "{} holds codes of {} bits, and needs their format, as in {{ data, shape, format }}",
+        detail::quote(tensor.label), 8 * element_bytes(tensor.type)));
+  }
+  tensor.type = element_type(*stated);
   return tensor;
 }
 
@@ -96,6 +99,7 @@ Json diff_call(Call& call) {
 
 Json encode_call(Call& call) {
   call.accept({"format", "round"});
+  if (!call.format("format")) throw InvalidArgumentError("encode() needs a format, such as e4m3");
   return convert(call, call.flag("round") ? Conversion::round : Conversion::exact);
 }
 
@@ -105,8 +109,11 @@ Json quantize_call(Call& call) {
 }
 
 Json decode_call(Call& call) {
-  const Tensor codes = call.load(as_values(call.argument("codes").tensor, std::nullopt, "format"));
-  return call.give(to_operand(codes, {Format::fp32}).codes, codes.shape);
+  const Argument given = call.argument("codes");
+  const Tensor codes = call.load(as_values(given.tensor));
+  Json json = call.give(to_operand(codes, {Format::fp32}).codes, codes.shape);
+  if (given.scale) json["scale"] = detail::json_number(*given.scale);
+  return json;
 }
 
 Json random_call(Call& call) {
@@ -135,12 +142,13 @@ Json random_call(Call& call) {
 
 Json read_file(Call& call) {
   call.accept({"fileName", "tensorName"});
-  const std::string file_name = call.options().at("fileName").text();
-  const std::string tensor_name = call.text("tensorName");
-  return naming_file(file_name, [&] {
-    const FileKind kind = file_kind(file_name);
+  detail::Location location = detail::parse_location(call.options().at("fileName").text());
+  if (location.tensor.empty()) location.tensor = call.text("tensorName");
+  return naming_file(location.path, [&] {
+    const FileKind kind = file_kind(location.path);
     const Tensor bytes = call.tensor("bytes");
-    auto [tensor, notes] = read_tensor(kind, bytes_of(bytes), bytes.owner, tensor_name);
+    auto [tensor, notes] = read_tensor(kind, bytes_of(bytes), bytes.owner, location.tensor);
+    if (is_bit_pattern(tensor.type)) notes.emplace_back("the file does not say its codes' format");
     if (tensor.type == ElementType::boolean) {
       const Matrix values = to_operand(tensor, {Format::fp32}).codes;
       tensor = {ElementType::fp32, tensor.shape, false, values.data, values.owner};
@@ -160,8 +168,7 @@ Json write_file(Call& call) {
     const FileKind kind = file_kind(file_name);
     std::vector<NamedMatrix> tensors;
     for (const std::string& name : call.argument_names()) {
-      const Tensor tensor =
-          call.load(as_values(call.argument(name).tensor, std::nullopt, "format"));
+      const Tensor tensor = as_values(call.tensor(name));
       const Format format = format_of(tensor.type).value_or(Format::fp32);
       tensors.push_back({name, to_operand(tensor, {format}).codes, tensor.shape});
     }

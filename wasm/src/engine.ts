@@ -32,7 +32,9 @@ function toJson(value: object): string {
   try {
     return JSON.stringify(value, (key, item: unknown) => {
       if (typeof item === "bigint") return String(item);
-      if (typeof item !== "number" || !key.startsWith("scale")) return item;
+      // JSON would leave these out, and so select a default. No option takes an empty list.
+      if (typeof item === "function" || typeof item === "symbol") return [];
+      if (item === 0 && !key.startsWith("scale")) return 0;
       for (const [text, number] of specialNumbers) if (Object.is(item, number)) return text;
       return item;
     });

@@ -31,16 +31,23 @@ function locate(runtime: Runtime, option: string, location: unknown): URL {
   throw new InvalidArgumentError(`${option} must be a valid URL or path`);
 }
 
-async function compile(runtime: Runtime, wasm: LoadOptions["wasm"]): Promise<WebAssembly.Module> {
-  const source = wasm ?? new URL("./mmaemu.wasm", import.meta.url);
-  const url =
-    typeof source === "string" || source instanceof URL ? locate(runtime, "wasm", source) : null;
-  const given = url ? null : toBytes("wasm", source).slice();
+async function start(
+  runtime: Runtime,
+  wasm: LoadOptions["wasm"],
+): Promise<[WebAssembly.Module, Engine]> {
+  const given = wasm ?? new URL("./mmaemu.wasm", import.meta.url);
+  const source =
+    typeof given === "string" || given instanceof URL
+      ? locate(runtime, "wasm", given)
+      : toBytes("wasm", given).slice();
   try {
-    return await WebAssembly.compile(url ? await runtime.read(url) : (given ?? new Uint8Array()));
+    const code = await WebAssembly.compile(
+      source instanceof URL ? await runtime.read(source) : source,
+    );
+    return [code, await Engine.start(code)];
   } catch (cause) {
     throw new BackendUnavailableError(
-      `cannot load ${url?.href ?? "mmaemu.wasm"}: ${toFailure(cause).message}. ` +
+      `cannot load ${source instanceof URL ? source.href : "mmaemu.wasm"}: ${toFailure(cause).message}. ` +
         "It needs WebAssembly with SIMD and exceptions. If it is elsewhere, give load() its URL as wasm",
       { cause },
     );
@@ -56,8 +63,7 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
     throw new InvalidArgumentError("tables must be an array of files' bytes");
   const folder = tablesUrl === undefined ? undefined : locate(runtime, "tablesUrl", tablesUrl);
 
-  const code = await compile(runtime, wasm);
-  const engine = await Engine.start(code);
+  const [code, engine] = await start(runtime, wasm);
   const pool = new Pool(runtime, code);
   const fetcher = new TableFetcher(engine, runtime, folder);
 
@@ -101,8 +107,13 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
       await bands.run(engine, pool);
       return { data: bands.output as Float64Array<ArrayBuffer>, shape: job.shape };
     },
-    errorReport: async (a, b, out, options) =>
-      callWithTables("errorReport", split(options)[1], { a, b, out }),
+    async errorReport(a, b, out, options) {
+      const [{ signal }, planning] = split(options);
+      return (await fetcher.retrying(
+        () => call("errorReport", planning, { a, b, out }),
+        signal,
+      )) as never;
+    },
     async dot(a, b, options) {
       const { c, ...rest } = checked(options);
       return callWithTables("dot", rest, c === undefined ? { a, b } : { a, b, c });

@@ -24,7 +24,7 @@ export interface TensorInput {
   data: Elements | readonly number[];
   shape: readonly number[];
   format?: FormatName;
-  /** As quantize() gives it. A product uses it unless its options have this operand's scale. */
+  /** As quantize() gives it. A GEMM uses it unless its options have this operand's scale. */
   scale?: number;
 }
 
@@ -60,7 +60,7 @@ export interface Target {
 }
 
 export interface OperandFormats {
-  /** What A's values become, or what its codes are. By default its own format, else e4m3. */
+  /** What A's values become, or what its codes are. By default its own if not fp32, else e4m3. */
   aFormat?: FormatName;
   bFormat?: FormatName;
 }
@@ -455,8 +455,8 @@ export interface Mmaemu {
     format: FormatName,
     options?: { round?: boolean },
   ) => Tensor & { rounded: number };
-  /** The codes' exact values, without any scale. */
-  decode: (codes: TensorLike) => Tensor<Float32Array<ArrayBuffer>>;
+  /** The codes' exact values. A scale is passed on, and not applied. */
+  decode: (codes: TensorLike) => Tensor<Float32Array<ArrayBuffer>> & { scale?: number };
   /** Scales the largest magnitude to the format's largest, and rounds. The default is e4m3. */
   quantize: (values: TensorLike, format?: FormatName) => Tensor & { scale: number };
   /** The command's seeded problem has A [M, K] from stream 0, and B [N, K] from stream 1. */
@@ -465,7 +465,7 @@ export interface Mmaemu {
     options?: { format?: FormatName; seed?: number | bigint; stream?: number },
   ) => Tensor;
 
-  /** The file's name gives its kind. `tensorName` picks one tensor of a safetensors file. */
+  /** The file's name gives its kind. `tensorName`, or :NAME after it, picks a tensor. */
   readTensor: (bytes: Bytes, fileName: string, tensorName?: string) => FileTensor;
   /** Those of a safetensors file. */
   tensorNames: (bytes: Bytes) => string[];

@@ -5,6 +5,13 @@
 
 namespace mmaemu::detail {
 
+struct Location {
+  std::string path;
+  std::string tensor;  ///< empty unless it is FILE.safetensors:NAME
+};
+
+Location parse_location(const std::string& text);
+
 Tensor read_npy(std::span<const std::byte> bytes, const std::shared_ptr<const void>& owner);
 Tensor read_safetensors(std::span<const std::byte> bytes, const std::shared_ptr<const void>& owner,
                         std::string_view name);

@@ -89,6 +89,13 @@ void write_tensors(FileKind kind, std::span<const NamedMatrix> tensors, const By
 
 namespace detail {
 
+Location parse_location(const std::string& text) {
+  constexpr std::string_view marker = ".safetensors:";
+  const std::size_t at = lowercase(text).find(marker);
+  if (at == std::string::npos) return {text, {}};
+  return {text.substr(0, at + marker.size() - 1), text.substr(at + marker.size())};
+}
+
 std::size_t data_bytes(const Tensor& tensor) {
   if (tensor.shape.size() > max_rank) {
     throw InvalidArgumentError(
