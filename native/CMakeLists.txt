@@ -36,7 +36,7 @@ if(MMAEMU_CLI)
   set_target_properties(mmaemu_cli PROPERTIES OUTPUT_NAME mmaemu INSTALL_RPATH_USE_LINK_PATH ON)
   target_include_directories(mmaemu_cli PRIVATE .)
   # Nothing here is hot, and -O1 halves the first build.
-  target_compile_options(mmaemu_cli PRIVATE $<$<CONFIG:Release>:-O1>)
+  target_compile_options(mmaemu_cli PRIVATE $<$<CONFIG:Release>:-O1> $<$<CONFIG:Sanitize>:-O0>)
   target_link_libraries(mmaemu_cli PRIVATE mmaemu mmaemu_internals CLI11::CLI11 OpenSSL::Crypto)
   install(TARGETS mmaemu_cli)
 endif()

@@ -16,6 +16,8 @@ def examples(page):
     return [part.split("\n", 1) for block in blocks for part in re.split(r"(?m)^\$ ", block)[1:]]
 
 
+# Under the sanitizers, a run can last long enough to print its progress.
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
 def test_examples_print_what_they_show(mmaemu, page):
     env = os.environ | {"PATH": f"{mmaemu.path.parent}:{os.environ['PATH']}"}

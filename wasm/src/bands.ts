@@ -19,7 +19,7 @@ export interface Job {
 }
 
 const maxThreads = 1024;
-/** Products of the tuned kernel in some 40 ms: a band's work, and about what a worker's start costs. */
+/** The tuned kernel's products in some 40 ms: one band, and about what starting a worker costs. */
 const bandWork = 2 ** 28;
 /** Each band packs B again, which takes as long as a few rows of the tuned kernel. */
 const leastRows = 64;
