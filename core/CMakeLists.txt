@@ -1,10 +1,12 @@
 # Portable C++20: no file system, environment, threads or printing.
 add_library(mmaemu_core STATIC
+  src/analysis/deviation.cpp
   src/analysis/diff.cpp
   src/analysis/error_report.cpp
   src/analysis/exact.cpp
   src/analysis/generate.cpp
   src/analysis/operand.cpp
+  src/analysis/trace.cpp
   src/files/cells.cpp
   src/files/files.cpp
   src/files/npy.cpp

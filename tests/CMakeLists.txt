@@ -29,6 +29,7 @@ add_executable(conformance
   conformance/recordings.cpp
   conformance/tables.cpp
   conformance/text.cpp
+  conformance/trace.cpp
   conformance/worked_values.cpp)
 target_compile_options(conformance PRIVATE -O1)
 target_link_libraries(conformance PRIVATE catch_main wide_model mmaemu_core mmaemu_internals)

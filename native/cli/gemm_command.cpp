@@ -39,20 +39,28 @@ Problem parse_random(const GemmArguments& arguments) {
   return problem_of({sizes[0], sizes[1], sizes[2]}, arguments);
 }
 
-Operands generate_operands(const GemmArguments& arguments, const GemmOptions& options) {
-  if (arguments.quantize) {
-    throw InvalidArgumentError("--quantize needs files: the built-in problem is made of codes");
-  }
+/// Where it is to be rounded or quantised, an operand starts as fp32 values.
+Input generate_operand(std::int64_t rows, std::int64_t k, Format format, Conversion conversion,
+                       std::uint64_t seed, std::uint32_t stream) {
+  const std::string label = fmt::format("seed {}", seed);
+  if (conversion == Conversion::exact) return {label, random_matrix(rows, k, format, seed, stream)};
+  const Matrix values = random_matrix(rows, k, Format::fp32, seed, stream);
+  return {{ElementType::fp32, {rows, k}, false, values.data, values.owner, label},
+          {format, conversion}};
+}
+
+Operands generate_operands(const GemmArguments& arguments, Conversion conversion,
+                           const GemmOptions& options) {
   const Problem problem = parse_random(arguments);
   const auto [m, n, k, a_format, b_format] = problem;
   const std::uint64_t seed = detail::parse_seed(arguments.seed.value_or("0"), flag_of);
   const auto output = static_cast<double>(output_bytes(plan_gemm(problem, options).plan));
-  const double operands = static_cast<double>(m * k) * info(a_format).bytes +
-                          static_cast<double>(n * k) * info(b_format).bytes;
+  const int value_bytes = conversion == Conversion::exact ? 0 : info(Format::fp32).bytes;
+  const double operands = static_cast<double>(m * k) * (info(a_format).bytes + value_bytes) +
+                          static_cast<double>(n * k) * (info(b_format).bytes + value_bytes);
   detail::check_fits_in_memory("the operands and the output", operands + output);
-  const std::string label = fmt::format("seed {}", seed);
-  return {{label, random_matrix(m, k, a_format, seed, 0)},
-          {label, random_matrix(n, k, b_format, seed, 1)},
+  return {generate_operand(m, k, a_format, conversion, seed, 0),
+          generate_operand(n, k, b_format, conversion, seed, 1),
           true,
           {m, n}};
 }
@@ -137,7 +145,7 @@ ExitCode gemm_command(const GemmArguments& arguments) {
 
   const Operands operands = arguments.a
                                 ? read_operands(arguments, *arguments.a, conversion, options)
-                                : generate_operands(arguments, options);
+                                : generate_operands(arguments, conversion, options);
   adopt_scale(operands.a, "scale_a", arguments.scale_a.has_value(), options.scale_a, flag_of);
   adopt_scale(operands.b, "scale_b", arguments.scale_b.has_value(), options.scale_b, flag_of);
   const Operand& a = operands.a.operand;

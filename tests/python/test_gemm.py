@@ -230,3 +230,12 @@ def test_gpt2_weights_run_through_quantize(mmaemu):
     assert np.load("y.npy").shape == (1024, 3072)
     assert report["backend"].startswith("cpu:")
     assert mmaemu.json("gemm", *operands, "--backend", "reference")["sha256"] == report["sha256"]
+
+
+@pytest.mark.parametrize("conversion", ["--quantize", "--round"])
+def test_the_seeded_problem_can_start_from_values(mmaemu, conversion):
+    plain = mmaemu.json("gemm", "--random", "9,16,320")
+    converted = mmaemu.json("gemm", "--random", "9,16,320", conversion)
+    assert plain["error"]["quantizing"] == 0 < converted["error"]["quantizing"]
+    assert (converted["sha256"] == plain["sha256"]) == (conversion == "--round")
+    assert (converted["scale_a"] == 1) == (conversion == "--round")

@@ -85,6 +85,18 @@ class Product {
     return {shape.sizes.m, shape.sizes.n, shape.sizes.k, a().codes.format, b().codes.format};
   }
 
+  /// Throws the refusal, if there is one.
+  [[nodiscard]] Explanation planned(const std::string& backend) const {
+    Explanation explanation = explain(problem(), options, backend);
+    if (explanation.refusal) std::rethrow_exception(explanation.refusal);
+    return explanation;
+  }
+  [[nodiscard]] Json describe(const Explanation& explanation) const {
+    Json plan = detail::explanation_json(problem(), options, explanation);
+    for (const Input& input : inputs) plan[input.label] = detail::to_json(input);
+    return plan;
+  }
+
   GemmOptions options;
   detail::GemmShape shape;
   std::vector<Input> inputs;
@@ -155,14 +167,11 @@ Json plan_product(Call& call) {
   const Product product(call, false);
   const GemmOptions& options = product.options;
   const Problem problem = product.problem();
-  const Explanation explanation = explain(problem, options, backend_of(call));
-  if (explanation.refusal) std::rethrow_exception(explanation.refusal);
+  const Explanation explanation = product.planned(backend_of(call));
 
   const Format format = explanation.plan.value().epilogue().format;
-  Json result{{"plan", detail::explanation_json(problem, options, explanation)},
-              {"format", name(format)}};
+  Json result{{"plan", product.describe(explanation)}, {"format", name(format)}};
   for (const Input& input : product.inputs) {
-    result["plan"][input.label] = detail::to_json(input);
     const Matrix& codes = input.operand.codes;
     if (codes.owner) result["converted"][input.label] = call.give(codes, input.shape);
   }
@@ -237,6 +246,21 @@ Json report_error(Call& call) {
   }
   const Matrix out = Matrix::row_major(given.data, format, plan.problem().m, plan.problem().n);
   return detail::to_json(error_report(product.a(), product.b(), product.options, out, plan));
+}
+
+Json trace_call(Call& call) {
+  call.accept({"row", "column"});
+  const Product product(call, true);
+  const auto index = [&](const char* key) {
+    return call.options().at(key).integer(0, max_dimension);
+  };
+  const Explanation explanation = product.planned("reference");
+  const Plan& plan = explanation.plan.value();
+  Json json = detail::to_json(
+      trace_output(plan, product.a().codes, product.b().codes, index("row"), index("column")),
+      plan);
+  json["plan"] = product.describe(explanation);
+  return json;
 }
 
 Json explain_call(Call& call) {

@@ -46,6 +46,7 @@ EMSCRIPTEN_BINDINGS(mmaemu) {
   function("addTable", bound<add_table>);
   function("backends", bound<list_backends>);
   function("decode", bound<decode_call>);
+  function("deviation", bound<deviation_call>);
   function("diff", bound<diff_call>);
   function("dot", bound<dot_call>);
   function("encode", bound<encode_call>);
@@ -66,6 +67,7 @@ EMSCRIPTEN_BINDINGS(mmaemu) {
   function("sweepM", bound<sweep_call>);
   function("tables", bound<list_tables>);
   function("tensorNames", bound<list_file>);
+  function("traceOutput", bound<trace_call>);
   function("writeTensors", bound<write_file>);
 }
 

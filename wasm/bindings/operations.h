@@ -30,12 +30,14 @@ Json run_band(Call& call);
 Json plan_exact(Call& call);
 Json run_exact_band(Call& call);
 Json report_error(Call& call);
+Json trace_call(Call& call);
 Json explain_call(Call& call);
 Json sweep_call(Call& call);
 
 // tensors.cpp
 Json dot_call(Call& call);
 Json diff_call(Call& call);
+Json deviation_call(Call& call);
 Json encode_call(Call& call);
 Json quantize_call(Call& call);
 Json decode_call(Call& call);

@@ -36,6 +36,7 @@ std::string preset_text(Call& call) {
 
 Json describe_library(Call& /*call*/) {
   return {{"version", version()},
+          {"formats", detail::to_json_list(formats())},
           {"presets", detail::to_json_list(presets())},
           {"gpus", detail::gpus_json()}};
 }

@@ -3,6 +3,7 @@
 
 #include "bindings/operations.h"
 #include "files/codecs.h"
+#include "mmaemu/deviation.h"
 #include "mmaemu/generate.h"
 #include "support/memory.h"
 #include "support/strings.h"
@@ -95,6 +96,24 @@ Json diff_call(Call& call) {
   if (const auto reason = detail::shape_mismatch(x, y)) throw InvalidArgumentError(*reason);
   return detail::to_json(detail::run_diff(x, y, call.format("format"), call.flag("round"),
                                           places ? places->integer(0, 1'000'000) : 10));
+}
+
+Json deviation_call(Call& call) {
+  const Tensor x = as_values(call.tensor("x"));
+  const Tensor reference = as_values(call.tensor("reference"));
+  const auto format = call.argument("x").format ? call.argument("x").format : format_of(x.type);
+  if (!format) throw InvalidArgumentError("x needs a format, in whose steps the ulps are counted");
+  if (x.shape != reference.shape) {
+    throw InvalidArgumentError(fmt::format("the shapes differ: x is {} and the reference is {}",
+                                           detail::shape_text(x.shape),
+                                           detail::shape_text(reference.shape)));
+  }
+  const Deviation found = deviation(to_operand(x, {format}).codes, reference);
+  return {{"ulps", call.give(std::as_bytes(std::span(found.ulps)), "Float64Array")},
+          {"misrounded", found.misrounded},
+          {"non_finite", found.non_finite},
+          {"error", detail::json_number(found.error)},
+          {"shrinkage", detail::json_number(found.shrinkage)}};
 }
 
 Json encode_call(Call& call) {

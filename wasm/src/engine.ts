@@ -25,8 +25,10 @@ const specialNumbers = new Map([
   ["-inf", -Infinity],
   ["-0", -0],
 ]);
-const floatKeys =
-  /^(scale.*|value|kept|sum|result|late_c|x|y|total|quantizing|accumulating|casting)$/;
+const floatKeys = new Set(
+  `scale scale_a scale_b scale_result alpha scaled value kept sum result late_c exact partial addend
+   accumulator x y total quantizing accumulating casting error shrinkage`.split(/\s+/),
+);
 
 function toJson(value: object): string {
   try {
@@ -45,7 +47,7 @@ function toJson(value: object): string {
 
 /** With camelCase keys, real numbers, and the arrays that the module wrote. */
 function fromJson(value: unknown, key: string, arrays: Elements[]): unknown {
-  if (typeof value === "string" && floatKeys.test(key)) return specialNumbers.get(value) ?? value;
+  if (typeof value === "string" && floatKeys.has(key)) return specialNumbers.get(value) ?? value;
   if (typeof value !== "object" || value === null || key === "provenance") return value;
   if (Array.isArray(value)) return value.map((item) => fromJson(item, "", arrays));
   if ("$array" in value) return arrays[value.$array as number];

@@ -95,7 +95,7 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
   };
 
   const library: Mmaemu = {
-    ...(engine.call("library") as Pick<Mmaemu, "version" | "presets" | "gpus">),
+    ...(engine.call("library") as Pick<Mmaemu, "version" | "formats" | "presets" | "gpus">),
     scaledMm,
     accumulate: async (a, b, options) =>
       (await scaledMm(a, b, { ...checked(options), accumulate: true })) as never,
@@ -114,6 +114,17 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
         signal,
       )) as never;
     },
+    async traceOutput(a, b, place, options) {
+      if (!Array.isArray(place)) {
+        throw new InvalidArgumentError("traceOutput takes the output's place as [row, column]");
+      }
+      const [row, column] = place as number[];
+      const [{ signal }, planning] = split(options);
+      return (await fetcher.retrying(
+        () => call("traceOutput", { ...planning, row, column }, { a, b }),
+        signal,
+      )) as never;
+    },
     async dot(a, b, options) {
       const { c, ...rest } = checked(options);
       return callWithTables("dot", rest, c === undefined ? { a, b } : { a, b, c });
@@ -128,6 +139,7 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
     },
 
     diff: (x, y, options) => call("diff", checked(options), { x, y }),
+    deviation: (x, reference) => call("deviation", {}, { x, reference }),
     encode: (values, format, options) =>
       call("encode", { ...checked(options), format }, { values }),
     decode: (codes) => call("decode", {}, { codes }),

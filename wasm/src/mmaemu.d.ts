@@ -4,6 +4,7 @@ export type Operation =
   | "addTable"
   | "backends"
   | "decode"
+  | "deviation"
   | "diff"
   | "dot"
   | "encode"
@@ -24,6 +25,7 @@ export type Operation =
   | "sweepM"
   | "tables"
   | "tensorNames"
+  | "traceOutput"
   | "writeTensors";
 
 /** Its views are of the module's memory, and last until it returns. It must not throw. */

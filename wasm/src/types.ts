@@ -138,6 +138,15 @@ export interface Warning {
   message: string;
 }
 
+export interface FormatInfo {
+  name: Format;
+  bytes: number;
+  exponentBits: number;
+  fractionBits: number;
+  /** Low bits of the word that are not part of the number. */
+  ignoredBits: number;
+}
+
 export interface Unit {
   block: number;
   term: number;
@@ -361,6 +370,43 @@ export interface DotResult extends Tensor {
   trace: { row: number; steps: TraceStep[] }[];
 }
 
+export interface ChainTrace {
+  /** Its elements: each range is the first k and the one after the last. */
+  kRanges: [number, number][];
+  result: number;
+  /** Of the split's chains so far. */
+  sum: number;
+  /** The double nearest to the sum of its products. */
+  exact: number;
+}
+
+export interface OutputTrace {
+  splits: { chains: ChainTrace[]; partial: number }[];
+  /** One for each entry of the schedule's order, with the total after it. */
+  additions: { addend: number; total: number }[];
+  accumulator: number;
+  /** The product of the two scales, rounded to fp32. */
+  alpha: number;
+  /** What the final cast is given. */
+  scaled: number;
+  value: number;
+  bits: string;
+  plan: GemmResult["plan"];
+}
+
+export interface Deviation {
+  /** Signed steps of x's format from the reference to x. NaN if just one of the two is NaN. */
+  ulps: Float64Array<ArrayBuffer>;
+  /** How many of x are not the reference, rounded to nearest. */
+  misrounded: number;
+  /** Pairs with NaN or Inf, which `error` and `shrinkage` leave out. */
+  nonFinite: number;
+  /** The root mean square of x - reference, over that of the reference. */
+  error: number;
+  /** The s for which (1 - s) * reference fits x best. */
+  shrinkage: number;
+}
+
 export interface Diff {
   equal: boolean;
   x: OperandInfo;
@@ -406,6 +452,7 @@ export interface LoadOptions {
 /** Nothing here needs freeing. Calls that may need a table or a worker return a promise. */
 export interface Mmaemu {
   readonly version: string;
+  readonly formats: readonly FormatInfo[];
   readonly presets: readonly Preset[];
   readonly gpus: readonly Gpu[];
 
@@ -430,6 +477,13 @@ export interface Mmaemu {
     out: TensorLike,
     options?: GemmOptions,
   ) => Promise<ErrorReport>;
+  /** How scaledMm() arrives at one output. A's leading dimensions fold into the row. */
+  traceOutput: (
+    a: TensorLike,
+    b: TensorLike,
+    place: readonly [row: number, column: number],
+    options?: GemmOptions,
+  ) => Promise<OutputTrace>;
   /** One chain for each row of a and b [rows, K]. */
   dot: (a: TensorLike, b: TensorLike, options?: DotOptions) => Promise<DotResult>;
 
@@ -449,6 +503,8 @@ export interface Mmaemu {
     y: TensorLike,
     options?: { format?: FormatName; round?: boolean; places?: number },
   ) => Diff;
+  /** How far x is from a reference that may have more bits, such as exactProduct()'s. */
+  deviation: (x: TensorLike, reference: TensorLike) => Deviation;
   /** Throws for a value that the format cannot hold, unless `round` is set. */
   encode: (
     values: TensorLike,

@@ -7,29 +7,36 @@
 
 namespace mmaemu::detail {
 
-float reference_accumulator(const Gemm& gemm, std::int64_t row, std::int64_t column) {
+float reference_accumulator(const Gemm& gemm, std::int64_t row, std::int64_t column,
+                            OutputTrace* trace) {
   const Schedule& schedule = gemm.plan->schedule();
   Chain chain(gemm.plan->unit(), gemm.a.format, gemm.b.format, Format::fp32);
 
-  const auto partial_sum = [&](int split_index) {
-    const Split& split = schedule.splits[static_cast<std::size_t>(split_index)];
+  const auto partial_sum = [&](std::size_t index) {
+    const Split& split = schedule.splits[index];
     const std::int64_t chunk = schedule.chunk != 0 ? schedule.chunk : split.size;
     float sum = 0;
     for (std::int64_t begin = 0; begin < split.size; begin += chunk) {
+      const std::int64_t end = std::min(begin + chunk, split.size);
       chain.start(0);
-      for (std::int64_t i = begin; i < std::min(begin + chunk, split.size); ++i) {
+      for (std::int64_t i = begin; i < end; ++i) {
         const std::int64_t k = schedule.k_of(split, i);
         chain.push(gemm.a.code(row, k), gemm.b.code(column, k));
       }
-      sum += float_of(chain.finish());
+      const float result = float_of(chain.finish());
+      sum += result;
+      if (trace != nullptr)
+        trace->splits[index].chains.push_back({begin, end - begin, result, sum});
     }
+    if (trace != nullptr) trace->splits[index].partial = sum;
     return sum;
   };
 
   float total = 0;
-  for (const Addend& addend : schedule.order) {
-    const float partial = partial_sum(addend.split);
-    total += addend.paired_split ? partial + partial_sum(*addend.paired_split) : partial;
+  for (const auto& [split, paired] : schedule.order) {
+    const float addend = paired ? partial_sum(split) + partial_sum(*paired) : partial_sum(split);
+    total += addend;
+    if (trace != nullptr) trace->additions.push_back({addend, total});
   }
   return total;
 }

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "kernel/tile.h"
+#include "mmaemu/trace.h"
 
 namespace mmaemu::detail {
 
-/// The raw accumulator of one output.
-float reference_accumulator(const Gemm& gemm, std::int64_t row, std::int64_t column);
+/// The raw accumulator of one output. A `trace` needs its splits, and gets their sums.
+float reference_accumulator(const Gemm& gemm, std::int64_t row, std::int64_t column,
+                            OutputTrace* trace = nullptr);
 
 /// The output code for a raw accumulator.
 std::uint32_t output_code(const Gemm& gemm, float accumulator);

@@ -93,6 +93,20 @@ Json to_json(std::span<const TraceStep> steps, Format accumulator) {
   return list;
 }
 
+/// Where a chain's elements lie in K: each range is the first and the one after the last.
+Json chain_ranges(const Schedule& schedule, const Split& split, const ChainTrace& chain) {
+  const std::int64_t end = chain.first + chain.size;
+  Json ranges = Json::array();
+  for (std::int64_t i = chain.first; i < end;) {
+    const std::int64_t size =
+        split.tile_stride == 1 ? end - i : std::min(end - i, schedule.tile - i % schedule.tile);
+    const std::int64_t k = schedule.k_of(split, i);
+    ranges.push_back({k, k + size});
+    i += size;
+  }
+  return ranges;
+}
+
 }  // namespace
 
 Json json_number(double value) {
@@ -218,6 +232,41 @@ Json to_json(const DiffRecord& record) {
           {"mean_ulps", result.mean_ulps},
           {"first", places},
           {"notes", notes}};
+}
+
+Json to_json(const FormatInfo& format) {
+  return {{"name", format.name},
+          {"bytes", format.bytes},
+          {"exponent_bits", format.exponent_bits},
+          {"fraction_bits", format.fraction_bits},
+          {"ignored_bits", format.ignored_bits}};
+}
+
+Json to_json(const OutputTrace& trace, const Plan& plan) {
+  const Schedule& schedule = plan.schedule();
+  Json splits = Json::array();
+  for (const SplitTrace& split : trace.splits) {
+    Json chains = Json::array();
+    for (const ChainTrace& chain : split.chains) {
+      chains.push_back({{"k_ranges", chain_ranges(schedule, schedule.splits[splits.size()], chain)},
+                        {"result", json_number(chain.result)},
+                        {"sum", json_number(chain.sum)},
+                        {"exact", json_number(chain.exact)}});
+    }
+    splits.push_back({{"chains", std::move(chains)}, {"partial", json_number(split.partial)}});
+  }
+  Json additions = Json::array();
+  for (const auto& [addend, total] : trace.additions) {
+    additions.push_back({{"addend", json_number(addend)}, {"total", json_number(total)}});
+  }
+  const Epilogue& epilogue = plan.epilogue();
+  return {{"splits", std::move(splits)},
+          {"additions", std::move(additions)},
+          {"accumulator", json_number(trace.accumulator)},
+          {"alpha", json_number(epilogue.alpha)},
+          {"scaled", json_number(trace.scaled)},
+          {"value", json_number(decode(trace.code, epilogue.format))},
+          {"bits", hex(trace.code, epilogue.format)}};
 }
 
 Json gpus_json() {

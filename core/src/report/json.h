@@ -7,6 +7,7 @@
 #include "mmaemu/error_report.h"
 #include "mmaemu/explain.h"
 #include "mmaemu/gemm.h"
+#include "mmaemu/trace.h"
 #include "request/request.h"
 
 namespace mmaemu::detail {
@@ -26,6 +27,8 @@ Json to_json(const BackendStatus& backend);
 Json to_json(const Input& input);
 Json to_json(const DotRecord& record);  ///< without its values
 Json to_json(const DiffRecord& record);
+Json to_json(const FormatInfo& format);
+Json to_json(const OutputTrace& trace, const Plan& plan);
 Json gpus_json();
 
 template <class Items>

@@ -3,6 +3,7 @@
 
 #include "mmaemu/catalog.h"
 #include "mmaemu/decision.h"
+#include "mmaemu/deviation.h"
 #include "mmaemu/diff.h"
 #include "mmaemu/dot.h"
 #include "mmaemu/environment.h"
@@ -24,4 +25,5 @@
 #include "mmaemu/schedule.h"
 #include "mmaemu/table.h"
 #include "mmaemu/tensor.h"
+#include "mmaemu/trace.h"
 #include "mmaemu/version.h"
