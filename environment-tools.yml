@@ -8,6 +8,7 @@ dependencies:
   - compiler-rt=21.1
   - nodejs=24
   - shellcheck=0.11
+  - actionlint=1.7
   - ruff=0.16
   - mypy
   - python=3.12

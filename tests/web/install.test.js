@@ -15,7 +15,7 @@ const [tarball] = readdirSync(join(root, "build/dist")).filter((name) => name.en
 write("package.json", '{ "type": "module" }');
 run("npm", "install", "--no-audit", "--no-fund", join(root, "build/dist", tarball));
 
-for (const page of ["README.md", "wasm/README.md", "docs/javascript.md"]) {
+for (const page of ["README.md", "wasm/README.md", "docs/javascript.md", "docs/tour.md"]) {
   test(`the examples of ${page} are well typed, and print what they show`, () => {
     const blocks = [...readFileSync(join(root, page), "utf8").matchAll(/```js\n(.*?)```/gs)];
     const program = blocks.map(([, code]) => code).join("");

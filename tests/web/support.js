@@ -3,9 +3,12 @@ import { spawnSync } from "node:child_process";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { createServer } from "node:http";
 import { tmpdir } from "node:os";
-import { extname, join, resolve } from "node:path";
+import { dirname, extname, join, resolve } from "node:path";
 import { after } from "node:test";
 
+import { chromiumPath, noChromium } from "./chromium.js";
+
+export { chromiumPath, noChromium };
 export const root = resolve(import.meta.dirname, "../..");
 export const packageFolder = join(root, "build/wasm/package");
 export const library = await import(join(packageFolder, "dist/node.js"));
@@ -23,11 +26,17 @@ export function scratchFolder() {
   return folder;
 }
 
+const program = join(root, "build/native/bin/mmaemu");
+const variables = Object.entries(process.env).filter(([name]) => !name.startsWith("MMAEMU_"));
+/** With the native command on PATH, and none of its variables. */
+export const commandEnvironment = {
+  ...Object.fromEntries(variables),
+  PATH: `${dirname(program)}:${process.env.PATH}`,
+};
+
 /** The native command's JSON. */
-export function command(words, cwd) {
-  const variables = Object.entries(process.env).filter(([name]) => !name.startsWith("MMAEMU_"));
-  const env = Object.fromEntries(variables);
-  const program = join(root, "build/native/bin/mmaemu");
+export function command(words, cwd, moreVariables) {
+  const env = { ...commandEnvironment, ...moreVariables };
   return JSON.parse(spawnSync(program, [...words, "--json"], { cwd, env }).stdout);
 }
 
@@ -41,10 +50,16 @@ export async function serve(handler) {
 
 /** A plain static server: no special header, and no type for .wasm. */
 export function serveFolder(folder, prefix = "/", headers = {}) {
-  const types = { ".js": "text/javascript", ".html": "text/html" };
+  const types = {
+    ".js": "text/javascript",
+    ".html": "text/html",
+    ".css": "text/css",
+    ".svg": "image/svg+xml",
+  };
   return serve((request, response) => {
-    const path = new URL(request.url, "http://host").pathname;
+    const path = new URL(request.url, "http://host").pathname.replace(/\/$/, "/index.html");
     try {
+      assert.ok(path === "/blank.html" || path.startsWith(prefix));
       const body =
         path === "/blank.html" ? "" : readFileSync(join(folder, path.slice(prefix.length)));
       const type = types[extname(path)] ?? "application/octet-stream";
@@ -54,18 +69,6 @@ export function serveFolder(folder, prefix = "/", headers = {}) {
     }
   });
 }
-
-/** MMAEMU_CHROMIUM, or one on PATH. */
-export const chromiumPath =
-  process.env.MMAEMU_CHROMIUM ??
-  spawnSync(
-    "sh",
-    ["-c", "command -v chromium || command -v chromium-browser || command -v google-chrome"],
-    {
-      encoding: "utf8",
-    },
-  ).stdout.trim();
-export const noChromium = !chromiumPath && "needs chromium on PATH, or MMAEMU_CHROMIUM";
 
 /** Runs `work` on a new page, and fails if the page has an uncaught error. */
 export async function inChromium(url, work) {

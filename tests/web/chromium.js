@@ -1,0 +1,13 @@
+import { spawnSync } from "node:child_process";
+
+/** MMAEMU_CHROMIUM, or one on PATH. */
+export const chromiumPath =
+  process.env.MMAEMU_CHROMIUM ??
+  spawnSync(
+    "sh",
+    ["-c", "command -v chromium || command -v chromium-browser || command -v google-chrome"],
+    {
+      encoding: "utf8",
+    },
+  ).stdout.trim();
+export const noChromium = !chromiumPath && "needs chromium on PATH, or MMAEMU_CHROMIUM";

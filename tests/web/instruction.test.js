@@ -1,0 +1,268 @@
+// The instruction view, against the native command.
+import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+
+import { button, copies, field, pageTest, region, runCopies, shows, site } from "./site.js";
+import { command, scratchFolder } from "./support.js";
+
+const folder = scratchFolder();
+const score = (page, position) => region(page, `Result ${position}`).locator(".number");
+const exact = (page) => region(page, "Exact sum").locator(".number");
+
+async function scoresAre(page, ...values) {
+  for (const [index, value] of values.entries()) await shows(score(page, index + 1), value);
+}
+
+async function open(page, exhibit) {
+  await page.goto(site);
+  await shows(score(page, 1), /\d/);
+  if (exhibit) await page.getByRole("link", { name: exhibit }).click();
+}
+
+/** The command's answer for the values in the page's fields. */
+async function nativeDot(page) {
+  for (const row of ["a", "b", "c"]) {
+    const values = await page
+      .locator(`.pair input.${row}`)
+      .evaluateAll((inputs) => inputs.map(({ value }) => value));
+    writeFileSync(join(folder, `${row}.txt`), values.join(" "));
+  }
+  const format = await field(page, "Inputs").and(page.getByRole("combobox")).inputValue();
+  const accumulator = await field(page, "Accumulator").inputValue();
+  const words = [
+    "dot",
+    "a.txt",
+    "b.txt",
+    "c.txt",
+    "--a",
+    format,
+    "--b",
+    format,
+    "--accumulator",
+    accumulator,
+  ];
+  return (preset) => command([...words, "--preset", preset, "--trace"], folder);
+}
+
+async function assertTableIsNative(page, presetCount) {
+  const dot = await nativeDot(page);
+  const rows = await page.locator("tr[data-preset]:not([data-preset=custom])").all();
+  assert.equal(rows.length, presetCount);
+  for (const row of rows) {
+    const { values, trace, preset_maturity } = dot(await row.getAttribute("data-preset"));
+    await shows(row.locator("td").first(), values[0]);
+    await shows(row.locator(".bits-cell"), trace[0].steps.at(-1).bits);
+    await shows(row.locator(".badge"), preset_maturity);
+  }
+}
+
+pageTest("it opens on four different answers, which are the command's", async (page) => {
+  await open(page);
+  const numbers = await page.locator(".score .number").allTextContents();
+  assert.equal(new Set(numbers).size, 4);
+  assert.deepEqual(
+    await page.locator(".score select").evaluateAll((all) => all.map(({ value }) => value)),
+    ["ada", "hopper", "blackwell_native"],
+  );
+  await assertTableIsNative(page, 7);
+  await shows(region(page, "Diagram 3").locator(".warning"), /experimental/);
+
+  // The exact sum fits fp32 here, so the command can count the ulps.
+  writeFileSync(join(folder, "exact.txt"), numbers[0]);
+  writeFileSync(join(folder, "hopper.txt"), numbers[2]);
+  const { max_ulps } = command(["diff", "exact.txt", "hopper.txt"], folder);
+  await shows(
+    page.locator("[data-preset=hopper] .ulps-cell"),
+    `-${max_ulps.toLocaleString("en")} ulps`,
+  );
+
+  await field(page, "Accumulator").selectOption("fp16");
+  await shows(region(page, "Every preset"), /Bits in fp16/);
+  await assertTableIsNative(page, 7);
+});
+
+pageTest(
+  "the diagram marks the bits that the command's trace loses, block by block",
+  async (page) => {
+    await open(page);
+    const { steps } = (await nativeDot(page))("ada").trace[0];
+    const onesIn = (value) => Math.abs(value).toString(2).split("1").length - 1;
+    const marksOf = ({ terms }) =>
+      terms
+        .filter(({ value }) => value !== 0)
+        .map(({ value, kept }) => [onesIn(kept), onesIn(value - kept)]);
+    const drawn = () =>
+      region(page, "Diagram 1")
+        .locator(".term")
+        .evaluateAll((rows) =>
+          rows.map((row) =>
+            [".kept", ".lost"].map(
+              (kind) => row.querySelector(kind).getAttribute("d").split("M").length - 1,
+            ),
+          ),
+        );
+    assert.deepEqual(await drawn(), steps.flatMap(marksOf));
+
+    await button(page, "Next block").click();
+    await shows(region(page, "Diagram 1").locator("caption").first(), /Block 2 of 2/);
+    assert.deepEqual(await drawn(), marksOf(steps[1]));
+    await shows(region(page, "Diagram 1").locator(".stored .value"), steps[1].result);
+  },
+);
+
+pageTest("values are edited as decimals, hex and bits, by keyboard too", async (page) => {
+  await open(page);
+  await field(page, "a[2]").fill("0.1");
+  await shows(page.locator(".rounding"), "Rounding to e4m3 changed a[2] from 0.1 to 0.1015625.");
+  await shows(field(page, "Its code in hexadecimal"), "0x1D");
+  await field(page, "Its code in hexadecimal").fill("0x44");
+  await shows(field(page, "a[2]"), 3);
+  await shows(page.locator(".rounding"), "");
+  await page.keyboard.press("Tab");
+  await page.keyboard.press("Space");
+  await shows(field(page, "a[2]"), -3);
+
+  await field(page, "c").fill("2^-3");
+  await page.getByRole("button", { name: "Bit 31, sign" }).click();
+  await shows(field(page, "c"), -0.125);
+  await field(page, "b[4]").fill("1e9");
+  await field(page, "b[5]").fill("0x7");
+  await field(page, "b[5]").blur();
+  await shows(field(page, "b[4]"), 448);
+  await shows(field(page, "b[5]"), 7 / 512);
+  await assertTableIsNative(page, 7);
+});
+
+pageTest("a bad value gets a message beside it, and the results stay", async (page) => {
+  await open(page);
+  const before = await score(page, 2).textContent();
+  for (const [text, message] of [
+    ["1,5", /Give a number/],
+    ["0x123", /2 hexadecimal digits/],
+    ["", /Give a number/],
+  ]) {
+    await field(page, "a[3]").fill(text);
+    await shows(page.locator(".pair", { has: field(page, "a[3]") }).getByRole("alert"), message);
+    await shows(score(page, 2), before);
+  }
+  await field(page, "a[3]").fill("nan");
+  await scoresAre(page, "NaN", "NaN", "NaN");
+  await shows(page.locator(".agreement"), /NaN or an Inf/);
+  await field(page, "Repeat").fill("9999");
+  await shows(region(page, "Formats").getByRole("alert"), /from 1 to 1638/);
+});
+
+pageTest("a row is pasted as people have it", async (page) => {
+  await open(page, "Small integers");
+  await page.getByText("Paste a row").click();
+  const paste = async (text) => {
+    await field(page, "A row of numbers").fill(text);
+    await button(page, "Use as a").click();
+  };
+  const forms = [
+    "N, 2, -1.5, 4",
+    "N\t2\t-1.5\t4\r\n",
+    "N\n2\n-1.5\n4",
+    "N;2;-1,5;4",
+    "[N.  2.  -1.5\n  4. ]",
+    "tensor([[N, 2, −1.5, 4]], dtype=torch.float16)",
+  ];
+  for (const [index, form] of forms.entries()) {
+    await paste(form.replace("N", index + 1));
+    await shows(exact(page), 5 * (index + 1) + 33.5);
+  }
+  await paste("0x38 0x40");
+  await shows(exact(page), 17);
+  await paste("0.1 0.2 3");
+  await shows(
+    page.locator(".rounding"),
+    /a\[0\] from 0.1 to 0.1015625, a\[1\] from 0.2 .* b now has 3 values/,
+  );
+
+  const bad = {
+    "1 2\n3 4": /one row or one column/,
+    "[[1, 2], [3, 4]]": /one row/,
+    "1, two, 3": /two/,
+    "[1, 2, ..., 9]": /left out/,
+    " ": /no values/,
+    ["1 ".repeat(4097)]: /limit is 4,096/,
+  };
+  for (const [text, message] of Object.entries(bad)) {
+    await paste(text);
+    await shows(page.locator(".paste").getByRole("alert"), message);
+  }
+  await shows(field(page, "a[2]"), 3);
+});
+
+pageTest("where results agree it says why, and its offer parts them", async (page) => {
+  for (const format of ["e4m3", "e5m2", "fp16", "bf16", "tf32"]) {
+    await open(page, "Small integers");
+    await scoresAre(page, 70, 70, 70);
+    await field(page, "Inputs").and(page.getByRole("combobox")).selectOption(format);
+    await shows(page.locator(".agreement"), /differ only in what they cut/);
+    await page.getByRole("button", { name: /^Add the product/ }).click();
+    await page.locator(".agreement").waitFor({ state: "detached" });
+    const numbers = await page.locator(".score:not(.exact) .number").allTextContents();
+    assert.ok(new Set(numbers).size > 1);
+    await shows(field(page, "a[3]"), 4);
+  }
+});
+
+pageTest("each case of the gallery shows what it says", async (page) => {
+  await open(page, "Generations");
+  await scoresAre(page, 0, -0.5, -0.75);
+  await shows(exact(page), -0.875);
+  await assertTableIsNative(page, 8);
+
+  await page.getByRole("link", { name: "A stalled sum" }).click();
+  await scoresAre(page, 16384, 16384, 20000);
+  await shows(region(page, "Diagram 2").locator("caption"), /Block 513 of 625.*32 of 32 cut/);
+  await page.getByRole("link", { name: "Accumulate slowly" }).click();
+  await scoresAre(page, 20000, 20000, 20000);
+  await shows(region(page, "Diagram 2"), /Chain 129 of 157. Those before it sum to 16384/);
+
+  await page.getByRole("link", { name: "Not monotonic" }).click();
+  await scoresAre(page, 2048.75, 2048.75, 2048.875);
+  await page.getByRole("link", { name: "Raise c" }).click();
+  await scoresAre(page, 2048, 2048, 2049);
+  await assertTableIsNative(page, 7);
+  await page.goBack();
+  await shows(field(page, "c"), 2047.875);
+
+  await page.getByRole("link", { name: "Double rounding" }).click();
+  await scoresAre(page, 1, 1, 1);
+  await shows(page.locator("[data-preset=hopper] .ulps-cell"), "-0.5000038 ulps");
+  await shows(region(page, "Diagram 2").locator(".epilogue"), /rounded to fp321.00390625cast/);
+});
+
+pageTest(
+  "a custom preset is the command's, and the copied programs print the results",
+  async (page) => {
+    await open(page);
+    await field(page, "Products in a block").fill("5");
+    await field(page, "Bits kept of each term").fill("15");
+    await field(page, "Bits kept of the sum").fill("7");
+    await field(page, "Add c after the block").check();
+    await field(page, "c").fill("-0.3125");
+    const { values } = (await nativeDot(page))("block=5,term=15,result=7,late=1");
+    await shows(score(page, 3), values[0]);
+    await shows(region(page, "Result 3").locator(".badge"), "custom");
+
+    const assertCopiesAgree = async () => {
+      const shown = await page.locator(".score:not(.exact) .number").allTextContents();
+      const { command: printed, cpp, javascript } = runCopies(await copies(page), scratchFolder());
+      const numbersIn = (text, pattern) =>
+        [...text.matchAll(pattern)].map(([, number]) => Math.fround(number));
+      assert.deepEqual(numbersIn(printed, /^ {2}(?:0x\w+ +)?(-?[\d.]+)$/gm), shown.map(Number));
+      for (const text of [cpp, javascript])
+        assert.deepEqual(numbersIn(text, / (\S+)\n/g), shown.map(Number));
+    };
+    await assertCopiesAgree();
+    await field(page, "Summed as").selectOption("slow");
+    await field(page, "Repeat").fill("30");
+    await field(page, "Scale").fill("-0.3");
+    await shows(score(page, 1), /^-/);
+    await assertCopiesAgree();
+  },
+);

@@ -1,0 +1,2 @@
+// libmmaemu.js, which examples import as "libmmaemu".
+export * from "libmmaemu";

@@ -1,0 +1,47 @@
+// A case's settings as the library's options.
+import type { GemmOptions } from "libmmaemu";
+
+import { formatsOf, targetOf } from "../library";
+import type { GemmCase } from "../link/cases";
+import { presetTitle } from "../parts/text";
+
+export const sides = ["x", "y"] as const;
+export type Side = (typeof sides)[number];
+export type OperandName = "a" | "b";
+
+/** What a side's GPU does. */
+export function sideOptions(value: GemmCase, side: Side): GemmOptions {
+  return {
+    ...targetOf(value[side], value),
+    fast: value[`${side}Fast`],
+    splitk: value[`${side}Split`] as GemmOptions["splitk"],
+    outDtype: value.out,
+  };
+}
+
+/** Quantising finds the scales itself. */
+export function givenScales({ convert, scaleA, scaleB }: GemmCase): GemmOptions {
+  if (convert === "quantize") return {};
+  return { ...(scaleA !== 1 && { scaleA }), ...(scaleB !== 1 && { scaleB }) };
+}
+
+export const isTransposed = ({ data, transposeB }: GemmCase): boolean =>
+  data === "seed" || transposeB;
+
+/** How the operands, as generated or read, become codes. */
+export function operandOptions(value: GemmCase): GemmOptions {
+  return {
+    transposeB: isTransposed(value),
+    ...formatsOf(value.inputs),
+    quantize: value.convert === "quantize",
+    round: value.convert === "round",
+    ...givenScales(value),
+  };
+}
+
+export function targetTitle(choice: string): string {
+  if (choice === "exact") return "Exact product";
+  const [, kind, name = ""] = /^(\w+)\.(.*)/.exec(choice) ?? [];
+  if (kind === "gpu") return name.toUpperCase();
+  return kind === "preset" ? presetTitle(name) : `Profile ${name}`;
+}

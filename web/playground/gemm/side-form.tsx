@@ -1,0 +1,85 @@
+// One of the two things that are compared.
+import type { Profile } from "libmmaemu";
+import type { JSX } from "preact";
+
+import { mmaemu, presetNames } from "../library";
+import { type GemmCase, settings, splitSuggestions, type ViewProps } from "../link/cases";
+import { binder, CheckField, options, Problem, TextField } from "../parts/fields";
+import { PlanSummary } from "../parts/plan";
+import { profileTitle } from "../parts/text";
+import type { SideReport } from "./job";
+import { type Side, targetTitle } from "./options";
+
+interface SideProps extends ViewProps<GemmCase> {
+  side: Side;
+  profiles: Profile[];
+  report?: SideReport;
+  problem?: string;
+}
+
+export function SideMark({ side }: { side: Side }): JSX.Element {
+  return <span class={`mark ${side}`}>{side.toUpperCase()}</span>;
+}
+
+export function SideForm({
+  side,
+  value,
+  change,
+  profiles,
+  report,
+  problem,
+}: SideProps): JSX.Element {
+  const bind = binder(value, change);
+  const letter = side.toUpperCase();
+  const groups = {
+    "Profiles: a GPU with its cuBLASLt": profiles.map(({ name }) => `profile.${name}`),
+    "Presets: a tensor core alone": presetNames().map((name) => `preset.${name}`),
+    GPUs: mmaemu.gpus.map(({ name }) => `gpu.${name}`),
+  };
+  const titleOf = (choice: string): string => {
+    const profile = profiles.find(({ name }) => `profile.${name}` === choice);
+    return profile ? profileTitle(profile) : targetTitle(choice);
+  };
+  const isListed = value[side] === "exact" || Object.values(groups).flat().includes(value[side]);
+  return (
+    <section class="card side" aria-label={`Side ${letter}`}>
+      <div class="title">
+        <SideMark side={side} />
+        <select
+          aria-label={`What ${letter} runs on`}
+          value={value[side]}
+          onChange={({ currentTarget }) => {
+            change({ [side]: currentTarget.value });
+          }}
+        >
+          {options(
+            [...(isListed ? [] : [value[side]]), ...(side === "y" ? ["exact"] : [])],
+            targetTitle,
+          )}
+          {Object.entries(groups).map(([label, choices]) => (
+            <optgroup key={label} label={label}>
+              {options(choices, titleOf)}
+            </optgroup>
+          ))}
+        </select>
+      </div>
+      {value[side] === "exact" ? (
+        <p class="hint">
+          The product of the same codes and scales, with no rounding on the way. An output of X
+          differs if it is not the {value.out} value nearest to that.
+        </p>
+      ) : (
+        <div class="fields">
+          <TextField
+            {...bind(`${side}Split`, "Split-K")}
+            codec={settings.gemm.xSplit}
+            suggestions={splitSuggestions}
+          />
+          <CheckField {...bind(`${side}Fast`, "Fast accumulation")} />
+        </div>
+      )}
+      <Problem>{problem}</Problem>
+      {report && <PlanSummary plan={report.plan} />}
+    </section>
+  );
+}

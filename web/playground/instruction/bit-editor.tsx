@@ -1,0 +1,55 @@
+import type { Format } from "libmmaemu";
+import type { ComponentChildren, JSX } from "preact";
+
+import { hex, layoutOf } from "../library";
+import { Problem, useEntry } from "../parts/fields";
+import { parseHex } from "./reading";
+
+interface BitEditorProps {
+  code: number;
+  format: Format;
+  onChange: (code: number) => void;
+  /** The control that picks the value. */
+  children: ComponentChildren;
+}
+
+export function BitEditor({ code, format, onChange, children }: BitEditorProps): JSX.Element {
+  const { exponentBits, fractionBits, ignoredBits } = layoutOf(format);
+  const sizes = { sign: 1, exponent: exponentBits, fraction: fractionBits, ignored: ignoredBits };
+  const roles = Object.entries(sizes).flatMap(([role, size]) => Array<string>(size).fill(role));
+  const { error, errorId, input } = useEntry(hex(code, format), (text) => {
+    onChange(parseHex(text.trim(), format));
+  });
+  return (
+    <div class="bit-editor">
+      <div class="pick">
+        {children}
+        <input type="text" aria-label="Its code in hexadecimal" {...input} />
+      </div>
+      <Problem id={errorId}>{error}</Problem>
+      <div class="bit-buttons" role="group" aria-label={`Its bits in ${format}`}>
+        {roles.map((role, index) => {
+          const bit = roles.length - 1 - index;
+          const digit = (code >>> bit) & 1;
+          return (
+            <button
+              key={bit}
+              class={role}
+              aria-label={`Bit ${bit}, ${role}: ${digit}`}
+              title={`Bit ${bit}, ${role}`}
+              onClick={() => {
+                onChange((code ^ (1 << bit)) >>> 0);
+              }}
+            >
+              <small>
+                {roles[index - 1] !== role &&
+                  (role === "sign" ? role : role.slice(0, role === "fraction" ? 4 : 3))}
+              </small>
+              <span class={digit ? "one" : undefined}>{digit}</span>
+            </button>
+          );
+        })}
+      </div>
+    </div>
+  );
+}

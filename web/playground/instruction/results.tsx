@@ -1,0 +1,134 @@
+// The answers: the compared presets as cards, and all of them in a table.
+import type { Unit } from "libmmaemu";
+import type { JSX } from "preact";
+
+import { presetNames } from "../library";
+import { Badge } from "../parts/evidence";
+import { options } from "../parts/fields";
+import { counted, decimal, presetTitle, signedUlps } from "../parts/text";
+import { type Evaluation, type Panel, type Result } from "./evaluate";
+
+function unitText({ block, term, result, late, twoFp16Steps }: Unit): string {
+  const bits = term === result ? `keeps ${term} bits` : `keeps ${term} bits, stores ${result}`;
+  return `blocks of ${block}${twoFp16Steps ? " in two steps" : ""}, ${bits}${late ? ", c late" : ""}`;
+}
+
+function errorText({ ulps, isNearest }: Result): string {
+  if (ulps === 0) return "exact";
+  if (Number.isNaN(ulps)) return "not a number";
+  return `${signedUlps(ulps)} ulps${isNearest ? ", the nearest" : ""}`;
+}
+
+export function ExactCard({ evaluation: { of, exact } }: { evaluation: Evaluation }): JSX.Element {
+  const products = counted(of.a.length * of.repeat, "product");
+  const extra =
+    of.sum === "chain" ? (of.c === 0 ? "" : " and c") : of.scale === 1 ? "" : ", scaled";
+  return (
+    <section class="card score exact" aria-label="Exact sum">
+      <h2>Exact sum</h2>
+      <p class="number">{decimal(exact)}</p>
+      <p class="hint">
+        of {products}
+        {extra}
+      </p>
+    </section>
+  );
+}
+
+interface ScoreProps {
+  panel: Panel;
+  position: number;
+  onChoose: (preset: string) => void;
+}
+
+export function ScoreCard({ panel, position, onChoose }: ScoreProps): JSX.Element {
+  return (
+    <section class="card score" aria-label={`Result ${position}`}>
+      <div class="title">
+        <select
+          aria-label={`Preset ${position}`}
+          value={panel.preset}
+          onChange={({ currentTarget }) => {
+            onChoose(currentTarget.value);
+          }}
+        >
+          {options(presetNames(), presetTitle)}
+        </select>
+        {"plan" in panel && <Badge maturity={panel.plan.presetMaturity} />}
+      </div>
+      {"reason" in panel ? (
+        <p class="problem">{panel.reason}</p>
+      ) : (
+        <>
+          <p class="number">{decimal(panel.value)}</p>
+          <p class="hint">
+            <span class={panel.isNearest ? undefined : "losing"}>{errorText(panel)}</span>
+          </p>
+        </>
+      )}
+    </section>
+  );
+}
+
+export function PanelTitle({ result }: { result: Result }): JSX.Element {
+  return (
+    <h2 class="panel-title">
+      <b>{presetTitle(result.preset)}</b> {unitText(result.plan.unit)}
+    </h2>
+  );
+}
+
+export function ResultsTable({
+  evaluation: { exact, format, results },
+}: {
+  evaluation: Evaluation;
+}): JSX.Element {
+  const refusals = results.filter((result) => "reason" in result);
+  return (
+    <section class="card" aria-label="Every preset">
+      <h2>Every preset</h2>
+      <table class="listing stacked presets">
+        <thead>
+          <tr>
+            <th>Preset</th>
+            <th>Result</th>
+            <th>Bits in {format}</th>
+            <th>Error</th>
+            <th>Evidence</th>
+          </tr>
+        </thead>
+        <tbody>
+          <tr>
+            <th scope="row">Exact sum</th>
+            <td class="mono">{decimal(exact)}</td>
+            <td colSpan={3} />
+          </tr>
+          {results
+            .filter((result) => "plan" in result)
+            .map((result) => (
+              <tr key={result.preset} data-preset={result.preset}>
+                <th scope="row">
+                  {presetTitle(result.preset)}
+                  <small>
+                    {result.preset}: {unitText(result.plan.unit)}
+                  </small>
+                </th>
+                <td class="mono">{decimal(result.value)}</td>
+                <td class="mono bits-cell">{result.bits}</td>
+                <td class="ulps-cell">{errorText(result)}</td>
+                <td class="evidence">
+                  <Badge maturity={result.plan.presetMaturity} /> {result.plan.evidence}
+                </td>
+              </tr>
+            ))}
+          {refusals.map(({ preset, reason }) => (
+            <tr key={preset} class="refused">
+              <th scope="row">{presetTitle(preset)}</th>
+              <td colSpan={4}>{reason}</td>
+            </tr>
+          ))}
+        </tbody>
+      </table>
+    </section>
+  );
+}

@@ -1,0 +1,172 @@
+// One sum, on every tensor core.
+import type { JSX } from "preact";
+import { useCallback, useMemo, useState } from "preact/hooks";
+
+import type { Custom, InstructionCase, ViewProps } from "../link/cases";
+import { toFragment } from "../link/fragment";
+import { CustomPreset } from "../parts/custom-preset";
+import { Warnings } from "../parts/evidence";
+import { Problem } from "../parts/fields";
+import { Heading } from "../parts/share";
+import { count } from "../parts/text";
+import { useAsync } from "../parts/use-async";
+import { BitsKey, type Columns, columnsFor } from "../trace/bits";
+import { Diagram, Stepper } from "../trace/diagram";
+import { Epilogue } from "../trace/epilogue";
+import { Agreement } from "./agreement";
+import { Editor, type Place } from "./editor";
+import { evaluate, type Panel } from "./evaluate";
+import { caseOf, gallery, sumKey } from "./gallery";
+import { programsOf } from "./programs";
+import { ExactCard, PanelTitle, ResultsTable, ScoreCard } from "./results";
+import { Settings } from "./settings";
+
+const ownStory =
+  "A tensor core lines a block of products up under the largest, cuts off the bits that stick out, and " +
+  "adds the rest. Each generation has its own size of block and its own cut.";
+
+interface DrawingProps {
+  panel: Panel;
+  position: number;
+  at: number;
+  columns: Columns;
+  isMarked: (k: number) => boolean;
+}
+
+function Drawing({ panel, position, at, columns, isMarked }: DrawingProps): JSX.Element {
+  if ("reason" in panel) return <div />;
+  const chains = panel.trace?.splits[0]?.chains ?? [];
+  const index = chains.findLastIndex(({ kRanges }) => kRanges.some(([begin]) => begin <= at));
+  return (
+    <section class="card drawing" aria-label={`Diagram ${position}`}>
+      <PanelTitle result={panel} />
+      {chains.length > 1 && (
+        <p class="hint">
+          Chain {count(index + 1)} of {count(chains.length)}. Those before it sum to{" "}
+          {chains[index - 1]?.sum ?? 0}.
+        </p>
+      )}
+      <Diagram page={panel.page} columns={columns} isMarked={isMarked} />
+      {panel.trace && <Epilogue trace={panel.trace} />}
+      <Warnings warnings={panel.plan.warnings} />
+    </section>
+  );
+}
+
+export function InstructionView({ value, change }: ViewProps<InstructionCase>): JSX.Element {
+  const { value: evaluation, error } = useAsync(useCallback(() => evaluate(value), [value]));
+  const [selected, select] = useState<Place>();
+  const [rounding, setRounding] = useState({ note: "", key: "" });
+  const exhibits = useMemo(
+    () =>
+      gallery.map((exhibit) => {
+        const shown = caseOf(exhibit);
+        return { ...exhibit, key: sumKey(shown), link: toFragment("instruction", shown) };
+      }),
+    [],
+  );
+  if (!evaluation) return <Problem>{error}</Problem>;
+
+  const key = sumKey(value);
+  const exhibit = exhibits.find((each) => each.key === key);
+  const companion = exhibits.find(({ title }) => title === exhibit?.companion?.[1]);
+  const edit = (changes: Partial<InstructionCase>, note: string): void => {
+    setRounding({ note, key: sumKey({ ...value, ...changes }) });
+    change(changes);
+  };
+  const changeCustom = (changes: Partial<Custom>): void => {
+    change({
+      ...changes,
+      show: value.show.includes("custom") ? value.show : value.show.with(-1, "custom"),
+    });
+  };
+
+  const { panels } = evaluation;
+  const drawn = panels.filter((panel) => "page" in panel);
+  const length = value.a.length * value.repeat;
+  const stride = Math.min(length, ...drawn.map(({ plan }) => plan.unit.block));
+  const at = Math.min(value.at, length - 1);
+  const columns = columnsFor(drawn.map(({ page }) => page));
+  const isMarked = (k: number): boolean =>
+    selected?.row !== "c" && k % value.a.length === selected?.k && value.a.length > 1;
+
+  return (
+    <>
+      <nav class="gallery" aria-label="Gallery">
+        {exhibits
+          .filter(({ name }) => name)
+          .map((each) => (
+            <a
+              key={each.name}
+              href={each.link}
+              aria-current={
+                each === exhibit || (each === companion && !exhibit?.name) ? "true" : undefined
+              }
+            >
+              {each.name}
+            </a>
+          ))}
+      </nav>
+      <Heading
+        title={exhibit?.title ?? "One dot product on three tensor cores"}
+        fragment={() => toFragment("instruction", value)}
+        programs={() => programsOf(value, [...new Set(drawn.map(({ preset }) => preset))])}
+      >
+        {exhibit?.story ?? ownStory}{" "}
+        {companion && <a href={companion.link}>{exhibit?.companion?.[0]} →</a>}
+      </Heading>
+
+      <div class="bench">
+        <div class="scores">
+          <ExactCard evaluation={evaluation} />
+          {panels.map((panel, index) => (
+            <ScoreCard
+              key={index}
+              panel={panel}
+              position={index + 1}
+              onChoose={(name) => {
+                change({ show: value.show.with(index, name) });
+              }}
+            />
+          ))}
+        </div>
+        <div class="drawings">
+          <Agreement evaluation={evaluation} change={change} />
+          <div class="toolbar">
+            <BitsKey />
+            <Stepper
+              label="Block"
+              index={Math.floor(at / stride)}
+              length={Math.ceil(length / stride)}
+              onChange={(index) => {
+                change({ at: index * stride });
+              }}
+            />
+          </div>
+          <div class="panels">
+            {panels.map((panel, index) => (
+              <Drawing key={index} position={index + 1} {...{ panel, at, columns, isMarked }} />
+            ))}
+          </div>
+        </div>
+        <Editor
+          {...{ value, change, edit, select }}
+          selected={selected ?? { row: "a", k: 0 }}
+          note={rounding.key === key ? rounding.note : ""}
+        />
+        <div class="controls">
+          <section class="card" aria-label="Formats">
+            <Settings value={value} edit={edit} />
+          </section>
+          <section class="card" aria-label="Custom preset">
+            <h2>
+              Build your own tensor core <small>It takes the last diagram.</small>
+            </h2>
+            <CustomPreset value={value} change={changeCustom} />
+          </section>
+        </div>
+      </div>
+      <ResultsTable evaluation={evaluation} />
+    </>
+  );
+}

@@ -1,0 +1,120 @@
+// Every setting of every view. These keys and their meanings are version 1 of the link format, which
+// is released: add a setting with an initial value that changes nothing, and never remove one.
+import { code, type Codec, flag, integer, list, matching, oneOf, scale } from "./codecs";
+
+export const mostRowLength = 4096;
+export const mostProducts = 32768;
+
+const largestDimension = 2 ** 31 - 1;
+const fp8Inputs = ["e4m3", "e5m2", "e4m3xe5m2", "e5m2xe4m3"] as const;
+const inputs = oneOf([...fp8Inputs, "fp16", "bf16", "tf32"], "e4m3");
+const outputs = ["fp32", "bf16", "fp16", "e4m3", "e5m2"] as const;
+const label = matching(/^[^\0]{0,1024}$/, "Give a name of up to 1024 characters.", "");
+const target = /^(profile|gpu|preset)\.[\w.-]{1,64}$/;
+const targetAdvice = "Give profile.NAME, gpu.NAME or preset.NAME.";
+export const splitSuggestions = ["auto", "assume", "1", "4,contiguous", "4,serial", "4,pairwise"];
+const splitk = (initial: string): Codec<string> =>
+  matching(
+    /^(auto|assume|1|\d{1,4}, ?(serial|pairwise|contiguous))$/,
+    "Give auto, assume, 1, or a count and a scheme, such as 4,contiguous.",
+    initial,
+  );
+
+export const customSettings = {
+  block: integer(1, 256, 32),
+  term: integer(1, 40, 18),
+  result: integer(1, 23, 18),
+  floor: integer(-300, 300, -132),
+  late: flag(false),
+  chunk: integer(1, mostProducts, 128),
+};
+
+export const settings = {
+  instruction: {
+    inputs,
+    a: list(code, 1, mostRowLength, [0]),
+    b: list(code, 1, mostRowLength, [0]),
+    c: code,
+    repeat: integer(1, mostProducts, 1),
+    /** One chain from c, or one output of a GEMM, which has a scale and a cast in place of c. */
+    sum: oneOf(["chain", "fast", "slow"], "chain"),
+    accumulator: oneOf(["fp32", "fp16"], "fp32"),
+    out: oneOf(outputs, "fp32"),
+    scale,
+    show: list(matching(/^\w{1,64}$/, "Give presets' names.", ""), 3, 3, [
+      "ada",
+      "hopper",
+      "blackwell_native",
+    ]),
+    /** The product from which the diagrams start. */
+    at: integer(0, mostProducts - 1, 0),
+    ...customSettings,
+  },
+  gemm: {
+    data: oneOf(["seed", "files"], "seed"),
+    m: integer(1, 65536, 128),
+    n: integer(1, 65536, 256),
+    k: integer(1, 2 ** 20, 4096),
+    seed: integer(0, Number.MAX_SAFE_INTEGER, 0),
+    aFile: label,
+    aTensor: label,
+    bFile: label,
+    bTensor: label,
+    transposeB: flag(false),
+    inputs,
+    convert: oneOf(["quantize", "round", "exact"], "quantize"),
+    scaleA: scale,
+    scaleB: scale,
+    out: oneOf(outputs, "bf16"),
+    x: matching(target, targetAdvice, "profile.hopper"),
+    xFast: flag(true),
+    xSplit: splitk("assume"),
+    y: matching(new RegExp(`${target.source}|^exact$`), targetAdvice, "profile.ada"),
+    yFast: flag(true),
+    ySplit: splitk("assume"),
+    /** The output that is opened; -1 for none. */
+    row: integer(-1, largestDimension, -1),
+    column: integer(-1, largestDimension, -1),
+    ...customSettings,
+  },
+  splitk: {
+    profile: matching(/^[\w.-]{1,64}$/, "Give a profile's name.", "ada"),
+    m: integer(1, largestDimension, 16),
+    n: integer(1, largestDimension, 256),
+    k: integer(1, largestDimension, 4096),
+    inputs: oneOf(fp8Inputs, "e4m3"),
+    out: oneOf(outputs, "bf16"),
+    fast: flag(true),
+    splitk: splitk("auto"),
+    strict: flag(false),
+    /** The last M of the map. */
+    to: integer(2, 65536, 4096),
+  },
+};
+
+type ValuesOf<Codecs> = {
+  [Key in keyof Codecs]: Codecs[Key] extends Codec<infer Value> ? Value : never;
+};
+
+export type View = keyof typeof settings;
+export type Cases = { [Name in View]: ValuesOf<(typeof settings)[Name]> };
+export type InstructionCase = Cases["instruction"];
+export type GemmCase = Cases["gemm"];
+export type SplitCase = Cases["splitk"];
+export type Custom = ValuesOf<typeof customSettings>;
+export type Inputs = InstructionCase["inputs"];
+
+export interface ViewProps<Case> {
+  value: Case;
+  change: (changes: Partial<Case>) => void;
+}
+
+export function codecsOf(view: View): [string, Codec<unknown>][] {
+  return Object.entries<Codec<unknown>>(settings[view]);
+}
+
+export function initialCase<Name extends View>(view: Name): Cases[Name] {
+  return Object.fromEntries(
+    codecsOf(view).map(([key, codec]) => [key, codec.initial]),
+  ) as Cases[Name];
+}

@@ -1,0 +1,92 @@
+// A view's heading, with the case as a link or as a program.
+import type { ComponentChildren, JSX } from "preact";
+import { useRef, useState } from "preact/hooks";
+
+import { Segments } from "./fields";
+
+export interface Programs {
+  command: string;
+  cpp: string;
+  javascript: string;
+}
+
+const kinds = { link: "Link", command: "Command", cpp: "C++", javascript: "JavaScript" };
+
+interface ShareProps {
+  fragment: () => string;
+  programs: () => Programs;
+  /** What the link cannot hold. */
+  caveat?: string;
+}
+
+function Forms({ fragment, programs, caveat }: ShareProps): JSX.Element {
+  const [kind, setKind] = useState<keyof typeof kinds>("link");
+  const [status, setStatus] = useState("");
+  const text = kind === "link" ? new URL(fragment(), location.href).href : programs()[kind];
+  const copy = async (): Promise<void> => {
+    try {
+      await navigator.clipboard.writeText(text);
+      setStatus("Copied.");
+    } catch {
+      setStatus("The browser does not allow copying here. Select the text and copy it.");
+    }
+  };
+  return (
+    <>
+      <Segments
+        label="Form"
+        titles={kinds}
+        value={kind}
+        onChange={(chosen) => {
+          setKind(chosen);
+          setStatus("");
+        }}
+      />
+      <textarea
+        aria-label="The case"
+        readOnly
+        value={text}
+        wrap={kind === "link" ? "soft" : "off"}
+      />
+      {kind === "link" && caveat && <p class="hint">{caveat}</p>}
+      <form method="dialog" class="actions">
+        <span role="status">{status}</span>
+        <button type="button" class="primary" onClick={() => void copy()}>
+          Copy
+        </button>
+        <button>Close</button>
+      </form>
+    </>
+  );
+}
+
+export function Heading(
+  props: ShareProps & { title: string; children: ComponentChildren },
+): JSX.Element {
+  const dialog = useRef<HTMLDialogElement>(null);
+  const [open, setOpen] = useState(false);
+  return (
+    <div class="heading">
+      <h1>{props.title}</h1>
+      <p>{props.children}</p>
+      <button
+        onClick={() => {
+          setOpen(true);
+          dialog.current?.showModal();
+        }}
+      >
+        Share or copy
+      </button>
+      <dialog
+        ref={dialog}
+        aria-label="Share or copy this case"
+        onClose={() => {
+          setOpen(false);
+        }}
+      >
+        <h2>Share or copy this case</h2>
+        {open && <Forms {...props} />}
+      </dialog>
+    </div>
+  );
+}

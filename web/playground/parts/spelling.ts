@@ -1,0 +1,74 @@
+// One set of options, as each front end spells it.
+import type { CustomPreset, DotOptions, GemmOptions } from "libmmaemu";
+import { quote } from "shlex";
+
+import { decimal } from "./text";
+
+type Options = GemmOptions | DotOptions;
+type Value = string | number | boolean | CustomPreset;
+
+const given = (options: Options): [string, Value][] =>
+  (Object.entries(options) as [string, Value | undefined][]).filter(
+    (entry): entry is [string, Value] => entry[1] !== undefined && entry[1] !== false,
+  );
+
+const snakeCase = (key: string): string =>
+  key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+
+function plain(value: Value): string {
+  if (typeof value !== "object") return String(value);
+  return Object.entries(value)
+    .map(([key, item]) => `${key}=${Number(item)}`)
+    .join(",");
+}
+
+export function flags(options: Options): string {
+  const words = given(options).map(([key, value]) => {
+    const flag = `--${snakeCase(key).replaceAll("_", "-")}`;
+    const text = plain(value);
+    return value === true ? flag : `${flag}${text.startsWith("-") ? "=" : " "}${quote(text)}`;
+  });
+  return words.join(" ");
+}
+
+export function jsObject(options: object): string {
+  const items = given(options).map(
+    ([key, value]) =>
+      `${key}: ${typeof value === "object" ? jsObject(value) : JSON.stringify(value)}`,
+  );
+  return `{ ${items.join(", ")} }`;
+}
+
+export const jsNumber = (value: number): string => decimal(value).replace("Inf", "Infinity");
+
+/** For any text, JSON's escapes are also C++'s. */
+export const cppString = (text: string): string => JSON.stringify(text);
+
+/** Statements that set the fields of `name`. Formats of operands are not among C++'s options. */
+export function cppFields(name: string, options: Options): string[] {
+  return given(options).map(([key, value]) => {
+    let text =
+      typeof value === "string" || typeof value === "object"
+        ? cppString(plain(value))
+        : plain(value);
+    if (key === "splitk") text = `parse_splitk(${text})`;
+    if (key === "outDtype" || key === "accumulator") text = `Format::${plain(value)}`;
+    return `${name}.${snakeCase(key)} = ${text};`;
+  });
+}
+
+export function cppProgram(statements: string[]): string {
+  const body = statements.map((line) => line && `  ${line}`).join("\n");
+  return `#include <mmaemu/mmaemu.h>\n\n#include <cstdio>\n\nint main() {\n  using namespace mmaemu;\n${body}\n}\n`;
+}
+
+export function jsProgram(statements: string[], imports: string[] = []): string {
+  return [
+    ...imports,
+    'import { load } from "libmmaemu";',
+    "",
+    "const mmaemu = await load();",
+    ...statements,
+    "",
+  ].join("\n");
+}

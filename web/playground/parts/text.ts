@@ -1,0 +1,83 @@
+// Numbers and names as the page writes them.
+import type { Profile } from "libmmaemu";
+
+/** The library's remedies name JavaScript's options, and the page has controls in their place. */
+const controls: [RegExp, string][] = [
+  [/\{ splitk: "([^"]*)" \}/g, "Split-K “$1”"],
+  [/\{ round: true \}/g, "Values “Round”"],
+  [/\{ quantize: true \}/g, "Values “Quantise”"],
+  [/\{ fast: true \}/g, "fast accumulation"],
+  [/\{ accumulator: "(\w+)" \}/g, "the accumulator $1"],
+  [/\. Use aFormat .*/, "."],
+];
+
+export const inPageWords = (message: string): string =>
+  controls.reduce((text, [option, control]) => text.replace(option, control), message);
+
+export function messageOf(error: unknown): string {
+  return inPageWords(error instanceof Error ? error.message : String(error));
+}
+
+export function quoted(text: string): string {
+  return `“${text.length > 40 ? `${text.slice(0, 40)}…` : text}”`;
+}
+
+/** With enough digits to read back exactly. */
+export function decimal(value: number): string {
+  return Object.is(value, -0) ? "-0" : String(value).replace("Infinity", "Inf");
+}
+
+/** For a narrow column; a value that had to be shortened says so. */
+export function brief(value: number): string {
+  const full = decimal(value);
+  if (full.length <= 9) return full;
+  const magnitude = Math.abs(value);
+  return `≈${magnitude >= 1e-3 && magnitude < 1e6 ? value.toPrecision(magnitude < 1 ? 4 : 6) : value.toExponential(2)}`;
+}
+
+export const count = (value: number): string => value.toLocaleString("en");
+
+export const counted = (value: number, noun: string): string =>
+  `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+
+export function signedUlps(ulps: number): string {
+  if (Number.isNaN(ulps)) return "NaN";
+  const digits =
+    Math.abs(ulps) < 1e6 ? { maximumSignificantDigits: 7 } : { maximumFractionDigits: 0 };
+  const notation = ulps !== 0 && Math.abs(ulps) < 1e-4 ? "scientific" : "standard";
+  return ulps.toLocaleString("en", { signDisplay: "exceptZero", notation, ...digits });
+}
+
+export function percent(share: number): string {
+  // Only none and all may read as 0% and 100%.
+  if (share > 0.999 && share < 1) return "over 99.9%";
+  return share.toLocaleString("en", { style: "percent", maximumSignificantDigits: 3 });
+}
+
+export function relative(error: number): string {
+  return error === 0 || !Number.isFinite(error) ? decimal(error) : error.toExponential(2);
+}
+
+const presetTitles = new Map([
+  ["volta", "Volta · V100"],
+  ["turing", "Turing · T4"],
+  ["ampere", "Ampere · A100"],
+  ["ada", "Ada · RTX 4090"],
+  ["hopper", "Hopper · H100"],
+  ["blackwell_native", "Blackwell · B200"],
+  ["b200_mma_sync", "mma.sync · B200"],
+  ["sm90_mma_sync", "mma.sync · H100"],
+  ["rubin", "Rubin · blocks of 32"],
+  ["rubin_k64", "Rubin · blocks of 64"],
+  ["custom", "Custom"],
+]);
+
+export const presetTitle = (name: string): string => presetTitles.get(name) ?? name;
+
+export const profileTitle = ({ name, device }: Profile): string =>
+  device ? `${device.gpu.replace(/^NVIDIA (GeForce )?/, "")} · ${name}` : name;
+
+export const inputsTitle = (inputs: string): string => inputs.replace("x", " × ");
+
+export const splitTitle = ({ S, scheme }: { S: number; scheme: string }): string =>
+  S === 1 ? "S = 1" : `S = ${S}, ${scheme}`;

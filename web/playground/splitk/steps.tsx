@@ -1,0 +1,36 @@
+// The six steps by which a profile finds the split.
+import type { Explanation } from "libmmaemu";
+import type { JSX } from "preact";
+
+const questions = [
+  "Did the caller give a split?",
+  "Is there no workspace?",
+  "Is the shape in the table?",
+  "Can cuBLASLt be asked?",
+  "Is the product too large to split?",
+  "May S = 1 be assumed?",
+];
+
+export function Steps({ steps }: { steps: Explanation["steps"] }): JSX.Element {
+  return (
+    <ol class="steps">
+      {questions.map((question, index) => {
+        const step = steps[index];
+        const [kind, verdict] = step
+          ? step.decided
+            ? ["decides", "Yes"]
+            : ["passes", "No"]
+          : ["unreached", "Not reached"];
+        return (
+          <li key={question} class={kind} aria-current={step?.decided ? "step" : undefined}>
+            <b>{question}</b>
+            <span>
+              {verdict}
+              {step && `: ${step.reason}`}
+            </span>
+          </li>
+        );
+      })}
+    </ol>
+  );
+}
