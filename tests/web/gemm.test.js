@@ -224,7 +224,7 @@ pageTest("a bad file or setting gets a message beside it, and the page goes on",
     ["empty.npy", "", /empty\.npy/],
     ["model.pt", "PK", /safetensors/],
     ["junk.safetensors", "not a header at all", /header/],
-    ["tenth.csv", "0.1,2,3\n4,5,6", /cannot hold 0.1.*Values “Round”/],
+    ["tenth.csv", "0.1,2,3\n4,5,6", /cannot hold the value 0.1.*Values “Round”/],
   ];
   for (const [name, bytes, message] of bad) {
     await drop(zone(page, "a").locator(".drop"), { [name]: bytes });

@@ -28,7 +28,7 @@ async function nativeDot(page) {
       .evaluateAll((inputs) => inputs.map(({ value }) => value));
     writeFileSync(join(folder, `${row}.txt`), values.join(" "));
   }
-  const format = await field(page, "Inputs").and(page.getByRole("combobox")).inputValue();
+  const format = await field(page, "Inputs").inputValue();
   const accumulator = await field(page, "Accumulator").inputValue();
   const words = [
     "dot",
@@ -47,6 +47,7 @@ async function nativeDot(page) {
 
 async function assertTableIsNative(page, presetCount) {
   const dot = await nativeDot(page);
+  await shows(region(page, "Every preset").locator("td").first(), await exact(page).textContent());
   const rows = await page.locator("tr[data-preset]:not([data-preset=custom])").all();
   assert.equal(rows.length, presetCount);
   for (const row of rows) {
@@ -199,7 +200,7 @@ pageTest("where results agree it says why, and its offer parts them", async (pag
   for (const format of ["e4m3", "e5m2", "fp16", "bf16", "tf32"]) {
     await open(page, "Small integers");
     await scoresAre(page, 70, 70, 70);
-    await field(page, "Inputs").and(page.getByRole("combobox")).selectOption(format);
+    await field(page, "Inputs").selectOption(format);
     await shows(page.locator(".agreement"), /differ only in what they cut/);
     await page.getByRole("button", { name: /^Add the product/ }).click();
     await page.locator(".agreement").waitFor({ state: "detached" });

@@ -72,19 +72,21 @@ pageTest(
 );
 
 pageTest("a bad link says what is wrong, as text, and keeps the rest", async (page) => {
-  const start = "#v=1&view=instruction&a=38.40&b=38.40";
+  const start = "#v=1&view=instruction&a=38.40";
+  const whole = `${start}&b=38.40`;
   const cases = [
     ["#v=2&view=gemm", /version “2”/, "129.5025634765625"],
     ["#%E0%A4%A", /does not say its version/],
     ["#v=1&view=__proto__", /no view “__proto__”/],
     [
-      `${start}&inputs=<img src=x onerror=alert(1)>`,
+      `${whole}&inputs=<img src=x onerror=alert(1)>`,
       /inputs is “<img src=x onerror=alert\(1\)>”/,
       5,
     ],
+    [`${whole}&a=0`, /“a” is given twice/, 5],
     [`${start}&b=38`, /a has 2 values and b has 1/, 1],
-    [`${start}&constructor=1&repeat=30000`, /no setting “constructor”.*more than 32768/, 5],
-    [`${start}&a=38.3c00&show=ada.pascal.hopper`, /too wide for e4m3.*“pascal”/, 1],
+    [`${whole}&constructor=1&repeat=30000`, /no setting “constructor”.*more than 32768/, 5],
+    [`${start}&b=38.3c00&show=ada.pascal.hopper`, /too wide for e4m3.*“pascal”/, 1],
     [`${start}&b=${"38.".repeat(5000)}38`, /1 to 4096 items/, 0],
   ];
   for (const [fragment, message, exact] of cases) {

@@ -70,7 +70,7 @@ export async function shows(locator, expected) {
     );
   const fits = (text) =>
     expected instanceof RegExp ? expected.test(text) : text === String(expected);
-  const deadline = Date.now() + 60_000;
+  const deadline = Date.now() + 30_000;
   let text = await read();
   while (!fits(text) && Date.now() < deadline) {
     await new Promise((resume) => setTimeout(resume, 25));

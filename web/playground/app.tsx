@@ -1,6 +1,6 @@
 // The page around the views, and the link that holds the present one's case.
 import type { JSX } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useCallback, useEffect, useState } from "preact/hooks";
 
 import { openingCase } from "./instruction/gallery";
 import { InstructionView } from "./instruction/view";
@@ -59,12 +59,25 @@ const loaders: { [Name in View]: () => Promise<ViewComponent<Name>> } = {
   splitk: async () => (await import("./splitk/view")).SplitView,
 };
 
-function LoadedView<Name extends View>({
-  view,
-  ...props
-}: { view: Name } & ViewProps<Cases[Name]>): JSX.Element {
+interface LoadedProps<Name extends View> {
+  view: Name;
+  value: Cases[Name];
+  setPage: (update: (old: Page) => Page) => void;
+}
+
+function LoadedView<Name extends View>({ view, value, setPage }: LoadedProps<Name>): JSX.Element {
   const { value: Component, error } = useAsync<ViewComponent<Name>>(loaders[view]);
-  if (Component) return <Component {...props} />;
+  const change = useCallback(
+    (changes: Partial<Cases[Name]>) => {
+      setPage((old) => ({
+        ...old,
+        cases: { ...old.cases, [view]: { ...old.cases[view], ...changes } },
+        edited: true,
+      }));
+    },
+    [view, setPage],
+  );
+  if (Component) return <Component value={value} change={change} />;
   return (
     <p role="status">
       {error ? `This view could not be loaded; reload the page. ${error}` : "Loading…"}
@@ -89,21 +102,15 @@ export function App(): JSX.Element {
   useEffect(() => {
     document.title = `${titles[view]} · Tensor core playground · libmmaemu`;
     if (!edited) return;
+    const { hash } = location;
     const timer = setTimeout(() => {
-      history.replaceState(null, "", toFragment(view, cases[view]));
+      // A link that was followed meanwhile wins.
+      if (location.hash === hash) history.replaceState(null, "", toFragment(view, cases[view]));
     }, linkDelay);
     return () => {
       clearTimeout(timer);
     };
   }, [view, cases, edited]);
-
-  const changer = (name: View) => (changes: object) => {
-    setPage((old) => ({
-      ...old,
-      cases: { ...old.cases, [name]: { ...old.cases[name], ...changes } },
-      edited: true,
-    }));
-  };
 
   return (
     <>
@@ -148,7 +155,7 @@ export function App(): JSX.Element {
         )}
         {visited.map((name) => (
           <div key={name} class="view" id={name} hidden={name !== view}>
-            <LoadedView view={name} value={cases[name]} change={changer(name)} />
+            <LoadedView view={name} value={cases[name]} setPage={setPage} />
           </div>
         ))}
       </main>

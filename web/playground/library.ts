@@ -26,8 +26,8 @@ export function formatsOf(inputs: Inputs): { aFormat: Format; bFormat: Format } 
 export function tensorOf(codes: ArrayLike<number>, format: Format): Tensor {
   const { bytes } = layoutOf(format);
   const shape = [codes.length];
-  if (bytes === 4) return { data: new Float32Array(Uint32Array.from(codes).buffer), shape, format };
-  return { data: (bytes === 1 ? Uint8Array : Uint16Array).from(codes), shape, format };
+  if (bytes === 4) return { data: new Float32Array(new Uint32Array(codes).buffer), shape, format };
+  return { data: bytes === 1 ? new Uint8Array(codes) : new Uint16Array(codes), shape, format };
 }
 
 /** The elements as bit patterns. */

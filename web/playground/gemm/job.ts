@@ -245,7 +245,7 @@ export async function compare(
     last = undefined;
     return { report: await run.compare(shape, costs) };
   } catch (error) {
-    return { problem: messageOf(error), part: run.part };
+    return { problem: messageOf(error).replace(/^values: /, ""), part: run.part };
   }
 }
 

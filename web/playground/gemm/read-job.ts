@@ -29,7 +29,7 @@ export async function readOperand(file: File, wanted: string[]): Promise<ReadOpe
       read.names = mmaemu.tensorNames(bytes);
       read.name = wanted.find((name) => read.names.includes(name)) ?? read.names[0] ?? "";
     }
-    const tensor = mmaemu.readTensor(bytes, file.name, read.name);
+    const tensor = mmaemu.readTensor(bytes, file.name, read.name || undefined);
     if (tensor.data.length === 0 || tensor.data.length > mostOperandElements) {
       throw new Error(
         `This tensor is [${tensor.shape.join(", ")}]; the page takes from 1 to 2^26 elements.`,

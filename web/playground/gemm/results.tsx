@@ -4,7 +4,7 @@ import { useCallback, useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { GemmCase, ViewProps } from "../link/cases";
 import { Problem, TextField } from "../parts/fields";
 import { integer } from "../link/codecs";
-import { count, counted, messageOf, percent, relative, signedUlps } from "../parts/text";
+import { count, counted, messageOf, percent, relative, distance } from "../parts/text";
 import { useAsync } from "../parts/use-async";
 import { CellDetails } from "./cell";
 import { Growth, GrowthKey, Histogram } from "./charts";
@@ -33,7 +33,7 @@ function Verdict({ report }: { report: Report }): JSX.Element {
           {count(differing)} of {count(outputs)}
         </dd>
         <dt>furthest apart</dt>
-        <dd>{signedUlps(largest).replace("+", "")} ulps</dd>
+        <dd>{distance(largest)} ulps</dd>
         <dt>RMS of X − Y, over Y's</dt>
         <dd>{relative(error)}</dd>
         {oneNan > 0 && (

@@ -5,6 +5,13 @@ import { hex, layoutOf } from "../library";
 import { Problem, useEntry } from "../parts/fields";
 import { parseHex } from "./reading";
 
+const captions: Record<string, string> = {
+  sign: "sign",
+  exponent: "exp",
+  fraction: "frac",
+  ignored: "ignored",
+};
+
 interface BitEditorProps {
   code: number;
   format: Format;
@@ -35,16 +42,13 @@ export function BitEditor({ code, format, onChange, children }: BitEditorProps):
             <button
               key={bit}
               class={role}
+              data-caption={roles[index - 1] === role ? "" : captions[role]}
               aria-label={`Bit ${bit}, ${role}: ${digit}`}
               title={`Bit ${bit}, ${role}`}
               onClick={() => {
                 onChange((code ^ (1 << bit)) >>> 0);
               }}
             >
-              <small>
-                {roles[index - 1] !== role &&
-                  (role === "sign" ? role : role.slice(0, role === "fraction" ? 4 : 3))}
-              </small>
               <span class={digit ? "one" : undefined}>{digit}</span>
             </button>
           );

@@ -136,7 +136,7 @@ export function Editor(props: EditorProps): JSX.Element {
   const canGrow = length < mostRowLength && (length + 1) * value.repeat <= mostProducts;
 
   return (
-    <section class="card editor" aria-label="Inputs">
+    <section class="card editor" aria-label="Operands">
       <div class="inspector">
         <BitEditor
           code={code}

@@ -19,6 +19,7 @@ import {
   presetOf,
   tensorOf,
   valueOf,
+  valuesOf,
 } from "../library";
 import type { InstructionCase } from "../link/cases";
 import { messageOf } from "../parts/text";
@@ -27,7 +28,7 @@ import { type Page, slice, tracePage } from "../trace/chain";
 export interface Answer {
   preset: string;
   code: number;
-  /** Only for a GEMM's output. */
+  /** Only for a GEMM's output that is drawn. */
   trace?: OutputTrace;
   plan: { unit: Unit; presetMaturity: Maturity; evidence: string; warnings: Warning[] };
 }
@@ -50,7 +51,7 @@ export interface Evaluation {
   of: InstructionCase;
   format: Format;
   exact: number;
-  results: (Result | Refusal)[];
+  operands: [Tensor, Tensor];
   panels: Panel[];
 }
 
@@ -60,10 +61,20 @@ export function optionsOf(value: InstructionCase, name: string): DotOptions & Ge
   return { preset, fast: value.sum === "fast", outDtype: value.out, scaleA: value.scale };
 }
 
+/** Fills `array` with copies of `row`. */
+function tiled<Elements extends Uint32Array | Float32Array>(
+  array: Elements,
+  row: number[],
+): Elements {
+  array.set(row);
+  for (let filled = row.length; filled < array.length; filled *= 2)
+    array.copyWithin(filled, 0, filled);
+  return array;
+}
+
 export function operandsOf({ inputs, a, b, repeat }: InstructionCase): [Tensor, Tensor] {
   const { aFormat, bFormat } = formatsOf(inputs);
-  const repeated = (row: number[]): Uint32Array =>
-    new Uint32Array(row.length * repeat).map((_, k) => row[k % row.length] ?? 0);
+  const repeated = (row: number[]): Uint32Array => tiled(new Uint32Array(row.length * repeat), row);
   return [tensorOf(repeated(a), aFormat), tensorOf(repeated(b), bFormat)];
 }
 
@@ -78,19 +89,22 @@ export async function answerOf(
     const d = await mmaemu.dot(a, b, { ...options, c: tensorOf([value.c], value.accumulator) });
     return { preset, code: codesOf(d)[0] ?? 0, plan: d.plan };
   }
+  if (!value.show.includes(preset)) {
+    const output = await mmaemu.scaledMm(a, b, { ...options, backend: "reference", threads: 1 });
+    return { preset, code: codesOf(output)[0] ?? 0, plan: output.plan };
+  }
   const trace = await mmaemu.traceOutput(a, b, [0, 0], options);
   return { preset, code: Number(trace.bits), trace, plan: trace.plan };
 }
 
-async function exactOf(value: InstructionCase, [a, b]: [Tensor, Tensor]): Promise<number> {
+async function exactOf(value: InstructionCase): Promise<number> {
   const isChain = value.sum === "chain";
-  const extended = (row: Tensor, last: number): Float32Array => {
-    const values = new Float32Array(row.data.length + 1).fill(last);
-    values.set(mmaemu.decode(row).data);
-    return values;
+  const extended = (name: "a" | "b", last: number): Float32Array => {
+    const row = valuesOf(value[name], formatsOf(value.inputs)[`${name}Format`]);
+    return tiled(new Float32Array(row.length * value.repeat + 1), row).fill(last, -1);
   };
   const c = isChain ? valueOf(value.c, value.accumulator) : 0;
-  const { data } = await mmaemu.exactProduct(extended(a, c), extended(b, 1), {
+  const { data } = await mmaemu.exactProduct(extended("a", c), extended("b", 1), {
     scaleA: isChain ? 1 : value.scale,
     threads: 1,
   });
@@ -114,33 +128,42 @@ function pageOf(value: InstructionCase, [a, b]: [Tensor, Tensor], result: Result
   return tracePage(chain, at - begin);
 }
 
-export async function evaluate(value: InstructionCase): Promise<Evaluation> {
-  const operands = operandsOf(value);
-  const format = value.sum === "chain" ? value.accumulator : value.out;
-  const exact = await exactOf(value, operands);
+async function resultOf(
+  sum: Omit<Evaluation, "panels">,
+  preset: string,
+): Promise<Result | Refusal> {
+  const { of, operands, format, exact } = sum;
+  try {
+    const answer = await answerOf(of, operands, preset);
+    const { code } = answer;
+    const { ulps, misrounded } = mmaemu.deviation(tensorOf([code], format), [exact]);
+    return {
+      ...answer,
+      value: valueOf(code, format),
+      bits: hex(code, format),
+      ulps: ulps[0] ?? NaN,
+      isNearest: misrounded === 0,
+    };
+  } catch (error) {
+    return { preset, reason: messageOf(error) };
+  }
+}
 
-  const resultOf = async (preset: string): Promise<Result | Refusal> => {
-    try {
-      const answer = await answerOf(value, operands, preset);
-      const { code } = answer;
-      const { ulps, misrounded } = mmaemu.deviation(tensorOf([code], format), [exact]);
-      return {
-        ...answer,
-        value: valueOf(code, format),
-        bits: hex(code, format),
-        ulps: ulps[0] ?? NaN,
-        isNearest: misrounded === 0,
-      };
-    } catch (error) {
-      return { preset, reason: messageOf(error) };
-    }
+/** For the presets that are drawn. */
+export async function evaluate(value: InstructionCase): Promise<Evaluation> {
+  const format = value.sum === "chain" ? value.accumulator : value.out;
+  const sum = { of: value, operands: operandsOf(value), format, exact: await exactOf(value) };
+  const panelOf = async (preset: string): Promise<Panel> => {
+    const result = await resultOf(sum, preset);
+    return "reason" in result
+      ? result
+      : { ...result, page: await pageOf(value, sum.operands, result) };
   };
-  const results = await Promise.all(presetNames().map(resultOf));
-  const shown = value.show.flatMap((name) => results.filter(({ preset }) => preset === name));
-  const panels = await Promise.all(
-    shown.map(async (result) =>
-      "reason" in result ? result : { ...result, page: await pageOf(value, operands, result) },
-    ),
-  );
-  return { of: value, format, exact, results, panels };
+  return { ...sum, panels: await Promise.all(value.show.map(panelOf)) };
+}
+
+export function everyResult(evaluation: Evaluation): Promise<(Result | Refusal)[]> {
+  const drawn = (name: string): Panel | undefined =>
+    evaluation.panels.find(({ preset }) => preset === name);
+  return Promise.all(presetNames().map(async (name) => drawn(name) ?? resultOf(evaluation, name)));
 }

@@ -1,12 +1,14 @@
 // The answers: the compared presets as cards, and all of them in a table.
 import type { Unit } from "libmmaemu";
 import type { JSX } from "preact";
+import { useCallback } from "preact/hooks";
 
 import { presetNames } from "../library";
 import { Badge } from "../parts/evidence";
 import { options } from "../parts/fields";
-import { counted, decimal, presetTitle, signedUlps } from "../parts/text";
-import { type Evaluation, type Panel, type Result } from "./evaluate";
+import { counted, decimal, presetTitle, distance } from "../parts/text";
+import { pause, useAsync } from "../parts/use-async";
+import { type Evaluation, everyResult, type Panel, type Result } from "./evaluate";
 
 function unitText({ block, term, result, late, twoFp16Steps }: Unit): string {
   const bits = term === result ? `keeps ${term} bits` : `keeps ${term} bits, stores ${result}`;
@@ -16,7 +18,7 @@ function unitText({ block, term, result, late, twoFp16Steps }: Unit): string {
 function errorText({ ulps, isNearest }: Result): string {
   if (ulps === 0) return "exact";
   if (Number.isNaN(ulps)) return "not a number";
-  return `${signedUlps(ulps)} ulps${isNearest ? ", the nearest" : ""}`;
+  return `${ulps < 0 ? "-" : "+"}${distance(Math.abs(ulps))} ulps${isNearest ? ", the nearest" : ""}`;
 }
 
 export function ExactCard({ evaluation: { of, exact } }: { evaluation: Evaluation }): JSX.Element {
@@ -78,14 +80,23 @@ export function PanelTitle({ result }: { result: Result }): JSX.Element {
   );
 }
 
-export function ResultsTable({
-  evaluation: { exact, format, results },
-}: {
-  evaluation: Evaluation;
-}): JSX.Element {
+export function ResultsTable({ evaluation }: { evaluation: Evaluation }): JSX.Element | null {
+  const { value: table } = useAsync(
+    useCallback(
+      async (signal) => {
+        // A long sum on every preset would hold up the frame that shows the edit.
+        await new Promise(requestAnimationFrame);
+        await pause(0, signal);
+        return { ...evaluation, results: await everyResult(evaluation) };
+      },
+      [evaluation],
+    ),
+  );
+  if (!table) return null;
+  const { exact, format, results } = table;
   const refusals = results.filter((result) => "reason" in result);
   return (
-    <section class="card" aria-label="Every preset">
+    <section class="card below-fold" aria-label="Every preset">
       <h2>Every preset</h2>
       <table class="listing stacked presets">
         <thead>

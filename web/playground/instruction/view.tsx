@@ -15,7 +15,7 @@ import { Diagram, Stepper } from "../trace/diagram";
 import { Epilogue } from "../trace/epilogue";
 import { Agreement } from "./agreement";
 import { Editor, type Place } from "./editor";
-import { evaluate, type Panel } from "./evaluate";
+import { evaluate, type Evaluation, type Panel } from "./evaluate";
 import { caseOf, gallery, sumKey } from "./gallery";
 import { programsOf } from "./programs";
 import { ExactCard, PanelTitle, ResultsTable, ScoreCard } from "./results";
@@ -53,10 +53,14 @@ function Drawing({ panel, position, at, columns, isMarked }: DrawingProps): JSX.
   );
 }
 
-export function InstructionView({ value, change }: ViewProps<InstructionCase>): JSX.Element {
-  const { value: evaluation, error } = useAsync(useCallback(() => evaluate(value), [value]));
+interface WorkbenchProps extends ViewProps<InstructionCase> {
+  evaluation: Evaluation;
+  note: string;
+  setRounding: (rounding: { note: string; key: string }) => void;
+}
+
+function Workbench({ value, change, evaluation, note, setRounding }: WorkbenchProps): JSX.Element {
   const [selected, select] = useState<Place>();
-  const [rounding, setRounding] = useState({ note: "", key: "" });
   const exhibits = useMemo(
     () =>
       gallery.map((exhibit) => {
@@ -65,13 +69,12 @@ export function InstructionView({ value, change }: ViewProps<InstructionCase>): 
       }),
     [],
   );
-  if (!evaluation) return <Problem>{error}</Problem>;
 
   const key = sumKey(value);
   const exhibit = exhibits.find((each) => each.key === key);
   const companion = exhibits.find(({ title }) => title === exhibit?.companion?.[1]);
-  const edit = (changes: Partial<InstructionCase>, note: string): void => {
-    setRounding({ note, key: sumKey({ ...value, ...changes }) });
+  const edit = (changes: Partial<InstructionCase>, told: string): void => {
+    setRounding({ note: told, key: sumKey({ ...value, ...changes }) });
     change(changes);
   };
   const changeCustom = (changes: Partial<Custom>): void => {
@@ -150,9 +153,8 @@ export function InstructionView({ value, change }: ViewProps<InstructionCase>): 
           </div>
         </div>
         <Editor
-          {...{ value, change, edit, select }}
+          {...{ value, change, edit, select, note }}
           selected={selected ?? { row: "a", k: 0 }}
-          note={rounding.key === key ? rounding.note : ""}
         />
         <div class="controls">
           <section class="card" aria-label="Formats">
@@ -169,4 +171,20 @@ export function InstructionView({ value, change }: ViewProps<InstructionCase>): 
       <ResultsTable evaluation={evaluation} />
     </>
   );
+}
+
+export function InstructionView({ value, change }: ViewProps<InstructionCase>): JSX.Element {
+  const { value: evaluation, error } = useAsync(useCallback(() => evaluate(value), [value]));
+  const [rounding, setRounding] = useState({ note: "", key: "" });
+  const note =
+    rounding.note && evaluation && rounding.key === sumKey(evaluation.of) ? rounding.note : "";
+  // An edit is drawn once, together with its results.
+  const workbench = useMemo(
+    () =>
+      evaluation && (
+        <Workbench value={evaluation.of} {...{ change, evaluation, note, setRounding }} />
+      ),
+    [change, evaluation, note],
+  );
+  return workbench ?? <Problem>{error}</Problem>;
 }

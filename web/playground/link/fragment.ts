@@ -80,8 +80,10 @@ export function fromFragment(fragment: string): OpenedLink {
   const problems: string[] = [];
   const value: Record<string, unknown> = initialCase(view);
   const codecs = new Map(codecsOf(view));
-  for (const [key, text] of given) {
+  for (const key of new Set(given.keys())) {
+    const [text = "", ...repeats] = given.getAll(key);
     const codec = codecs.get(key);
+    if (repeats.length > 0) problems.push(`${quoted(key)} is given twice, and the first holds.`);
     try {
       if (codec) value[key] = codec.parse(text);
       else if (key !== "v" && key !== "view") problems.push(`There is no setting ${quoted(key)}.`);

@@ -35,17 +35,18 @@ export function brief(value: number): string {
   return `≈${magnitude >= 1e-3 && magnitude < 1e6 ? value.toPrecision(magnitude < 1 ? 4 : 6) : value.toExponential(2)}`;
 }
 
-export const count = (value: number): string => value.toLocaleString("en");
+const grouping = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const sevenDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 7 });
+
+export const count = (value: number): string => grouping.format(value);
 
 export const counted = (value: number, noun: string): string =>
   `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 
-export function signedUlps(ulps: number): string {
-  if (Number.isNaN(ulps)) return "NaN";
-  const digits =
-    Math.abs(ulps) < 1e6 ? { maximumSignificantDigits: 7 } : { maximumFractionDigits: 0 };
-  const notation = ulps !== 0 && Math.abs(ulps) < 1e-4 ? "scientific" : "standard";
-  return ulps.toLocaleString("en", { signDisplay: "exceptZero", notation, ...digits });
+/** A distance, which may be a fraction. */
+export function distance(ulps: number): string {
+  if (ulps > 0 && ulps < 1e-4) return ulps.toExponential(2);
+  return (ulps < 1e6 ? sevenDigits : grouping).format(ulps);
 }
 
 export function percent(share: number): string {

@@ -1,7 +1,7 @@
 // The steps of a part of a chain. A whole trace of a long one would be too slow to redraw.
 import type { CustomPreset, Tensor, TraceStep, Unit } from "libmmaemu";
 
-import { mmaemu, tensorOf, valueOf } from "../library";
+import { mmaemu, tensorOf, valuesOf } from "../library";
 
 /** How many products a diagram shows, unless one block is longer. */
 export const pageLength = 32;
@@ -51,10 +51,15 @@ export async function tracePage(chain: Chain, at: number): Promise<Page> {
     trace: true,
   });
 
-  const steps = (trace[0]?.steps ?? []).map((step, index) => ({
+  const traced = trace[0]?.steps ?? [];
+  const stored = valuesOf(
+    traced.map(({ bits }) => Number(bits)),
+    accumulator,
+  );
+  const steps = traced.map((step, index) => ({
     ...step,
     block: firstBlock + Math.floor(index / (unit.twoFp16Steps ? 2 : 1)),
-    stored: valueOf(Number(step.bits), accumulator),
+    stored: stored[index] ?? NaN,
     terms: step.terms.map((term) => ({
       ...term,
       k: term.k === null ? null : chain.kOf(begin + term.k),

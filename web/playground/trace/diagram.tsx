@@ -12,6 +12,17 @@ interface Row {
   kind: string;
 }
 
+/** A long run of equal terms becomes its first three, and a row that counts the rest. */
+function folded(rows: Row[]): (Row | number)[] {
+  const runs: Row[][] = [];
+  for (const row of rows) {
+    const run = runs.at(-1);
+    if (run?.[0]?.value === row.value && run[0].kind === row.kind) run.push(row);
+    else runs.push([row]);
+  }
+  return runs.flatMap((run) => (run.length > 8 ? [...run.slice(0, 3), run.length - 3] : run));
+}
+
 function rowsOf(step: DrawnStep, rounds: boolean, isMarked?: (k: number) => boolean): Row[] {
   const whole = (label: string, value: number, kind: string): Row => ({
     label,
@@ -68,10 +79,17 @@ function Step({ step, page, columns, isMarked }: DiagramProps & { step: DrawnSte
         </span>
       </caption>
       <tbody>
-        {rowsOf(step, page.rounds, isMarked).map((row) => {
+        {folded(rowsOf(step, page.rounds, isMarked)).map((row, index) => {
+          if (typeof row === "number") {
+            return (
+              <tr key={index} class="more">
+                <td colSpan={3}>and {row} more like it</td>
+              </tr>
+            );
+          }
           const fate = isCut(row) ? `cut to ${decimal(row.kept)}` : "kept whole";
           return (
-            <tr key={row.label} class={row.kind} title={`${decimal(row.value)}, ${fate}`}>
+            <tr key={index} class={row.kind} title={`${decimal(row.value)}, ${fate}`}>
               <th scope="row">{row.label}</th>
               <td class="value">{brief(row.value)}</td>
               <td>
