@@ -26,6 +26,49 @@ async function assertRefused(call, message) {
   assert.deepEqual([...(await mmaemu.scaledMm(a, b, hopper)).data], [19, 22, 43, 50]);
 }
 
+test("an output's trace ends in scaledMm's bits, and what is not finite stays a number", async () => {
+  const [x, y] = [mmaemu.random([2, 3, 300], { format: "fp32" }), mmaemu.random([300, 4])];
+  const options = { preset: "ada", splitk: "3,pairwise", quantize: true, outDtype: "bf16" };
+  const trace = await mmaemu.traceOutput(x, y, [5, 2], options);
+  assert.equal(Number(trace.bits), (await mmaemu.scaledMm(x, y, options)).data[22]);
+  assert.deepEqual(
+    trace.splits.map(({ chains }) => chains.flatMap(({ kRanges }) => kRanges)),
+    trace.plan.schedule.splits.map(({ kRanges }) => kRanges),
+  );
+
+  const { splits, additions, accumulator, scaled, value } = await mmaemu.traceOutput(
+    [NaN],
+    [1],
+    [0, 0],
+    hopper,
+  );
+  const [{ result, sum, exact }] = splits[0].chains;
+  assert.deepEqual(
+    [
+      result,
+      sum,
+      exact,
+      splits[0].partial,
+      additions[0].addend,
+      additions[0].total,
+      accumulator,
+      scaled,
+      value,
+    ],
+    Array(9).fill(NaN),
+  );
+  await assertRefused(() => mmaemu.traceOutput(a, b, [2, 0], hopper), /no output \[2, 0\]/);
+  await assertRefused(() => mmaemu.traceOutput(a, b, hopper), /\[row, column\]/);
+});
+
+test("deviation counts steps of x's format from a finer reference", async () => {
+  const found = mmaemu.deviation(mmaemu.encode([1, 2], "bf16"), [1 + 2 ** -9, 2 - 2 ** -6]);
+  assert.deepEqual([[...found.ulps], found.misrounded], [[-0.25, 2], 1]);
+  assert.equal(mmaemu.deviation(Float32Array.of(1), [0]).error, Infinity);
+  await assertRefused(() => mmaemu.deviation([1], [1]), /x needs a format/);
+  await assertRefused(() => mmaemu.deviation(Float32Array.of(1), [1, 2]), /shapes differ/);
+});
+
 test("results are plain data in buffers of their own, on the tuned kernel", async () => {
   const { scaledMm } = mmaemu;
   const result = await scaledMm(a, b, { ...hopper, outDtype: "bf16" });

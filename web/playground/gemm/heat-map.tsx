@@ -43,7 +43,7 @@ export function HeatMap({ report, place, onPick }: HeatMapProps): JSX.Element {
     const image = new ImageData(map.columns, map.rows);
     map.bins.forEach((bin, cell) => {
       const depth = Math.min(1, Math.max(0, (bin - lowest) / (highest - lowest)));
-      image.data.set([...ink, bin === 0 ? 0 : 255 * (0.25 + 0.75 * depth)], 4 * cell);
+      image.data.set([...ink, bin === 0 ? 0 : 255 * (0.33 + 0.67 * depth)], 4 * cell);
     });
     canvas.current?.getContext("2d")?.putImageData(image, 0, 0);
   }, [map, lowest, highest]);

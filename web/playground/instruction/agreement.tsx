@@ -36,16 +36,17 @@ function reasonFor(panels: Drawn[], { format, exact }: Evaluation): string {
   }
   const narrowest = Math.min(...panels.map(({ plan }) => plan.unit.term));
   return (
-    `Tensor cores differ only in what they cut, and nothing in the blocks drawn lies more than ` +
-    `${narrowest} bits below the largest term.`
+    "Tensor cores differ only in what they cut, and here nothing reaches past a cut. Small integers " +
+    `and terms of like size fit in the ${narrowest} bits that all of these keep.`
   );
 }
 
-/** Each is one edit: the output's format, one more product, or another c. */
+/** Each is one edit: the output's format, the mode, one more product, or another c. */
 function* nearbyCases({ of: value, exact }: Evaluation): Generator<Offer> {
   if (value.sum !== "chain" && value.out !== "fp32") {
     yield { label: "Switch the output to fp32", changes: { out: "fp32" } };
   }
+  if (value.sum === "slow") yield { label: "Accumulate fast", changes: { sum: "fast" } };
   const { aFormat, bFormat } = formatsOf(value.inputs);
   const length = value.a.length + 1;
   const unscaled = value.sum === "chain" ? exact : exact / value.scale;

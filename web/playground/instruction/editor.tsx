@@ -1,6 +1,6 @@
 // a, b and c.
 import type { Format } from "libmmaemu";
-import type { JSX } from "preact";
+import type { ComponentChildren, JSX } from "preact";
 import { useId, useState } from "preact/hooks";
 
 import { formatsOf, valueOf, valuesOf } from "../library";
@@ -112,7 +112,7 @@ function Paste(props: EditorProps): JSX.Element {
   );
 }
 
-export function Editor(props: EditorProps): JSX.Element {
+export function Editor(props: EditorProps & { children: ComponentChildren }): JSX.Element {
   const { value, change, select, note } = props;
   const { length } = value.a;
   const first = length <= pageLength ? 0 : Math.min(value.at % length, length - pageLength);
@@ -155,6 +155,7 @@ export function Editor(props: EditorProps): JSX.Element {
             {options(places.map(nameOf))}
           </select>
         </BitEditor>
+        {props.children}
         <p class="rounding" role="status">
           {note}
         </p>
@@ -179,6 +180,7 @@ export function Editor(props: EditorProps): JSX.Element {
           </div>
         ))}
       </div>
+      {value.repeat > 1 && <p class="hint">Taken {count(value.repeat)} times.</p>}
       {length > pageLength && (
         <p class="hint">Of {count(length)} products. Step through the blocks for the others.</p>
       )}

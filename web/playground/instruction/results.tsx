@@ -6,7 +6,7 @@ import { useCallback } from "preact/hooks";
 import { presetNames } from "../library";
 import { Badge } from "../parts/evidence";
 import { options } from "../parts/fields";
-import { counted, decimal, presetTitle, distance } from "../parts/text";
+import { brief, counted, decimal, presetTitle, distance } from "../parts/text";
 import { pause, useAsync } from "../parts/use-async";
 import { type Evaluation, everyResult, type Panel, type Result } from "./evaluate";
 
@@ -72,6 +72,28 @@ export function ScoreCard({ panel, position, onChoose }: ScoreProps): JSX.Elemen
   );
 }
 
+/** The results again, for controls from which the cards are out of sight. */
+export function Readout({
+  evaluation: { exact, panels },
+}: {
+  evaluation: Evaluation;
+}): JSX.Element {
+  const values = panels.map((panel) => [
+    presetTitle(panel.preset),
+    "value" in panel ? brief(panel.value) : "none",
+  ]);
+  return (
+    <dl class="readout" aria-hidden="true">
+      {[["Exact", brief(exact)], ...values].map(([name, text], index) => (
+        <div key={index}>
+          <dt>{name}</dt>
+          <dd>{text}</dd>
+        </div>
+      ))}
+    </dl>
+  );
+}
+
 export function PanelTitle({ result }: { result: Result }): JSX.Element {
   return (
     <h2 class="panel-title">
@@ -96,7 +118,7 @@ export function ResultsTable({ evaluation }: { evaluation: Evaluation }): JSX.El
   const { exact, format, results } = table;
   const refusals = results.filter((result) => "reason" in result);
   return (
-    <section class="card below-fold" aria-label="Every preset">
+    <section class="card" aria-label="Every preset">
       <h2>Every preset</h2>
       <table class="listing stacked presets">
         <thead>

@@ -18,7 +18,7 @@ import { Editor, type Place } from "./editor";
 import { evaluate, type Evaluation, type Panel } from "./evaluate";
 import { caseOf, gallery, sumKey } from "./gallery";
 import { programsOf } from "./programs";
-import { ExactCard, PanelTitle, ResultsTable, ScoreCard } from "./results";
+import { ExactCard, PanelTitle, Readout, ResultsTable, ScoreCard } from "./results";
 import { Settings } from "./settings";
 
 const ownStory =
@@ -155,7 +155,9 @@ function Workbench({ value, change, evaluation, note, setRounding }: WorkbenchPr
         <Editor
           {...{ value, change, edit, select, note }}
           selected={selected ?? { row: "a", k: 0 }}
-        />
+        >
+          <Readout evaluation={evaluation} />
+        </Editor>
         <div class="controls">
           <section class="card" aria-label="Formats">
             <Settings value={value} edit={edit} />
@@ -165,6 +167,7 @@ function Workbench({ value, change, evaluation, note, setRounding }: WorkbenchPr
               Build your own tensor core <small>It takes the last diagram.</small>
             </h2>
             <CustomPreset value={value} change={changeCustom} />
+            {value.show.includes("custom") && <Readout evaluation={evaluation} />}
           </section>
         </div>
       </div>

@@ -5,7 +5,7 @@ import type { JSX } from "preact";
 import { Badge, Warnings } from "./evidence";
 import { splitTitle } from "./text";
 
-export const sourceTitles: Record<SplitSource, string> = {
+const sourceTitles: Record<SplitSource, string> = {
   explicit: "given",
   workspace0: "no workspace",
   table: "recorded",
@@ -17,6 +17,10 @@ export const sourceTitles: Record<SplitSource, string> = {
 
 export function PlanSummary({ plan }: { plan: Explanation | GemmResult["plan"] }): JSX.Element {
   const { platform, split, presetMaturity } = plan;
+  // The evidence is told once, though a warning and a note may each have it.
+  const evidence = plan.evidence ?? "";
+  const isWarnedOf = plan.warnings.some(({ message }) => message.includes(evidence));
+  const notes = plan.notes.map((note) => note.replace(` Evidence: ${evidence}`, ""));
   const device = platform?.device;
   return (
     <>
@@ -29,7 +33,8 @@ export function PlanSummary({ plan }: { plan: Explanation | GemmResult["plan"] }
         )}
         {presetMaturity && (
           <li>
-            <Badge maturity={presetMaturity} /> {plan.preset}: {plan.evidence}
+            <Badge maturity={presetMaturity} /> {plan.preset}
+            {!isWarnedOf && `: ${evidence}`}
           </li>
         )}
         {split && (
@@ -39,7 +44,7 @@ export function PlanSummary({ plan }: { plan: Explanation | GemmResult["plan"] }
           </li>
         )}
       </ul>
-      <Warnings warnings={plan.warnings} notes={plan.notes} />
+      <Warnings warnings={plan.warnings} notes={notes} />
     </>
   );
 }

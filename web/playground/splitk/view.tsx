@@ -31,7 +31,12 @@ function Decision({
     <section class="card decision" aria-label="Decision">
       <h2>The split</h2>
       <p class="number">{split ? splitTitle(split) : isUnknown ? "Unknown" : "Rejected"}</p>
-      <Problem>{validation === "ok" ? undefined : inPageWords(validation.message)}</Problem>
+      {validation !== "ok" &&
+        (isUnknown ? (
+          <p class="hint">{inPageWords(validation.message)}</p>
+        ) : (
+          <Problem>{inPageWords(validation.message)}</Problem>
+        ))}
       <PlanSummary plan={plan} />
       {plan.schedule && (
         <>
