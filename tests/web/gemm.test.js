@@ -270,3 +270,20 @@ pageTest(
     await shows(region(page, "Heat map"), /furthest of 4 × 4/);
   },
 );
+
+pageTest(
+  "saved operands fill both files, the right way round, and overflow is told",
+  async (page) => {
+    const { sha256 } = native(
+      "gemm --random 8,64,64 --preset ada --fast --out-dtype bf16 --save-operands square.safetensors",
+    );
+    await open(page, "data=files&x=preset.ada&y=exact");
+    await field(page, "File for A").setInputFiles(join(folder, "square.safetensors"));
+    await shows(page.locator(".download code"), sha256);
+    await shows(region(page, "Data"), /B is square/);
+
+    await open(page, "m=16&n=16&k=64&convert=exact&scaleA=1e20&out=fp16&y=exact");
+    await shows(region(page, "Verdict"), /noneNaN or Inf, not in the RMS256/);
+    assert.match((await copies(page))["C++"], /scale_a = 1e\+20;/);
+  },
+);

@@ -115,11 +115,14 @@ pageTest(
 pageTest("values are edited as decimals, hex and bits, by keyboard too", async (page) => {
   await open(page);
   await field(page, "a[2]").fill("0.1");
-  await shows(page.locator(".rounding"), "Rounding to e4m3 changed a[2] from 0.1 to 0.1015625.");
+  await shows(
+    page.locator(".inspector .rounding"),
+    "Rounding to e4m3 changed a[2] from 0.1 to 0.1015625.",
+  );
   await shows(field(page, "Its code in hexadecimal"), "0x1D");
   await field(page, "Its code in hexadecimal").fill("0x44");
   await shows(field(page, "a[2]"), 3);
-  await shows(page.locator(".rounding"), "");
+  await shows(page.locator(".inspector .rounding"), "");
   await page.keyboard.press("Tab");
   await page.keyboard.press("Space");
   await shows(field(page, "a[2]"), -3);
@@ -177,7 +180,7 @@ pageTest("a row is pasted as people have it", async (page) => {
   await shows(exact(page), 17);
   await paste("0.1 0.2 3");
   await shows(
-    page.locator(".rounding"),
+    page.locator(".inspector .rounding"),
     /a\[0\] from 0.1 to 0.1015625, a\[1\] from 0.2 .* b now has 3 values/,
   );
 
@@ -267,3 +270,36 @@ pageTest(
     await assertCopiesAgree();
   },
 );
+
+pageTest("nothing is called exact, or uncut, that is not", async (page) => {
+  const cases = [
+    ["a=78&b=78&sum=fast&out=fp16", "65536", "overflows", /overflows fp16/],
+    ["inputs=e5m2&a=7b.1&b=7b.1", "≈3288334336", "the nearest", /Bits are lost/],
+    [
+      "a=38&b=38&repeat=20000&sum=fast&show=ada.hopper.hopper",
+      "20000",
+      "-1,851,392 ulps",
+      /Bits are lost/,
+    ],
+    ["a=38&b=38&repeat=20000&show=ada.hopper.ada", "20000", "-1,851,392 ulps", /Bits are lost/],
+    [
+      "a=39&b=39&sum=fast&out=e4m3",
+      "1.265625",
+      "-0.125 ulps, the nearest",
+      /No tensor core loses a bit/,
+    ],
+  ];
+  for (const [settings, sum, error, reason] of cases) {
+    await page.goto(`${site}#v=1&view=instruction&${settings}`);
+    await shows(exact(page), sum);
+    await shows(region(page, "Result 1").locator(".hint"), error);
+    await shows(page.locator(".agreement"), reason);
+  }
+  await field(page, "Scale").fill("0.1");
+  await shows(region(page, "Formats"), /In fp32 it is 0.10000000149011612/);
+  await page.goBack();
+  await shows(field(page, "Repeat"), 20000);
+  await field(page, "a[0]").fill("7.0");
+  await page.goBack();
+  await shows(field(page, "a[0]"), 1);
+});

@@ -8,6 +8,7 @@ import {
   CheckField,
   options,
   Problem,
+  ScaleField,
   Segments,
   SelectField,
   TextField,
@@ -81,6 +82,7 @@ function FileField({
 export function DataForm(props: DataProps): JSX.Element {
   const { value, change, problemAt, rounded } = props;
   const bind = binder(value, change);
+  const [rows, columns] = props.fileState.slots.b?.tensor?.shape ?? [];
   const changeInputs = (inputs: Inputs): void => {
     // Only FP8 is so narrow that it needs a scale.
     change({
@@ -109,6 +111,11 @@ export function DataForm(props: DataProps): JSX.Element {
           <FileField name="a" {...props} />
           <FileField name="b" {...props} />
           <CheckField {...bind("transposeB", "B is [N, K], as a layer's weight is")} />
+          {rows !== undefined && rows === columns && (
+            <p class="rounding">
+              B is square, so its shape cannot tell. Make sure that the box is right.
+            </p>
+          )}
         </>
       )}
       <div class="fields">
@@ -122,8 +129,8 @@ export function DataForm(props: DataProps): JSX.Element {
       </div>
       {value.convert !== "quantize" && (
         <div class="fields">
-          <TextField {...bind("scaleA", "Scale of A")} codec={codecs.scaleA} />
-          <TextField {...bind("scaleB", "Scale of B")} codec={codecs.scaleB} />
+          <ScaleField {...bind("scaleA", "Scale of A")} />
+          <ScaleField {...bind("scaleB", "Scale of B")} />
         </div>
       )}
       {rounded && rounded.a + rounded.b > 0 && (

@@ -42,6 +42,8 @@ export interface Report extends UlpsSummary {
   sides: SideReport[];
   differing: number;
   error: number;
+  /** Outputs that are NaN or Inf on either side, which `error` leaves out. */
+  nonFinite: number;
   growth: GrowthPoint[];
   corner: [rows: number, columns: number];
 }
@@ -191,7 +193,7 @@ class Run {
       (await mmaemu.exactProduct(a.codes, b.codes, { ...options, onProgress: progressOf("y") }));
 
     this.onProgress(0.95, "Measuring the differences");
-    const { ulps, misrounded, error } = mmaemu.deviation(x, reference);
+    const { ulps, misrounded, error, nonFinite } = mmaemu.deviation(x, reference);
     const counts: [number, number] = [
       Math.min(shape.M, cornerSide(shape.K)),
       Math.min(shape.N, cornerSide(shape.K)),
@@ -209,6 +211,7 @@ class Run {
         rounded: { a: a.rounded, b: b.rounded },
         sides: reports,
         error,
+        nonFinite,
         growth,
         corner: counts,
       },

@@ -21,7 +21,7 @@ const stages = {
 };
 
 function Verdict({ report }: { report: Report }): JSX.Element {
-  const { differing, shape, largest, oneNan, error } = report;
+  const { differing, shape, largest, oneNan, error, nonFinite } = report;
   const outputs = shape.M * shape.N;
   return (
     <section class="card verdict" aria-label="Verdict">
@@ -35,7 +35,13 @@ function Verdict({ report }: { report: Report }): JSX.Element {
         <dt>furthest apart</dt>
         <dd>{distance(largest)} ulps</dd>
         <dt>RMS of X − Y, over Y's</dt>
-        <dd>{relative(error)}</dd>
+        <dd>{nonFinite < outputs ? relative(error) : "none"}</dd>
+        {nonFinite > 0 && (
+          <>
+            <dt class="losing">NaN or Inf, not in the RMS</dt>
+            <dd class="losing">{count(nonFinite)}</dd>
+          </>
+        )}
         {oneNan > 0 && (
           <>
             <dt>NaN on one side</dt>

@@ -65,9 +65,11 @@ export function useFiles({ value, change }: ViewProps<GemmCase>): FileState {
     const isLinked =
       latest.current.value[`${name}File`] === file.name &&
       latest.current.value[`${name}Tensor`] === slot.name;
-    const evident = isLinked
+    const evident: Partial<GemmCase> = isLinked
       ? {}
       : evidentSettings(latest.current.value, { a: now.a?.tensor, b: now.b?.tensor });
+    // As `mmaemu gemm --save-operands` writes it.
+    if (!isLinked && slot.name === "b" && slot.names.includes("scale_b")) evident.transposeB = true;
     change({ [`${name}File`]: file.name, [`${name}Tensor`]: slot.name, ...evident });
     return slot;
   }
@@ -79,7 +81,8 @@ export function useFiles({ value, change }: ViewProps<GemmCase>): FileState {
     if (second) {
       // Files come in no set order, so a link's names or the alphabet decide.
       const isReversed =
-        second.name === value.aFile || (first.name !== value.aFile && second.name < first.name);
+        second.name === value.aFile ||
+        (first.name !== value.aFile && second.name.localeCompare(first.name, "en") < 0);
       await Promise.all([
         readAs("a", isReversed ? second : first),
         readAs("b", isReversed ? first : second),

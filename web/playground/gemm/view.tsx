@@ -1,7 +1,7 @@
 // One matrix product, on two platforms.
 import type { JSX } from "preact";
 
-import { useProfiles } from "../jobs/own-tables";
+import { ownTableCaveat, useProfiles } from "../jobs/own-tables";
 import type { GemmCase, ViewProps } from "../link/cases";
 import { toFragment } from "../link/fragment";
 import { CustomPreset } from "../parts/custom-preset";
@@ -46,9 +46,8 @@ export function GemmView({ value, change }: ViewProps<GemmCase>): JSX.Element {
         fragment={() => toFragment("gemm", value)}
         programs={() => programsOf(value)}
         caveat={
-          value.data === "files"
-            ? "The link has the files' names, and not their contents."
-            : undefined
+          (value.data === "files" ? "This has the files' names, and not their contents. " : "") +
+          ownTableCaveat(sides.map((side) => value[side].replace(/^profile\./, "")))
         }
       >
         The same operands go to X and to Y. See how many outputs differ, which stage is to blame,

@@ -23,20 +23,28 @@ function reasonFor(panels: Drawn[], { format, exact }: Evaluation): string {
   if (
     distinct(panels.map(({ plan, trace }) => JSON.stringify([plan.unit, trace?.plan.chunk]))) === 1
   ) {
-    return "These presets have the same arithmetic for these inputs, so they always do.";
+    return "These presets have the same arithmetic for these inputs, so they always do. Choose another.";
   }
   if (!Number.isFinite(exact))
     return "A NaN or an Inf decides the sum, and every tensor core treats those alike.";
   if (distinct(panels.map(({ trace }) => trace?.accumulator)) > 1) {
     return `Their accumulators differ, but the scale and the cast to ${format} round them to one value.`;
   }
+  if (panels.some(({ value }) => !Number.isFinite(value)))
+    return `The sum overflows ${format} in each.`;
+  const chains = panels.flatMap(({ trace }) => trace?.splits[0]?.chains ?? []);
   const steps = panels.flatMap(({ page }) => page.steps);
-  if (steps.some(({ terms, sum, result }) => sum !== result || terms.some(isCut))) {
-    return "Bits are lost, but the losses come to the same in each.";
-  }
+  const isAnyCut =
+    steps.some(({ terms, sum, result }) => sum !== result || terms.some(isCut)) ||
+    (chains.length > 0
+      ? chains.some((chain) => chain.result !== chain.exact)
+      : !panels[0]?.isExact);
+  if (isAnyCut) return "Bits are lost, but the losses come to the same in each.";
+  if (!panels[0]?.isExact)
+    return "No tensor core loses a bit, and the rounding afterwards is the same for all.";
   const narrowest = Math.min(...panels.map(({ plan }) => plan.unit.term));
   return (
-    "Tensor cores differ only in what they cut, and here nothing reaches past a cut. Small integers " +
+    "Tensor cores differ only in what they cut, and here they lose nothing. Small integers " +
     `and terms of like size fit in the ${narrowest} bits that all of these keep.`
   );
 }
@@ -78,7 +86,8 @@ async function findOffer(evaluation: Evaluation, signal: AbortSignal): Promise<O
     const value = { ...evaluation.of, ...offer.changes };
     const operands = operandsOf(value);
     const answers = await Promise.all(presets.map((preset) => answerOf(value, operands, preset)));
-    if (distinct(answers.map(({ code }) => code)) > 1) return offer;
+    if (distinct(answers.map(({ code }) => code)) > 1)
+      return { ...offer, label: `${offer.label} to part them` };
   }
   return { label: "Open a case in which they differ", changes: openingCase() };
 }
@@ -112,7 +121,7 @@ export function Agreement(props: AgreementProps): JSX.Element | null {
   return (
     <div class="notice agreement">
       <p>
-        <strong>They agree.</strong> {reasonFor(panels, props.evaluation)} To part them:
+        <strong>They agree.</strong> {reasonFor(panels, props.evaluation)}
       </p>
       <OfferButton {...props} />
     </div>

@@ -6,6 +6,7 @@ import type {
   Maturity,
   OutputTrace,
   Tensor,
+  TensorLike,
   Unit,
   Warning,
 } from "libmmaemu";
@@ -38,6 +39,8 @@ export interface Result extends Answer {
   bits: string;
   ulps: number;
   isNearest: boolean;
+  /** Whether it is the sum itself. */
+  isExact: boolean;
 }
 
 export interface Refusal {
@@ -50,7 +53,9 @@ export type Panel = (Result & { page: Page }) | Refusal;
 export interface Evaluation {
   of: InstructionCase;
   format: Format;
+  /** The double nearest to the sum, which is rarely too long for one. */
   exact: number;
+  isExactRounded: boolean;
   operands: [Tensor, Tensor];
   panels: Panel[];
 }
@@ -62,7 +67,7 @@ export function optionsOf(value: InstructionCase, name: string): DotOptions & Ge
 }
 
 /** Fills `array` with copies of `row`. */
-function tiled<Elements extends Uint32Array | Float32Array>(
+function tiled<Elements extends Uint32Array | Float64Array>(
   array: Elements,
   row: number[],
 ): Elements {
@@ -97,18 +102,30 @@ export async function answerOf(
   return { preset, code: Number(trace.bits), trace, plan: trace.plan };
 }
 
-async function exactOf(value: InstructionCase): Promise<number> {
+async function exactOf(
+  value: InstructionCase,
+): Promise<Pick<Evaluation, "exact" | "isExactRounded">> {
   const isChain = value.sum === "chain";
-  const extended = (name: "a" | "b", last: number): Float32Array => {
+  /** With a place for c, and one for a sum to take away. */
+  const extended = (name: "a" | "b", ending: number[]): Float64Array => {
     const row = valuesOf(value[name], formatsOf(value.inputs)[`${name}Format`]);
-    return tiled(new Float32Array(row.length * value.repeat + 1), row).fill(last, -1);
+    const values = tiled(new Float64Array(row.length * value.repeat + 2), row);
+    values.set(ending, values.length - 2);
+    return values;
   };
-  const c = isChain ? valueOf(value.c, value.accumulator) : 0;
-  const { data } = await mmaemu.exactProduct(extended("a", c), extended("b", 1), {
-    scaleA: isChain ? 1 : value.scale,
-    threads: 1,
-  });
-  return data[0] ?? NaN;
+  const sumOf = async (a: TensorLike, b: TensorLike): Promise<number> =>
+    (await mmaemu.exactProduct(a, b, { threads: 1 })).data[0] ?? NaN;
+
+  const a = extended("a", [isChain ? valueOf(value.c, value.accumulator) : 0, 0]);
+  const b = extended("b", [1, -1]);
+  const scale = isChain ? 1 : Math.fround(value.scale);
+  const sum = await sumOf(a, b);
+  const exact = await sumOf([sum], [scale]);
+  const residues = [await sumOf(a.fill(sum, -1), b), await sumOf([sum, exact], [scale, -1])];
+  return {
+    exact,
+    isExactRounded: Number.isFinite(exact) && residues.some((residue) => residue !== 0),
+  };
 }
 
 function pageOf(value: InstructionCase, [a, b]: [Tensor, Tensor], result: Result): Promise<Page> {
@@ -143,6 +160,7 @@ async function resultOf(
       bits: hex(code, format),
       ulps: ulps[0] ?? NaN,
       isNearest: misrounded === 0,
+      isExact: !sum.isExactRounded && Object.is(valueOf(code, format) + 0, exact + 0),
     };
   } catch (error) {
     return { preset, reason: messageOf(error) };
@@ -152,7 +170,7 @@ async function resultOf(
 /** For the presets that are drawn. */
 export async function evaluate(value: InstructionCase): Promise<Evaluation> {
   const format = value.sum === "chain" ? value.accumulator : value.out;
-  const sum = { of: value, operands: operandsOf(value), format, exact: await exactOf(value) };
+  const sum = { of: value, operands: operandsOf(value), format, ...(await exactOf(value)) };
   const panelOf = async (preset: string): Promise<Panel> => {
     const result = await resultOf(sum, preset);
     return "reason" in result

@@ -15,20 +15,26 @@ function unitText({ block, term, result, late, twoFp16Steps }: Unit): string {
   return `blocks of ${block}${twoFp16Steps ? " in two steps" : ""}, ${bits}${late ? ", c late" : ""}`;
 }
 
-function errorText({ ulps, isNearest }: Result): string {
-  if (ulps === 0) return "exact";
+const exactText = ({ exact, isExactRounded }: Evaluation): string =>
+  (isExactRounded ? "≈" : "") + decimal(exact);
+
+function errorText({ value, ulps, isNearest, isExact }: Result): string {
+  if (isExact) return Number.isFinite(value) ? "exact" : "as in IEEE arithmetic";
+  if (Math.abs(value) === Infinity) return "overflows";
+  if (ulps === 0) return "the nearest";
   if (Number.isNaN(ulps)) return "not a number";
   return `${ulps < 0 ? "-" : "+"}${distance(Math.abs(ulps))} ulps${isNearest ? ", the nearest" : ""}`;
 }
 
-export function ExactCard({ evaluation: { of, exact } }: { evaluation: Evaluation }): JSX.Element {
+export function ExactCard({ evaluation }: { evaluation: Evaluation }): JSX.Element {
+  const { of } = evaluation;
   const products = counted(of.a.length * of.repeat, "product");
   const extra =
     of.sum === "chain" ? (of.c === 0 ? "" : " and c") : of.scale === 1 ? "" : ", scaled";
   return (
     <section class="card score exact" aria-label="Exact sum">
       <h2>Exact sum</h2>
-      <p class="number">{decimal(exact)}</p>
+      <p class="number">{exactText(evaluation)}</p>
       <p class="hint">
         of {products}
         {extra}
@@ -115,7 +121,7 @@ export function ResultsTable({ evaluation }: { evaluation: Evaluation }): JSX.El
     ),
   );
   if (!table) return null;
-  const { exact, format, results } = table;
+  const { format, results } = table;
   const refusals = results.filter((result) => "reason" in result);
   return (
     <section class="card" aria-label="Every preset">
@@ -133,7 +139,7 @@ export function ResultsTable({ evaluation }: { evaluation: Evaluation }): JSX.El
         <tbody>
           <tr>
             <th scope="row">Exact sum</th>
-            <td class="mono">{decimal(exact)}</td>
+            <td class="mono">{exactText(table)}</td>
             <td colSpan={3} />
           </tr>
           {results

@@ -4,7 +4,7 @@ import type { JSX } from "preact";
 import { formatsOf, valueOf, valuesOf } from "../library";
 import { type Inputs, type InstructionCase, mostProducts, settings } from "../link/cases";
 import { integer } from "../link/codecs";
-import { binder, options, SelectField, TextField } from "../parts/fields";
+import { binder, options, ScaleField, SelectField, TextField } from "../parts/fields";
 import { inputsTitle } from "../parts/text";
 import { rounded } from "./reading";
 
@@ -51,7 +51,7 @@ export function Settings({ value, edit }: SettingsProps): JSX.Element {
         </SelectField>
       ) : (
         <>
-          <TextField {...bind("scale", "Scale")} codec={codecs.scale} />
+          <ScaleField {...bind("scale", "Scale")} />
           <SelectField {...bind("out", "Output")}>{options(codecs.out.options)}</SelectField>
         </>
       )}

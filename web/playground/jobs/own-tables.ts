@@ -7,6 +7,7 @@ import { useAsync } from "../parts/use-async";
 
 /** Far above any real table, and quick to refuse. */
 const mostBytes = 64 * 2 ** 20;
+const ownProfiles = new Set<string>();
 const listeners = new Set<() => void>();
 
 export let ownTables: Uint8Array[] = [];
@@ -16,6 +17,7 @@ export async function addOwnTable(file: File): Promise<TableInfo> {
   const bytes = new Uint8Array(await file.arrayBuffer());
   const table = await mmaemu.addTable(bytes);
   ownTables = [...ownTables, bytes];
+  for (const { name } of table.profiles) ownProfiles.add(name);
   for (const listener of listeners) listener();
   return table;
 }
@@ -34,4 +36,10 @@ export function useProfiles(): { profiles?: Profile[]; error?: string } {
   }, [refresh]);
   const { value, error } = useAsync(list);
   return { profiles: value, error };
+}
+
+/** For a case that names these profiles, if one is from the user's own table. */
+export function ownTableCaveat(profiles: string[]): string {
+  if (!profiles.some((name) => ownProfiles.has(name))) return "";
+  return "This needs your table too: drop it on the page, put its folder on MMAEMU_TABLE_PATH, or give its bytes to addTable().";
 }

@@ -26,7 +26,7 @@ export const customSettings = {
   result: integer(1, 23, 18),
   floor: integer(-300, 300, -132),
   late: flag(false),
-  chunk: integer(1, mostProducts, 128),
+  chunk: integer(2, mostProducts, 128),
 };
 
 export const settings = {

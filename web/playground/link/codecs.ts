@@ -62,7 +62,8 @@ export const scale: Codec<number> = {
   initial: 1,
   parse(text) {
     const value = parseNumber(text);
-    if (Number.isFinite(Math.fround(value))) return value || 0;
+    const held = Math.fround(value);
+    if (Number.isFinite(held) && (held !== 0 || value === 0)) return value || 0;
     throw new Error("Give a scale within fp32's range.");
   },
   write: String,

@@ -1,8 +1,8 @@
 // Form controls. Each keeps a bad entry to itself, with a message beside it.
 import type { ComponentChildren, JSX } from "preact";
-import { useId, useState } from "preact/hooks";
+import { useEffect, useId, useState } from "preact/hooks";
 
-import type { Codec } from "../link/codecs";
+import { type Codec, scale } from "../link/codecs";
 import { messageOf } from "./text";
 
 export function Problem({ id, children }: { id?: string; children?: string }): JSX.Element | null {
@@ -34,6 +34,18 @@ interface Entry {
 export function useEntry(shown: string, apply: (text: string) => void): Entry {
   const [kept, setDraft] = useState<Draft>();
   const errorId = useId();
+  // Back, or another link, replaces the case even under a field that has the focus.
+  const hasDraft = kept !== undefined;
+  useEffect(() => {
+    if (!hasDraft) return;
+    const forget = (): void => {
+      setDraft(undefined);
+    };
+    addEventListener("hashchange", forget);
+    return () => {
+      removeEventListener("hashchange", forget);
+    };
+  }, [hasDraft]);
   const draft = kept?.error && kept.over !== shown ? undefined : kept;
   const input = {
     value: draft?.text ?? shown,
@@ -67,6 +79,7 @@ export function TextField<Value>(
   props: FieldProps<Value> & {
     codec: Pick<Codec<Value>, "parse" | "write">;
     suggestions?: string[];
+    note?: string;
   },
 ): JSX.Element {
   const { label, codec, value, onChange, suggestions } = props;
@@ -86,6 +99,7 @@ export function TextField<Value>(
         </datalist>
       )}
       <Problem id={errorId}>{error}</Problem>
+      {!error && props.note && <small class="rounding">{props.note}</small>}
     </div>
   );
 }
@@ -170,4 +184,15 @@ export function binder<Case>(value: Case, change: (changes: Partial<Case>) => vo
       change(changes);
     },
   });
+}
+
+export function ScaleField(props: FieldProps<number>): JSX.Element {
+  const held = Math.fround(props.value);
+  return (
+    <TextField
+      {...props}
+      codec={scale}
+      note={held === props.value ? "" : `In fp32 it is ${held}.`}
+    />
+  );
 }

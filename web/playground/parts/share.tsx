@@ -15,7 +15,7 @@ const kinds = { link: "Link", command: "Command", cpp: "C++", javascript: "JavaS
 interface ShareProps {
   fragment: () => string;
   programs: () => Programs;
-  /** What the link cannot hold. */
+  /** What neither a link nor a program holds. */
   caveat?: string;
 }
 
@@ -48,7 +48,7 @@ function Forms({ fragment, programs, caveat }: ShareProps): JSX.Element {
         value={text}
         wrap={kind === "link" ? "soft" : "off"}
       />
-      {kind === "link" && caveat && <p class="hint">{caveat}</p>}
+      {caveat && <p class="hint">{caveat}</p>}
       <form method="dialog" class="actions">
         <span role="status">{status}</span>
         <button type="button" class="primary" onClick={() => void copy()}>

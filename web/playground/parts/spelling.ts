@@ -51,6 +51,8 @@ export function cppFields(name: string, options: Options): string[] {
       typeof value === "string" || typeof value === "object"
         ? cppString(plain(value))
         : plain(value);
+    // C++ would read a long run of digits as an integer, which may not fit one.
+    if (typeof value === "number" && Math.abs(value) >= 2 ** 24) text = value.toExponential();
     if (key === "splitk") text = `parse_splitk(${text})`;
     if (key === "outDtype" || key === "accumulator") text = `Format::${plain(value)}`;
     return `${name}.${snakeCase(key)} = ${text};`;

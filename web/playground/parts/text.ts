@@ -8,6 +8,8 @@ const controls: [RegExp, string][] = [
   [/\{ quantize: true \}/g, "Values “Quantise”"],
   [/\{ fast: true \}/g, "fast accumulation"],
   [/\{ accumulator: "(\w+)" \}/g, "the accumulator $1"],
+  [/\{ preset: "(\w+)" \}/g, "the preset $1, in the GEMM view,"],
+  [/(its products would overflow)$/, "$1. Use Values “Round”"],
   [/\. Use aFormat .*/, "."],
 ];
 

@@ -4,7 +4,7 @@ import type { JSX } from "preact";
 import { useCallback } from "preact/hooks";
 
 import { Background } from "../jobs/background";
-import { useProfiles } from "../jobs/own-tables";
+import { ownTableCaveat, useProfiles } from "../jobs/own-tables";
 import { mmaemu } from "../library";
 import { settings, type SplitCase, type ViewProps } from "../link/cases";
 import { toFragment } from "../link/fragment";
@@ -108,7 +108,7 @@ export function SplitView({ value, change }: ViewProps<SplitCase>): JSX.Element 
         title="One GPU, another batch size, other bits"
         fragment={() => toFragment("splitk", value)}
         programs={() => programsOf(value)}
-        caveat="A link names a profile. If that is from your own table, send the table too."
+        caveat={ownTableCaveat([value.profile])}
       >
         When a product has too few outputs to fill the GPU, cuBLASLt deals K out to several splits
         and adds their sums afterwards. That changes the order of the additions, and so the result.
