@@ -179,6 +179,7 @@ pageTest("dropped files give the command's bits, and their names stay text", asy
   await open(page, "data=files");
   await drop(zone(page, "a").locator(".drop"), { [aName]: files[aName] });
   await field(page, "File for B").setInputFiles(join(own, "model.safetensors"));
+  await shows(field(page, "Tensor for B"), /./);
   await field(page, "Tensor for B").selectOption("bias");
   await shows(region(page, "Data").getByRole("alert"), /A is \[2, 5, 320\] and B is \[2\]/);
   await field(page, "Tensor for B").selectOption(tensorName);
@@ -238,6 +239,8 @@ pageTest("a bad file or setting gets a message beside it, and the page goes on",
 
   await field(page, "What Y runs on").selectOption("profile.ada");
   await shows(region(page, "Side Y").getByRole("alert"), /multiple of 16/);
+  await button(page, "Use the preset ada").click();
+  await shows(status(page), /^Done/);
   await page.getByRole("radio", { name: "Seeded" }).check();
   await field(page, "N").fill("65536");
   await shows(region(page, "Data").getByRole("alert"), /past this page's limits/);
@@ -275,7 +278,7 @@ pageTest(
   "saved operands fill both files, the right way round, and overflow is told",
   async (page) => {
     const { sha256 } = native(
-      "gemm --random 8,64,64 --preset ada --fast --out-dtype bf16 --save-operands square.safetensors",
+      "gemm --random 8,64,64 --quantize --preset ada --fast --out-dtype bf16 --save-operands square.safetensors",
     );
     await open(page, "data=files&x=preset.ada&y=exact");
     await field(page, "File for A").setInputFiles(join(folder, "square.safetensors"));

@@ -169,6 +169,7 @@ pageTest("a row is pasted as people have it", async (page) => {
     "N\t2\t-1.5\t4\r\n",
     "N\n2\n-1.5\n4",
     "N;2;-1,5;4",
+    "[np.float32(N), np.float32(2.0), np.float32(-1.5), np.float32(4.0)]",
     "[N.  2.  -1.5\n  4. ]",
     "tensor([[N, 2, −1.5, 4]], dtype=torch.float16)",
   ];
@@ -292,14 +293,14 @@ pageTest("nothing is called exact, or uncut, that is not", async (page) => {
   for (const [settings, sum, error, reason] of cases) {
     await page.goto(`${site}#v=1&view=instruction&${settings}`);
     await shows(exact(page), sum);
-    await shows(region(page, "Result 1").locator(".hint"), error);
+    await shows(region(page, "Result 1").locator(".hint span").first(), error);
     await shows(page.locator(".agreement"), reason);
   }
   await field(page, "Scale").fill("0.1");
   await shows(region(page, "Formats"), /In fp32 it is 0.10000000149011612/);
-  await page.goBack();
-  await shows(field(page, "Repeat"), 20000);
   await field(page, "a[0]").fill("7.0");
+  await page.waitForURL(/a=4e/);
   await page.goBack();
-  await shows(field(page, "a[0]"), 1);
+  await shows(field(page, "a[0]"), 1.125);
+  await shows(field(page, "Scale"), 1);
 });

@@ -18,6 +18,7 @@ const titles: Record<View, string> = {
 const views = Object.keys(titles) as View[];
 /** Browsers limit how often a page may change its address. */
 const linkDelay = 100;
+const editedState = "edited";
 
 interface Page {
   view: View;
@@ -105,7 +106,13 @@ export function App(): JSX.Element {
     const { hash } = location;
     const timer = setTimeout(() => {
       // A link that was followed meanwhile wins.
-      if (location.hash === hash) history.replaceState(null, "", toFragment(view, cases[view]));
+      if (location.hash !== hash) return;
+      // The first edit makes an entry, so that Back gives the case as it was opened.
+      history[history.state === editedState ? "replaceState" : "pushState"](
+        editedState,
+        "",
+        toFragment(view, cases[view]),
+      );
     }, linkDelay);
     return () => {
       clearTimeout(timer);

@@ -17,10 +17,13 @@ import { FileDrop } from "../parts/file-drop";
 import { counted, inputsTitle } from "../parts/text";
 import type { Part, Report } from "./job";
 import type { OperandName } from "./options";
+import { isFp8 } from "./read-job";
 import type { FileState } from "./use-files";
 
 const codecs = settings.gemm;
 const conversions = { quantize: "Quantise", round: "Round", exact: "As they are" };
+
+const scaleKeys = { a: "scaleA", b: "scaleB" } as const;
 
 interface DataProps extends ViewProps<GemmCase> {
   fileState: FileState;
@@ -38,6 +41,15 @@ function FileField({
   const letter = name.toUpperCase();
   const linked = value[`${name}File`];
   const { tensor } = slot ?? {};
+  const notes = (tensor?.notes ?? []).map((note) =>
+    note.replace(/codes' format$/, "$&, so Inputs does"),
+  );
+  if (isFp8(tensor))
+    notes.push(
+      slot?.scale === undefined
+        ? "No single scale was found beside these codes."
+        : "Its scale is from the file.",
+    );
   let detail = linked
     ? "The link cannot hold this file. Drop it here."
     : "Drop or choose a .npy, .safetensors or .csv file";
@@ -74,7 +86,7 @@ function FileField({
         </SelectField>
       )}
       <Problem>{slot?.isReading ? undefined : (slot?.problem ?? problemAt(name))}</Problem>
-      <Warnings warnings={[]} notes={tensor?.notes} />
+      <Warnings warnings={[]} notes={notes} />
     </div>
   );
 }
@@ -83,6 +95,12 @@ export function DataForm(props: DataProps): JSX.Element {
   const { value, change, problemAt, rounded } = props;
   const bind = binder(value, change);
   const [rows, columns] = props.fileState.slots.b?.tensor?.shape ?? [];
+  const scaled = (["a", "b"] as const).filter(
+    (name) =>
+      value.convert !== "quantize" ||
+      (value.data === "files" &&
+        (isFp8(props.fileState.slots[name]?.tensor) || value[scaleKeys[name]] !== 1)),
+  );
   const changeInputs = (inputs: Inputs): void => {
     // Only FP8 is so narrow that it needs a scale.
     change({
@@ -127,10 +145,11 @@ export function DataForm(props: DataProps): JSX.Element {
         </SelectField>
         <SelectField {...bind("out", "Output")}>{options(codecs.out.options)}</SelectField>
       </div>
-      {value.convert !== "quantize" && (
+      {scaled.length > 0 && (
         <div class="fields">
-          <ScaleField {...bind("scaleA", "Scale of A")} />
-          <ScaleField {...bind("scaleB", "Scale of B")} />
+          {scaled.map((name) => (
+            <ScaleField key={name} {...bind(scaleKeys[name], `Scale of ${name.toUpperCase()}`)} />
+          ))}
         </div>
       )}
       {rounded && rounded.a + rounded.b > 0 && (

@@ -32,9 +32,10 @@ interface HeatMapProps {
   report: Report;
   place?: [row: number, column: number];
   onPick: (row: number, column: number) => void;
+  onClick: (row: number, column: number) => void;
 }
 
-export function HeatMap({ report, place, onPick }: HeatMapProps): JSX.Element {
+export function HeatMap({ report, place, onPick, onClick }: HeatMapProps): JSX.Element {
   const { map, shape } = report;
   const canvas = useRef<HTMLCanvasElement>(null);
   const [lowest, highest] = shadedBins(report);
@@ -55,7 +56,7 @@ export function HeatMap({ report, place, onPick }: HeatMapProps): JSX.Element {
     const row = clamp(((event.clientY - top) / height) * map.rows, map.rows);
     const column = clamp(((event.clientX - left) / width) * map.columns, map.columns);
     const output = map.outputs[row * map.columns + column] ?? 0;
-    onPick(Math.floor(output / shape.N), output % shape.N);
+    onClick(Math.floor(output / shape.N), output % shape.N);
   };
   const press = (event: KeyboardEvent): void => {
     const move = event.key === "Enter" ? ([0, 0] as const) : moves[event.key];

@@ -19,9 +19,9 @@ export function sideOptions(value: GemmCase, side: Side): GemmOptions {
   };
 }
 
-/** Quantising finds the scales itself. */
-export function givenScales({ convert, scaleA, scaleB }: GemmCase): GemmOptions {
-  if (convert === "quantize") return {};
+/** Quantising finds the scales itself, but leaves a file of FP8 codes as it is. */
+export function givenScales({ data, convert, scaleA, scaleB }: GemmCase): GemmOptions {
+  if (convert === "quantize" && data === "seed") return {};
   return { ...(scaleA !== 1 && { scaleA }), ...(scaleB !== 1 && { scaleB }) };
 }
 

@@ -9,13 +9,31 @@ export interface ReadOperand {
   names: string[];
   name: string;
   tensor?: FileTensor;
+  /** For FP8 codes: the one number that the file has beside them as their scale. */
+  scale?: number;
   problem?: string;
 }
 
 const mostBytes = 2e9;
 export const mostOperandElements = 2 ** 26;
 
-/** Reads the first of `wanted` that the file has, or else its first tensor. */
+export const isFp8 = (tensor?: FileTensor): boolean =>
+  tensor?.format === "e4m3" || tensor?.format === "e5m2";
+
+function likelyMatrix(names: string[]): string | undefined {
+  return names.find((name) => name.endsWith("weight") && !/norm|\bln/.test(name)) ?? names[0];
+}
+
+/** Under the names that checkpoints and `mmaemu gemm --save-operands` give it. */
+function scaleOf(bytes: ArrayBuffer, { fileName, names, name }: ReadOperand): number | undefined {
+  const found = [`${name}_scale`, `scale_${name}`].find((each) => names.includes(each));
+  const tensor = found === undefined ? undefined : mmaemu.readTensor(bytes, fileName, found);
+  const scale =
+    tensor?.format && tensor.data.length === 1 ? mmaemu.decode(tensor).data[0] : undefined;
+  return Number.isFinite(scale) ? scale : undefined;
+}
+
+/** Reads the first of `wanted` that the file has, or else a likely tensor. */
 export async function readOperand(file: File, wanted: string[]): Promise<ReadOperand> {
   const read: ReadOperand = { fileName: file.name, names: [], name: "" };
   try {
@@ -27,7 +45,8 @@ export async function readOperand(file: File, wanted: string[]): Promise<ReadOpe
     const bytes = await file.arrayBuffer();
     if (/\.safetensors$/i.test(file.name)) {
       read.names = mmaemu.tensorNames(bytes);
-      read.name = wanted.find((name) => read.names.includes(name)) ?? read.names[0] ?? "";
+      read.name =
+        wanted.find((name) => read.names.includes(name)) ?? likelyMatrix(read.names) ?? "";
     }
     const tensor = mmaemu.readTensor(bytes, file.name, read.name || undefined);
     if (tensor.data.length === 0 || tensor.data.length > mostOperandElements) {
@@ -35,7 +54,7 @@ export async function readOperand(file: File, wanted: string[]): Promise<ReadOpe
         `This tensor is [${tensor.shape.join(", ")}]; the page takes from 1 to 2^26 elements.`,
       );
     }
-    return { ...read, tensor };
+    return { ...read, tensor, scale: isFp8(tensor) ? scaleOf(bytes, read) : undefined };
   } catch (error) {
     return { ...read, problem: messageOf(error) };
   }

@@ -20,21 +20,41 @@ const stages = {
   total: "In all",
 };
 
-function Verdict({ report }: { report: Report }): JSX.Element {
-  const { differing, shape, largest, oneNan, error, nonFinite } = report;
+function Verdict({
+  report,
+  open,
+}: {
+  report: Report;
+  open: (row: number, column: number) => void;
+}): JSX.Element {
+  const { differing, shape, largest, furthest, oneNan, error, nonFinite } = report;
   const outputs = shape.M * shape.N;
   return (
     <section class="card verdict" aria-label="Verdict">
       <p class="number">{percent(differing / outputs)}</p>
-      <h2>of the outputs differ</h2>
+      <h2>
+        {report.of.y === "exact"
+          ? "of the outputs are not the exact product, rounded"
+          : "of the outputs differ"}
+      </h2>
       <dl class="ledger">
         <dt>outputs</dt>
         <dd>
           {count(differing)} of {count(outputs)}
         </dd>
         <dt>furthest apart</dt>
-        <dd>{distance(largest)} ulps</dd>
-        <dt>RMS of X − Y, over Y's</dt>
+        <dd>
+          <button
+            class="link"
+            title="Open it. Ulps are many where an output is near zero."
+            onClick={() => {
+              open(Math.floor(furthest / shape.N), furthest % shape.N);
+            }}
+          >
+            {distance(largest)}
+          </button>
+        </dd>
+        <dt>relative difference, RMS</dt>
         <dd>{nonFinite < outputs ? relative(error) : "none"}</dd>
         {nonFinite > 0 && (
           <>
@@ -66,10 +86,7 @@ function Blame({ sides }: { sides: SideReport[] }): JSX.Element {
   return (
     <section class="card blame" aria-label="Error by stage">
       <h2>
-        Error by stage{" "}
-        <small>
-          RMS over that of the exact product, on {counted(sampled?.samples ?? 0, "output")}
-        </small>
+        Error by stage <small>relative RMS, on {counted(sampled?.samples ?? 0, "output")}</small>
       </h2>
       <table class="listing">
         <thead>
@@ -124,7 +141,8 @@ function Downloads({ sides }: { sides: SideReport[] }): JSX.Element {
   return (
     <section class="card" aria-label="Downloads">
       <h2>
-        Download <small>The command writes the same files, and prints the same SHA-256.</small>
+        Download{" "}
+        <small>The hash is the SHA-256 of the elements alone, which the command prints too.</small>
       </h2>
       {sides.map((report) => (
         <div class="actions download" key={report.side}>
@@ -171,6 +189,10 @@ export function Results({ report, isCurrent, value, change }: ResultsProps): JSX
   const open = (chosenRow: number, chosenColumn: number): void => {
     change({ row: chosenRow, column: chosenColumn });
   };
+  const reveal: typeof open = (...place) => {
+    wasClicked.current = true;
+    open(...place);
+  };
   const indexCodec = (size: number) => {
     const codec = integer(0, size - 1, 0);
     return {
@@ -182,7 +204,7 @@ export function Results({ report, isCurrent, value, change }: ResultsProps): JSX
   return (
     <div class={isCurrent ? "results" : "results stale"} inert={!isCurrent}>
       <div class="row verdicts">
-        <Verdict report={report} />
+        <Verdict report={report} open={reveal} />
         <Blame sides={report.sides} />
       </div>
       <div class="row maps">
@@ -190,12 +212,13 @@ export function Results({ report, isCurrent, value, change }: ResultsProps): JSX
           <h2>
             Where they differ <small>Click an output to open it.</small>
           </h2>
-          <div
-            onClick={() => {
-              wasClicked.current = true;
-            }}
-          >
-            <HeatMap report={report} place={isOpen ? [row, column] : undefined} onPick={open} />
+          <div>
+            <HeatMap
+              report={report}
+              place={isOpen ? [row, column] : undefined}
+              onPick={open}
+              onClick={reveal}
+            />
           </div>
           <div class="fields place">
             <TextField

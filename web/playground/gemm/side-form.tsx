@@ -3,7 +3,13 @@ import type { Profile } from "libmmaemu";
 import type { JSX } from "preact";
 
 import { mmaemu, presetNames } from "../library";
-import { type GemmCase, settings, splitSuggestions, type ViewProps } from "../link/cases";
+import {
+  type GemmCase,
+  settings,
+  splitHelp,
+  splitSuggestions,
+  type ViewProps,
+} from "../link/cases";
 import { binder, CheckField, options, Problem, TextField } from "../parts/fields";
 import { PlanSummary } from "../parts/plan";
 import { profileTitle } from "../parts/text";
@@ -40,6 +46,9 @@ export function SideForm({
     const profile = profiles.find(({ name }) => `profile.${name}` === choice);
     return profile ? profileTitle(profile) : targetTitle(choice);
   };
+  // A profile refuses what its GPU would, and its preset takes any shape.
+  const fallback =
+    problem && profiles.find(({ name }) => `profile.${name}` === value[side])?.preset;
   const isListed = value[side] === "exact" || Object.values(groups).flat().includes(value[side]);
   return (
     <section class="card side" aria-label={`Side ${letter}`}>
@@ -72,6 +81,7 @@ export function SideForm({
         <div class="fields">
           <TextField
             {...bind(`${side}Split`, "Split-K")}
+            help={splitHelp}
             codec={settings.gemm.xSplit}
             suggestions={splitSuggestions}
           />
@@ -79,6 +89,16 @@ export function SideForm({
         </div>
       )}
       <Problem>{problem}</Problem>
+      {fallback && (
+        <button
+          class="primary"
+          onClick={() => {
+            change({ [side]: `preset.${fallback}` });
+          }}
+        >
+          Use the preset {fallback}
+        </button>
+      )}
       {report && <PlanSummary plan={report.plan} />}
     </section>
   );

@@ -6,6 +6,8 @@ export interface UlpsSummary {
   /** Outputs that are NaN on one side only. */
   oneNan: number;
   largest: number;
+  /** Where that is, row-major. */
+  furthest: number;
   map: {
     rows: number;
     columns: number;
@@ -23,19 +25,19 @@ const mostCells = 256;
 export function summarize(ulps: Float64Array, m: number, n: number): UlpsSummary {
   const [down, across] = [Math.ceil(m / mostCells), Math.ceil(n / mostCells)];
   const [rows, columns] = [Math.ceil(m / down), Math.ceil(n / across)];
-  const furthest = new Float64Array(rows * columns).fill(-1);
+  const cellLargest = new Float64Array(rows * columns).fill(-1);
   const [bins, outputs] = [new Uint8Array(rows * columns), new Int32Array(rows * columns)];
   const counts = new Array<number>(nanBin + 1).fill(0);
-  let largest = 0;
+  let [largest, furthest] = [0, 0];
   ulps.forEach((signed, index) => {
     const isNan = Number.isNaN(signed);
     const distance = isNan ? Infinity : Math.abs(signed);
     const bin = isNan ? nanBin : distance < 1 ? 0 : Math.floor(Math.log2(distance)) + 1;
     counts[bin] = (counts[bin] ?? 0) + 1;
-    if (!isNan) largest = Math.max(largest, distance);
+    if (!isNan && distance > largest) [largest, furthest] = [distance, index];
     const cell = Math.floor(index / n / down) * columns + Math.floor((index % n) / across);
-    if (distance > (furthest[cell] ?? 0))
-      [furthest[cell], bins[cell], outputs[cell]] = [distance, bin, index];
+    if (distance > (cellLargest[cell] ?? 0))
+      [cellLargest[cell], bins[cell], outputs[cell]] = [distance, bin, index];
   });
   const oneNan = counts.pop() ?? 0;
   const histogram = counts.slice(0, counts.findLastIndex((count) => count > 0) + 1);
@@ -43,6 +45,7 @@ export function summarize(ulps: Float64Array, m: number, n: number): UlpsSummary
     histogram,
     oneNan,
     largest,
+    furthest,
     map: { rows, columns, span: [down, across], bins, outputs },
   };
 }

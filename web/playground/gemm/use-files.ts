@@ -68,6 +68,7 @@ export function useFiles({ value, change }: ViewProps<GemmCase>): FileState {
     const evident: Partial<GemmCase> = isLinked
       ? {}
       : evidentSettings(latest.current.value, { a: now.a?.tensor, b: now.b?.tensor });
+    if (!isLinked) evident[name === "a" ? "scaleA" : "scaleB"] = slot.scale ?? 1;
     // As `mmaemu gemm --save-operands` writes it.
     if (!isLinked && slot.name === "b" && slot.names.includes("scale_b")) evident.transposeB = true;
     change({ [`${name}File`]: file.name, [`${name}Tensor`]: slot.name, ...evident });

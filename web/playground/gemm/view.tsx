@@ -83,7 +83,9 @@ export function GemmView({ value, change }: ViewProps<GemmCase>): JSX.Element {
         <span role="status">{statusText(state, !fileState.files)}</span>
         {isRunning && <progress aria-label="Progress" value={state.progress?.fraction ?? 0} />}
       </div>
-      {report && <Results {...{ report, value, change }} isCurrent={status === "done"} />}
+      {report && (current ?? isRunning) && (
+        <Results {...{ report, value, change }} isCurrent={status === "done"} />
+      )}
     </>
   );
 }

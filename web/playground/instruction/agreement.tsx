@@ -87,7 +87,7 @@ async function findOffer(evaluation: Evaluation, signal: AbortSignal): Promise<O
     const operands = operandsOf(value);
     const answers = await Promise.all(presets.map((preset) => answerOf(value, operands, preset)));
     if (distinct(answers.map(({ code }) => code)) > 1)
-      return { ...offer, label: `${offer.label} to part them` };
+      return { ...offer, label: `${offer.label}, and they differ` };
   }
   return { label: "Open a case in which they differ", changes: openingCase() };
 }

@@ -46,26 +46,36 @@ function pasteRow({ value, edit }: EditorProps, row: "a" | "b", text: string): v
   const notes = [note];
   if (codes.length !== value[other].length) {
     notes.push(
-      `${other} now has ${count(codes.length)} values too${codes.length > value[other].length ? "; the new ones are 0" : ""}.`,
+      `${other} now has ${count(codes.length)} values too${codes.length > value[other].length ? "; the new ones are 0" : `; its last ${count(value[other].length - codes.length)} are dropped`}.`,
     );
   }
   const matched = codes.map((_, k) => value[other][k] ?? 0);
   edit({ [row]: codes, [other]: matched, repeat: 1, at: 0 }, notes.join(" ").trim());
 }
 
+/** In full if that fits. Otherwise with enough digits to give the same code. */
+function cellText(number: number, format: Format): string {
+  const full = decimal(number);
+  return full.length <= 11 || format === "fp32" ? full : number.toExponential(4);
+}
+
 function Cell(props: EditorProps & { place: Place; number: number }): JSX.Element {
   const { value, edit, selected, select, place, number } = props;
   const name = nameOf(place);
-  const { error, errorId, input } = useEntry(decimal(number), (text) => {
-    const { codes, note } = readValue(text, formatOf(value, place.row), name);
-    edit(withCode(value, place, codes[0] ?? 0), note);
-  });
+  const { error, errorId, input } = useEntry(
+    cellText(number, formatOf(value, place.row)),
+    (text) => {
+      const { codes, note } = readValue(text, formatOf(value, place.row), name);
+      edit(withCode(value, place, codes[0] ?? 0), note);
+    },
+  );
   return (
     <>
       <input
         type="text"
         class={`${place.row}${name === nameOf(selected) ? " selected" : ""}`}
         aria-label={name}
+        title={decimal(number)}
         onFocus={() => {
           select(place);
         }}

@@ -38,6 +38,8 @@ export interface Result extends Answer {
   value: number;
   bits: string;
   ulps: number;
+  /** Relative. */
+  error: number;
   isNearest: boolean;
   /** Whether it is the sum itself. */
   isExact: boolean;
@@ -153,12 +155,13 @@ async function resultOf(
   try {
     const answer = await answerOf(of, operands, preset);
     const { code } = answer;
-    const { ulps, misrounded } = mmaemu.deviation(tensorOf([code], format), [exact]);
+    const { ulps, misrounded, error } = mmaemu.deviation(tensorOf([code], format), [exact]);
     return {
       ...answer,
       value: valueOf(code, format),
       bits: hex(code, format),
       ulps: ulps[0] ?? NaN,
+      error,
       isNearest: misrounded === 0,
       isExact: !sum.isExactRounded && Object.is(valueOf(code, format) + 0, exact + 0),
     };

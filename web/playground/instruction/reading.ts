@@ -55,7 +55,10 @@ function readNumbers(text: string): { values: number[]; notes: string[] } {
     }
     return { values: Array.from(data as Float64Array), notes };
   } catch (cause) {
-    throw new Error(messageOf(cause).replace(`${fileName}: `, ""), { cause });
+    throw new Error(
+      messageOf(cause).replace(`${fileName}: `, "").replace("the file", "this text"),
+      { cause },
+    );
   }
 }
 
@@ -67,7 +70,7 @@ export function readRow(text: string, format: Format, name: string): Reading {
   const isList = open >= 0 && close > open;
   if (isList && /\][\s,]*\[/.test(text))
     throw new Error("This is a table. Paste one row or one column.");
-  const inner = isList ? text.slice(open, close).replace(/[[\],\s]+/g, " ") : text;
+  const inner = isList ? text.slice(open, close).replace(/(np\.\w+\(|[[\](),\s])+/g, " ") : text;
   if (inner.includes("..."))
     throw new Error("This row was printed with values left out, at “...”.");
 

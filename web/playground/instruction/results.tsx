@@ -6,13 +6,13 @@ import { useCallback } from "preact/hooks";
 import { presetNames } from "../library";
 import { Badge } from "../parts/evidence";
 import { options } from "../parts/fields";
-import { brief, counted, decimal, presetTitle, distance } from "../parts/text";
+import { brief, counted, decimal, percent, presetTitle, distance } from "../parts/text";
 import { pause, useAsync } from "../parts/use-async";
 import { type Evaluation, everyResult, type Panel, type Result } from "./evaluate";
 
 function unitText({ block, term, result, late, twoFp16Steps }: Unit): string {
   const bits = term === result ? `keeps ${term} bits` : `keeps ${term} bits, stores ${result}`;
-  return `blocks of ${block}${twoFp16Steps ? " in two steps" : ""}, ${bits}${late ? ", c late" : ""}`;
+  return `blocks of ${block}${twoFp16Steps ? " in two steps" : ""}, ${bits}${late ? ", adds c last" : ""}`;
 }
 
 const exactText = ({ exact, isExactRounded }: Evaluation): string =>
@@ -23,7 +23,16 @@ function errorText({ value, ulps, isNearest, isExact }: Result): string {
   if (Math.abs(value) === Infinity) return "overflows";
   if (ulps === 0) return "the nearest";
   if (Number.isNaN(ulps)) return "not a number";
-  return `${ulps < 0 ? "-" : "+"}${distance(Math.abs(ulps))} ulps${isNearest ? ", the nearest" : ""}`;
+  return `${ulps < 0 ? "-" : "+"}${distance(Math.abs(ulps))}${isNearest ? ", the nearest" : ""}`;
+}
+
+/** As large as its card allows, on one line. */
+function Big({ text }: { text: string }): JSX.Element {
+  return (
+    <p class="number" style={{ "--length": text.length }}>
+      {text}
+    </p>
+  );
 }
 
 export function ExactCard({ evaluation }: { evaluation: Evaluation }): JSX.Element {
@@ -34,7 +43,7 @@ export function ExactCard({ evaluation }: { evaluation: Evaluation }): JSX.Eleme
   return (
     <section class="card score exact" aria-label="Exact sum">
       <h2>Exact sum</h2>
-      <p class="number">{exactText(evaluation)}</p>
+      <Big text={exactText(evaluation)} />
       <p class="hint">
         of {products}
         {extra}
@@ -68,9 +77,12 @@ export function ScoreCard({ panel, position, onChoose }: ScoreProps): JSX.Elemen
         <p class="problem">{panel.reason}</p>
       ) : (
         <>
-          <p class="number">{decimal(panel.value)}</p>
+          <Big text={decimal(panel.value)} />
           <p class="hint">
             <span class={panel.isNearest ? undefined : "losing"}>{errorText(panel)}</span>
+            {panel.error >= 1e-4 && Number.isFinite(panel.error) && (
+              <span> {percent(panel.error)} off</span>
+            )}
           </p>
         </>
       )}

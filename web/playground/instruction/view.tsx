@@ -152,24 +152,25 @@ function Workbench({ value, change, evaluation, note, setRounding }: WorkbenchPr
             ))}
           </div>
         </div>
-        <Editor
-          {...{ value, change, edit, select, note }}
-          selected={selected ?? { row: "a", k: 0 }}
-        >
-          <Readout evaluation={evaluation} />
-        </Editor>
         <div class="controls">
           <section class="card" aria-label="Formats">
             <Settings value={value} edit={edit} />
           </section>
           <section class="card" aria-label="Custom preset">
             <h2>
-              Build your own tensor core <small>It takes the last diagram.</small>
+              Build your own tensor core{" "}
+              <small>Change a setting, and it appears above as Custom.</small>
             </h2>
             <CustomPreset value={value} change={changeCustom} />
             {value.show.includes("custom") && <Readout evaluation={evaluation} />}
           </section>
         </div>
+        <Editor
+          {...{ value, change, edit, select, note }}
+          selected={selected ?? { row: "a", k: 0 }}
+        >
+          <Readout evaluation={evaluation} />
+        </Editor>
       </div>
       <ResultsTable evaluation={evaluation} />
     </>

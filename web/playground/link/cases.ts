@@ -12,6 +12,8 @@ const outputs = ["fp32", "bf16", "fp16", "e4m3", "e5m2"] as const;
 const label = matching(/^[^\0]{0,1024}$/, "Give a name of up to 1024 characters.", "");
 const target = /^(profile|gpu|preset)\.[\w.-]{1,64}$/;
 const targetAdvice = "Give profile.NAME, gpu.NAME or preset.NAME.";
+export const splitHelp =
+  "auto looks the split up; assume does too, and takes S = 1 where it is unknown; or give it, as 1 or 4,contiguous";
 export const splitSuggestions = ["auto", "assume", "1", "4,contiguous", "4,serial", "4,pairwise"];
 const splitk = (initial: string): Codec<string> =>
   matching(

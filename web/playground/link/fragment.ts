@@ -77,6 +77,7 @@ export function fromFragment(fragment: string): OpenedLink {
   const view = Object.keys(settings).find((name) => name === given.get("view")) as View | undefined;
   if (!view) return refuse(`There is no view ${quoted(given.get("view") ?? "")}.`);
 
+  if (view === "instruction" && given.size === 2) return { cases: {}, problems: [] };
   const problems: string[] = [];
   const value: Record<string, unknown> = initialCase(view);
   const codecs = new Map(codecsOf(view));

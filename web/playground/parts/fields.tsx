@@ -80,6 +80,7 @@ export function TextField<Value>(
     codec: Pick<Codec<Value>, "parse" | "write">;
     suggestions?: string[];
     note?: string;
+    help?: string;
   },
 ): JSX.Element {
   const { label, codec, value, onChange, suggestions } = props;
@@ -90,7 +91,7 @@ export function TextField<Value>(
   return (
     <div class="field">
       <label for={id}>{label}</label>
-      <input id={id} type="text" list={suggestions && `${id}-list`} {...input} />
+      <input id={id} type="text" title={props.help} list={suggestions && `${id}-list`} {...input} />
       {suggestions && (
         <datalist id={`${id}-list`}>
           {suggestions.map((text) => (

@@ -8,8 +8,8 @@ const controls: [RegExp, string][] = [
   [/\{ quantize: true \}/g, "Values “Quantise”"],
   [/\{ fast: true \}/g, "fast accumulation"],
   [/\{ accumulator: "(\w+)" \}/g, "the accumulator $1"],
-  [/\{ preset: "(\w+)" \}/g, "the preset $1, in the GEMM view,"],
-  [/(its products would overflow)$/, "$1. Use Values “Round”"],
+  [/\{ preset: "(\w+)" \}/g, "the preset $1"],
+  [/(its products would overflow|no scale can quantise it)$/, "$1. Use Values “Round”"],
   [/\. Use aFormat .*/, "."],
 ];
 
@@ -47,8 +47,8 @@ export const counted = (value: number, noun: string): string =>
 
 /** A distance, which may be a fraction. */
 export function distance(ulps: number): string {
-  if (ulps > 0 && ulps < 1e-4) return ulps.toExponential(2);
-  return (ulps < 1e6 ? sevenDigits : grouping).format(ulps);
+  if (ulps > 0 && ulps < 1e-4) return `${ulps.toExponential(2)} ulps`;
+  return `${(ulps < 1e6 ? sevenDigits : grouping).format(ulps)} ${ulps === 1 ? "ulp" : "ulps"}`;
 }
 
 export function percent(share: number): string {
@@ -65,7 +65,7 @@ const presetTitles = new Map([
   ["volta", "Volta · V100"],
   ["turing", "Turing · T4"],
   ["ampere", "Ampere · A100"],
-  ["ada", "Ada · RTX 4090"],
+  ["ada", "Ada · RTX 40"],
   ["hopper", "Hopper · H100"],
   ["blackwell_native", "Blackwell · B200"],
   ["b200_mma_sync", "mma.sync · B200"],

@@ -3,7 +3,13 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 
 import { addOwnTable } from "../jobs/own-tables";
-import { settings, type SplitCase, splitSuggestions, type ViewProps } from "../link/cases";
+import {
+  settings,
+  type SplitCase,
+  splitHelp,
+  splitSuggestions,
+  type ViewProps,
+} from "../link/cases";
 import { binder, CheckField, options, Problem, SelectField, TextField } from "../parts/fields";
 import { FileDrop } from "../parts/file-drop";
 import { counted, inputsTitle, messageOf, profileTitle } from "../parts/text";
@@ -95,13 +101,14 @@ export function Form({ value, change, profiles, problem }: FormProps): JSX.Eleme
         <SelectField {...bind("out", "Output")}>{options(codecs.out.options)}</SelectField>
         <TextField
           {...bind("splitk", "Split-K")}
+          help={splitHelp}
           codec={codecs.splitk}
           suggestions={splitSuggestions}
         />
       </div>
       <div class="fields">
         <CheckField {...bind("fast", "Fast accumulation")} />
-        <CheckField {...bind("strict", "Strict")} />
+        <CheckField {...bind("strict", "Strict: infer nothing")} />
       </div>
       <OwnTable change={change} />
     </section>

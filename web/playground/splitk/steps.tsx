@@ -4,7 +4,7 @@ import type { JSX } from "preact";
 
 const questions = [
   "Did the caller give a split?",
-  "Is there no workspace?",
+  "Is the workspace empty?",
   "Is the shape in the table?",
   "Can cuBLASLt be asked?",
   "Is the product too large to split?",

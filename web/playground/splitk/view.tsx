@@ -23,20 +23,32 @@ const worker = new Background();
 
 function Decision({
   plan,
+  value: { strict: isStrict },
   change,
-}: { plan: Explanation } & Pick<ViewProps<SplitCase>, "change">): JSX.Element {
+}: { plan: Explanation } & ViewProps<SplitCase>): JSX.Element {
   const { split, validation, hints } = plan;
   const isUnknown = validation !== "ok" && validation.name === "SplitKUnknownError";
   return (
     <section class="card decision" aria-label="Decision">
       <h2>The split</h2>
       <p class="number">{split ? splitTitle(split) : isUnknown ? "Unknown" : "Rejected"}</p>
-      {validation !== "ok" &&
-        (isUnknown ? (
-          <p class="hint">{inPageWords(validation.message)}</p>
-        ) : (
-          <Problem>{inPageWords(validation.message)}</Problem>
-        ))}
+      {isUnknown && (
+        <>
+          <p class="hint">
+            No recording has this shape, and none of the steps can infer it. Only that GPU can tell.
+          </p>
+          {!isStrict && (
+            <button
+              onClick={() => {
+                change({ splitk: "assume" });
+              }}
+            >
+              Assume S = 1, with a warning
+            </button>
+          )}
+        </>
+      )}
+      {validation !== "ok" && !isUnknown && <Problem>{inPageWords(validation.message)}</Problem>}
       <PlanSummary plan={plan} />
       {plan.schedule && (
         <>
@@ -127,7 +139,7 @@ export function SplitView({ value, change }: ViewProps<SplitCase>): JSX.Element 
               </h2>
               <Steps steps={plan.steps} />
             </section>
-            <Decision plan={plan} change={change} />
+            <Decision {...{ plan, value, change }} />
           </>
         )}
       </div>

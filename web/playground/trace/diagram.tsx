@@ -71,7 +71,7 @@ function Step({ step, page, columns, isMarked }: DiagramProps & { step: DrawnSte
           <span>has NaN or Inf</span>
         ) : (
           <span>
-            under 2<sup>{exponent}</sup>, cut at 2<sup>{exponent - termBits}</sup>
+            top 2<sup>{exponent}</sup>, cut at 2<sup>{exponent - termBits}</sup>
           </span>
         )}
         <span class={cut > 0 ? "tally losing" : "tally"}>
