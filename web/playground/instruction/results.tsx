@@ -97,7 +97,7 @@ export function Readout({
   evaluation: Evaluation;
 }): JSX.Element {
   const values = panels.map((panel) => [
-    presetTitle(panel.preset),
+    presetTitle(panel.preset).split(" ")[0],
     "value" in panel ? brief(panel.value) : "none",
   ]);
   return (
