@@ -1,10 +1,18 @@
 find_package(Threads REQUIRED)
 
 add_library(mmaemu STATIC
+  ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp
+  cublaslt/live_query.cpp
+  cublaslt/record.cpp
+  cublaslt/replay.cpp
+  cuda/dispatch.cpp
+  io/cache.cpp
   io/environment.cpp
   io/load.cpp
   io/machine.cpp
   io/output_file.cpp
+  probe/advice.cpp
+  probe/report_json.cpp
   threads/scaled_mm.cpp)
 add_library(mmaemu::mmaemu ALIAS mmaemu)
 target_include_directories(mmaemu
@@ -13,6 +21,54 @@ target_include_directories(mmaemu
 target_link_libraries(mmaemu
   PUBLIC mmaemu_core
   PRIVATE Threads::Threads $<BUILD_INTERFACE:mmaemu_internals>)
+
+# Nothing here is hot: the kernels are in core, or compiled at run time.
+target_compile_options(mmaemu PRIVATE $<$<CONFIG:Release>:-O1> $<$<CONFIG:Sanitize>:-O0>)
+
+# NVRTC gets the kernels' headers from the library, as text.
+function(read_embedded file variable)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  file(READ ${file} ${variable})
+  return(PROPAGATE ${variable})
+endfunction()
+read_embedded(../tables/models.json models)
+read_embedded(../core/src/numerics/epilogue.h text)
+set(headers "{\"numerics/epilogue.h\", R\"embedded(${text})embedded\"}")
+foreach(name arguments counter decoder device plain tile tiled)
+  read_embedded(cuda/kernels/${name}.h text)
+  string(APPEND headers ",\n{\"cuda/kernels/${name}.h\", R\"embedded(${text})embedded\"}")
+endforeach()
+configure_file(io/embedded.cpp.in embedded.cpp @ONLY)
+
+# Only headers are needed: NVIDIA's libraries are loaded at run time.
+if(MMAEMU_CUDA AND CMAKE_SYSTEM_NAME STREQUAL Linux)
+  find_path(MMAEMU_CUDA_HEADERS cublasLt.h HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES include)
+  set(headers_found ${MMAEMU_CUDA_HEADERS})
+  if(headers_found AND EXISTS ${headers_found}/nvrtc.h AND EXISTS ${headers_found}/nvml.h AND EXISTS ${headers_found}/cuda.h)
+    file(STRINGS ${headers_found}/cuda.h is_recent REGEX "define CUDA_VERSION (1[2-9]|[2-9][0-9])[0-9][0-9][0-9]")
+  endif()
+endif()
+if(is_recent)
+  add_library(mmaemu_cuda_headers INTERFACE)
+  target_include_directories(mmaemu_cuda_headers SYSTEM INTERFACE ${MMAEMU_CUDA_HEADERS})
+  target_include_directories(mmaemu_cuda_headers INTERFACE .)
+  target_link_libraries(mmaemu PRIVATE $<BUILD_INTERFACE:mmaemu_cuda_headers> ${CMAKE_DL_LIBS})
+  target_sources(mmaemu PRIVATE
+    cublaslt/cublaslt.cpp
+    cuda/backends.cpp
+    cuda/compiler.cpp
+    cuda/driver.cpp
+    cuda/gate.cpp
+    cuda/kernel.cpp
+    cuda/launch.cpp
+    cuda/shared_library.cpp
+    probe/atomics.cpp
+    probe/nvml.cpp
+    probe/survey.cpp)
+else()
+  message(STATUS "Without the headers of CUDA 12 or later, the CUDA backends are left out")
+  target_sources(mmaemu PRIVATE cuda/absent.cpp)
+endif()
 
 if(MMAEMU_CLI)
   find_package(CLI11 2.1 CONFIG REQUIRED)
@@ -30,7 +86,11 @@ if(MMAEMU_CLI)
     cli/options.cpp
     cli/outputs.cpp
     cli/plan_report.cpp
+    cli/probe_command.cpp
     cli/progress_bar.cpp
+    cli/record_command.cpp
+    cli/selftest_command.cpp
+    cli/tables.cpp
     cli/tables_command.cpp
     cli/trace_report.cpp)
   set_target_properties(mmaemu_cli PROPERTIES OUTPUT_NAME mmaemu INSTALL_RPATH_USE_LINK_PATH ON)

@@ -16,6 +16,11 @@ add_library(wide_model STATIC support/wide_model.cpp)
 target_compile_features(wide_model PUBLIC cxx_std_20)
 target_include_directories(wide_model PUBLIC .)
 
+# The part of the conformance suite that CUDA's kernels also go through.
+add_library(gemm_suite OBJECT conformance/gemm.cpp conformance/recordings.cpp conformance/worked_values.cpp)
+target_compile_options(gemm_suite PRIVATE -O1)
+target_link_libraries(gemm_suite PUBLIC catch_main wide_model mmaemu_core mmaemu_internals)
+
 # Needs core alone, so that it builds wherever core does.
 add_executable(conformance
   conformance/analysis.cpp
@@ -23,16 +28,14 @@ add_executable(conformance
   conformance/dot.cpp
   conformance/files.cpp
   conformance/formats.cpp
-  conformance/gemm.cpp
   conformance/plan.cpp
   conformance/profiles.cpp
-  conformance/recordings.cpp
   conformance/tables.cpp
   conformance/text.cpp
   conformance/trace.cpp
-  conformance/worked_values.cpp)
+  support/cpu_backends.cpp)
 target_compile_options(conformance PRIVATE -O1)
-target_link_libraries(conformance PRIVATE catch_main wide_model mmaemu_core mmaemu_internals)
+target_link_libraries(conformance PRIVATE gemm_suite)
 if(EMSCRIPTEN)
   set_target_properties(conformance PROPERTIES SUFFIX .cjs)
   target_link_options(conformance PRIVATE -O1 -sNODERAWFS -sENVIRONMENT=node -sEXIT_RUNTIME
@@ -45,12 +48,18 @@ add_test(NAME recordings COMMAND conformance "[recordings]")
 set_tests_properties(recordings PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED:")
 
 if(TARGET mmaemu)
-  add_executable(native_tests fuzz/targets.cpp native/corpus.cpp native/io.cpp native/threads.cpp)
+  add_executable(native_tests fuzz/targets.cpp native/corpus.cpp native/io.cpp native/threads.cpp
+    support/cpu_backends.cpp)
   set_source_files_properties(native/corpus.cpp PROPERTIES
     COMPILE_DEFINITIONS MMAEMU_CORPUS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/corpus")
   target_compile_options(native_tests PRIVATE -O1)
   target_link_libraries(native_tests PRIVATE catch_main wide_model mmaemu mmaemu_internals)
   add_test(NAME native COMMAND native_tests)
+  set_tests_properties(native PROPERTIES ENVIRONMENT MMAEMU_DISABLE_CUDA=1)
+endif()
+
+if(TARGET mmaemu_cuda_headers)
+  add_subdirectory(cuda)
 endif()
 
 if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")

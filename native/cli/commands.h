@@ -12,7 +12,7 @@
 
 namespace mmaemu::cli {
 
-enum ExitCode { fine = 0, refused = 1, bad_usage = 2 };
+enum ExitCode { fine = 0, refused = 1, bad_usage = 2, nothing_to_test = 4 };
 
 using Text = std::optional<std::string>;
 
@@ -78,9 +78,30 @@ struct TablesArguments {
   std::string table;                ///< show
   Text export_prefix;               ///< show
   std::vector<std::string> tables;  ///< verify
+  bool on_device = false;           ///< verify
   std::string description;          ///< import
   std::string rows;                 ///< import
   std::string output;               ///< import
+  bool json = false;
+};
+
+struct RecordArguments {
+  std::string name;
+  std::string output;
+  std::vector<std::string> models;
+  std::vector<std::string> layers;
+  std::string batches = "1:512";
+  Text shapes;
+  Text workspace;
+  int alignment = 0;
+  bool json = false;
+};
+
+struct ProbeArguments {
+  bool refresh = false;
+  bool atomics = false;
+  int seconds = 20;
+  std::vector<int> peer_test;  ///< as the child of --atomics: the two GPUs
   bool json = false;
 };
 
@@ -98,6 +119,10 @@ ExitCode dot_command(const DotArguments& arguments);
 ExitCode diff_command(const DiffArguments& arguments);
 ExitCode explain_command(const ExplainArguments& arguments, const Speller& spell);
 ExitCode info_command(bool json);
+ExitCode selftest_command(bool json);
+ExitCode probe_command(const ProbeArguments& arguments);
+ExitCode tables_record_command(const RecordArguments& arguments);
+ExitCode tables_replay_command(const TablesArguments& arguments);
 ExitCode tables_list_command(const TablesArguments& arguments);
 ExitCode tables_show_command(const TablesArguments& arguments);
 ExitCode tables_verify_command(const TablesArguments& arguments);

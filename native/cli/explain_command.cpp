@@ -136,8 +136,7 @@ ExitCode explain_command(const ExplainArguments& arguments, const Speller& spell
       {parse_size("M", arguments.m), parse_size("N", arguments.n), parse_size("K", arguments.k)},
       arguments);
   const GemmOptions options = parse_options(arguments);
-  const Explanation explanation =
-      explain(problem, options, run_options({arguments.backend}).backend);
+  const Explanation explanation = explain_scaled_mm(problem, options, {arguments.backend});
 
   Json validation = "ok";
   bool can_sweep = true;

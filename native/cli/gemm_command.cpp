@@ -151,10 +151,10 @@ ExitCode gemm_command(const GemmArguments& arguments) {
   const Operand& a = operands.a.operand;
   const Operand b = operands.b_transposed ? operands.b.operand.transposed() : operands.b.operand;
 
-  // This also unpacks the table and runs the self-check, which would count against the speed.
-  const Explanation explanation =
-      explain({a.codes.rows, b.codes.columns, a.codes.columns, a.codes.format, b.codes.format},
-              options, run_options({arguments.backend, arguments.threads}).backend);
+  // This also unpacks the table and readies the kernel, which would count against the speed.
+  const Explanation explanation = explain_scaled_mm(
+      {a.codes.rows, b.codes.columns, a.codes.columns, a.codes.format, b.codes.format}, options,
+      {arguments.backend, arguments.threads});
   if (explanation.refusal) std::rethrow_exception(explanation.refusal);
   const auto [result, seconds] = run_timed(a.codes, b.codes, options, arguments);
   const ErrorReport error = error_report(a, b, options, result.output, result.call.plan);

@@ -56,6 +56,13 @@ void print_words(const GemmRecord& record) {
   if (is_small(output)) print_values(output);
 }
 
+/// The run's own, since a GPU can fail after it was chosen.
+std::vector<Warning> warnings_of(const GemmResult& result) {
+  std::vector<Warning> warnings = result.call.warnings;
+  warnings.insert(warnings.end(), result.run.warnings.begin(), result.run.warnings.end());
+  return warnings;
+}
+
 Json to_json(const GemmRecord& record) {
   const auto& [output, call, run] = record.result;
   Json json = detail::plan_json(call.plan.problem(), record.options, record.explanation);
@@ -70,7 +77,7 @@ Json to_json(const GemmRecord& record) {
                {"gmacs", json_number(gigamacs_per_second(record))},
                {"sha256", sha256(output)},
                {"error", detail::to_json(record.error)},
-               {"warnings", detail::to_json_list(record.explanation.warnings)},
+               {"warnings", detail::to_json_list(warnings_of(record.result))},
                {"validation", "ok"}});
   if (is_small(output)) json["values"] = json_values(output);
   return json;
@@ -79,7 +86,7 @@ Json to_json(const GemmRecord& record) {
 }  // namespace
 
 void report_gemm(const GemmRecord& record, bool json) {
-  say_warnings(record.explanation.warnings);
+  say_warnings(warnings_of(record.result));
   if (json) {
     print_json(to_json(record));
   } else {

@@ -2,6 +2,8 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cublaslt/live_query.h"
+#include "cuda/services.h"
 #include "mmaemu/environment.h"
 #include "mmaemu/scaled_mm.h"
 #include "mmaemu/version.h"
@@ -10,7 +12,21 @@
 namespace mmaemu::cli {
 namespace {
 
-constexpr std::string_view no_cuda = "this build has no CUDA backend";
+/// Null if there is no GPU.
+Json present_gpu_json() {
+  try {
+    const Device device = cuda::present_device();
+    const auto [profile, reason] = cuda::match_profile(device, *user_catalog());
+    return {{"name", device.name},
+            {"capability", fmt::format("sm_{}", device.capability)},
+            {"sm_count", device.sm_count},
+            {"cublaslt", device.cublaslt},
+            {"profile", profile.empty() ? Json() : Json(profile)},
+            {"reason", reason}};
+  } catch (const BackendUnavailableError&) {
+    return {};
+  }
+}
 
 void print_profiles(const std::vector<Profile>& profiles) {
   const auto print_row = [](auto... cells) {
@@ -46,11 +62,13 @@ ExitCode info_command(bool json) {
   const int threads = run_options().workers;
   const std::vector<Profile> profiles = user_catalog()->profiles();
   std::vector<BackendStatus> all = backends();
-  all.push_back({"cuda", false, std::string(no_cuda)});
+  std::ranges::move(cuda_backends(), std::back_inserter(all));
+  const Json gpu = present_gpu_json();
 
   if (json) {
     Json result{{"version", version()}, {"threads", threads}};
     result["backends"] = detail::to_json_list(all);
+    result["gpu"] = gpu;
     result["presets"] = detail::to_json_list(presets());
     result["profiles"] = detail::to_json_list(profiles);
     result["gpus"] = detail::gpus_json();
@@ -65,6 +83,13 @@ ExitCode info_command(bool json) {
     print_field(
         std::exchange(label, ""),
         fmt::format("{:<12}{}", backend.name, backend.available ? "ready" : backend.reason));
+  }
+  if (!gpu.is_null()) {
+    const auto text = [&](const char* key) { return gpu[key].get<std::string>(); };
+    print_field("GPU", text("name") + (gpu["profile"].is_null()
+                                           ? " matches no profile"
+                                           : " matches the profile " + text("profile")));
+    print_field("", text("reason"));
   }
   print("");
   print_presets();

@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "mmaemu/cuda.h"
 #include "mmaemu/version.h"
 
 namespace mmaemu::cli {
@@ -31,7 +32,8 @@ void add_json(CLI::App& command, bool& json) {
 
 void add_unit_options(CLI::App& command, UnitArguments& arguments) {
   add_text(command, "--profile", arguments.profile, "NAME",
-           "A platform, with its split-K and its rejections: hopper, ada, or another in `mmaemu "
+           "A platform, with its split-K and its rejections: hopper, ada, this-gpu, or another in "
+           "`mmaemu "
            "info`. With no profile, preset or GPU, it is MMAEMU_PROFILE, else a forgiving hopper");
   add_text(command, "--preset", arguments.preset, "NAME",
            "A tensor core's arithmetic alone: hopper, ada, another in `mmaemu info`, or a custom "
@@ -68,8 +70,9 @@ void add_plan_options(CLI::App& command, PlanArguments& arguments, const char* o
   add_text(command, "--scale-result", arguments.scale_result, "X", "The scale of an FP8 output");
   command.add_flag("--accumulate", arguments.accumulate,
                    "Give the raw fp32 accumulator; --out-dtype then only selects the split");
-  add_text(command, "--backend", arguments.backend, "NAME",
-           "auto (default), cpu, reference, or another in `mmaemu info`; all give the same bits");
+  add_text(
+      command, "--backend", arguments.backend, "NAME",
+      "auto (default), cpu, cuda, reference, or another in `mmaemu info`; all give the same bits");
 }
 
 CLI::App* add_gemm(CLI::App& app, GemmArguments& arguments) {
@@ -128,10 +131,57 @@ struct TablesCommands {
   const CLI::App* show;
   const CLI::App* verify;
   const CLI::App* import;
+  const CLI::App* record;
 };
 
-TablesCommands add_tables(CLI::App& app, TablesArguments& arguments) {
-  CLI::App& tables = *app.add_subcommand("tables", "List, show, verify and import split-K tables");
+CLI::App* add_record(CLI::App& tables, RecordArguments& arguments) {
+  CLI::App& command = *tables.add_subcommand(
+      "record",
+      "Ask cuBLASLt on this GPU how it splits K, and make a table; run it again to resume");
+  add_text(command, "NAME", arguments.name, "NAME", "Of the table and its profile")->required();
+  add_text(command, "-o,--output", arguments.output, "FILE", "The .zst file to write")->required();
+  command
+      .add_option("--model", arguments.models,
+                  "Its layers: gpt2, gpt2-xl, llama3-8b, llama3-70b, evo2-1b, evo2-7b or evo2-40b")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
+  command
+      .add_option("--layer", arguments.layers,
+                  "A layer of your own; this and --model can be repeated")
+      ->type_name("N,K")
+      ->allow_extra_args(false);
+  add_text(command, "--m", arguments.batches, "SIZES",
+           "The batch sizes of those layers, as in 1:256,512,1024 (default: 1:512)");
+  add_text(command, "--shapes", arguments.shapes, "FILE", "Single shapes: each row is M, N and K");
+  add_text(command, "--workspace", arguments.workspace, "BYTES", "The caller's (default: 1MiB)");
+  command
+      .add_option("--alignment", arguments.alignment,
+                  "256 for Transformer Engine (default: none, as torch)")
+      ->check(CLI::IsMember({0, 256}));
+  add_json(command, arguments.json);
+  command.footer(
+      "Example:\n  mmaemu tables record my-h200 --model llama3-8b --m 1:256 -o my-h200.zst");
+  return &command;
+}
+
+CLI::App* add_probe(CLI::App& app, ProbeArguments& arguments) {
+  CLI::App& command =
+      *app.add_subcommand("probe", "Report this machine's GPUs and their links, with advice");
+  command.add_flag("--refresh", arguments.refresh, "Probe again, though there is a cached report");
+  command.add_flag("--atomics", arguments.atomics,
+                   "Also try atomics between each pair of GPUs, in a child process");
+  command
+      .add_option("--timeout", arguments.seconds, "The seconds that each pair gets (default: 20)")
+      ->check(CLI::Range(1, 3600));
+  command.add_option("--peer-test", arguments.peer_test)->expected(2)->group("");
+  add_json(command, arguments.json);
+  command.footer("Example:\n  mmaemu probe --atomics");
+  return &command;
+}
+
+TablesCommands add_tables(CLI::App& app, TablesArguments& arguments, RecordArguments& record) {
+  CLI::App& tables =
+      *app.add_subcommand("tables", "List, show, verify, import and record split-K tables");
   tables.require_subcommand(0, 1);
   add_json(tables, arguments.json);
   tables.footer(
@@ -154,6 +204,9 @@ TablesCommands add_tables(CLI::App& app, TablesArguments& arguments) {
       add("verify", "Check tables for damage and contradictions; exit with 1 if any fails",
           "verify mine.zst");
   verify->add_option("TABLE", arguments.tables, "Ids, profiles or .zst files (default: all)");
+  verify->add_flag(
+      "--device", arguments.on_device,
+      "Compare one table with real GEMMs on this GPU, and mark the splits that agree in its file");
 
   CLI::App* import = add("import", "Make a table from a description and rows",
                          "import mine.json mine.csv -o mine.zst");
@@ -164,7 +217,7 @@ TablesCommands add_tables(CLI::App& app, TablesArguments& arguments) {
            "CSV: M,N,K,a,b,out,fast,workspace,S,custom_option")
       ->required();
   add_text(*import, "-o,--output", arguments.output, "FILE", "The .zst file to write")->required();
-  return {&tables, show, verify, import};
+  return {&tables, show, verify, import, add_record(tables, record)};
 }
 
 CLI::App* add_diff(CLI::App& app, DiffArguments& arguments) {
@@ -209,12 +262,19 @@ int run(int argc, char** argv) {
   ExplainArguments explain_arguments;
   DiffArguments diff_arguments;
   TablesArguments tables_arguments;
+  RecordArguments record_arguments;
+  ProbeArguments probe_arguments;
   bool info_json = false;
   const CLI::App* gemm = add_gemm(app, gemm_arguments);
   const CLI::App* dot = add_dot(app, dot_arguments);
   const CLI::App* explain = add_explain(app, explain_arguments);
   const CLI::App* diff = add_diff(app, diff_arguments);
-  const TablesCommands tables = add_tables(app, tables_arguments);
+  const TablesCommands tables = add_tables(app, tables_arguments, record_arguments);
+  const CLI::App* probe = add_probe(app, probe_arguments);
+  CLI::App* selftest = app.add_subcommand(
+      "selftest", "Run every kernel's gate; exit with 1 if one fails, and 4 with no GPU");
+  add_json(*selftest, info_json);
+  selftest->footer("Example:\n  mmaemu selftest");
   CLI::App* info = app.add_subcommand("info", "List the version, backends, presets and profiles");
   add_json(*info, info_json);
   info->footer("Example:\n  mmaemu info --json");
@@ -232,9 +292,13 @@ int run(int argc, char** argv) {
     if (*diff) return diff_command(diff_arguments);
     if (*explain) return explain_command(explain_arguments, spell);
     if (*tables.show) return tables_show_command(tables_arguments);
+    if (*tables.record) return tables_record_command(record_arguments);
+    if (tables_arguments.on_device) return tables_replay_command(tables_arguments);
     if (*tables.verify) return tables_verify_command(tables_arguments);
     if (*tables.import) return tables_import_command(tables_arguments);
     if (*tables.any) return tables_list_command(tables_arguments);
+    if (*probe) return probe_command(probe_arguments);
+    if (*selftest) return selftest_command(info_json);
     if (*info) return info_command(info_json);
     std::fputs(app.help().c_str(), stderr);
     return bad_usage;
@@ -243,6 +307,9 @@ int run(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     const InvalidArgumentError usage(std::string(error.what()) + " (see --help)");
     return fail(usage, usage.what(), json);
+  } catch (const NoGpuError& error) {
+    const ExitCode code = fail(error, spell(error), json);
+    return *tables.any ? nothing_to_test : code;
   } catch (const Error& error) {
     return fail(error, spell(error), json);
   } catch (const std::bad_alloc&) {

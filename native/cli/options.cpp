@@ -17,6 +17,8 @@ float read_scale(const char* option, const Text& text) {
                         [&] { return to_scale(read_input(*text)); });
 }
 
+}  // namespace
+
 /// "MB" is not taken: a table is searched for the exact size, and it could mean either.
 std::int64_t parse_workspace(const std::string& text) {
   std::string number = detail::lowercase(text);
@@ -31,8 +33,6 @@ std::int64_t parse_workspace(const std::string& text) {
   throw InvalidArgumentError(fmt::format(
       "--workspace takes up to 2^40 bytes, as in 4194304 or 4MiB, not {}", detail::quote(text)));
 }
-
-}  // namespace
 
 GemmOptions parse_options(const PlanArguments& arguments) {
   GemmOptions options{.preset = arguments.preset,

@@ -6,6 +6,8 @@
 
 namespace mmaemu::cli {
 
+std::int64_t parse_workspace(const std::string& text);
+
 /// With the environment applied.
 GemmOptions parse_options(const PlanArguments& arguments);
 

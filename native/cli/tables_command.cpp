@@ -7,39 +7,13 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/outputs.h"
-#include "cli/plan_report.h"
+#include "cli/tables.h"
 #include "io/location.h"
 #include "mmaemu/environment.h"
 #include "support/strings.h"
 
 namespace mmaemu::cli {
 namespace {
-
-bool is_table_file(const std::string& text) { return detail::lowercase(text).ends_with(".zst"); }
-
-/// A file, a table's id, or one of its profiles.
-Table find_table(const std::string& text) {
-  if (is_table_file(text) || text.find('/') != std::string::npos) return load_table(text);
-  const std::vector<Table> tables = user_catalog()->tables();
-  const std::string key = detail::lowercase(text);
-  for (const Table& table : tables) {
-    const TableDescription& description = table.description();
-    if (description.id == key ||
-        std::ranges::count(description.profiles, key, &Profile::name) > 0) {
-      return table;
-    }
-  }
-  throw UnknownNameError(fmt::format(
-      "{} is not a .zst file, a table or a table's profile; the tables are {}", detail::quote(text),
-      detail::join(tables, [](const Table& table) { return table.description().id; })));
-}
-
-Json summary_json(const Table& table) {
-  Json json = detail::table_json(table);
-  json.erase("settings");
-  json.erase("envelopes");
-  return json;
-}
 
 /// "7", or "1-16384", over all that are added.
 class Extent {
@@ -57,23 +31,6 @@ class Extent {
   std::int64_t least_ = std::numeric_limits<std::int64_t>::max();
   std::int64_t most_ = -1;
 };
-
-void print_summary(const Table& table) {
-  const TableDescription& description = table.description();
-  Coverage total;
-  for (const Setting& setting : table.settings()) {
-    const Coverage coverage = table.coverage(setting);
-    total.rows += coverage.rows;
-    total.split_rows += coverage.split_rows;
-  }
-  print_field("table", fmt::format("{} ({} bytes)", description.id, table.file().size()));
-  print_field("platform", describe(description.device));
-  print_field("profiles",
-              detail::join(description.profiles, [](const Profile& row) { return row.name; }));
-  print_field("rows",
-              fmt::format("{}, of which {} split; {}", total.rows, total.split_rows,
-                          counted(std::ssize(description.verified), "verified combination")));
-}
 
 void print_coverage(const Table& table) {
   constexpr std::string_view columns = "{:<11}{:>9}{:>9}{:>8}  {:<11}{:<11}{}";
@@ -167,8 +124,7 @@ std::vector<Verdict> verify(const std::vector<std::string>& names) {
     return Verdict{table.description().id, audit(table)};
   };
   for (const std::string& name : names) {
-    const bool is_file = is_table_file(name) || name.find('/') != std::string::npos;
-    verdicts.push_back(is_file ? verify_file(name, nullptr) : of_table(find_table(name)));
+    verdicts.push_back(names_file(name) ? verify_file(name, nullptr) : of_table(find_table(name)));
   }
   if (!names.empty()) return verdicts;
   Catalog catalog;
@@ -256,9 +212,7 @@ ExitCode tables_verify_command(const TablesArguments& arguments) {
 }
 
 ExitCode tables_import_command(const TablesArguments& arguments) {
-  if (!is_table_file(arguments.output)) {
-    throw InvalidArgumentError(arguments.output + ": a table's file name ends in .zst");
-  }
+  require_table_file(arguments.output);
   if (detail::lowercase(arguments.rows).ends_with(".json")) {
     throw InvalidArgumentError("give the JSON description first, then the CSV of rows");
   }

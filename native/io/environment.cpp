@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <mutex>
 
+#include "cublaslt/live_query.h"
 #include "io/location.h"
 #include "io/machine.h"
 #include "mmaemu/io.h"
@@ -44,12 +45,6 @@ void apply_profile(Options& options) {
   detail::naming("MMAEMU_PROFILE", [&] { return options.catalog->profile(options.profile); });
 }
 
-bool strict_by_default() {
-  const std::string text = detail::variable("MMAEMU_SPLITK_STRICT");
-  if (text.empty() || text == "0" || text == "1") return text == "1";
-  throw InvalidArgumentError("MMAEMU_SPLITK_STRICT must be 0 or 1, not " + detail::quote(text));
-}
-
 }  // namespace
 
 std::vector<std::string> user_table_files() {
@@ -70,6 +65,7 @@ std::shared_ptr<const Catalog> user_catalog() {
   if (cached && cached_for == folders) return cached;
 
   const auto catalog = std::make_shared<Catalog>();
+  catalog->set_live_query_source(cuda::present_query);
   for (const std::string& file : user_table_files()) {
     detail::naming(table_path, [&] {
       const Table table = load_table(file);
@@ -82,7 +78,7 @@ std::shared_ptr<const Catalog> user_catalog() {
 
 GemmOptions with_environment(GemmOptions options) {
   apply_profile(options);
-  if (!options.strict) options.strict = strict_by_default();
+  if (!options.strict) options.strict = detail::is_switched_on("MMAEMU_SPLITK_STRICT");
   return options;
 }
 

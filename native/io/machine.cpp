@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "mmaemu/error.h"
+#include "support/strings.h"
 
 namespace mmaemu::detail {
 namespace {
@@ -43,6 +44,12 @@ double cpu_quota() {
 std::string variable(const char* name) {
   const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing here sets one
   return value != nullptr ? value : "";
+}
+
+bool is_switched_on(const char* name) {
+  const std::string text = variable(name);
+  if (text.empty() || text == "0" || text == "1") return text == "1";
+  throw InvalidArgumentError(fmt::format("{} must be 0 or 1, not {}", name, quote(text)));
 }
 
 int usable_cores() {

@@ -6,6 +6,7 @@
 #include <system_error>
 #include <thread>
 
+#include "cuda/dispatch.h"
 #include "io/machine.h"
 #include "mmaemu/environment.h"
 #include "plan/target.h"
@@ -71,8 +72,13 @@ GemmResult scaled_mm(const Matrix& a, const Matrix& b, const GemmOptions& option
   detail::check_fits_in_memory("the output", static_cast<double>(bytes));
   const detail::NewMatrix out =
       detail::allocate_matrix(call.plan.epilogue().format, a.rows, b.columns);
-  RunReport run = run_gemm(call.plan, a, b, {out.data, bytes}, running);
+  RunReport run = cuda::run_anywhere(call.plan, a, b, {out.data, bytes}, running);
   return {out.matrix, std::move(call), std::move(run)};
+}
+
+Explanation explain_scaled_mm(const Problem& problem, const GemmOptions& options,
+                              const Execution& execution) {
+  return cuda::explain_anywhere(problem, with_environment(options), run_options(execution));
 }
 
 }  // namespace mmaemu

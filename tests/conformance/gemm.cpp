@@ -142,7 +142,7 @@ TEST_CASE("GEMMs on every preset and input format") {
       const Matrix a = dice.matrix(dice.pick(mode.inputs), 3, k, round == 0);
       const Matrix b = dice.matrix(dice.pick(mode.inputs), 4, k);
       CAPTURE(preset.name, named(a.format), k);
-      require_same_bits(multiply(a, b, options, "reference"), model_gemm(a, b, options));
+      require_model_bits(a, b, options);
     }
   }
 }

@@ -99,7 +99,7 @@ GemmOptions options_of(const Record& row, const std::string& profile) {
 
 }  // namespace
 
-TEST_CASE("every instruction set is reproduced", "[recordings]") {
+TEST_CASE("every instruction set is reproduced", "[recordings][no-gemm]") {
   const auto folder = recordings_folder();
   if (!folder) return;
   const json sets = json::parse(*read_file(*folder + "/instruction/index.json"));
@@ -153,7 +153,7 @@ TEST_CASE("every cuBLASLt call is reproduced by every backend", "[recordings]") 
   WARN(file << ": " << replayed << " of " << calls << " calls replayed, 0 mismatches");
 }
 
-TEST_CASE("every reference decision is reproduced, refusals included", "[recordings]") {
+TEST_CASE("every reference decision is reproduced, refusals included", "[recordings][no-gemm]") {
   const auto folder = recordings_folder();
   if (!folder) return;
   const std::vector<Record> records = read_records(*folder + "/splitk/decisions.csv");
@@ -176,7 +176,7 @@ TEST_CASE("every reference decision is reproduced, refusals included", "[recordi
   WARN(records.size() << " decisions: 0 mismatches");
 }
 
-TEST_CASE("the profile ada accepts the calls that the RTX 4060 did", "[recordings]") {
+TEST_CASE("the profile ada accepts the calls that the RTX 4060 did", "[recordings][no-gemm]") {
   const auto folder = recordings_folder();
   if (!folder) return;
   const std::vector<Record> records = read_records(*folder + "/gemm/accepted.csv");
@@ -197,7 +197,7 @@ TEST_CASE("the profile ada accepts the calls that the RTX 4060 did", "[recording
   WARN(records.size() << " calls: 0 mismatches; " << unknown << " accepted with an unknown split");
 }
 
-TEST_CASE("the H100's calls resolve to their recorded split, or to none", "[recordings]") {
+TEST_CASE("the H100's calls resolve to their recorded split, or to none", "[recordings][no-gemm]") {
   const auto folder = recordings_folder();
   if (!folder) return;
   const TensorArchive tensors(*folder + "/gemm/tensors.safetensors");

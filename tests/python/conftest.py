@@ -42,11 +42,52 @@ class Mmaemu:
 @pytest.fixture
 def mmaemu(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for variable in ("BACKEND", "NUM_THREADS", "PROFILE", "SPLITK_STRICT", "TABLE_PATH"):
+    for variable in (
+        "ALLOW_GATED_KERNELS",
+        "BACKEND",
+        "NUM_THREADS",
+        "PROFILE",
+        "SPLITK_STRICT",
+        "TABLE_PATH",
+    ):
         monkeypatch.delenv(f"MMAEMU_{variable}", raising=False)
+    # A GPU in this machine must not change what the tests see.
+    monkeypatch.setenv("MMAEMU_DISABLE_CUDA", "1")
     Path("a.csv").write_text("1,2\n3,4\n")
     Path("b.csv").write_text("5,6\n7,8\n")
     return Mmaemu()
+
+
+class MmaemuOnDoubles(Mmaemu):
+    """The command, with tests/cuda's doubles in place of NVIDIA's libraries."""
+
+    doubles = COMMAND.parent / "libcuda_doubles.so"
+
+    def __init__(self, monkeypatch):
+        self.setenv = monkeypatch.setenv
+
+    def set(self, machine="", fault=""):
+        self.setenv("DOUBLE_MACHINE", machine)
+        self.setenv("DOUBLE_FAULT", fault)
+
+    def calls(self, start=""):
+        """What the doubles were asked since the last time."""
+        log = Path("calls.log")
+        lines = log.read_text().splitlines() if log.exists() else []
+        log.unlink(missing_ok=True)
+        return [line for line in lines if line.startswith(start)]
+
+
+@pytest.fixture
+def gpu(mmaemu, monkeypatch):
+    if not MmaemuOnDoubles.doubles.exists():
+        pytest.skip("this build has no CUDA")
+    monkeypatch.delenv("MMAEMU_DISABLE_CUDA")
+    for library in ("LIBCUDA", "NVRTC", "CUBLASLT", "NVML"):
+        monkeypatch.setenv(f"MMAEMU_{library}_PATH", str(MmaemuOnDoubles.doubles))
+    monkeypatch.setenv("MMAEMU_CACHE_DIR", "cache")
+    monkeypatch.setenv("DOUBLE_LOG", "calls.log")
+    return MmaemuOnDoubles(monkeypatch)
 
 
 @pytest.fixture

@@ -13,14 +13,15 @@ import pytest
 
 pytestmark = pytest.mark.unsanitized
 
-# Called as: env create --yes --prefix PREFIX --file FILE
-STAND_IN = b'#!/bin/sh\necho "${0##*/} $1 $2" >>"$CALLS"\nmkdir -p "$5/bin"\n'
+# Called as: [env] create ... --prefix PREFIX --file FILE
+STAND_IN = b'#!/bin/sh\necho "${0##*/} $1 $2" >>"$CALLS"\nshift $(($# - 3))\nmkdir -p "$1/bin"\n'
 ASSET = {
     ("Linux", "x86_64"): "micromamba-linux-64",
     ("Linux", "aarch64"): "micromamba-linux-aarch64",
     ("Darwin", "x86_64"): "micromamba-osx-64",
     ("Darwin", "arm64"): "micromamba-osx-arm64",
 }[platform.system(), platform.machine()]
+HAS_CUDA = ASSET == "micromamba-linux-64"
 
 
 @pytest.fixture
@@ -65,7 +66,7 @@ def dev(tmp_path, releases, root):
 def test_micromamba_is_fetched_and_environments_are_made_once(dev):
     result, calls = dev()
     assert (result.returncode, result.stdout) == (0, "")
-    assert calls == ["micromamba env create"] * 2
+    assert calls == ["micromamba env create"] * 2 + ["micromamba create --no-deps"] * HAS_CUDA
     result, later_calls = dev()
     assert (result.returncode, result.stderr, later_calls) == (0, "", calls)
 
@@ -96,5 +97,8 @@ def test_a_manager_on_path_is_used_and_a_failed_install_is_retried(dev, tmp_path
 
     tool.write_bytes(STAND_IN)
     result, calls = dev()
-    assert (result.returncode, calls) == (0, [f"{name} env create"] * 3)
+    assert (result.returncode, calls) == (
+        0,
+        [f"{name} env create"] * 3 + [f"{name} create --no-deps"] * HAS_CUDA,
+    )
     assert "fetching" not in result.stderr

@@ -53,7 +53,8 @@ def test_plain_cmake_with_debians_packages(root, tmp_path):
         pytest.skip(f"needs Debian's {' '.join(packages)}")
     env = {"PATH": "/usr/bin:/bin", "MMAEMU_RECORDINGS": os.environ.get("MMAEMU_RECORDINGS", "")}
     build = tmp_path / "build"
-    run("cmake", "-S", root, "-B", build, "-DMMAEMU_TESTS=ON", env=env)
+    run("cmake", "-S", root, "-B", build, "-DMMAEMU_TESTS=ON", "-DMMAEMU_CUDA=OFF", env=env)
     run("cmake", "--build", build, "--parallel", str(os.cpu_count()), env=env)
     run("ctest", "--test-dir", build, "--output-on-failure", "--no-tests=error", env=env)
+    assert "no CUDA backend" in run(build / "bin/mmaemu", "info", env=env)
     install_and_use(root, build, tmp_path, env)

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "mmaemu/gemm.h"
+#include "support/backends.h"
 #include "support/operands.h"
 
 namespace testing {
@@ -55,13 +56,13 @@ inline Codes multiply(const mmaemu::Matrix& a, const mmaemu::Matrix& b,
                       const mmaemu::GemmOptions& options, const std::string& backend) {
   const mmaemu::Plan plan = plan_for(a, b, options);
   std::vector<std::byte> out(output_bytes(plan), std::byte{0xAB});
-  REQUIRE(run_gemm(plan, a, b.transposed(), out, {.backend = backend}).backend == backend);
+  REQUIRE(run_backend(backend, plan, a, b.transposed(), out) == backend);
   return all_codes(mmaemu::Matrix::row_major(out.data(), plan.epilogue().format, a.rows, b.rows));
 }
 
 inline void require_from_every_backend(const mmaemu::Matrix& a, const mmaemu::Matrix& b,
                                        const mmaemu::GemmOptions& options, const Codes& expected) {
-  for (const std::string& backend : usable_backends()) {
+  for (const std::string& backend : backends_for(plan_for(a, b, options))) {
     INFO(backend << ": " << options.preset << ", " << name(a.format) << " x " << name(b.format)
                  << ", M " << a.rows << ", N " << b.rows << ", K " << a.columns << ", fast "
                  << options.fast << ", split " << to_string(split_of(options)) << ", to "

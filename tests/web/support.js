@@ -28,9 +28,10 @@ export function scratchFolder() {
 
 const program = join(root, "build/native/bin/mmaemu");
 const variables = Object.entries(process.env).filter(([name]) => !name.startsWith("MMAEMU_"));
-/** With the native command on PATH, and none of its variables. */
+/** With the native command on PATH, and none of its variables or of the machine's GPUs. */
 export const commandEnvironment = {
   ...Object.fromEntries(variables),
+  MMAEMU_DISABLE_CUDA: "1",
   PATH: `${dirname(program)}:${process.env.PATH}`,
 };
 

@@ -10,12 +10,21 @@
 
 namespace mmaemu {
 
+/// The profile, and the table, that are made at run time from the present GPU.
+inline constexpr std::string_view present_gpu = "this-gpu";
+
 /// Asks cuBLASLt on the present GPU.
 struct LiveQuery {
   Device device;
   /// Nothing if the query fails. A negative number of splits is stream-K.
   std::function<std::optional<Heuristic>(const Shape&, const Setting&, int alignment)> ask;
+  /// Gives a table with no rows, which defines the profile "this-gpu", or throws why there is none.
+  std::function<Table()> own_table;
 };
+
+/// Finds the present GPU, which is slow, or throws BackendUnavailableError. Its version of cuBLASLt
+/// may be left empty unless its name and SM count are those that are wanted.
+using LiveQuerySource = std::function<LiveQuery(const Device& wanted)>;
 
 /// Starts with the shipped tables, which are unpacked on first use. Threads may share a const one.
 class Catalog {
@@ -24,9 +33,11 @@ class Catalog {
   /// taken, unless by the very same table.
   void add(const Table& table);
   void set_live_query(LiveQuery query) { live_query_ = std::move(query); }
+  /// In place of a query that is set. It is called whenever no table answers, and not before.
+  void set_live_query_source(LiveQuerySource source) { source_ = std::move(source); }
 
   /// Another workspace gives a derived profile, such as "hopper-ws4194304", whose name is also
-  /// accepted. Throws UnknownNameError.
+  /// accepted. Throws UnknownNameError, and BackendUnavailableError for "this-gpu" with no GPU.
   [[nodiscard]] Profile profile(std::string_view name,
                                 std::optional<std::int64_t> workspace = std::nullopt) const;
   [[nodiscard]] std::vector<Profile> profiles() const;
@@ -36,6 +47,8 @@ class Catalog {
   [[nodiscard]] std::vector<Table> tables() const;
 
   [[nodiscard]] const std::optional<LiveQuery>& live_query() const { return live_query_; }
+  /// Gives the query that was set, else the source's.
+  [[nodiscard]] LiveQuerySource live_query_source() const;
 
  private:
   [[nodiscard]] std::vector<std::string> table_ids() const;
@@ -45,6 +58,7 @@ class Catalog {
 
   std::vector<Table> added_;
   std::optional<LiveQuery> live_query_;
+  LiveQuerySource source_;
 };
 
 }  // namespace mmaemu

@@ -42,6 +42,11 @@ struct Architecture {
   int capability;
   std::string_view family;
   std::string_view preset;
+  std::string_view formats;  ///< the floating-point inputs of its tensor cores
+  int fp8_k = 0;             ///< the longest K of an FP8 instruction; 0 if there is none
+  bool clusters = false;
+  bool tensor_memory = false;
+  bool lookup_table_b = false;
 };
 
 /// Null for a capability that is not known.

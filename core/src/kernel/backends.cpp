@@ -45,7 +45,7 @@ BackendChoice Backends::choose(const std::string& asked, const Plan& plan) {
   const std::string key = lowercase(trim(asked));
   if (key == "reference") return {key, nullptr, {}};
   if (key.starts_with("cuda")) {
-    throw BackendUnavailableError("this build has no CUDA backend",
+    throw BackendUnavailableError("the portable core has no CUDA backend",
                                   {{"backend", "auto", "to get the same bits on the CPU"}});
   }
   const bool any_target = key == "auto" || key == "cpu";

@@ -16,6 +16,11 @@ struct EpilogueConstants {
   unsigned nan_code;
 };
 
+#ifdef __CUDACC_RTC__
+// NVRTC has no bit cast before 12.3.
+inline unsigned bits_of(float value) { return __float_as_uint(value); }
+inline float float_of(unsigned bits) { return __uint_as_float(bits); }
+#else
 [[gnu::always_inline]] inline unsigned bits_of(float value) {
   return __builtin_bit_cast(unsigned, value);
 }
@@ -23,6 +28,7 @@ struct EpilogueConstants {
 [[gnu::always_inline]] inline float float_of(unsigned bits) {
   return __builtin_bit_cast(float, bits);
 }
+#endif
 
 /// The fused +0 makes an exactly zero product +0, and leaves one that underflows its sign.
 [[gnu::always_inline]] inline float scale_accumulator(float accumulator,

@@ -15,7 +15,6 @@ namespace {
 using detail::shipped_tables;
 
 constexpr std::string_view workspace_mark = "-ws";
-constexpr std::string_view present_gpu = "this-gpu";
 
 std::vector<Profile> profiles_without_table() {
   return {{"hopper-experimental", "hopper"}, {"b200-mma-sync-experimental", "b200_mma_sync"}};
@@ -116,12 +115,22 @@ std::vector<Profile> Catalog::profiles() const {
   return all;
 }
 
+LiveQuerySource Catalog::live_query_source() const {
+  if (live_query_) return [query = *live_query_](const Device&) { return query; };
+  if (source_) return source_;
+  return
+      [](const Device&) -> LiveQuery { throw BackendUnavailableError("there is no GPU to ask"); };
+}
+
 Table Catalog::table(std::string_view id) const {
   for (std::size_t index = 0; index < shipped_tables.size(); ++index) {
     if (shipped_tables.at(index).id == id) return shipped_table(index);
   }
   for (const Table& table : added_) {
     if (table.description().id == id) return table;
+  }
+  if (id == present_gpu) {
+    if (const LiveQuery query = live_query_source()({}); query.own_table) return query.own_table();
   }
   throw UnknownNameError(
       fmt::format("unknown table {}; the tables are {}", detail::quote(id), listed(table_ids())));
@@ -155,6 +164,7 @@ std::vector<std::string> Catalog::profile_names() const {
 
 std::optional<Profile> Catalog::find_profile(std::string_view name) const {
   std::vector<Table> candidates = added_;
+  if (name == present_gpu) candidates = {table(present_gpu)};
   for (const detail::ShippedTable& shipped : shipped_tables) {
     if (std::ranges::count(shipped.profiles, name) != 0) candidates = {table(shipped.id)};
   }

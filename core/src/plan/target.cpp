@@ -60,7 +60,7 @@ Target gpu_target(std::string_view text, Format a, Format b, Use use) {
 Target profile_target(const Catalog& catalog, std::string_view name,
                       std::optional<std::int64_t> workspace) {
   const Profile profile = catalog.profile(name, workspace);
-  Platform platform{profile, std::nullopt, catalog.live_query()};
+  Platform platform{profile, std::nullopt, catalog.live_query_source()};
   if (!profile.table_id.empty()) platform.table = catalog.table(profile.table_id);
   return {parse_preset(profile.preset), std::move(platform)};
 }

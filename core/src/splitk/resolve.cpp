@@ -65,15 +65,20 @@ class Steps {
   }
 
   [[nodiscard]] Answer live_query() const {
-    const std::optional<LiveQuery>& live = platform_.live_query;
     if (table_ == nullptr) return "the profile names no GPU";
     if (is_empty()) return "the product is empty";
-    if (!live) return "there is no GPU to ask";
-    if (!platform_.profile.matches(live->device)) {
-      return fmt::format("the present {} ({} SMs, cuBLASLt {}) is not the profile's GPU",
-                         live->device.name, live->device.sm_count, live->device.cublaslt);
+    LiveQuery live;
+    try {
+      live = platform_.live_query(table_->device);
+    } catch (const BackendUnavailableError&) {
+      return "there is no GPU to ask";
     }
-    const auto answer = live->ask(query_.shape, setting_, platform_.profile.alignment);
+    if (!platform_.profile.matches(live.device)) {
+      const auto& [name, capability, sm_count, cublaslt, torch] = live.device;
+      return fmt::format("the present {} ({} SMs{}) is not the profile's GPU", name, sm_count,
+                         cublaslt.empty() ? "" : ", cuBLASLt " + cublaslt);
+    }
+    const auto answer = live.ask(query_.shape, setting_, platform_.profile.alignment);
     if (!answer) return "the query failed";
     if (answer->splits < 0 || answer->splits > max_splits) {
       throw UnsupportedFeatureError(

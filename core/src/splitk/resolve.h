@@ -12,7 +12,7 @@ namespace mmaemu::detail {
 struct Platform {
   Profile profile;
   std::optional<Table> table;
-  std::optional<LiveQuery> live_query;
+  LiveQuerySource live_query;
 };
 
 struct SplitQuery {

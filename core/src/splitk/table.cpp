@@ -145,6 +145,12 @@ std::vector<std::byte> import_table(std::span<const std::byte> description,
   return pack_frame(join_contents({json, encode_rows(pack_rows(parse_rows(as_text(rows))))}));
 }
 
+Table detail::table_of(const TableDescription& description, std::vector<Row> rows) {
+  std::ranges::sort(rows, {}, [](const Row& row) { return key_of(row); });
+  return Table(pack_frame(
+      join_contents({write_description(description, -1), encode_rows(pack_rows(rows))})));
+}
+
 void export_description(const Table& table, const ByteSink& sink) {
   detail::write_string(detail::write_description(table.description(), 2) + "\n", sink);
 }

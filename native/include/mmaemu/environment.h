@@ -14,6 +14,7 @@ namespace mmaemu {
 std::vector<std::string> user_table_files();
 
 /// The shipped tables and those files, which are read once for each value of the variable.
+/// It asks cuBLASLt on the first GPU where no table answers.
 std::shared_ptr<const Catalog> user_catalog();
 
 /// With MMAEMU_PROFILE, MMAEMU_SPLITK_STRICT and MMAEMU_TABLE_PATH applied. scaled_mm() does this

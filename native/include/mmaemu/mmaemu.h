@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mmaemu/catalog.h"
+#include "mmaemu/cuda.h"
 #include "mmaemu/decision.h"
 #include "mmaemu/deviation.h"
 #include "mmaemu/diff.h"
@@ -20,6 +21,7 @@
 #include "mmaemu/operand.h"
 #include "mmaemu/plan.h"
 #include "mmaemu/preset.h"
+#include "mmaemu/probe.h"
 #include "mmaemu/profile.h"
 #include "mmaemu/scaled_mm.h"
 #include "mmaemu/schedule.h"

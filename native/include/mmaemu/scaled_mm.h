@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "mmaemu/explain.h"
 #include "mmaemu/gemm.h"
 #include "mmaemu/matrix.h"
 #include "mmaemu/plan.h"
@@ -32,5 +33,10 @@ struct GemmResult {
 /// The options go through with_environment().
 GemmResult scaled_mm(const Matrix& a, const Matrix& b, const GemmOptions& options = {},
                      const Execution& execution = {});
+
+/// explain(), with the environment and the backend that scaled_mm() would have. If that is a CUDA
+/// kernel, it is compiled and gated.
+Explanation explain_scaled_mm(const Problem& problem, const GemmOptions& options = {},
+                              const Execution& execution = {});
 
 }  // namespace mmaemu

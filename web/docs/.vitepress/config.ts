@@ -83,6 +83,7 @@ export default defineConfig({
           javascript: "JavaScript",
           library: "C++ library",
           files: "Files",
+          gpu: "GPUs",
         }),
       },
       {

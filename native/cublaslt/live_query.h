@@ -1,0 +1,26 @@
+// The first GPU as planning and tables see it. These throw BackendUnavailableError without one.
+#pragma once
+
+#include <string>
+
+#include "mmaemu/catalog.h"
+
+namespace mmaemu::cuda {
+
+/// torch._scaled_mm's
+inline constexpr std::int64_t default_workspace = 1 << 20;
+
+LiveQuery present_query(const Device& wanted);
+
+/// With one profile of that name, no envelope and nothing verified.
+TableDescription describe_present_gpu(const std::string& name, std::int64_t workspace,
+                                      int alignment);
+
+/// In words: the profile that the device matches, or how it differs from the nearest.
+struct ProfileMatch {
+  std::string profile;  ///< empty if none matches
+  std::string reason;
+};
+ProfileMatch match_profile(const Device& device, const Catalog& catalog);
+
+}  // namespace mmaemu::cuda

@@ -1,0 +1,96 @@
+#include "cuda/dispatch.h"
+
+#include "cuda/services.h"
+#include "kernel/tile_driver.h"
+#include "support/strings.h"
+
+namespace mmaemu::cuda {
+namespace {
+
+bool names_cuda(std::string_view backend) {
+  return detail::lowercase(detail::trim(backend)).starts_with("cuda");
+}
+
+/// Opening a GPU takes some tenths of a second, so `auto` leaves it alone below that much work.
+bool is_worth_a_gpu(const Plan& plan, int workers) {
+  const auto [m, n, k, a, b] = plan.problem();
+  const double each = static_cast<double>(m * n) * static_cast<double>(k) / workers;
+  return each >= (detail::tuned_kernel_lacks(plan) ? 0x1p23 : 0x1p32);
+}
+
+/// `on_gpu` gets a backend's name and returns a result. Nothing is returned if the CPU is to run,
+/// and `fallback` then says why a GPU that is there could not.
+template <class OnGpu>
+auto try_gpu(const Plan& plan, const RunOptions& options, std::string& fallback, OnGpu on_gpu)
+    -> std::optional<decltype(on_gpu(""))> {
+  const bool is_named = names_cuda(options.backend);
+  if (!is_named && (detail::lowercase(detail::trim(options.backend)) != "auto" ||
+                    !is_worth_a_gpu(plan, options.workers))) {
+    return std::nullopt;
+  }
+  try {
+    if (is_named) return on_gpu(options.backend);
+    // cuda:plain is for what the CPU has no tuned kernel for either.
+    const Choice choice = choose_backend("cuda", plan);
+    if (choice.backend != "cuda:plain" || detail::tuned_kernel_lacks(plan)) return on_gpu("cuda");
+    for (const Warning& warning : choice.warnings)
+      fallback = warning.message.substr(0, warning.message.rfind(';'));
+  } catch (const BackendUnavailableError& error) {
+    const std::vector<Remedy> remedy{{"backend", "auto", "for the fastest that can run"}};
+    const bool has_no_gpu = dynamic_cast<const NoGpuError*>(&error) != nullptr;
+    if (is_named && has_no_gpu) throw NoGpuError(error.cause(), remedy);
+    if (is_named) throw BackendUnavailableError(error.cause(), remedy);
+    if (!has_no_gpu) fallback = error.cause();
+  }
+  return std::nullopt;
+}
+
+/// As one warning, even if the CPU has fallen back too.
+void warn_of_fallback(const std::string& reason, std::vector<Warning>& warnings) {
+  if (reason.empty()) return;
+  if (warnings.empty() || warnings.back().kind != WarningKind::backend_fallback) {
+    warnings.push_back({WarningKind::backend_fallback, "the CPU runs"});
+  }
+  warnings.back().message.insert(0, "the GPU cannot be used: " + reason + "; ");
+}
+
+}  // namespace
+
+RunReport run_anywhere(const Plan& plan, const Matrix& a, const Matrix& b, std::span<std::byte> out,
+                       const RunOptions& options) {
+  std::string fallback;
+  const auto on_gpu = try_gpu(plan, options, fallback, [&](const std::string& backend) {
+    return run_from_host(plan, a, b, out, backend, options.progress);
+  });
+  if (on_gpu) return *on_gpu;
+  RunReport report = run_gemm(plan, a, b, out, options);
+  warn_of_fallback(fallback, report.warnings);
+  return report;
+}
+
+Explanation explain_anywhere(const Problem& problem, const GemmOptions& options,
+                             const RunOptions& running) {
+  Explanation result =
+      explain(problem, options, names_cuda(running.backend) ? "reference" : running.backend);
+  if (result.refusal || !result.plan) return result;
+  const Plan& plan = *result.plan;
+  try {
+    std::string fallback;
+    const auto choice = try_gpu(plan, running, fallback, [&](const std::string& backend) {
+      return choose_backend(backend, plan);
+    });
+    warn_of_fallback(fallback, result.warnings);
+    if (!choice) return result;
+    std::erase_if(result.warnings, [](const Warning& warning) {
+      return warning.kind == WarningKind::backend_fallback;
+    });
+    result.warnings.insert(result.warnings.end(), choice->warnings.begin(), choice->warnings.end());
+    result.backend = choice->backend;
+  } catch (const BackendUnavailableError&) {
+    result.backend.clear();
+    result.refusal = std::current_exception();
+  }
+  return result;
+}
+
+}  // namespace mmaemu::cuda

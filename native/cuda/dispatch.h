@@ -1,0 +1,15 @@
+// Whether a product whose data is on the host runs on the CPU or on the GPU.
+#pragma once
+
+#include "mmaemu/explain.h"
+#include "mmaemu/gemm.h"
+
+namespace mmaemu::cuda {
+
+/// run_gemm() and explain(), which here also take the CUDA backends.
+RunReport run_anywhere(const Plan& plan, const Matrix& a, const Matrix& b, std::span<std::byte> out,
+                       const RunOptions& options);
+Explanation explain_anywhere(const Problem& problem, const GemmOptions& options,
+                             const RunOptions& running);
+
+}  // namespace mmaemu::cuda

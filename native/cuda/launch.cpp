@@ -1,0 +1,108 @@
+#include "cuda/launch.h"
+
+#include <fmt/format.h>
+
+#include <bit>
+#include <map>
+
+#include "cuda/compiler.h"
+#include "cuda/kernels/arguments.h"
+#include "support/memory.h"
+
+namespace mmaemu::cuda {
+namespace {
+
+kernels::Lines lines_of(const Matrix& matrix) {
+  const FormatInfo& format = info(matrix.format);
+  return {static_cast<const unsigned char*>(matrix.data),
+          matrix.rows,
+          matrix.row_stride,
+          matrix.column_stride,
+          {format.bytes, format.fraction_bits, format.ignored_bits, format.bias(),
+           format.largest_code, format.has_infinity}};
+}
+
+bool follows(const kernels::Walk& walk, const Schedule& schedule) {
+  if (1 << walk.tile_shift != schedule.tile || walk.addends() != std::ssize(schedule.order))
+    return false;
+  for (int index = 0; index < walk.addends(); ++index) {
+    const auto& [split, paired] = schedule.order[index];
+    if (walk.split_of(index, 0) != split || walk.split_of(index, 1) != paired.value_or(-1))
+      return false;
+  }
+  for (int index = 0; index < walk.splits; ++index) {
+    const Split& split = schedule.splits[index];
+    if (walk.size_of(index) != split.size) return false;
+    if (split.size > 0 && walk.k_of(index, split.size - 1) != schedule.k_of(split, split.size - 1))
+      return false;
+  }
+  return true;
+}
+
+kernels::Walk walk_of(const Plan& plan) {
+  const Schedule& schedule = plan.schedule();
+  const std::vector<Split>& splits = schedule.splits;
+  const kernels::Walk walk{
+      .k = static_cast<unsigned>(plan.problem().k),
+      .tile_shift = static_cast<unsigned>(std::countr_zero(static_cast<unsigned>(schedule.tile))),
+      .first_tile_step = static_cast<unsigned>(splits.size() > 1 ? splits[1].first_tile : 0),
+      .tile_stride = static_cast<unsigned>(splits[0].tile_stride),
+      .most_tiles = static_cast<unsigned>(detail::divide_up(splits[0].size, schedule.tile)),
+      .chunk = static_cast<unsigned>(schedule.chunk),
+      .splits = static_cast<int>(splits.size()),
+      .pair_distance =
+          schedule.order[0].split != 0 ? static_cast<int>(schedule.order.size()) - 1 : 0};
+  if (follows(walk, schedule)) return walk;
+  throw BackendUnavailableError("the CUDA kernels cannot follow this schedule of K");
+}
+
+}  // namespace
+
+CUfunction load_function(const PresentGpu& gpu, const std::string& source) {
+  static std::mutex mutex;
+  static std::map<std::pair<int, std::string>, CUfunction> functions;
+  const std::scoped_lock lock(mutex);
+  CUfunction& kept = functions[{gpu.ordinal, source}];
+  if (kept != nullptr) return kept;
+
+  const Driver& cuda = driver();
+  CUmodule module = nullptr;
+  CUfunction function = nullptr;
+  cuda.check(cuda.cuModuleLoadData(&module, compile(source, gpu.facts.capability).c_str()),
+             fmt::format("load what NVRTC {} compiled, with a driver for CUDA {}", nvrtc_version(),
+                         cuda_version_text(cuda.version)));
+  cuda.check(cuda.cuModuleGetFunction(&function, module, "kernel"), "find the kernel");
+  return kept = function;
+}
+
+void launch(const PresentGpu& gpu, const Kernel& kernel, const detail::Gemm& gemm,
+            CUstream stream) {
+  const std::int64_t blocks =
+      detail::divide_up(gemm.a.rows, kernel.rows) * detail::divide_up(gemm.b.rows, kernel.columns);
+  if (blocks == 0) return;
+  if (blocks > max_dimension)
+    throw BackendUnavailableError("the output has too many tiles for one launch");
+  const Unit& unit = gemm.plan->unit();
+  kernels::Arguments arguments{
+      lines_of(gemm.a),    lines_of(gemm.b), reinterpret_cast<unsigned char*>(gemm.out),
+      walk_of(*gemm.plan), unit.block,       unit.term_bits,
+      unit.result_bits,    unit.floor,       unit.late_c,
+      unit.two_fp16_steps, gemm.epilogue()};
+  void* parameter = &arguments;
+
+  const Driver& cuda = driver();
+  CUfunction function = load_function(gpu, kernel.source());
+  const int shared_bytes = kernel.shared_bytes_for(arguments.walk.splits);
+  // A kernel has one size past this, so threads cannot set the limit differently.
+  constexpr int without_opt_in = 48 << 10;
+  if (shared_bytes > without_opt_in) {
+    cuda.check(cuda.cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                       shared_bytes),
+               "give the kernel its shared memory");
+  }
+  cuda.check(cuda.cuLaunchKernel(function, blocks, 1, 1, kernel.threads, 1, 1, shared_bytes, stream,
+                                 &parameter, nullptr),
+             fmt::format("launch {}", name(kernel.engine)));
+}
+
+}  // namespace mmaemu::cuda

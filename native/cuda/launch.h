@@ -1,0 +1,17 @@
+// From a plan to a launch. Both need the GPU's context to be the thread's.
+#pragma once
+
+#include "cuda/driver.h"
+#include "cuda/kernel.h"
+#include "kernel/tile.h"
+
+namespace mmaemu::cuda {
+
+/// Compiles and loads it, once in a process.
+CUfunction load_function(const PresentGpu& gpu, const std::string& source);
+
+/// Queues the kernel, gate or no gate. The pointers of `gemm` are the device's. Its A may be any
+/// of the rows of the plan's, and its output is then those rows.
+void launch(const PresentGpu& gpu, const Kernel& kernel, const detail::Gemm& gemm, CUstream stream);
+
+}  // namespace mmaemu::cuda

@@ -1,0 +1,46 @@
+// The CUDA backends, on data that is already on a GPU. scaled_mm() takes data on the host.
+// The driver and NVRTC are loaded when they are first needed. See docs/gpu.md.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "mmaemu/gemm.h"
+
+namespace mmaemu {
+
+/// The BackendUnavailableError of a machine, or a build, that has no GPU to use at all.
+class NoGpuError : public BackendUnavailableError {
+ public:
+  using BackendUnavailableError::BackendUnavailableError;
+};
+
+struct DeviceExecution {
+  std::string backend = "auto";  ///< "auto", "cuda", or one kernel such as "cuda:tiled"
+  int device = 0;                ///< its primary context is used
+  void* stream = nullptr;        ///< a CUstream or cudaStream_t of that context
+};
+
+/// Queues a [M, K] times b [K, N] on the stream, and does not wait for it. The operands' data and
+/// `out`, which gets output_bytes(plan) in row-major order, are device pointers aligned to their
+/// elements. Only a process's first use of a kernel can wait or allocate.
+RunReport run_gemm_on_device(const Plan& plan, const Matrix& a, const Matrix& b, void* out,
+                             const DeviceExecution& execution = {});
+
+/// "cuda" and, if there is a GPU, each kernel on the first one. Runs no gate.
+std::vector<BackendStatus> cuda_backends();
+
+struct KernelVerdict {
+  enum Outcome { passed, failed, skipped };
+
+  int device;
+  std::string backend;
+  std::string variant;  ///< such as "blocks of 32, 128 x 64"
+  Outcome outcome;
+  std::string reason;  ///< unless it passed
+};
+
+/// Runs every kernel's gate on every GPU afresh, and keeps the verdicts. Throws NoGpuError.
+std::vector<KernelVerdict> selftest_cuda();
+
+}  // namespace mmaemu

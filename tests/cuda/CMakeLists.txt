@@ -1,0 +1,32 @@
+# One library stands in for all four of NVIDIA's. It has no part of ours but the kernels' source.
+add_library(cuda_doubles SHARED cublaslt_double.cpp driver_double.cpp nvml_double.cpp nvrtc_double.cpp shim.cpp)
+set_target_properties(cuda_doubles PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+# Under the driver's name, so that a test can have it loaded already.
+set_target_properties(cuda_doubles PROPERTIES NO_SONAME ON)
+target_link_options(cuda_doubles PRIVATE -Wl,-soname,libcuda.so.1)
+target_include_directories(cuda_doubles PRIVATE ${PROJECT_SOURCE_DIR}/core/src)
+target_compile_options(cuda_doubles PRIVATE -fno-semantic-interposition $<$<CONFIG:Release>:-O2>)
+target_link_libraries(cuda_doubles PRIVATE mmaemu_cuda_headers wide_model)
+
+add_executable(cuda_tests kernels.cpp)
+target_compile_options(cuda_tests PRIVATE -O0)
+target_link_libraries(cuda_tests PRIVATE gemm_suite mmaemu mmaemu_cuda_headers)
+add_dependencies(cuda_tests cuda_doubles)
+
+add_test(NAME cuda COMMAND cuda_tests "~[no-gemm]")
+add_test(NAME cuda_unsampled CONFIGURATIONS full COMMAND cuda_tests "~[no-gemm]")
+set(settings MMAEMU_CACHE_DIR=set:${CMAKE_CURRENT_BINARY_DIR}/cache DOUBLE_LOG=set:${CMAKE_CURRENT_BINARY_DIR}/calls.log)
+foreach(library LIBCUDA NVRTC CUBLASLT NVML)
+  list(APPEND settings MMAEMU_${library}_PATH=set:$<TARGET_FILE:cuda_doubles>)
+endforeach()
+set_tests_properties(cuda cuda_unsampled PROPERTIES ENVIRONMENT_MODIFICATION "${settings}")
+set_property(TEST cuda APPEND PROPERTY ENVIRONMENT_MODIFICATION
+  MMAEMU_TEST_SAMPLE=set:$<IF:$<CONFIG:Sanitize>,64,8>)
+
+add_executable(gpu_check gpu_check.cpp)
+target_compile_options(gpu_check PRIVATE -O0)
+target_link_libraries(gpu_check PRIVATE mmaemu mmaemu_internals mmaemu_cuda_headers)
+# Only the native build's is run.
+if(CMAKE_BUILD_TYPE STREQUAL Sanitize)
+  set_target_properties(gpu_check PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()

@@ -1,0 +1,220 @@
+"""The command on made-up machines: test doubles stand in for NVIDIA's four libraries."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+SMALL = ["gemm", "--random", "9,32,200", "--preset", "ada", "--splitk", "3,pairwise"]
+# The least for which `auto` opens a GPU, since the CPU has only its reference for it.
+SLOW_ON_CPU = ["gemm", "--random", "64,128,1024", "--gpu", "b200", "--threads", "1"]
+
+
+def fallbacks(report):
+    return [each["message"] for each in report["warnings"] if "Fallback" in each["name"]]
+
+
+def backend_named(report, name):
+    return next(each for each in report["backends"] if each["name"] == name)
+
+
+def test_without_a_gpu_every_command_works_and_says_why(mmaemu):
+    reason = backend_named(mmaemu.json("info"), "cuda")["reason"]
+    assert "MMAEMU_DISABLE_CUDA" in reason or "no CUDA" in reason
+    assert mmaemu.json("probe")["unavailable"] == reason
+    assert reason in mmaemu("probe").stdout
+    report = mmaemu.json("selftest", code=4)
+    assert report["unavailable"] == reason
+    assert "passed" in [kernel["outcome"] for kernel in report["kernels"]]
+    for code, words in [
+        (1, "gemm --backend cuda"),
+        (1, "explain 16 16 16 --backend cuda:tiled"),
+        (1, "gemm --profile this-gpu"),
+        (4, "tables record mine --model gpt2 -o mine.zst"),
+        (4, "tables verify --device hopper"),
+    ]:
+        assert reason in mmaemu(*words.split(), code=code).stderr
+    assert list(Path().glob("mine*")) == []
+
+
+@pytest.mark.parametrize(
+    ("fault", "said", "is_absent"),
+    [
+        ("stub", "toolkit's stub", True),
+        ("no-device", "finds no GPU", True),
+        ("mismatch", "different versions", False),
+        ("old-driver", "CUDA 11.8, and 12.0 or later", False),
+    ],
+)
+def test_a_driver_that_cannot_be_used_says_why(gpu, fault, said, is_absent):
+    gpu.set(fault=fault)
+    assert said in gpu.json("probe")["unavailable"]
+    assert said in gpu.json("selftest", code=4 if is_absent else 1)["unavailable"]
+    assert said in gpu(*SMALL, "--backend", "cuda", code=1).stderr
+    (warning,) = fallbacks(gpu.json("explain", 512, 512, 512, "--gpu", "b200"))
+    assert (said in warning) != is_absent
+
+
+def test_no_driver_is_no_warning_but_a_wrong_path_is_named(gpu, monkeypatch):
+    monkeypatch.setenv("MMAEMU_LIBCUDA_PATH", "/nowhere/libcuda.so")
+    assert "MMAEMU_LIBCUDA_PATH: cannot load /nowhere" in gpu.json("probe")["unavailable"]
+    monkeypatch.setenv("MMAEMU_LIBCUDA_PATH", "libm.so.6")
+    assert "lacks cuInit" in gpu.json("probe")["unavailable"]
+    monkeypatch.delenv("MMAEMU_LIBCUDA_PATH")
+    unavailable = gpu.json("probe")["unavailable"]
+    if not unavailable:
+        pytest.skip("this machine has a GPU")
+    assert "driver" in unavailable
+    assert fallbacks(gpu.json("explain", 8192, 8192, 8192, "--preset", "ada")) == []
+
+
+@pytest.mark.unsanitized
+def test_a_library_that_the_process_has_loaded_is_used(gpu, monkeypatch):
+    monkeypatch.delenv("MMAEMU_LIBCUDA_PATH")
+    monkeypatch.setenv("LD_PRELOAD", str(gpu.doubles))
+    assert gpu.json("probe")["gpus"][0]["sm_count"] == 114
+
+
+@pytest.mark.parametrize(
+    ("asked", "ran"),
+    [("cuda", "tiled"), ("CUDA:H4", "tiled"), ("cuda:v1", "plain"), ("cuda:tc3", "tensor")],
+)
+def test_each_backend_gives_the_bits_of_the_cpu(gpu, monkeypatch, asked, ran):
+    if ran == "tensor":
+        assert "MMAEMU_ALLOW_GATED_KERNELS=1" in gpu(*SMALL, "--backend", asked, code=1).stderr
+        monkeypatch.setenv("MMAEMU_ALLOW_GATED_KERNELS", "1")
+        assert "e5m2" in gpu(*SMALL, "--backend", asked, "--a", "e5m2", code=1).stderr
+    report = gpu.json(*SMALL, "--backend", asked)
+    assert (report["backend"], fallbacks(report)) == (f"cuda:{ran}", [])
+    assert report["sha256"] == gpu.json(*SMALL)["sha256"]
+    assert "unknown CUDA backend" in gpu(*SMALL, "--backend", "cuda:fast", code=2).stderr
+
+
+@pytest.mark.unsanitized
+def test_auto_takes_the_gpu_only_for_work_that_repays_it(gpu, monkeypatch):
+    assert gpu.json("gemm")["backend"].startswith("cpu:")
+    assert gpu.calls() == []
+    report = gpu.json(*SLOW_ON_CPU)
+    assert (report["backend"], fallbacks(report)) == ("cuda:plain", [])
+    assert report["sha256"] == gpu.json(*SLOW_ON_CPU, "--backend", "reference")["sha256"]
+
+    large = ["explain", 16384, 16384, 16384, "--preset", "hopper"]
+    assert gpu.json(*large)["backend"] == "cuda:tiled"
+    gpu.set("turing")
+    report = gpu.json(*large)
+    assert (report["backend"][:4], fallbacks(report)) == ("cpu:", [])
+    gpu.calls()
+    monkeypatch.setenv("MMAEMU_DISABLE_CUDA", "1")
+    assert gpu.json(*large)["backend"].startswith("cpu:")
+    assert gpu.calls() == []
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [
+        ("compile-error", "error: the double does not like it"),
+        ("full", "out of memory"),
+        ("nearly-full", "allocate 131072 bytes: out of memory"),
+    ],
+)
+def test_a_failure_is_an_error_by_name_and_one_warning_under_auto(gpu, fault, said):
+    gpu.set(fault=fault)
+    assert said in gpu(*SLOW_ON_CPU, "--backend", "cuda", "-o", "out.npy", code=1).stderr
+    assert not Path("out.npy").exists()
+    report = gpu.json(*SLOW_ON_CPU)
+    (warning,) = fallbacks(report)
+    assert said in warning
+    assert report["backend"] == "reference"
+    # No verdict was kept.
+    gpu.set()
+    assert gpu.json(*SMALL, "--backend", "cuda:plain")["backend"] == "cuda:plain"
+
+
+def test_a_kernel_that_fails_its_gate_is_never_used(gpu):
+    gpu.set(fault="wrong-bit")
+    report = gpu.json(*SMALL, "--backend", "cuda")
+    assert (report["backend"], report["sha256"]) == ("cuda:plain", gpu.json(*SMALL)["sha256"])
+    (warning,) = fallbacks(report)
+    assert "cuda:tiled (blocks of 16, 8 x 32) failed its self-test" in warning
+    gpu.set()
+    gpu.calls()
+    assert "output (0, 0)" in gpu(*SMALL, "--backend", "cuda:tiled", code=1).stderr
+    assert gpu.calls("launch") == []
+
+
+@pytest.mark.unsanitized
+def test_selftest_runs_every_gate_afresh(gpu):
+    def outcomes(code):
+        kernels = gpu.json("selftest", code=code)["kernels"]
+        return {(each["backend"], each["outcome"]) for each in kernels if each["device"] == 0}
+
+    gpu.set(fault="wrong-bit")
+    assert outcomes(1) == {
+        ("cuda:plain", "passed"),
+        ("cuda:tiled", "failed"),
+        ("cuda:tensor", "passed"),
+    }
+    (warning,) = fallbacks(gpu.json("explain", 16384, 16384, 16384, "--preset", "hopper"))
+    assert warning.endswith("; the CPU runs")
+    gpu.set()
+    assert {outcome for _, outcome in outcomes(0)} == {"passed"}
+    assert gpu.json(*SMALL, "--backend", "cuda")["backend"] == "cuda:tiled"
+    gpu.set("turing")
+    assert outcomes(0) == {
+        ("cuda:plain", "passed"),
+        ("cuda:tiled", "skipped"),
+        ("cuda:tensor", "skipped"),
+    }
+
+
+def test_the_cache_saves_work_and_damage_costs_only_that_work(gpu, monkeypatch):
+    expected = gpu.json(*SMALL)["sha256"]
+
+    def work():
+        """Compilations, and launches beyond the call's own."""
+        assert gpu.json(*SMALL, "--backend", "cuda")["sha256"] == expected
+        calls = [call.split()[0] for call in gpu.calls()]
+        return calls.count("compile"), calls.count("launch") > 1
+
+    assert [work(), work()] == [(1, True), (0, False)]
+    gpu.set(fault="updated-driver")
+    assert work() == (0, True)
+    gpu.set("more-sms")
+    assert work() == (0, True)
+    gpu.set(fault="updated-nvrtc")
+    assert work() == (1, True)
+
+    gpu.set()
+    for damage in (
+        lambda data: data[:-9],
+        lambda data: data[:99] + b"x" + data[100:],
+        lambda _: b"",
+    ):
+        for entry in Path("cache/libmmaemu").iterdir():
+            entry.write_bytes(damage(entry.read_bytes()))
+        assert work() == (1, True)
+    assert work() == (0, False)
+    monkeypatch.setenv("MMAEMU_CACHE_DIR", "a.csv")
+    assert [work(), work()] == [(1, True)] * 2
+
+
+def test_processes_share_a_cache(gpu):
+    words = [gpu.path, *SMALL, "--backend", "cuda"]
+    running = [subprocess.Popen(words, stdout=subprocess.PIPE, text=True) for _ in range(4)]
+    expected = gpu.json(*SMALL)["sha256"]
+    assert all(expected in process.communicate()[0] for process in running)
+    assert sorted(name.split("-")[0] for name in os.listdir("cache/libmmaemu")) == [
+        "kernel",
+        "verdict",
+    ]
+
+
+def test_gpus_too_old_or_too_new_for_nvrtc(gpu):
+    gpu.set("volta")
+    assert "needs sm_75 or later" in gpu(*SMALL, "--backend", "cuda", code=1).stderr
+    assert not backend_named(gpu.json("info"), "cuda")["available"]
+    gpu("selftest", code=4)
+    gpu.set("unknown")
+    assert gpu.json(*SMALL, "--backend", "cuda")["sha256"] == gpu.json(*SMALL)["sha256"]
+    assert gpu.calls("compile") == ["compile compute_120"]
