@@ -23,6 +23,20 @@ const pages = [
     .map((name) => [`docs/${name}`, name.slice(0, -3)]),
 ];
 
+// Before any test: the file's after() hooks run as soon as the tests so far are over.
+const host = await serveFolder(siteFolder, "/lib/", { "access-control-allow-origin": "*" });
+const snippet = /```html\n(.*?)```/s.exec(
+  readFileSync(join(root, "docs/playground.md"), "utf8"),
+)[1];
+// The least that docs/playground.md says is needed.
+const policy = `default-src 'self'; script-src blob: ${host} 'wasm-unsafe-eval'; connect-src ${host}`;
+const blog = await serve((request, response) => {
+  const body = snippet.replace(/src=".*embed\.js"/, `src="${host}/lib/embed.js"`);
+  response
+    .writeHead(200, { "content-type": "text/html", "content-security-policy": policy })
+    .end(`<!doctype html><html lang="en"><title>A blog</title>${body}`);
+});
+
 async function run(example, code) {
   if (code) await field(example, "Example code").fill(code);
   await button(example, "Run").click();
@@ -92,17 +106,6 @@ pageTest(
   { ...phone, colorScheme: "dark" },
 );
 
-const host = await serveFolder(siteFolder, "/lib/", { "access-control-allow-origin": "*" });
-const snippet = /```html\n(.*?)```/s.exec(
-  readFileSync(join(root, "docs/playground.md"), "utf8"),
-)[1];
-const blog = await serve((request, response) => {
-  const body = snippet.replace(/src=".*embed\.js"/, `src="${host}/lib/embed.js"`);
-  response
-    .writeHead(200, { "content-type": "text/html" })
-    .end(`<!doctype html><html lang="en"><title>A blog</title>${body}`);
-});
-
 pageTest(
   "one script tag embeds the element on another origin",
   async (page) => {
@@ -138,6 +141,12 @@ pageTest(
     await button(example, "Reset").click();
     await shows(field(example, "Example code"), /^const ones.*\nconst/);
     assert.equal(await run(example), "16384\n");
+
+    await example.evaluate((element) => {
+      element.outerHTML =
+        '<mmaemu-example autorun><script type="text/plain">console.log(0<a)\nvar a</script></mmaemu-example>';
+    });
+    await shows(example.locator("output"), "false\n");
   },
   { origins: [host, blog] },
 );
