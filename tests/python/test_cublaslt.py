@@ -1,7 +1,7 @@
 """Live queries, recording and replay, against the double of cuBLASLt.
 
-It splits M = 1 to 4 rows into M + 1 parts, reduces 12 in the output type, takes stream-K for 13, and
-has no algorithm for 14.
+It splits M = 1 to 4 rows into M + 1 parts. It reduces 12 in the output type, takes stream-K
+for 13, and has no algorithm for 14.
 """
 
 import signal
