@@ -1,6 +1,6 @@
 // The page around the views, and the link that holds the present one's case.
 import type { JSX } from "preact";
-import { useCallback, useEffect, useState } from "preact/hooks";
+import { useCallback, useEffect, useLayoutEffect, useState } from "preact/hooks";
 
 import { openingCase } from "./instruction/gallery";
 import { InstructionView } from "./instruction/view";
@@ -90,7 +90,8 @@ export function App(): JSX.Element {
   const [page, setPage] = useState(openLink);
   const { view, visited, cases, problems, edited } = page;
 
-  useEffect(() => {
+  // At once, since the address can change before the first frame.
+  useLayoutEffect(() => {
     const follow = (): void => {
       setPage(openLink);
     };
