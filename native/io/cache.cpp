@@ -43,8 +43,8 @@ std::optional<std::string> read_cache(std::string_view kind, std::string_view ke
 void write_cache(std::string_view kind, std::string_view key, std::string_view value) {
   try {
     const std::filesystem::path path = entry_path(kind, key);
-    std::error_code shows_below;
-    std::filesystem::create_directories(path.parent_path(), shows_below);
+    std::error_code fails_again_below;
+    std::filesystem::create_directories(path.parent_path(), fails_again_below);
     OutputFile file(OutputFile::Raw{}, path);
     file.write_raw([&](const ByteSink& sink) { sink(pack_frame(entry_start(key).append(value))); });
     file.commit();

@@ -22,7 +22,7 @@ import {
   operandOptions,
   type Side,
   sideOptions,
-  sides,
+  gpuSides,
 } from "./options";
 import { mostOperandElements } from "./read-job";
 import { summarize, type UlpsSummary } from "./summary";
@@ -123,15 +123,12 @@ function checkSize({ M, N, K }: Report["shape"]): void {
 class Run {
   /** Whose settings are in use, should an error come. */
   part: Part = "data";
-  private readonly gpuSides: Side[];
 
   constructor(
     private readonly value: GemmCase,
     private readonly files: Files,
     private readonly onProgress: (fraction: number, stage: string) => void,
-  ) {
-    this.gpuSides = sides.filter((side) => value[side] !== "exact");
-  }
+  ) {}
 
   /** Finds any refusal before the work begins. Returns the shape, and what each side costs. */
   async plan(): Promise<[Report["shape"], Record<Side, number>]> {
@@ -139,7 +136,7 @@ class Run {
     checkSize(shape);
     const { M, N, K } = shape;
     const costs = { x: 0, y: (this.value.inputs === "e4m3" ? 5 : 50) * M * N * K };
-    for (const side of this.gpuSides) {
+    for (const side of gpuSides(this.value)) {
       this.part = side;
       const options = { ...sideOptions(this.value, side), ...formatsOf(this.value.inputs) };
       const { validation, backend } = await mmaemu.explain(M, N, K, options);

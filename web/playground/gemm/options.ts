@@ -9,6 +9,10 @@ export const sides = ["x", "y"] as const;
 export type Side = (typeof sides)[number];
 export type OperandName = "a" | "b";
 
+/** Those that are not the exact product. */
+export const gpuSides = (value: GemmCase): Side[] =>
+  sides.filter((side) => value[side] !== "exact");
+
 /** What a side's GPU does. */
 export function sideOptions(value: GemmCase, side: Side): GemmOptions {
   return {

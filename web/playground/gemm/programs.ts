@@ -13,11 +13,10 @@ import {
   operandOptions,
   type Side,
   sideOptions,
-  sides,
+  gpuSides,
 } from "./options";
 
 const operands = ["a", "b"] as const;
-const gpuSides = (value: GemmCase): Side[] => sides.filter((side) => value[side] !== "exact");
 
 /** With ./ before it, no name can pass for an option. */
 const pathOf = (value: GemmCase, name: OperandName): string =>
