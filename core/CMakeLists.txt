@@ -1,12 +1,16 @@
 # Portable C++20: no file system, environment, threads or printing.
 add_library(mmaemu_core STATIC
+  src/analysis/awkward.cpp
   src/analysis/deviation.cpp
   src/analysis/diff.cpp
   src/analysis/error_report.cpp
   src/analysis/exact.cpp
   src/analysis/generate.cpp
   src/analysis/operand.cpp
+  src/analysis/quantize.cpp
   src/analysis/trace.cpp
+  src/compressed/lookup.cpp
+  src/compressed/sparse.cpp
   src/files/cells.cpp
   src/files/files.cpp
   src/files/npy.cpp
@@ -15,12 +19,15 @@ add_library(mmaemu_core STATIC
   src/files/text.cpp
   src/kernel/backends.cpp
   src/kernel/code_table.cpp
+  src/kernel/gemm_data.cpp
   src/kernel/non_finite.cpp
   src/kernel/reference.cpp
   src/kernel/run_gemm.cpp
   src/kernel/self_check.cpp
   src/kernel/simd_targets.cpp
+  src/kernel/suitability.cpp
   src/kernel/tile_driver.cpp
+  src/kernel/wide_gather.cpp
   src/numerics/chain.cpp
   src/numerics/dot.cpp
   src/numerics/format.cpp
@@ -28,10 +35,13 @@ add_library(mmaemu_core STATIC
   src/numerics/step.cpp
   src/plan/catalog.cpp
   src/plan/explain.cpp
+  src/plan/extras.cpp
   src/plan/gpu.cpp
   src/plan/plan.cpp
   src/plan/preset.cpp
   src/plan/preset_table.cpp
+  src/plan/recipe_mode.cpp
+  src/plan/recipe_table.cpp
   src/plan/target.cpp
   src/report/json.cpp
   src/request/request.cpp
@@ -66,7 +76,7 @@ if(EMSCRIPTEN)
   # The rest is compiled for size. This also replaces -frounding-math, as there is only one mode.
   set_source_files_properties(src/kernel/simd_targets.cpp src/kernel/tile_driver.cpp
     src/kernel/reference.cpp src/numerics/chain.cpp src/numerics/step.cpp src/numerics/format.cpp
-    src/analysis/exact.cpp src/files/tensor.cpp PROPERTIES COMPILE_OPTIONS -O2)
+    src/analysis/exact.cpp src/files/tensor.cpp src/kernel/wide_gather.cpp PROPERTIES COMPILE_OPTIONS -O2)
 endif()
 
 # The shipped tables, as string literals.

@@ -17,7 +17,8 @@ target_compile_features(wide_model PUBLIC cxx_std_20)
 target_include_directories(wide_model PUBLIC .)
 
 # The part of the conformance suite that CUDA's kernels also go through.
-add_library(gemm_suite OBJECT conformance/gemm.cpp conformance/recordings.cpp conformance/worked_values.cpp)
+add_library(gemm_suite OBJECT conformance/gemm.cpp conformance/recipes.cpp conformance/recordings.cpp
+  conformance/worked_values.cpp)
 target_compile_options(gemm_suite PRIVATE -O1)
 target_link_libraries(gemm_suite PUBLIC catch_main wide_model mmaemu_core mmaemu_internals)
 
@@ -30,6 +31,7 @@ add_executable(conformance
   conformance/formats.cpp
   conformance/plan.cpp
   conformance/profiles.cpp
+  conformance/quantize.cpp
   conformance/tables.cpp
   conformance/text.cpp
   conformance/trace.cpp

@@ -8,6 +8,7 @@
 #include <map>
 #include <stdexcept>
 
+#include "analysis/awkward.h"
 #include "kernel/reference.h"
 #include "mmaemu/mmaemu.h"
 #include "support/random.h"
@@ -26,6 +27,7 @@ struct Case {
   bool b_is_kn = false;
   int threads = 1;
   std::string versus;  ///< the case whose rate this one's is compared with
+  Recipe recipe = Recipe::tensorwise;
 
   [[nodiscard]] double gigamacs() const {
     return static_cast<double>(problem.m * problem.n * problem.k) / 1e9;
@@ -55,15 +57,48 @@ std::vector<Case> all_cases() {
   cases.push_back({.name = "scaling", .problem = {200, 5760, 1920}});
   cases.push_back({.name = "scaling M x 10", .problem = {2000, 5760, 1920}, .versus = "scaling"});
   cases.push_back({.name = "scaling K x 10", .problem = {200, 5760, 19200}, .versus = "scaling"});
+  const auto add = [&](const char* name, const char* preset, Format format,
+                       Recipe recipe = Recipe::tensorwise, std::int64_t m = 1024) {
+    cases.push_back({.name = name,
+                     .problem = {m, 4096, 4096, format, format},
+                     .preset = preset,
+                     .fast = false,
+                     .recipe = recipe});
+  };
+  add("bf16", "hopper", Format::bf16);
+  add("fp16", "hopper", Format::fp16);
+  add("tf32", "hopper", Format::tf32);
+  add("bf16 ampere", "ampere", Format::bf16);
+  add("fp16 volta", "volta", Format::fp16);
+  add("bf16 M = 1", "hopper", Format::bf16, Recipe::tensorwise, 1);
+  add("25-bit FP8", "blackwell_native", Format::e4m3);
+  add("rowwise", "hopper", Format::e4m3, Recipe::rowwise);
+  add("blockwise", "hopper", Format::e4m3, Recipe::blockwise);
+  add("MXFP8", "blackwell_native", Format::e4m3, Recipe::mx);
+  add("NVFP4", "blackwell_native", Format::e2m1, Recipe::nvfp4);
   return cases;
+}
+
+Extras scales_for(const Case& what) {
+  detail::Random random(0);
+  Extras extras =
+      detail::awkward_extras(what.recipe, what.problem.m, what.problem.n, what.problem.k, random);
+  extras.bias = extras.c = std::nullopt;
+  return extras;
 }
 
 /// A case with its data.
 class Emulation {
  public:
   explicit Emulation(const Case& what)
-      : plan_(
-            plan_gemm(what.problem, {what.preset, what.fast, what.split, Format::bf16, 0.3F}).plan),
+      : extras_(scales_for(what)),
+        plan_(plan_gemm(what.problem, {.preset = what.preset,
+                                       .fast = what.fast,
+                                       .splitk = what.split,
+                                       .out_dtype = Format::bf16,
+                                       .scale_a = extras_.row_scales ? 1 : 0.3F,
+                                       .extras = extras_})
+                  .plan),
         a_(random_matrix(what.problem.m, what.problem.k, what.problem.a_format, 0, 0)),
         b_(what.b_is_kn ? random_matrix(what.problem.k, what.problem.n, what.problem.b_format, 0, 1)
                         : random_matrix(what.problem.n, what.problem.k, what.problem.b_format, 0, 1)
@@ -71,16 +106,16 @@ class Emulation {
         options_(run_options({.threads = what.threads})),
         out_(output_bytes(plan_)) {}
 
-  RunReport run() { return run_gemm(plan_, a_, b_, out_, options_); }
+  RunReport run() { return run_gemm(plan_, a_, b_, extras_, out_, options_); }
 
   void check_against_reference() const {
-    const detail::Gemm gemm = detail::bind_operands(plan_, a_, b_);
+    const detail::Gemm gemm = detail::bind_operands(plan_, a_, b_, extras_);
     const Matrix out = Matrix::row_major(out_.data(), Format::bf16, a_.rows, b_.columns);
     detail::Random random(0);
     for (int sample = 0; sample < 500; ++sample) {
       const auto row = static_cast<std::int64_t>(random.next() >> 1) % out.rows;
       const auto column = static_cast<std::int64_t>(random.next() >> 1) % out.columns;
-      if (out.code(row, column) != output_code(gemm, reference_accumulator(gemm, row, column))) {
+      if (out.code(row, column) != reference_output(gemm, row, column)) {
         throw std::runtime_error(
             fmt::format("output ({}, {}) is not the reference's", row, column));
       }
@@ -88,6 +123,7 @@ class Emulation {
   }
 
  private:
+  Extras extras_;
   Plan plan_;
   Matrix a_;
   Matrix b_;

@@ -11,7 +11,7 @@ constexpr const char* left_out =
 
 }  // namespace
 
-RunReport run_gemm_on_device(const Plan&, const Matrix&, const Matrix&, void*,
+RunReport run_gemm_on_device(const Plan&, const Matrix&, const Matrix&, const Extras&, void*,
                              const DeviceExecution&) {
   refuse();
 }
@@ -21,10 +21,7 @@ std::vector<KernelVerdict> selftest_cuda() { refuse(); }
 namespace cuda {
 
 Choice choose_backend(const std::string&, const Plan&) { refuse(); }
-RunReport run_from_host(const Plan&, const Matrix&, const Matrix&, std::span<std::byte>,
-                        const std::string&, const Progress&) {
-  refuse();
-}
+RunReport run_from_host(const detail::Gemm&, const std::string&, const Progress&) { refuse(); }
 std::string expected_kernel(const GpuReport&) { refuse(); }
 Device present_device(bool) { refuse(); }
 std::string cublaslt_version() { refuse(); }

@@ -93,7 +93,8 @@ Chosen choose_kernel(const std::string& asked, const Plan& plan, int device) {
 std::int64_t band_rows(const Plan& plan, const Kernel& kernel) {
   const auto [m, n, k, a, b] = plan.problem();
   const std::int64_t products = std::int64_t{1} << (kernel.engine == Engine::plain ? 32 : 38);
-  const std::int64_t row_bytes = k * info(a).bytes + n * info(plan.epilogue().format).bytes;
+  const std::int64_t row_bytes =
+      k * info(a).bytes + n * (info(plan.epilogue().format).bytes + (plan.inputs().c ? 4 : 0));
   const std::int64_t rows =
       std::min(products / (n * k + 1), (std::int64_t{256} << 20) / (row_bytes + 1));
   return std::max<std::int64_t>(rows / kernel.rows, 1) * kernel.rows;
@@ -114,30 +115,27 @@ Choice choose_backend(const std::string& asked, const Plan& plan) {
   return {chosen.backend(), chosen.warnings};
 }
 
-RunReport run_from_host(const Plan& plan, const Matrix& a, const Matrix& b,
-                        std::span<std::byte> out, const std::string& asked,
+RunReport run_from_host(const detail::Gemm& host, const std::string& asked,
                         const Progress& progress) {
-  const detail::Gemm host = detail::bind_operands(plan, a, b);
+  const Plan& plan = *host.plan;
   const Chosen chosen = choose_kernel(asked, plan, 0);
   RunReport report{chosen.backend(), 1, chosen.warnings};
-  if (out.empty()) return report;
+  const std::int64_t m = host.a.rows;
+  if (m == 0 || host.b.rows == 0) return report;
 
   const OnGpu context(chosen.gpu);
-  const std::int64_t rows = std::min(band_rows(plan, chosen.kernel), a.rows);
-  const std::size_t row_bytes = out.size() / a.rows;
-  const Matrix device_b = copy_to_gpu(host.b);
+  const std::int64_t rows = std::min(band_rows(plan, chosen.kernel), m);
+  const std::size_t row_bytes = host.b.rows * info(plan.epilogue().format).bytes;
+  const detail::Gemm with_b = copy_to_gpu(host, detail::Side::b);
   const auto device_out = allocate_on_gpu(rows * row_bytes);
-  for (std::int64_t first = 0; first < a.rows; first += rows) {
-    Matrix band = a;
-    band.rows = std::min(rows, a.rows - first);
-    if (a.columns > 0)
-      band.data =
-          static_cast<const std::byte*>(a.data) + first * a.row_stride * info(a.format).bytes;
-    const detail::Gemm gemm{&plan, copy_to_gpu(band), device_b, device_out.get()};
-    launch(chosen.gpu, chosen.kernel, gemm, nullptr);
-    copy_from_gpu(&out[first * row_bytes], device_out.get(), band.rows * row_bytes);
-    if (progress &&
-        !progress(static_cast<double>(first + band.rows) / static_cast<double>(a.rows))) {
+  for (std::int64_t first = 0; first < m; first += rows) {
+    const std::int64_t count = std::min(rows, m - first);
+    detail::Gemm band =
+        copy_to_gpu(part_of(with_b, {first, count}, {0, host.b.rows}), detail::Side::a);
+    band.out = device_out.get();
+    launch(chosen.gpu, chosen.kernel, band, nullptr);
+    copy_from_gpu(host.out + first * row_bytes, device_out.get(), count * row_bytes);
+    if (progress && !progress(static_cast<double>(first + count) / static_cast<double>(m))) {
       throw CancelledError("the call was cancelled");
     }
   }
@@ -156,10 +154,17 @@ std::string expected_kernel(const GpuReport& gpu) {
 
 }  // namespace cuda
 
-RunReport run_gemm_on_device(const Plan& plan, const Matrix& a, const Matrix& b, void* out,
-                             const DeviceExecution& execution) {
+RunReport run_gemm_on_device(const Plan& plan, const Matrix& a, const Matrix& b,
+                             const Extras& extras, void* out, const DeviceExecution& execution) {
   using namespace cuda;
-  detail::Gemm gemm = detail::bind_operands(plan, a, b);
+  detail::Gemm gemm = detail::bind_operands(plan, a, b, extras);
+  for (const detail::Side side : {detail::Side::a, detail::Side::b}) {
+    for (const std::optional<Matrix>* extra : extras_of(gemm.extras, side)) {
+      if (*extra)
+        check_device_pointer("an extra input", (*extra)->data, (*extra)->format,
+                             (*extra)->rows * (*extra)->columns == 0);
+    }
+  }
   gemm.out = static_cast<std::byte*>(out);
   check_device_pointer("A", a.data, a.format, a.rows * a.columns == 0);
   check_device_pointer("B", b.data, b.format, b.rows * b.columns == 0);

@@ -1,7 +1,8 @@
 #include "cuda/dispatch.h"
 
 #include "cuda/services.h"
-#include "kernel/tile_driver.h"
+#include "kernel/backends.h"
+#include "kernel/suitability.h"
 #include "support/strings.h"
 
 namespace mmaemu::cuda {
@@ -15,7 +16,8 @@ bool names_cuda(std::string_view backend) {
 bool is_worth_a_gpu(const Plan& plan, int workers) {
   const auto [m, n, k, a, b] = plan.problem();
   const double each = static_cast<double>(m * n) * static_cast<double>(k) / workers;
-  return each >= (detail::tuned_kernel_lacks(plan) ? 0x1p23 : 0x1p32);
+  if (detail::wide_kernel_lacks(plan)) return each >= 0x1p23;
+  return each >= (detail::fp8_kernel_lacks(plan) ? 0x1p31 : 0x1p32);
 }
 
 /// `on_gpu` gets a backend's name and returns a result. Nothing is returned if the CPU is to run,
@@ -30,9 +32,9 @@ auto try_gpu(const Plan& plan, const RunOptions& options, std::string& fallback,
   }
   try {
     if (is_named) return on_gpu(options.backend);
-    // cuda:plain is for what the CPU has no tuned kernel for either.
+    // cuda:plain is for what no faster kernel takes, and is no stand-in for one that has failed.
     const Choice choice = choose_backend("cuda", plan);
-    if (choice.backend != "cuda:plain" || detail::tuned_kernel_lacks(plan)) return on_gpu("cuda");
+    if (choice.backend != "cuda:plain" || detail::fp8_kernel_lacks(plan)) return on_gpu("cuda");
     for (const Warning& warning : choice.warnings)
       fallback = warning.message.substr(0, warning.message.rfind(';'));
   } catch (const BackendUnavailableError& error) {
@@ -56,14 +58,13 @@ void warn_of_fallback(const std::string& reason, std::vector<Warning>& warnings)
 
 }  // namespace
 
-RunReport run_anywhere(const Plan& plan, const Matrix& a, const Matrix& b, std::span<std::byte> out,
-                       const RunOptions& options) {
+RunReport run_anywhere(const detail::Gemm& gemm, const RunOptions& options) {
   std::string fallback;
-  const auto on_gpu = try_gpu(plan, options, fallback, [&](const std::string& backend) {
-    return run_from_host(plan, a, b, out, backend, options.progress);
+  const auto on_gpu = try_gpu(*gemm.plan, options, fallback, [&](const std::string& backend) {
+    return run_from_host(gemm, backend, options.progress);
   });
   if (on_gpu) return *on_gpu;
-  RunReport report = run_gemm(plan, a, b, out, options);
+  RunReport report = detail::run_bound(gemm, options);
   warn_of_fallback(fallback, report.warnings);
   return report;
 }
@@ -94,3 +95,8 @@ Explanation explain_anywhere(const Problem& problem, const GemmOptions& options,
 }
 
 }  // namespace mmaemu::cuda
+
+mmaemu::RunReport mmaemu::run_gemm_on_device(const Plan& plan, const Matrix& a, const Matrix& b,
+                                             void* out, const DeviceExecution& execution) {
+  return run_gemm_on_device(plan, a, b, Extras{}, out, execution);
+}

@@ -1,14 +1,14 @@
 // Whether a product whose data is on the host runs on the CPU or on the GPU.
 #pragma once
 
+#include "kernel/gemm_data.h"
 #include "mmaemu/explain.h"
 #include "mmaemu/gemm.h"
 
 namespace mmaemu::cuda {
 
 /// run_gemm() and explain(), which here also take the CUDA backends.
-RunReport run_anywhere(const Plan& plan, const Matrix& a, const Matrix& b, std::span<std::byte> out,
-                       const RunOptions& options);
+RunReport run_anywhere(const detail::Gemm& gemm, const RunOptions& options);
 Explanation explain_anywhere(const Problem& problem, const GemmOptions& options,
                              const RunOptions& running);
 

@@ -5,14 +5,15 @@
 #include <array>
 #include <map>
 
+#include "analysis/awkward.h"
 #include "cuda/compiler.h"
 #include "cuda/launch.h"
 #include "io/cache.h"
 #include "mmaemu/diff.h"
 #include "mmaemu/version.h"
+#include "plan/extras.h"
 #include "probe/nvml.h"
 #include "support/memory.h"
-#include "support/random.h"
 
 namespace mmaemu::cuda {
 namespace {
@@ -53,50 +54,48 @@ std::vector<Trial> trials_for(const PresentGpu& gpu, const Kernel& kernel) {
       // Subnormals, and zeros of both signs.
       {40, other, other, true, {unit(13, 13, 32), true, {}, fp32, -0x1.8p-140F}},
       {40, e4m3, other, true, {unit(13, 13, 32), true, {}, bf16, scale}},
-      {40, e4m3, e4m3, true, {unit(13, 13, 32), true, {}, e5m2, scale, 1, 0.3F}}};
+      {40, e4m3, e4m3, true, {unit(13, 13, 32), true, {}, e5m2, scale, 1, 0.3F}},
+      {40, e4m3, e4m3, true, {.preset = unit(13, 13, 32), .recipe = Recipe::rowwise}}};
   if (!is_plain) return trials;
-  trials.insert(trials.end(), {{70, e4m3, e4m3, true, {"sm90_mma_sync", true}},
-                               {70, e4m3, e5m2, true, {"b200_mma_sync", true}},
-                               {70, e5m2, e5m2, true, {"block=5,term=20,result=17,floor=-3", true}},
-                               {70, bf16, bf16, false, {"hopper", true}},
-                               {70, fp16, fp16, true, {"volta", true, {}, fp16, scale}},
-                               {70, tf32, tf32, true, {"ampere", true}}});
+  trials.insert(trials.end(),
+                {{70, e4m3, e4m3, true, {"sm90_mma_sync", true}},
+                 {70, e4m3, e5m2, true, {"b200_mma_sync", true}},
+                 {70, e5m2, e5m2, true, {"block=5,term=20,result=17,floor=-3", true}},
+                 {70, bf16, bf16, false, {"hopper", true}},
+                 {70, fp16, fp16, true, {"volta", true, {}, fp16, scale}},
+                 {70, tf32, tf32, true, {"ampere", true}},
+                 {140, e4m3, e5m2, true, {.preset = "hopper", .recipe = Recipe::blockwise}},
+                 {70, e3m2, e2m3, true, {.preset = "blackwell_native", .recipe = Recipe::mx}},
+                 {80, e2m1, e2m1, true, {.preset = "blackwell_native", .recipe = Recipe::nvfp4}},
+                 {72, fp16, fp16, true, {.preset = "ampere", .sparse_a = true}},
+                 {128, e4m3, e4m3, true, {.preset = "rubin", .lookup_b = true}}});
   return trials;
-}
-
-/// Rows lie at the top, at the bottom and between, where wide products overflow or meet the floor.
-/// Row 1 has two codes that are not finite, and row 2 turns to zeros.
-Matrix awkward_operand(Format format, std::int64_t rows, std::int64_t k, bool k_major,
-                       detail::Random& random) {
-  const FormatInfo& layout = info(format);
-  const std::uint32_t largest = layout.largest_code;
-  const std::uint32_t binade = 1U << (layout.fraction_bits + layout.ignored_bits);
-  const std::array ceilings{largest, largest / 2, largest / 4 * 3, largest / 4 - binade,
-                            2 * binade};
-  const auto code_at = [&](std::int64_t row, std::int64_t place) -> std::uint32_t {
-    const std::uint64_t bits = random.next();
-    const std::uint32_t sign = bits % 2 * layout.sign_bit();
-    if (row == 1 && (place == 3 || place == k - 1))
-      return sign | (largest + (1U << layout.ignored_bits));
-    if (row == 2 && place >= 32) return sign;
-    const std::uint32_t ceiling = ceilings.at(row % ceilings.size());
-    const std::uint32_t span = row % 2 == 0 ? ceiling : std::min(ceiling, 6 * binade);
-    return sign | static_cast<std::uint32_t>(ceiling - (bits >> 8) % (span + 1));
-  };
-  if (k_major) return detail::build_matrix(format, rows, k, code_at);
-  return detail::build_matrix(
-             format, k, rows,
-             [&](std::int64_t place, std::int64_t row) { return code_at(row, place); })
-      .transposed();
 }
 
 std::string run_trial(const PresentGpu& gpu, const Kernel& kernel, const Trial& trial) {
   detail::Random random(trial.k);
-  const Matrix a =
-      awkward_operand(trial.a, trial.fills_tiles ? kernel.rows + 3 : 10, trial.k, true, random);
-  const Matrix b = awkward_operand(trial.b, trial.fills_tiles ? kernel.columns + 1 : 21, trial.k,
-                                   trial.is_b_k_major, random);
-  const Plan plan = plan_gemm({a.rows, b.rows, trial.k, trial.a, trial.b}, trial.options).plan;
+  Matrix a = detail::awkward_operand(trial.a, trial.fills_tiles ? kernel.rows + 3 : 10, trial.k,
+                                     true, random);
+  Matrix b = detail::awkward_operand(trial.b, trial.fills_tiles ? kernel.columns + 1 : 21, trial.k,
+                                     trial.is_b_k_major, random);
+  GemmOptions options = trial.options;
+  Extras& extras = options.extras;
+  if (options.recipe)
+    extras = detail::awkward_extras(*options.recipe, a.rows, b.rows, trial.k, random);
+  if (kernel.engine != Engine::plain) extras.c.reset();
+  if (options.sparse_a) {
+    const SparseMatrix sparse = compress_sparse(a, true);
+    a = sparse.values;
+    extras.a_positions = sparse.positions;
+  }
+  if (options.lookup_b) {
+    // Any bytes are indices.
+    extras.b_tables =
+        detail::awkward_operand(Format::e4m3, detail::divide_up(b.rows, lookup_table_lines),
+                                trial.k / 8, true, random, false);
+    b.columns = trial.k / 8 * 3;
+  }
+  const Plan plan = plan_gemm(detail::problem_of(a, b.transposed(), extras), options).plan;
   const std::size_t bytes = output_bytes(plan);
   const detail::NewMatrix found = detail::allocate_matrix(plan.epilogue().format, a.rows, b.rows);
   const detail::NewMatrix wanted = detail::allocate_matrix(plan.epilogue().format, a.rows, b.rows);
@@ -104,9 +103,9 @@ std::string run_trial(const PresentGpu& gpu, const Kernel& kernel, const Trial& 
   // A kernel that writes nothing must not pass on what an earlier one left there.
   std::memset(found.data, 0xA5, bytes);
   const auto out = copy_to_gpu(found.data, bytes);
-  const detail::Gemm gemm{&plan, copy_to_gpu(a), copy_to_gpu(b), out.get()};
+  const detail::Gemm gemm = copy_to_gpu({&plan, a, b, out.get(), false, extras});
   launch(gpu, kernel, gemm, nullptr);
-  run_gemm(plan, a, b.transposed(), {wanted.data, bytes}, {.backend = "reference"});
+  run_gemm(plan, a, b.transposed(), extras, {wanted.data, bytes}, {.backend = "reference"});
   copy_from_gpu(found.data, out.get(), bytes);
 
   const Diff difference = diff(found.matrix, wanted.matrix, 1);

@@ -6,7 +6,7 @@
 
 #include "cuda/kernels/plain.h"
 #include "cuda/kernels/tile.h"
-#include "kernel/tile_driver.h"
+#include "kernel/suitability.h"
 #include "support/memory.h"
 
 namespace mmaemu::cuda {
@@ -83,7 +83,11 @@ std::optional<std::string> gpu_lacks(Engine engine, int capability) {
 std::optional<std::string> engine_lacks(Engine engine, const Plan& plan) {
   if (engine == Engine::plain) return std::nullopt;
   // The method is the CPU's, and so are its conditions.
-  std::optional<std::string> lack = detail::tuned_kernel_lacks(plan);
+  std::optional<std::string> lack = detail::fp8_kernel_lacks(plan);
+  if (!lack && plan.schedule().chunk > 128)
+    lack = fmt::format("chunks of {}", plan.schedule().chunk);
+  if (!lack && plan.inputs().c) lack = "a starting accumulator";
+  if (!lack && info(plan.inputs().recipe).block != 0) lack = "block scales";
   if (!lack && engine == Engine::tensor) {
     if (plan.problem().a_format != Format::e4m3 || plan.problem().b_format != Format::e4m3)
       lack = "e5m2 inputs";

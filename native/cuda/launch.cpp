@@ -19,7 +19,15 @@ kernels::Lines lines_of(const Matrix& matrix) {
           matrix.row_stride,
           matrix.column_stride,
           {format.bytes, format.fraction_bits, format.ignored_bits, format.bias(),
-           format.largest_code, format.has_infinity}};
+           format.largest_code, format.has_infinity, format.sign_bit()}};
+}
+
+kernels::Lines lines_of(const std::optional<Matrix>& extra) {
+  return extra ? lines_of(*extra) : kernels::Lines{};
+}
+
+kernels::Lines elements_of(const std::optional<Matrix>& vector) {
+  return lines_of(vector && vector->columns != 1 ? vector->transposed() : vector);
 }
 
 bool follows(const kernels::Walk& walk, const Schedule& schedule) {
@@ -43,7 +51,7 @@ kernels::Walk walk_of(const Plan& plan) {
   const Schedule& schedule = plan.schedule();
   const std::vector<Split>& splits = schedule.splits;
   const kernels::Walk walk{
-      .k = static_cast<unsigned>(plan.problem().k),
+      .k = static_cast<unsigned>(plan.depth()),
       .tile_shift = static_cast<unsigned>(std::countr_zero(static_cast<unsigned>(schedule.tile))),
       .first_tile_step = static_cast<unsigned>(splits.size() > 1 ? splits[1].first_tile : 0),
       .tile_stride = static_cast<unsigned>(splits[0].tile_stride),
@@ -75,6 +83,18 @@ CUfunction load_function(const PresentGpu& gpu, const std::string& source) {
   return kept = function;
 }
 
+detail::Gemm copy_to_gpu(detail::Gemm gemm, std::optional<detail::Side> side) {
+  for (const detail::Side each : {detail::Side::a, detail::Side::b}) {
+    if (side && side != each) continue;
+    Matrix& operand = each == detail::Side::a ? gemm.a : gemm.b;
+    operand = copy_to_gpu(operand);
+    for (std::optional<Matrix>* extra : detail::extras_of(gemm.extras, each)) {
+      if (*extra) *extra = copy_to_gpu(**extra);
+    }
+  }
+  return gemm;
+}
+
 void launch(const PresentGpu& gpu, const Kernel& kernel, const detail::Gemm& gemm,
             CUstream stream) {
   const std::int64_t blocks =
@@ -83,11 +103,31 @@ void launch(const PresentGpu& gpu, const Kernel& kernel, const detail::Gemm& gem
   if (blocks > max_dimension)
     throw BackendUnavailableError("the output has too many tiles for one launch");
   const Unit& unit = gemm.plan->unit();
-  kernels::Arguments arguments{
-      lines_of(gemm.a),    lines_of(gemm.b), reinterpret_cast<unsigned char*>(gemm.out),
-      walk_of(*gemm.plan), unit.block,       unit.term_bits,
-      unit.result_bits,    unit.floor,       unit.late_c,
-      unit.two_fp16_steps, gemm.epilogue()};
+  const Extras& extras = gemm.extras;
+  const RecipeInfo& recipe = info(gemm.plan->inputs().recipe);
+  kernels::Arguments arguments{lines_of(gemm.a),
+                               lines_of(gemm.b),
+                               reinterpret_cast<unsigned char*>(gemm.out),
+                               walk_of(*gemm.plan),
+                               unit.block,
+                               unit.term_bits,
+                               unit.result_bits,
+                               unit.floor,
+                               unit.late_c,
+                               unit.two_fp16_steps,
+                               gemm.epilogue(),
+                               elements_of(extras.bias),
+                               elements_of(extras.row_scales),
+                               elements_of(extras.column_scales),
+                               lines_of(extras.block_scales_a),
+                               lines_of(extras.block_scales_b),
+                               lines_of(extras.c),
+                               lines_of(extras.a_positions),
+                               lines_of(extras.b_tables),
+                               unit.group,
+                               static_cast<unsigned>(recipe.block),
+                               recipe.stage == ScaleStage::product,
+                               recipe.recipe == Recipe::blockwise_cutlass};
   void* parameter = &arguments;
 
   const Driver& cuda = driver();

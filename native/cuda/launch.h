@@ -14,4 +14,7 @@ CUfunction load_function(const PresentGpu& gpu, const std::string& source);
 /// of the rows of the plan's, and its output is then those rows.
 void launch(const PresentGpu& gpu, const Kernel& kernel, const detail::Gemm& gemm, CUstream stream);
 
+/// With the inputs that go with one operand on the GPU, or by default with all of them there.
+detail::Gemm copy_to_gpu(detail::Gemm gemm, std::optional<detail::Side> side = std::nullopt);
+
 }  // namespace mmaemu::cuda

@@ -3,10 +3,10 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
+#include "kernel/gemm_data.h"
 #include "mmaemu/cuda.h"
 #include "mmaemu/probe.h"
 
@@ -21,8 +21,7 @@ struct Choice {
 Choice choose_backend(const std::string& asked, const Plan& plan);
 
 /// Copies to the first GPU and back, in bands of rows.
-RunReport run_from_host(const Plan& plan, const Matrix& a, const Matrix& b,
-                        std::span<std::byte> out, const std::string& asked,
+RunReport run_from_host(const detail::Gemm& host, const std::string& asked,
                         const Progress& progress);
 
 /// "cuda:tiled with tiles of 128 x 64": what a large FP8 product would run on there.

@@ -9,6 +9,7 @@
 #include "cuda/dispatch.h"
 #include "io/machine.h"
 #include "mmaemu/environment.h"
+#include "plan/extras.h"
 #include "plan/target.h"
 #include "support/memory.h"
 #include "support/strings.h"
@@ -59,20 +60,23 @@ RunOptions run_options(const Execution& execution) {
 GemmResult scaled_mm(const Matrix& a, const Matrix& b, const GemmOptions& options,
                      const Execution& execution) {
   const GemmOptions complete = with_environment(options);
-  if (a.columns != b.rows) {
+  const Extras& extras = options.extras;
+  if (a.columns != b.rows && !extras.a_positions && !extras.b_tables) {
     detail::refuse_unequal_k(
         complete,
         fmt::format("A is [{}, {}] and B is [{}, {}], so their K differ{}", a.rows, a.columns,
                     b.rows, b.columns,
                     a.columns == b.columns ? "; if B is [N, K], pass b.transposed()" : ""));
   }
-  CallPlan call = plan_gemm({a.rows, b.columns, a.columns, a.format, b.format}, complete);
+  CallPlan call = plan_gemm(detail::problem_of(a, b, extras), complete);
+  detail::Gemm gemm = detail::bind_host_operands(call.plan, a, b, extras);
   const RunOptions running = run_options(execution);
   const std::size_t bytes = output_bytes(call.plan);
   detail::check_fits_in_memory("the output", static_cast<double>(bytes));
   const detail::NewMatrix out =
       detail::allocate_matrix(call.plan.epilogue().format, a.rows, b.columns);
-  RunReport run = cuda::run_anywhere(call.plan, a, b, {out.data, bytes}, running);
+  gemm.out = out.data;
+  RunReport run = cuda::run_anywhere(gemm, running);
   return {out.matrix, std::move(call), std::move(run)};
 }
 

@@ -90,7 +90,7 @@ TEST_CASE("a bell curve, as real weights have") {
                          random_matrix(96, 1920, Format::e4m3, 2), {preset, GENERATE(false, true)});
 }
 
-TEST_CASE("custom presets that the tuned kernel takes") {
+TEST_CASE("custom presets that the FP8 kernel takes") {
   Dice dice(11);
   for (int round = 0; round < 120 / sample_step(); ++round) {
     const int term_bits = dice.between(1, 13);
@@ -101,6 +101,40 @@ TEST_CASE("custom presets that the tuned kernel takes") {
         SplitK{dice.between(1, 3), dice.pick<Scheme>({Scheme::serial, Scheme::contiguous})}};
     require_reference_bits(dice, 7, 20, dice.between(1, 500), options);
   }
+}
+
+TEST_CASE("the wide kernel takes any custom unit with blocks of up to 128") {
+  Dice dice(13);
+  for (int round = 0; round < 600 / sample_step(); ++round) {
+    const auto format = dice.pick<Format>(
+        {Format::e4m3, Format::e5m2, Format::e2m3, Format::fp16, Format::bf16, Format::tf32});
+    const Unit unit{dice.one_in(2) ? dice.between(1, 128) : 4 << dice.between(0, 4),
+                    dice.between(1, max_term_bits),
+                    dice.one_in(2) ? 23 : dice.between(1, 23),
+                    dice.pick<int>({-300, -133, -133, -20, 0, 300}),
+                    {},
+                    dice.one_in(4)};
+    const GemmOptions options{
+        custom_preset(unit, dice.between(1, 300)).name, dice.one_in(2),
+        SplitK{dice.between(1, 3), dice.pick<Scheme>({Scheme::pairwise, Scheme::contiguous})}};
+    const int k = dice.between(1, 400);
+    const Matrix a = dice.matrix(format, dice.between(1, 7), k, dice.one_in(4));
+    CAPTURE(named(format), to_string(split_of(options)));
+    require_reference_bits(a, dice.matrix(format, dice.between(1, 35), k, dice.one_in(4)), options);
+  }
+}
+
+TEST_CASE("wide formats on a bell curve, over more than one tile") {
+  constexpr detail::TileShape tile = detail::TileDriver::best_tile;
+  const auto [preset, format] = GENERATE(table<std::string, Format>({{"volta", Format::fp16},
+                                                                     {"hopper", Format::bf16},
+                                                                     {"ampere", Format::tf32},
+                                                                     {"rubin_k64", Format::e4m3}}));
+  require_reference_bits(random_matrix(tile.rows + 1, 70, format, 1),
+                         random_matrix(19, 70, format, 2), {preset});
+  require_reference_bits(random_matrix(3, 300, format, 3),
+                         random_matrix((tile.columns + 1) / sample_step(), 300, format, 4),
+                         {preset});
 }
 
 TEST_CASE("views with padded, negative and zero strides") {
@@ -116,10 +150,7 @@ TEST_CASE("views with padded, negative and zero strides") {
 }
 
 TEST_CASE("auto falls back with a warning, and a backend that is named does not") {
-  const std::string preset =
-      GENERATE("blackwell_native", "sm90_mma_sync", "block=8,term=13,result=13",
-               "block=32,term=12,result=13", "block=32,term=13,result=13,floor=0",
-               "block=32,term=13,result=13,late=1");
+  const std::string preset = GENERATE("block=129,term=13,result=13", "block=256,term=25,result=23");
   const Matrix a = row_of(Format::e4m3, {1, 2});
   const Plan plan = plan_for(a, a, {preset, true});
   std::vector<std::byte> out(4);
@@ -137,16 +168,19 @@ TEST_CASE("auto falls back with a warning, and a backend that is named does not"
 
 TEST_CASE("a target that gives wrong bits is never used") {
   const auto targets = detail::simd_targets();
-  const auto good = std::ranges::find_if(targets, &detail::SimdTarget::kernel);
+  const auto good = std::ranges::find_if(targets, &detail::SimdTarget::kernels);
   if (good == targets.end()) {
     WARN("not tested: this processor has no SIMD target");
     return;
   }
   static const detail::MicroKernel* real = nullptr;
-  real = good->kernel;
-  detail::MicroKernel broken = *real;
-  broken.multiply = [](const Unit& unit, auto... rest) {
-    real->multiply({unit.block, unit.term_bits - 1, unit.result_bits}, rest...);
+  const auto which = GENERATE(&detail::Kernels::fp8, &detail::Kernels::wide);
+  real = &(good->kernels->*which);
+  detail::Kernels broken = *good->kernels;
+  (broken.*which).multiply = [](Unit const& unit, auto... rest) {
+    Unit coarser = unit;
+    --coarser.term_bits;
+    real->multiply(coarser, rest...);
   };
   const Matrix a = row_of(Format::e4m3, {1});
   const Plan plan = plan_for(a, a, {});

@@ -109,7 +109,7 @@ TEST_CASE("a damaged safetensors file is refused with its cause") {
   CHECK_THAT(cause_of(R"({"x":)" + entry("U8", "[4]", "[4,0]") + "}"), Contains("no valid"));
   CHECK_THAT(cause_of(R"({"x":)" + entry("U8", "[8]", "[0,8]") + "}"), Contains("truncated"));
   CHECK_THAT(cause_of(R"({"x":)" + entry("F32", "[4]", "[0,4]") + "}"), Contains("takes 16 bytes"));
-  CHECK_THAT(cause_of(R"({"x":)" + entry("F8_E8M0", "[4]", "[0,4]") + "}"), Contains("F8_E8M0"));
+  CHECK_THAT(cause_of(R"({"x":)" + entry("C64", "[4]", "[0,4]") + "}"), Contains("C64"));
   CHECK_THAT(cause_of(R"({"x":)" + good + R"(,"y":)" + good + "}", "x"), Contains("overlap"));
   CHECK_THAT(cause_of(R"({"x":)" + good + "}", "y"), Contains("no tensor 'y'") && Contains("'x'"));
 }

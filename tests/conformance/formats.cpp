@@ -22,11 +22,20 @@ TEST_CASE("landmark codes have their published values") {
   CHECK(decode(0x3F801FFF, Format::tf32) == 1);
   CHECK(decode(0x7F801FFF, Format::tf32) == HUGE_VAL);
   CHECK(decode(0x00000001, Format::fp32) == 0x1p-149);
+  CHECK(decode(0x1F, Format::e3m2) == 28);
+  CHECK(decode(0x01, Format::e3m2) == 0.0625);
+  CHECK(decode(0x3F, Format::e2m3) == -7.5);
+  CHECK(decode(0x01, Format::e2m1) == 0.5);
+  CHECK(decode(0x0F, Format::e2m1) == -6);
+  CHECK(decode(0x00, Format::ue8m0) == 0x1p-127);
+  CHECK(decode(0xFE, Format::ue8m0) == 0x1p127);
+  CHECK(std::isnan(decode(0xFF, Format::ue8m0)));
   CHECK(std::signbit(decode(0x80, Format::e4m3)));
 }
 
-TEST_CASE("every code of 8 and 16 bits survives decoding and encoding") {
-  const Format format = GENERATE(Format::e4m3, Format::e5m2, Format::fp16, Format::bf16);
+TEST_CASE("every code of up to 16 bits survives decoding and encoding") {
+  const Format format = GENERATE(Format::e4m3, Format::e5m2, Format::fp16, Format::bf16,
+                                 Format::e3m2, Format::e2m3, Format::e2m1);
   Codes expected;
   Codes actual;
   for (std::uint32_t code = 0; code < 2 * info(format).sign_bit(); ++code) {
@@ -38,7 +47,8 @@ TEST_CASE("every code of 8 and 16 bits survives decoding and encoding") {
 }
 
 TEST_CASE("encoding rounds as the model does, at and around every tie") {
-  const Format format = GENERATE(Format::e4m3, Format::e5m2, Format::fp16, Format::bf16);
+  const Format format = GENERATE(Format::e4m3, Format::e5m2, Format::fp16, Format::bf16,
+                                 Format::e3m2, Format::e2m3, Format::e2m1);
   const bool is_fp8 = info(format).bytes == 1;
   Codes expected;
   Codes actual;

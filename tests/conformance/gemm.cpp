@@ -48,13 +48,6 @@ Format any_output(Dice& dice) {
   return dice.pick<Format>({Format::fp32, Format::bf16, Format::fp16, Format::e4m3, Format::e5m2});
 }
 
-float any_scale(Dice& dice) {
-  if (dice.one_in(12)) return dice.pick<float>({0.0F, -0.0F, HUGE_VALF, NAN, 0x1p-149F, 0x1p127F});
-  const int exponent = dice.one_in(4) ? dice.between(1, 254) : dice.between(115, 130);
-  const std::uint32_t mask = dice.one_in(2) ? 0x807FFFFF : 0x80700000;
-  return std::bit_cast<float>((dice.word() & mask) | static_cast<std::uint32_t>(exponent) << 23);
-}
-
 }  // namespace
 
 TEST_CASE("every pair of FP8 codes, alone and beside a product that cuts it") {
@@ -118,9 +111,9 @@ TEST_CASE("seeded GEMMs with scales, every output type, NaN and Inf") {
                               dice.one_in(2),
                               SplitK{dice.between(1, 4), ada ? ada_scheme : Scheme::contiguous},
                               any_output(dice),
-                              any_scale(dice),
-                              any_scale(dice),
-                              any_scale(dice),
+                              dice.scale(),
+                              dice.scale(),
+                              dice.scale(),
                               dice.one_in(8)};
     const int k = dice.one_in(3) ? dice.between(1, 400) : dice.between(1, 8);
     const int n = dice.between(1, 36);

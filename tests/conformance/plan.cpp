@@ -90,6 +90,70 @@ TEST_CASE("what a preset lacks is refused") {
   CHECK_THROWS_AS(plan_gemm({1, 1, 1, Format::fp16, Format::bf16}, {}), UnsupportedFeatureError);
 }
 
+TEST_CASE("a combination that the hardware lacks is refused, with what would be valid") {
+  const auto lack = [](const GemmOptions& options, Format format = Format::e4m3) {
+    return refusal<UnsupportedFeatureError>(
+        [&] { plan_gemm({8, 8, 128, format, format}, options); });
+  };
+  CHECK_THAT(lack({"hopper"}, Format::e2m1), Contains("blackwell_native"));
+  CHECK_THAT(lack({.preset = "hopper", .recipe = Recipe::mx}),
+             Contains("Blackwell and Rubin have"));
+  CHECK_THAT(lack({.preset = "rubin", .recipe = Recipe::nvfp4}), Contains("e2m1 x e2m1"));
+  CHECK_THAT(lack({.preset = "hopper", .recipe = Recipe::blockwise}, Format::bf16),
+             Contains("e4m3 and e5m2"));
+  CHECK_THAT(
+      lack(
+          {.preset = "hopper", .splitk = SplitK{2, Scheme::contiguous}, .recipe = Recipe::rowwise}),
+      Contains("no split-K"));
+  CHECK_THAT(lack({.preset = "hopper", .restart = 48}), Contains("blocks of 32"));
+  CHECK_THAT(lack({.preset = "blackwell_native", .lookup_b = true}), Contains("only Rubin"));
+  CHECK_THAT(lack({.preset = "rubin", .sparse_a = true, .lookup_b = true}), Contains("give one"));
+  CHECK_THAT(lack({.preset = "volta", .sparse_a = true}, Format::fp16), Contains("ampere"));
+}
+
+TEST_CASE("scales select their recipe, and a wrong shape is told the right one") {
+  const auto planned = [](const Extras& extras, Format format = Format::e4m3) {
+    return plan_gemm({4, 300, 256, format, format}, {.preset = "rubin", .extras = extras});
+  };
+  const auto blocks = [](Format format, int columns, int b_rows = 300) {
+    return Extras{.block_scales_a = Matrix{nullptr, format, 4, columns},
+                  .block_scales_b = Matrix{nullptr, format, b_rows, columns}};
+  };
+  CHECK(planned(blocks(Format::fp32, 2, 3)).plan.inputs().recipe == Recipe::blockwise);
+  CHECK(planned(blocks(Format::ue8m0, 8)).plan.inputs().recipe == Recipe::mx);
+  CHECK(planned(blocks(Format::e4m3, 16), Format::e2m1).plan.inputs().recipe == Recipe::nvfp4);
+  const CallPlan rowwise = planned({.row_scales = Matrix{nullptr, Format::fp32, 4, 1}});
+  CHECK(rowwise.plan.inputs().recipe == Recipe::rowwise);
+  CHECK_THAT(rowwise.warnings.back().message,
+             Contains("rowwise is experimental") && Contains("two RTX 4060 calls"));
+  CHECK_THAT(refusal([&] { planned(blocks(Format::fp32, 2, 2)); }),
+             Contains("[300, 2], or [3, 2]"));
+  CHECK_THAT(refusal([&] { planned(blocks(Format::ue8m0, 9)); }), Contains("must be [4, 8]"));
+  CHECK_THAT(refusal([&] { planned({.bias = Matrix{nullptr, Format::bf16, 1, 4}}); }),
+             Contains("N = 300"));
+}
+
+TEST_CASE(
+    "a profile takes the bias and the row-wise scales that torch does, and verifies neither") {
+  const auto planned = [](Format output, const Extras& extras) {
+    return plan_gemm({4096, 4096, 4096},
+                     {.out_dtype = output, .profile = "hopper", .extras = extras});
+  };
+  const auto rejection = [&](Format output, const Extras& extras) {
+    return refusal<ReferenceRejectsError>([&] { planned(output, extras); });
+  };
+  const Matrix bf16{nullptr, Format::bf16, 1, 4096};
+  const Matrix fp32{nullptr, Format::fp32, 1, 4096};
+  CHECK(planned(Format::bf16, {}).decision.verified);
+  CHECK_FALSE(planned(Format::bf16, {bf16}).decision.verified);
+  CHECK(planned(Format::bf16, {{}, fp32, fp32}).decision.source == SplitSource::assumed);
+  CHECK_THAT(rejection(Format::fp32, {bf16}), Contains("not fp32"));
+  CHECK_THAT(rejection(Format::fp16, {bf16}), Contains("the bias is bf16"));
+  CHECK_THAT(rejection(Format::bf16, {fp32}), Contains("not bf16 or fp16"));
+  CHECK_THAT(rejection(Format::fp16, {{}, fp32, fp32}), Contains("need bf16 output"));
+  CHECK_THAT(rejection(Format::bf16, {{}, fp32}), Contains("neither one element each"));
+}
+
 TEST_CASE("a custom preset is read from text, and named so that it reads back") {
   const Preset preset = parse_preset(" Term=14, block=32,result=13,late=1,fp16_floor=-9,chunk=64");
   CHECK(preset.modes[0].unit == Unit{32, 14, 13, -132, -9, true});

@@ -55,8 +55,9 @@ class TensorArchive {
                                                        {"F32", Format::fp32}};
     const json& entry = header_.at(name.get<std::string>());
     const std::size_t offset = 8 + header_length_ + entry["data_offsets"][0].get<std::size_t>();
-    return Matrix::row_major(file_->data() + offset, formats.at(entry["dtype"]), entry["shape"][0],
-                             entry["shape"][1]);
+    return Matrix::row_major(file_->data() + offset, formats.at(entry["dtype"]),
+                             entry["shape"].size() > 1 ? entry["shape"][0] : json(1),
+                             entry["shape"].back());
   }
 
  private:
@@ -68,6 +69,20 @@ class TensorArchive {
 float scale_of(const json& call, const char* key) {
   return std::bit_cast<float>(
       static_cast<std::uint32_t>(std::stoul(call.value(key, "0x3F800000"), nullptr, 16)));
+}
+
+GemmOptions options_of(const json& call, const TensorArchive& tensors) {
+  const auto extra = [&](const char* key) {
+    return call.contains(key) ? std::optional(tensors.at(call[key])) : std::nullopt;
+  };
+  return {.preset = call["preset"],
+          .fast = call["fast"],
+          .splitk = parse_splitk(call["splitk"].get<std::string>()),
+          .out_dtype = tensors.at(call["d"]).format,
+          .scale_a = scale_of(call, "scale_a"),
+          .scale_b = scale_of(call, "scale_b"),
+          .scale_result = scale_of(call, "scale_result"),
+          .extras = {extra("bias"), extra("row_scales"), extra("column_scales")}};
 }
 
 using Record = std::map<std::string, std::string>;
@@ -129,8 +144,8 @@ TEST_CASE("every instruction set is reproduced", "[recordings][no-gemm]") {
 }
 
 TEST_CASE("every cuBLASLt call is reproduced by every backend", "[recordings]") {
-  const auto [file, least] =
-      GENERATE(table<std::string, int>({{"rtx4060.jsonl", 2272}, {"h100.jsonl", 90}}));
+  const auto [file, least] = GENERATE(
+      table<std::string, int>({{"rtx4060.jsonl", 2272}, {"h100.jsonl", 90}, {"recipes.jsonl", 6}}));
   const auto folder = recordings_folder();
   if (!folder) return;
   const TensorArchive tensors(*folder + "/gemm/tensors.safetensors");
@@ -138,15 +153,11 @@ TEST_CASE("every cuBLASLt call is reproduced by every backend", "[recordings]") 
   int calls = 0;
   int replayed = 0;
   for (std::string line; std::getline(lines, line);) {
-    if (calls++ % (sample_step() | 1) != 0) continue;
+    if (calls++ % (sample_step() | 1) != 0 && least > 6) continue;
     INFO(line);
     const json call = json::parse(line);
-    const Matrix d = tensors.at(call["d"]);
-    require_from_every_backend(
-        tensors.at(call["a"]), tensors.at(call["b"]),
-        {call["preset"], call["fast"], parse_splitk(call["splitk"].get<std::string>()), d.format,
-         scale_of(call, "scale_a"), scale_of(call, "scale_b"), scale_of(call, "scale_result")},
-        all_codes(d));
+    require_from_every_backend(tensors.at(call["a"]), tensors.at(call["b"]),
+                               options_of(call, tensors), all_codes(tensors.at(call["d"])));
     ++replayed;
   }
   REQUIRE(calls >= least);

@@ -44,13 +44,13 @@ std::vector<std::string> testing::backends_for(const Plan& plan) {
 }
 
 std::string testing::run_backend(const std::string& backend, const Plan& plan, const Matrix& a,
-                                 const Matrix& b, std::span<std::byte> out) {
+                                 const Matrix& b, const Extras& extras, std::span<std::byte> out) {
   const cuda::Kernel& kernel =
       *std::ranges::find(cuda::all_kernels(), backend, &cuda::Kernel::function);
   const cuda::OnGpu context(first_gpu());
   const auto device_out = cuda::copy_to_gpu(out.data(), out.size());
-  const detail::Gemm gemm{&plan, cuda::copy_to_gpu(a), cuda::copy_to_gpu(b.transposed()),
-                          device_out.get()};
+  detail::Gemm gemm = cuda::copy_to_gpu(detail::bind_host_operands(plan, a, b, extras));
+  gemm.out = device_out.get();
   launch(first_gpu(), kernel, gemm, nullptr);
   cuda::copy_from_gpu(out.data(), device_out.get(), out.size());
   return kernel.function;

@@ -14,6 +14,7 @@ std::vector<std::string> backends_for(const mmaemu::Plan& plan);
 
 /// a [M, K] times b [K, N]. Returns the backend that ran.
 std::string run_backend(const std::string& backend, const mmaemu::Plan& plan,
-                        const mmaemu::Matrix& a, const mmaemu::Matrix& b, std::span<std::byte> out);
+                        const mmaemu::Matrix& a, const mmaemu::Matrix& b,
+                        const mmaemu::Extras& extras, std::span<std::byte> out);
 
 }  // namespace testing

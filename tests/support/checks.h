@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "mmaemu/gemm.h"
+#include "plan/extras.h"
 #include "support/backends.h"
 #include "support/operands.h"
 
@@ -48,7 +49,7 @@ inline mmaemu::SplitK split_of(const mmaemu::GemmOptions& options) {
 
 inline mmaemu::Plan plan_for(const mmaemu::Matrix& a, const mmaemu::Matrix& b,
                              const mmaemu::GemmOptions& options) {
-  return plan_gemm({a.rows, b.rows, a.columns, a.format, b.format}, options).plan;
+  return plan_gemm(mmaemu::detail::problem_of(a, b.transposed(), options.extras), options).plan;
 }
 
 /// a [M, K] times b [N, K] transposed, asserting that the backend asked for is the one that ran.
@@ -56,7 +57,7 @@ inline Codes multiply(const mmaemu::Matrix& a, const mmaemu::Matrix& b,
                       const mmaemu::GemmOptions& options, const std::string& backend) {
   const mmaemu::Plan plan = plan_for(a, b, options);
   std::vector<std::byte> out(output_bytes(plan), std::byte{0xAB});
-  REQUIRE(run_backend(backend, plan, a, b.transposed(), out) == backend);
+  REQUIRE(run_backend(backend, plan, a, b.transposed(), options.extras, out) == backend);
   return all_codes(mmaemu::Matrix::row_major(out.data(), plan.epilogue().format, a.rows, b.rows));
 }
 

@@ -1,9 +1,9 @@
-#include "kernel/tile_driver.h"
+#include "kernel/suitability.h"
 #include "mmaemu/gemm.h"
 #include "support/backends.h"
 
 std::vector<std::string> testing::backends_for(const mmaemu::Plan& plan) {
-  const bool is_tuned = !mmaemu::detail::tuned_kernel_lacks(plan);
+  const bool is_tuned = !mmaemu::detail::wide_kernel_lacks(plan);
   std::vector<std::string> names;
   for (const mmaemu::BackendStatus& backend : mmaemu::backends()) {
     if (backend.available && (is_tuned || backend.name == "reference"))
@@ -14,6 +14,6 @@ std::vector<std::string> testing::backends_for(const mmaemu::Plan& plan) {
 
 std::string testing::run_backend(const std::string& backend, const mmaemu::Plan& plan,
                                  const mmaemu::Matrix& a, const mmaemu::Matrix& b,
-                                 std::span<std::byte> out) {
-  return run_gemm(plan, a, b, out, {.backend = backend}).backend;
+                                 const mmaemu::Extras& extras, std::span<std::byte> out) {
+  return run_gemm(plan, a, b, extras, out, {.backend = backend}).backend;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
@@ -77,6 +78,14 @@ class Dice {
     return items[word() % items.size()];
   }
 
+  /// Most are near 1, and some are far from it, zero or not finite.
+  float scale() {
+    if (one_in(12)) return pick<float>({0.0F, -0.0F, HUGE_VALF, NAN, 0x1p-149F, 0x1p127F});
+    const int exponent = one_in(4) ? between(1, 254) : between(115, 130);
+    const std::uint32_t mask = one_in(2) ? 0x807FFFFF : 0x80700000;
+    return std::bit_cast<float>((word() & mask) | static_cast<std::uint32_t>(exponent) << 23);
+  }
+
   /// Each row draws its own range of magnitudes, share of zeros and mix of signs.
   mmaemu::Matrix matrix(mmaemu::Format format, std::int64_t rows, std::int64_t columns,
                         bool with_non_finite = false) {
@@ -91,7 +100,7 @@ class Dice {
       const int negatives = pick<int>({0, 4, 4, 4, 8});
       for (std::int64_t k = 0; k < columns; ++k) {
         std::uint32_t code = between(1, 8) <= zeros ? 0 : high - word() % (span + 1);
-        if (with_non_finite && one_in(2 * static_cast<int>(columns))) {
+        if (with_non_finite && layout.has_nan() && one_in(2 * static_cast<int>(columns))) {
           code = one_in(4) ? layout.nan_code : top + (1U << layout.ignored_bits);
         }
         codes.push_back(code | (between(1, 8) <= negatives ? layout.sign_bit() : 0));

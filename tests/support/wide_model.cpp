@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <compare>
+#include <cstdlib>
 #include <map>
 #include <stdexcept>
 
@@ -64,14 +65,19 @@ struct Layout {
   int width;
   int fraction;
   int emin;
-  std::uint32_t first_special;  ///< Inf, or e4m3's NaN
+  std::uint32_t first_special;  ///< Inf, or e4m3's NaN; past the last code where there is neither
 };
 
 const Layout& layout_of(const std::string& name) {
-  static const std::map<std::string, Layout> layouts{
-      {"e4m3", {8, 3, -6, 0x7F}},           {"e5m2", {8, 2, -14, 0x7C}},
-      {"fp16", {16, 10, -14, 0x7C00}},      {"bf16", {16, 7, -126, 0x7F80}},
-      {"tf32", {32, 23, -126, 0x7F800000}}, {"fp32", {32, 23, -126, 0x7F800000}}};
+  static const std::map<std::string, Layout> layouts{{"e4m3", {8, 3, -6, 0x7F}},
+                                                     {"e5m2", {8, 2, -14, 0x7C}},
+                                                     {"fp16", {16, 10, -14, 0x7C00}},
+                                                     {"bf16", {16, 7, -126, 0x7F80}},
+                                                     {"tf32", {32, 23, -126, 0x7F800000}},
+                                                     {"fp32", {32, 23, -126, 0x7F800000}},
+                                                     {"e3m2", {6, 2, -2, 0x20}},
+                                                     {"e2m3", {6, 3, 0, 0x20}},
+                                                     {"e2m1", {4, 1, 0, 0x8}}};
   return layouts.at(name);
 }
 
@@ -84,7 +90,8 @@ struct Value {
   bool negative = false;
   std::uint64_t integer = 0;
   int last_place = 0;
-  int exponent = 0;  ///< by which it is aligned
+  int exponent = 0;        ///< by which it is aligned
+  bool cancelled = false;  ///< its exponent counts even if it is zero
 
   [[nodiscard]] bool zero() const { return !nan && !infinite && integer == 0; }
   [[nodiscard]] Wide magnitude() const { return {integer, last_place}; }
@@ -138,7 +145,7 @@ std::uint32_t nearest(const Wide& magnitude, bool negative, const Layout& layout
   }
   const auto side = magnitude + magnitude <=> value_of(low) + value_of(high);
   std::uint32_t code = std::is_lt(side) || (std::is_eq(side) && low % 2 == 0) ? low : high;
-  if (layout.width == 8) code = std::min(code, layout.first_special - 1);
+  if (layout.width <= 8) code = std::min(code, layout.first_special - 1);
   return code + (negative ? sign_of(layout) : 0);
 }
 
@@ -180,7 +187,7 @@ std::uint32_t step(const Unit& unit, std::vector<Value> terms, std::uint32_t c) 
   terms.push_back(read(c, unit.accumulator));
   int exponent = unit.floor;
   for (const Value& term : terms) {
-    if (!term.zero()) exponent = std::max(exponent, term.exponent);
+    if (!term.zero() || term.cancelled) exponent = std::max(exponent, term.exponent);
   }
   return add_up(terms, exponent - unit.term_bits, unit.accumulator == "fp32" ? unit.result_bits : 0,
                 unit.accumulator);
@@ -194,6 +201,27 @@ std::uint32_t partial_sum(const Unit& unit, const Codes& a, const Codes& b, int 
     sum = add(sum, chain(unit, {a.begin() + begin, a.begin() + end},
                          {b.begin() + begin, b.begin() + end}, 0));
   }
+  return sum;
+}
+
+Value read_scale(std::uint32_t code, const std::string& recipe) {
+  if (recipe == "nvfp4") return read(code % 0x80, "e4m3");
+  const int exponent = static_cast<int>(code) - 127;
+  return {.nan = code == 0xFF, .integer = 1, .last_place = exponent, .exponent = exponent};
+}
+
+/// The exact sum of up to 16 products of e2m1, in quarters, times their scales.
+Value group_sum(const std::vector<Value>& products, const Value& scale) {
+  std::int64_t quarters = 0;
+  for (const Value& product : products) {
+    const auto size = static_cast<std::int64_t>(product.integer << (product.last_place + 2));
+    quarters += product.negative ? -size : size;
+  }
+  Value sum = times({.negative = quarters < 0,
+                     .integer = static_cast<std::uint64_t>(std::abs(quarters)),
+                     .last_place = -2},
+                    scale);
+  sum.cancelled = !scale.zero() && !std::ranges::all_of(products, &Value::zero);
   return sum;
 }
 
@@ -249,10 +277,43 @@ std::uint32_t chain(const Unit& unit, const Codes& a, const Codes& b, std::uint3
   return c;
 }
 
+std::uint32_t scaled_chain(Unit unit, const std::string& recipe, const Codes& a, const Codes& b,
+                           const Codes& scales_a, const Codes& scales_b, std::uint32_t c) {
+  const std::size_t group = recipe == "mx" ? 1 : 16;
+  const std::size_t span = recipe == "nvfp4" ? 16 : 32;
+  if (group > 1) unit = {unit.a, unit.b, "fp32", 64, 35, 23, -139};
+  for (std::size_t begin = 0; begin < a.size(); begin += unit.block) {
+    std::vector<Value> terms;
+    for (std::size_t first = begin; first < std::min(begin + unit.block, a.size());
+         first += group) {
+      const Value scale = times(read_scale(scales_a.at(first / span), recipe),
+                                read_scale(scales_b.at(first / span), recipe));
+      std::vector<Value> products;
+      for (std::size_t k = first; k < std::min(first + group, a.size()); ++k) {
+        products.push_back(times(read(a[k], unit.a), read(b[k], unit.b)));
+      }
+      terms.push_back(group > 1 ? group_sum(products, scale) : times(products[0], scale));
+    }
+    c = step(unit, terms, c);
+  }
+  return c;
+}
+
+std::uint32_t multiply_add(std::uint32_t x, std::uint32_t y, std::uint32_t z) {
+  const Value product = times(read(x, "fp32"), read(y, "fp32"));
+  const Value addend = read(z, "fp32");
+  if (product.zero() && addend.zero()) return product.negative ? z : 0;
+  if (addend.zero()) return write(product, "fp32");
+  const std::uint32_t sum = add_up({product, addend}, -320, 0, "fp32");
+  if (sum != 0 || product.magnitude() == addend.magnitude()) return sum;
+  // What underflows keeps its sign.
+  return (product.magnitude() > addend.magnitude() ? product : addend).negative ? 0x80000000 : 0;
+}
+
 std::uint32_t accumulate(const Unit& unit, const Codes& a, const Codes& b, int chunk, int splits,
                          const std::string& scheme) {
   const int k = static_cast<int>(a.size());
-  const int width = scheme == "contiguous" && layout_of(unit.a).width == 8 ? 128 : 64;
+  const int width = scheme == "contiguous" && layout_of(unit.a).width <= 8 ? 128 : 64;
   const int tiles_each = ((k + width - 1) / width + splits - 1) / splits;
   std::vector<Codes> own_a(splits);
   std::vector<Codes> own_b(splits);

@@ -28,6 +28,13 @@ Unit unit_of(const std::string& preset, const std::string& a, const std::string&
 
 std::uint32_t chain(const Unit& unit, const Codes& a, const Codes& b, std::uint32_t c);
 
+/// For the recipes mx, nvfp4 and mxf4. The last two have a unit of their own.
+std::uint32_t scaled_chain(Unit unit, const std::string& recipe, const Codes& a, const Codes& b,
+                           const Codes& scales_a, const Codes& scales_b, std::uint32_t c);
+
+/// x * y + z in fp32 codes, rounded once.
+std::uint32_t multiply_add(std::uint32_t x, std::uint32_t y, std::uint32_t z);
+
 /// One raw accumulator. `chunk` is 0 for fast accumulation.
 std::uint32_t accumulate(const Unit& unit, const Codes& a, const Codes& b, int chunk, int splits,
                          const std::string& scheme);

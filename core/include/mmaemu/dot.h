@@ -11,6 +11,7 @@
 #include "mmaemu/error.h"
 #include "mmaemu/matrix.h"
 #include "mmaemu/preset.h"
+#include "mmaemu/recipe.h"
 
 namespace mmaemu {
 
@@ -21,6 +22,10 @@ struct DotOptions {
   std::string profile;                ///< stands for its preset
   std::string gpu;                    ///< likewise
   std::shared_ptr<const Catalog> catalog;
+  /// For the recipes whose instructions take scales: mx, nvfp4 and mxf4. Both are [rows, blocks].
+  std::optional<Matrix> block_scales_a;
+  std::optional<Matrix> block_scales_b;
+  std::optional<Recipe> recipe;  ///< by default, the one that the scales select
 };
 
 struct DotResult {
@@ -40,7 +45,7 @@ DotResult dot(const Matrix& a, const Matrix& b, const std::optional<Matrix>& c,
 
 /// A product, or c, as a step aligns it. All values are exact.
 struct TraceTerm {
-  std::optional<std::int64_t> k;  ///< none for c
+  std::optional<std::int64_t> k;  ///< none for c; the first, for the sum of a unit's group
   double value = 0;
   std::optional<int> exponent;  ///< none for zero, NaN and Inf
   double kept = 0;              ///< value - kept is lost to the alignment

@@ -30,6 +30,7 @@ struct Explanation {
   std::vector<Warning> warnings;
   std::vector<std::string> notes;
   std::exception_ptr refusal;  ///< the Error that the call would throw, if any
+  Inputs inputs;
 };
 
 /// Throws only InvalidArgumentError: a refusal is part of the result.

@@ -43,12 +43,14 @@ struct NamedMatrix {
   std::string name;
   Matrix matrix;
   std::vector<std::int64_t> shape;
+  bool is_raw = false;  ///< its bytes are stored as integers, whatever its format
 };
 
 /// Gets consecutive pieces of a file.
 using ByteSink = std::function<void(std::span<const std::byte>)>;
 
-/// Only safetensors takes more than one tensor, and keeps names.
+/// Only safetensors takes more than one tensor, and keeps names. FP4 is packed two to a byte, the
+/// first in the low bits.
 void write_tensors(FileKind kind, std::span<const NamedMatrix> tensors, const ByteSink& sink);
 
 }  // namespace mmaemu

@@ -7,7 +7,11 @@
 
 namespace mmaemu {
 
-enum class Format { e4m3, e5m2, fp16, bf16, tf32, fp32 };
+/// In memory, a code of 4 or 6 bits takes the low bits of a byte. ue8m0 is for scales: a power of
+/// two, with no sign and no zero.
+enum class Format { e4m3, e5m2, fp16, bf16, tf32, fp32, e3m2, e2m3, e2m1, ue8m0 };
+
+constexpr bool is_fp8(Format format) { return format == Format::e4m3 || format == Format::e5m2; }
 
 struct FormatInfo {
   Format format;
@@ -18,11 +22,14 @@ struct FormatInfo {
   int ignored_bits;  ///< low bits of the word that are not part of the number (tf32)
   bool has_infinity;
   std::uint32_t largest_code;  ///< of the largest finite value
-  std::uint32_t nan_code;      ///< the NaN that tensor cores produce
+  std::uint32_t nan_code;      ///< the NaN that tensor cores produce; largest_code if there is none
 
   [[nodiscard]] constexpr int bias() const { return (1 << (exponent_bits - 1)) - 1; }
   [[nodiscard]] constexpr int min_exponent() const { return 1 - bias(); }
-  [[nodiscard]] constexpr std::uint32_t sign_bit() const { return 1U << (8 * bytes - 1); }
+  [[nodiscard]] constexpr std::uint32_t sign_bit() const {
+    return 1U << (exponent_bits + fraction_bits + ignored_bits);
+  }
+  [[nodiscard]] constexpr bool has_nan() const { return nan_code != largest_code; }
 };
 
 std::span<const FormatInfo> formats();
@@ -36,7 +43,8 @@ Format parse_format(std::string_view text);
 double decode(std::uint32_t code, Format format);
 
 enum class Overflow {
-  to_infinity,  ///< as IEEE 754; NaN in e4m3, which has no infinity
+  to_infinity,  ///< as IEEE 754; NaN in e4m3, which has no infinity; the formats with neither
+                ///< saturate
   saturate,     ///< to the largest finite value; an infinity stays if the format has one
 };
 

@@ -50,4 +50,8 @@ std::size_t output_bytes(const Plan& plan);
 RunReport run_gemm(const Plan& plan, const Matrix& a, const Matrix& b, std::span<std::byte> out,
                    const RunOptions& options = {});
 
+/// The same for a plan that has extras. They need not be the very ones that it was made with.
+RunReport run_gemm(const Plan& plan, const Matrix& a, const Matrix& b, const Extras& extras,
+                   std::span<std::byte> out, const RunOptions& options = {});
+
 }  // namespace mmaemu

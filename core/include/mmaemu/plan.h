@@ -12,6 +12,7 @@
 #include "mmaemu/error.h"
 #include "mmaemu/format.h"
 #include "mmaemu/preset.h"
+#include "mmaemu/recipe.h"
 #include "mmaemu/schedule.h"
 
 namespace mmaemu {
@@ -44,13 +45,39 @@ struct GemmOptions {
   /// platform rejects under its preset.
   bool forgiving = true;
   std::shared_ptr<const Catalog> catalog;  ///< by default, the shipped tables alone
+
+  Extras extras;
+  std::optional<Recipe> recipe;  ///< by default, the one that the scales select
+  std::optional<int>
+      restart;  ///< elements in a chain of slow accumulation, in place of the preset's
+  std::optional<ScaleOrder> scale_order;  ///< in place of the recipe's
+  BiasOrder bias_order = BiasOrder::fused;
+  /// For planning without data; `extras` imply them.
+  bool sparse_a = false;
+  bool lookup_b = false;
 };
 
-/// output = cast(rn(fma(accumulator, alpha, +0) * result_scale))
+/// The recipe, and which of the Extras a run must have.
+struct Inputs {
+  Recipe recipe = Recipe::tensorwise;
+  bool bias = false;
+  bool row_scales = false;
+  bool column_scales = false;
+  bool c = false;
+  bool sparse_a = false;
+  bool lookup_b = false;
+};
+
+/// By default, output = cast(rn(fma(accumulator, alpha, +0) * result_scale)).
 struct Epilogue {
-  float alpha = 1;
+  float alpha = 1;  ///< rn(scale_a * scale_b)
   float result_scale = 1;
   Format format = Format::fp32;
+  float scale_a = 1;
+  float scale_b = 1;
+  ScaleOrder scale_order = ScaleOrder::product;
+  BiasOrder bias_order = BiasOrder::fused;
+  bool is_cast_alone = false;  ///< no scale and no bias applies
 };
 
 namespace detail {
@@ -64,6 +91,10 @@ class Plan {
   [[nodiscard]] const Unit& unit() const { return unit_; }
   [[nodiscard]] const Schedule& schedule() const { return schedule_; }
   [[nodiscard]] const Epilogue& epilogue() const { return epilogue_; }
+  [[nodiscard]] const Inputs& inputs() const { return inputs_; }
+  /// The products in one output, which are what the schedule counts: K, or half of it if A is
+  /// sparse.
+  [[nodiscard]] std::int64_t depth() const { return problem_.k / (inputs_.sparse_a ? 2 : 1); }
 
  private:
   friend class detail::Planner;
@@ -73,6 +104,7 @@ class Plan {
   Unit unit_;
   Schedule schedule_;
   Epilogue epilogue_;
+  Inputs inputs_;
 };
 
 /// A plan, with where it came from and how far it can be trusted.

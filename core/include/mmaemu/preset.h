@@ -24,6 +24,8 @@ struct Unit {
   /// FP8 operands are taken as fp16, and a block runs as two chained steps: the products with
   /// k mod 4 in {0, 1}, then the others.
   bool two_fp16_steps = false;
+  /// So many products are summed exactly into one term, whose exponent is that of their scales.
+  int group = 1;
 
   bool operator==(const Unit&) const = default;
 };
@@ -42,11 +44,18 @@ struct PresetMode {
   std::vector<Scheme> schemes;
   std::string evidence;
   Maturity fp16_dot_maturity = dot_maturity;  ///< with an fp16 accumulator
+  std::optional<int> rowwise_chunk;           ///< in place of slow_chunk, with row-wise scales
+  bool rowwise_splits = true;
 };
 
 struct Preset {
   std::string name;
   std::vector<PresetMode> modes;
+  /// Its further instructions.
+  bool sparse_a = false;
+  bool mx_blocks = false;
+  bool fp4_blocks = false;  ///< nvfp4 and mxf4
+  bool lookup_table_b = false;
 
   /// Throws UnsupportedFeatureError if the hardware cannot multiply these two formats.
   [[nodiscard]] const PresetMode& mode(Format a, Format b) const;

@@ -26,6 +26,10 @@ enum class ElementType {
   bits8,  ///< raw bit patterns, whose format the file does not say
   bits16,
   bits32,
+  e3m2,  ///< these three have one code in each byte
+  e2m3,
+  e2m1,
+  ue8m0,
 };
 
 constexpr bool is_bit_pattern(ElementType type) {
@@ -48,6 +52,8 @@ struct Tensor {
   const void* data = nullptr;
   std::shared_ptr<const void> owner;  ///< keeps `data` alive; null if it is borrowed
   std::string label;                  ///< what messages call it, such as its file's name
+  bool is_unpacked =
+      false;  ///< raw bytes that hold one code each even if it is FP4, as ml_dtypes saves them
 
   [[nodiscard]] std::int64_t rows() const;
   [[nodiscard]] std::int64_t columns() const { return shape.empty() ? 1 : shape.back(); }

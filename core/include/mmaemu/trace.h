@@ -18,7 +18,7 @@ struct ChainTrace {
   std::int64_t size = 0;
   float result = 0;
   float sum = 0;     ///< of the split's chains so far
-  double exact = 0;  ///< the double nearest to the sum of its products
+  double exact = 0;  ///< the double nearest to the sum of its products, with any MX or NVFP4 scales
 };
 
 struct SplitTrace {
@@ -41,6 +41,6 @@ struct OutputTrace {
 
 /// The output at [row, column] of a [M, K] times b [K, N]. Throws InvalidArgumentError.
 OutputTrace trace_output(const Plan& plan, const Matrix& a, const Matrix& b, std::int64_t row,
-                         std::int64_t column);
+                         std::int64_t column, const Extras& extras = {});
 
 }  // namespace mmaemu

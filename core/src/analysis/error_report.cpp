@@ -6,10 +6,13 @@
 #include "analysis/exact_sum.h"
 #include "kernel/reference.h"
 #include "numerics/float_mode.h"
+#include "plan/extras.h"
 #include "support/random.h"
 
 namespace mmaemu {
 namespace {
+
+using detail::Side;
 
 constexpr std::int64_t most_samples = 256;
 constexpr std::int64_t most_products = 1 << 20;
@@ -22,8 +25,12 @@ struct Stages {
   double cast;
 };
 
-double original_value(const Operand& operand, std::int64_t row, std::int64_t column) {
-  return operand.original ? operand.original->value(row, column) : operand.codes.value(row, column);
+/// Before any rounding or compression, with every scale. `operand` is [lines, K].
+double original_value(const detail::Gemm& gemm, Side side, const Operand& operand,
+                      std::int64_t line, std::int64_t k) {
+  if (!operand.original) return gemm.scaled_value(side, line, k);
+  // Scales that came from quantising are already in the values.
+  return operand.original->value(line, k) * (operand.scales ? 1 : gemm.block_scale(side, line, k));
 }
 
 Stages follow_output(const detail::Gemm& gemm, const Operand& a, const Operand& b,
@@ -31,15 +38,27 @@ Stages follow_output(const detail::Gemm& gemm, const Operand& a, const Operand& 
                      std::int64_t column) {
   detail::ExactSum of_values;
   detail::ExactSum of_codes;
-  for (std::int64_t k = 0; k < a.codes.columns; ++k) {
-    of_values.add_product(original_value(a, row, k), original_value(b, k, column));
-    of_codes.add_product(a.codes.value(row, k), b.codes.value(k, column));
+  for (std::int64_t k = 0; k < gemm.plan->problem().k; ++k) {
+    const bool is_stored = gemm.code(Side::a, row, k).has_value();
+    const double a_value = original_value(gemm, Side::a, a, row, k);
+    if (is_stored || a_value != 0)
+      of_values.add_product(a_value, original_value(gemm, Side::b, b, column, k));
+    if (is_stored)
+      of_codes.add_product(gemm.scaled_value(Side::a, row, k),
+                           gemm.scaled_value(Side::b, column, k));
   }
-  const double scale = static_cast<double>(options.scale_a) * options.scale_b;
-  // A scale that came from quantising is already in the values.
-  const double values_scale = (a.scale ? 1.0 : options.scale_a) * (b.scale ? 1.0 : options.scale_b);
-  const double accumulated = detail::reference_accumulator(gemm, row, column) * scale;
-  return {of_values.value() * values_scale, of_codes.value() * scale, accumulated,
+  const Extras& extras = options.extras;
+  const double x =
+      extras.row_scales ? detail::element_of(*extras.row_scales, row) : options.scale_a;
+  const double w =
+      extras.column_scales ? detail::element_of(*extras.column_scales, column) : options.scale_b;
+  const double values_scale = (a.scale || (a.scales && extras.row_scales) ? 1 : x) *
+                              (b.scale || (b.scales && extras.column_scales) ? 1 : w);
+  const double bias = gemm.bias(column);
+  const double offset = gemm.extras.c ? gemm.start(row, column) * x * w + bias : bias;
+  const double accumulated = detail::reference_accumulator(gemm, row, column) * (x * w) + bias;
+  return {of_values.value() * values_scale + offset, of_codes.value() * (x * w) + offset,
+          accumulated,
           options.accumulate ? accumulated
                              : out.value(row, column) / gemm.plan->epilogue().result_scale};
 }
@@ -48,15 +67,15 @@ Stages follow_output(const detail::Gemm& gemm, const Operand& a, const Operand& 
 
 ErrorReport error_report(const Operand& a, const Operand& b, const GemmOptions& options,
                          const Matrix& out) {
-  const Problem problem{a.codes.rows, b.codes.columns, a.codes.columns, a.codes.format,
-                        b.codes.format};
+  const Problem problem = detail::problem_of(a.codes, b.codes, options.extras);
   return error_report(a, b, options, out, plan_gemm(problem, options).plan);
 }
 
 ErrorReport error_report(const Operand& a, const Operand& b, const GemmOptions& options,
                          const Matrix& out, const Plan& plan) {
   const Problem& problem = plan.problem();
-  const detail::Gemm gemm = detail::bind_operands(plan, a.codes, b.codes);
+  const detail::Gemm gemm = detail::bind_host_operands(plan, a.codes, b.codes, options.extras);
+  const Operand b_lines = b.transposed();
   if (out.rows != problem.m || out.columns != problem.n) {
     throw InvalidArgumentError("the output does not have the product's shape");
   }
@@ -72,7 +91,7 @@ ErrorReport error_report(const Operand& a, const Operand& b, const GemmOptions& 
     const std::int64_t index =
         samples == outputs ? sample : static_cast<std::int64_t>(random.next() >> 1) % outputs;
     const auto [exact, quantized, accumulated, cast] =
-        follow_output(gemm, a, b, options, out, index / problem.n, index % problem.n);
+        follow_output(gemm, a, b_lines, options, out, index / problem.n, index % problem.n);
     if (!std::isfinite(exact + quantized + accumulated + cast)) {
       ++report.non_finite;
       continue;

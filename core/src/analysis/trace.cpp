@@ -32,23 +32,28 @@ void check_traceable(const Plan& plan, std::int64_t row, std::int64_t column) {
 }  // namespace
 
 OutputTrace trace_output(const Plan& plan, const Matrix& a, const Matrix& b, std::int64_t row,
-                         std::int64_t column) {
-  const detail::Gemm gemm = detail::bind_operands(plan, a, b);
+                         std::int64_t column, const Extras& extras) {
+  const detail::Gemm gemm = detail::bind_host_operands(plan, a, b, extras);
   check_traceable(plan, row, column);
 
   const detail::DefaultFloatMode float_mode;
   const Schedule& schedule = plan.schedule();
   OutputTrace trace{.splits = std::vector<SplitTrace>(schedule.splits.size())};
   trace.accumulator = detail::reference_accumulator(gemm, row, column, &trace);
-  trace.scaled = detail::scale_accumulator(trace.accumulator, gemm.epilogue());
-  trace.code = detail::output_code(gemm, trace.accumulator);
-
+  trace.scaled = detail::scaled_output(gemm, row, column, trace.accumulator);
+  trace.code = detail::output_code(trace.scaled, gemm.epilogue());
+  // Block-wise scales meet a chain's result, and not its products.
+  const bool scales_chains = info(plan.inputs().recipe).stage == ScaleStage::chain;
+  const detail::Gemm products{&plan,  gemm.a,
+                              gemm.b, nullptr,
+                              false,  scales_chains ? Extras{.b_tables = extras.b_tables} : extras};
   for (std::size_t split = 0; split < trace.splits.size(); ++split) {
     for (ChainTrace& chain : trace.splits[split].chains) {
       detail::ExactSum sum;
       for (std::int64_t i = chain.first; i < chain.first + chain.size; ++i) {
-        const std::int64_t k = schedule.k_of(schedule.splits[split], i);
-        sum.add_product(a.value(row, k), b.value(k, column));
+        const std::int64_t k = gemm.k_of_stored(row, schedule.k_of(schedule.splits[split], i));
+        sum.add_product(products.scaled_value(detail::Side::a, row, k),
+                        products.scaled_value(detail::Side::b, column, k));
       }
       chain.exact = sum.value();
     }

@@ -31,6 +31,11 @@ std::string_view header_at(std::span<const std::byte> bytes, std::size_t offset,
 /// Throws unless the data that a header promises is exactly what the file holds.
 void check_data_length(std::uint64_t promised, std::size_t present);
 
+/// Raw bytes of FP4, two to a byte along the rows, as e2m1 with twice the columns.
+Tensor unpack_fp4(const Tensor& packed);
+/// The reverse: raw bytes with half the last dimension, which must be even.
+NamedMatrix pack_fp4(const NamedMatrix& tensor);
+
 /// The codes in row-major order.
 void write_codes(const Matrix& matrix, const ByteSink& sink);
 

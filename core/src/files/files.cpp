@@ -80,7 +80,8 @@ void write_tensors(FileKind kind, std::span<const NamedMatrix> tensors, const By
   } else if (tensors.size() != 1) {
     throw InvalidArgumentError("only a .safetensors file holds several tensors");
   } else if (kind == FileKind::npy) {
-    detail::write_npy(tensors[0], sink);
+    detail::write_npy(
+        tensors[0].matrix.format == Format::e2m1 ? detail::pack_fp4(tensors[0]) : tensors[0], sink);
   } else {
     const char blank = kind == FileKind::tsv ? '\t' : ' ';
     detail::write_text(tensors[0].matrix, kind == FileKind::csv ? ',' : blank, sink);
@@ -131,6 +132,37 @@ void check_data_length(std::uint64_t promised, std::size_t present) {
   throw InvalidArgumentError(fmt::format(
       "the file is {}: its header promises {} bytes of data, and there are {}",
       promised > present ? "truncated" : "longer than it should be", promised, present));
+}
+
+Tensor unpack_fp4(const Tensor& packed) {
+  Tensor codes{ElementType::e2m1,
+               packed.shape.empty() ? std::vector<std::int64_t>{1} : packed.shape};
+  codes.shape.back() *= 2;
+  data_bytes(codes);
+  const Matrix bytes = view_of(packed, Format::e4m3);
+  const Matrix matrix = build_matrix(Format::e2m1, codes.rows(), codes.columns(),
+                                     [&](std::int64_t row, std::int64_t k) {
+                                       return (bytes.code(row, k / 2) >> (k % 2 * 4)) & 0xF;
+                                     });
+  return {codes.type, codes.shape, false, matrix.data, matrix.owner, packed.label};
+}
+
+NamedMatrix pack_fp4(const NamedMatrix& tensor) {
+  const Matrix& codes = tensor.matrix;
+  if (tensor.shape.empty() || tensor.shape.back() != codes.columns || codes.columns % 2 != 0) {
+    throw InvalidArgumentError(
+        fmt::format("FP4 is stored two to a byte, so the last dimension of {} must be even",
+                    shape_text(tensor.shape)));
+  }
+  NamedMatrix packed{tensor.name,
+                     build_matrix(Format::e4m3, codes.rows, codes.columns / 2,
+                                  [&](std::int64_t row, std::int64_t i) {
+                                    return (codes.code(row, 2 * i) & 0xF) |
+                                           codes.code(row, 2 * i + 1) << 4;
+                                  }),
+                     tensor.shape, true};
+  packed.shape.back() /= 2;
+  return packed;
 }
 
 void write_codes(const Matrix& matrix, const ByteSink& sink) {

@@ -125,6 +125,7 @@ Tensor read_npy(std::span<const std::byte> bytes, const std::shared_ptr<const vo
   const auto data = bytes.subspan(header_start + header.size());
   Tensor tensor{parse_dtype(descr), parse_shape(header), order.starts_with("True"), data.data(),
                 owner};
+  tensor.is_unpacked = descr.ends_with("V1");
   check_data_length(data_bytes(tensor), data.size());
   const bool big_endian = descr.starts_with('>') && element_bytes(tensor.type) > 1;
   if (big_endian || (tensor.column_major && tensor.shape.size() > 2)) {

@@ -18,9 +18,11 @@ using nlohmann::json;
 
 constexpr std::size_t length_bytes = 8;
 
-constexpr std::array<std::pair<std::string_view, ElementType>, 15> safetensors_dtypes{{
+constexpr std::array<std::pair<std::string_view, ElementType>, 17> safetensors_dtypes{{
     {"F8_E4M3", ElementType::e4m3},
     {"F8_E5M2", ElementType::e5m2},
+    {"F8_E8M0", ElementType::ue8m0},
+    {"F4", ElementType::e2m1},
     {"F16", ElementType::fp16},
     {"BF16", ElementType::bf16},
     {"F32", ElementType::fp32},
@@ -143,16 +145,28 @@ Tensor read_safetensors(std::span<const std::byte> bytes, const std::shared_ptr<
   const auto dtype = std::ranges::find(safetensors_dtypes, entry.dtype,
                                        &decltype(safetensors_dtypes)::value_type::first);
   if (dtype == safetensors_dtypes.end()) {
-    throw InvalidArgumentError(fmt::format("the dtype {} of tensor {} is not supported",
-                                           quote(entry.dtype), quote(entry.name)));
+    throw InvalidArgumentError(fmt::format(
+        "the dtype {} of tensor {} is not supported{}", quote(entry.dtype), quote(entry.name),
+        entry.dtype.starts_with("F6")
+            ? ": safetensors does not define its packing. Save FP6 as U8, one code in each byte"
+            : ""));
   }
   Tensor tensor{dtype->second, entry.shape, false, contents.data.data() + entry.begin, owner};
+  const bool is_fp4 = tensor.type == ElementType::e2m1;
+  if (is_fp4) {
+    if (tensor.columns() % 2 != 0) {
+      throw InvalidArgumentError(
+          fmt::format("tensor {} is F4 {}, whose rows do not fill whole bytes", quote(entry.name),
+                      shape_text(entry.shape)));
+    }
+    tensor.shape.back() /= 2;
+  }
   if (std::cmp_not_equal(data_bytes(tensor), entry.end - entry.begin)) {
     throw InvalidArgumentError(fmt::format(
         "tensor {} is {} {}, which takes {} bytes, but the header gives it {}", quote(entry.name),
         entry.dtype, shape_text(entry.shape), data_bytes(tensor), entry.end - entry.begin));
   }
-  return tensor;
+  return is_fp4 ? unpack_fp4(tensor) : tensor;
 }
 
 void write_safetensors(std::span<const NamedMatrix> tensors, const ByteSink& sink) {
@@ -163,14 +177,18 @@ void write_safetensors(std::span<const NamedMatrix> tensors, const ByteSink& sin
 
   json header = json::object();
   std::size_t offset = 0;
-  for (const NamedMatrix& tensor : ordered) {
+  for (NamedMatrix& tensor : ordered) {
     if (tensor.name == "__metadata__" || header.contains(tensor.name)) {
       throw InvalidArgumentError(fmt::format("the tensor name {} is taken", quote(tensor.name)));
     }
+    const Format format = tensor.matrix.format;
+    const bool is_raw = tensor.is_raw || format == Format::e3m2 || format == Format::e2m3;
+    const auto dtype =
+        std::ranges::find(safetensors_dtypes, is_raw ? ElementType::bits8 : element_type(format),
+                          &decltype(safetensors_dtypes)::value_type::second);
+    if (format == Format::e2m1) tensor.matrix = pack_fp4(tensor).matrix;
     const std::size_t begin = offset;
     offset += checked_bytes(tensor.matrix.rows, tensor.matrix.columns, width(tensor));
-    const auto dtype = std::ranges::find(safetensors_dtypes, element_type(tensor.matrix.format),
-                                         &decltype(safetensors_dtypes)::value_type::second);
     header[tensor.name] = {
         {"dtype", dtype->first}, {"shape", tensor.shape}, {"data_offsets", {begin, offset}}};
   }

@@ -16,7 +16,7 @@ struct TypeInfo {
 };
 
 // In the order of the enumeration.
-constexpr std::array<TypeInfo, 13> types{{{"e4m3", 1, Format::e4m3},
+constexpr std::array<TypeInfo, 17> types{{{"e4m3", 1, Format::e4m3},
                                           {"e5m2", 1, Format::e5m2},
                                           {"fp16", 2, Format::fp16},
                                           {"bf16", 2, Format::bf16},
@@ -28,7 +28,11 @@ constexpr std::array<TypeInfo, 13> types{{{"e4m3", 1, Format::e4m3},
                                           {"bool", 1, {}},
                                           {"8-bit patterns", 1, {}},
                                           {"16-bit patterns", 2, {}},
-                                          {"32-bit patterns", 4, {}}}};
+                                          {"32-bit patterns", 4, {}},
+                                          {"e3m2", 1, Format::e3m2},
+                                          {"e2m3", 1, Format::e2m3},
+                                          {"e2m1", 1, Format::e2m1},
+                                          {"ue8m0", 1, Format::ue8m0}}};
 
 const TypeInfo& type_info(ElementType type) { return types.at(static_cast<std::size_t>(type)); }
 
@@ -61,7 +65,7 @@ std::int64_t Tensor::rows() const {
 }
 
 Tensor Tensor::transposed() const {
-  return {type, {columns(), rows()}, !column_major, data, owner, label};
+  return {type, {columns(), rows()}, !column_major, data, owner, label, is_unpacked};
 }
 
 double Tensor::value(std::int64_t row, std::int64_t column) const {
@@ -72,7 +76,11 @@ double Tensor::value(std::int64_t row, std::int64_t column) const {
     case ElementType::bits8:
       return decode(load<std::uint8_t>(data, index), Format::e4m3);
     case ElementType::e5m2:
-      return decode(load<std::uint8_t>(data, index), Format::e5m2);
+    case ElementType::e3m2:
+    case ElementType::e2m3:
+    case ElementType::e2m1:
+    case ElementType::ue8m0:
+      return decode(load<std::uint8_t>(data, index), format_of(type).value_or(Format::e5m2));
     case ElementType::fp16:
       return decode(load<std::uint16_t>(data, index), Format::fp16);
     case ElementType::bf16:

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "kernel/self_check.h"
-#include "kernel/tile_driver.h"
+#include "kernel/suitability.h"
 #include "support/strings.h"
 
 namespace mmaemu {
@@ -22,9 +22,9 @@ Backends& Backends::built_in() {
 
 const std::string& Backends::problem_of(Gated& gated) {
   std::call_once(gated.checked, [&] {
-    if (gated.target.kernel == nullptr) {
+    if (gated.target.kernels == nullptr) {
       gated.problem = "this processor lacks its instructions";
-    } else if (const auto failure = self_check(*gated.target.kernel)) {
+    } else if (const auto failure = self_check(*gated.target.kernels)) {
       gated.problem = "it failed its self-check: " + *failure;
     }
   });
@@ -57,14 +57,18 @@ BackendChoice Backends::choose(const std::string& asked, const Plan& plan) {
 
   std::vector<Warning> warnings;
   std::string reason = "no SIMD kernel can run on this processor";
-  if (const auto lack = tuned_kernel_lacks(plan)) {
+  if (const auto lack = wide_kernel_lacks(plan)) {
     reason = "the cpu backend has no kernel for " + *lack;
   } else {
     for (Gated& gated : targets_) {
       if (!any_target && gated.target.name != key) continue;
       const std::string& problem = problem_of(gated);
-      if (problem.empty()) return {std::string(gated.target.name), gated.target.kernel, warnings};
-      if (any_target && gated.target.kernel == nullptr) continue;
+      if (problem.empty()) {
+        const Kernels& kernels = *gated.target.kernels;
+        return {std::string(gated.target.name),
+                fp8_kernel_lacks(plan) ? &kernels.wide : &kernels.fp8, warnings};
+      }
+      if (any_target && gated.target.kernels == nullptr) continue;
       reason = fmt::format("{} cannot be used: {}", gated.target.name, problem);
       warnings = {{WarningKind::backend_fallback, reason}};
     }

@@ -39,4 +39,7 @@ class Backends {
   std::deque<Gated> targets_;
 };
 
+/// run_gemm(), on data that is checked and has its output. It may be a part of its plan's problem.
+RunReport run_bound(Gemm gemm, const RunOptions& options);
+
 }  // namespace mmaemu::detail

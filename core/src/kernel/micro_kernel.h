@@ -8,9 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "mmaemu/matrix.h"
-#include "mmaemu/preset.h"
-#include "numerics/epilogue.h"
+#include "kernel/gemm_data.h"
 
 namespace mmaemu::detail {
 
@@ -18,22 +16,40 @@ inline constexpr int strip_depth = 32;
 inline constexpr int slab_strips = 4;
 inline constexpr int slab_depth = strip_depth * slab_strips;
 
-/// The part of K that is packed at once: consecutive elements of one split, in strips that are
-/// consecutive in K too. Only the last strip can be short; it is padded with zeros.
+/// The part of K that is packed at once: consecutive elements of one chain, in strips that are
+/// consecutive in K too. It is padded with zeros to whole blocks, or by the FP8 kernel to whole
+/// strips.
 struct Slab {
-  std::array<std::int64_t, slab_strips> k;  ///< where each strip starts
+  std::array<std::int64_t, slab_strips + 1> k;  ///< where each strip starts
   int size;
+  std::int64_t begin;  ///< among its split's elements
 
-  [[nodiscard]] int strips() const { return (size + strip_depth - 1) / strip_depth; }
-  [[nodiscard]] int strip_size(int strip) const {
-    return std::min(strip_depth, size - strip * strip_depth);
+  /// How far into its first strip it starts. For the FP8 kernel, that is 0.
+  [[nodiscard]] int skew() const { return static_cast<int>(begin & (strip_depth - 1)); }
+  [[nodiscard]] std::int64_t k_of(int index) const {
+    return k[(skew() + index) / strip_depth] + (skew() + index) % strip_depth;
   }
+  /// How many elements from `index` on lie in its strip.
+  [[nodiscard]] int run_from(int index) const {
+    return std::min(strip_depth - (skew() + index) % strip_depth, size - index);
+  }
+  [[nodiscard]] int padded_size(int block) const { return (size + block - 1) / block * block; }
+  [[nodiscard]] int strips() const { return (size + strip_depth - 1) / strip_depth; }
 };
 
 /// The columns of the output that one packed B covers.
 struct Panel {
   std::int64_t column;
   int columns;
+};
+
+/// A panel of accumulators whose columns are in order, with a scale for each row and each column.
+struct ScaledPanel {
+  int rows;
+  int columns;
+  std::ptrdiff_t width;
+  const float* row_scales;
+  const float* column_scales;
 };
 
 /// Accumulators are [rows][panel_width] floats, with their columns in an order of the kernel's own
@@ -44,32 +60,44 @@ struct MicroKernel {
   std::size_t packed_row_bytes;
   std::size_t packed_panel_bytes;
 
-  /// These pack a slab of a row of a [M, K], or of a panel of b [N, K], and return whether it has a
-  /// NaN or Inf. They prefetch the codes that lie `ahead` bytes further on.
-  bool (*pack_a)(const Matrix& a, std::int64_t row, const Slab& slab, std::ptrdiff_t ahead,
-                 std::byte* packed);
-  bool (*pack_b)(const Matrix& b, const Panel& panel, const Slab& slab, std::ptrdiff_t ahead,
-                 std::byte* packed);
-
+  /// These pack a slab of a row of A, or of a panel of B, and return whether a NaN or Inf was
+  /// packed as a finite number. They prefetch the codes that lie `ahead` elements further on.
+  bool (*pack_a)(const Gemm& gemm, const Unit& unit, std::int64_t row, const Slab& slab,
+                 std::ptrdiff_t ahead, std::byte* packed);
+  bool (*pack_b)(const Gemm& gemm, const Unit& unit, const Panel& panel, const Slab& slab,
+                 std::ptrdiff_t ahead, std::byte* packed);
   /// Runs a slab's blocks on `rows` rows of accumulators, from zero if `restart`.
-  /// Needs RoundTowardZero, where there is such a mode.
-  void (*multiply)(const Unit& unit, const std::byte* a, const std::byte* b, int rows, int strips,
-                   bool restart, float* accumulators);
-
+  /// Needs RoundTowardZero where there is such a mode, unless c is late.
+  void (*multiply)(const Unit& unit, const std::byte* a, const std::byte* b, int rows,
+                   const Slab& slab, bool restart, float* accumulators);
+  void (*sort_columns)(float* accumulators, int rows);  ///< null if they are in order
   /// sums[i] += terms[i]; count is a multiple of panel_width.
   void (*add)(float* sums, const float* terms, std::size_t count);
-
-  void (*sort_columns)(float* accumulators, int rows);
-
-  /// apply_epilogue(), compiled for this target, on rows of `out` that are `stride` bytes apart.
-  void (*finish)(const float* accumulators, int rows, int columns,
+  /// These two are add_scaled_chain() and apply_epilogue(), compiled for this target. The rows of
+  /// `out` are `stride` bytes apart.
+  void (*add_scaled)(float* sums, const float* chains, const ScaledPanel& panel, bool in_turn);
+  void (*finish)(float* accumulators, const ScaledPanel& panel, const float* biases,
                  const EpilogueConstants& epilogue, unsigned char* out, std::ptrdiff_t stride);
+};
+
+/// suitability.h says what each takes.
+struct Kernels {
+  MicroKernel fp8;
+  MicroKernel wide;
 };
 
 struct SimdTarget {
   std::string_view name;
-  const MicroKernel* kernel;  ///< null if this processor lacks the instructions
+  const Kernels* kernels;  ///< null if this processor lacks the instructions
 };
+
+/// The address need not be valid, so it is formed as an integer.
+[[gnu::always_inline]] inline void prefetch(const void* base, std::ptrdiff_t offset) {
+  const std::uintptr_t address =
+      reinterpret_cast<std::uintptr_t>(base) + static_cast<std::uintptr_t>(offset);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+}
 
 /// The targets of this build, fastest first.
 std::vector<SimdTarget> simd_targets();

@@ -241,11 +241,12 @@ void multiply_rows(const StepConstants& constants, const PackedRow* a, const Pac
   }
 }
 
-inline void multiply(const Unit& unit, const std::byte* a, const std::byte* b, int rows, int strips,
-                     bool restart, float* accumulators) {
+inline void multiply(const Unit& unit, const std::byte* a, const std::byte* b, int rows,
+                     const Slab& slab, bool restart, float* accumulators) {
   const auto run = unit.block == 16 ? multiply_rows<16> : multiply_rows<32>;
   run(StepConstants(unit), reinterpret_cast<const PackedRow*>(a),
-      *reinterpret_cast<const PackedPanel*>(b), rows, strips * strip_depth, restart, accumulators);
+      *reinterpret_cast<const PackedPanel*>(b), rows, slab.strips() * strip_depth, restart,
+      accumulators);
 }
 
 }  // namespace mmaemu::detail::HWY_NAMESPACE

@@ -24,14 +24,15 @@ const Values& values_of(Format format) {
 }  // namespace
 
 void add_non_finite_products(const Matrix& operand, std::int64_t row, const Matrix& others,
-                             std::int64_t first, int count, float* sums, std::ptrdiff_t stride) {
+                             std::int64_t first, int count, std::array<std::int64_t, 2> range,
+                             float* sums, std::ptrdiff_t stride) {
   const Values& values = values_of(operand.format);
   const Values& other_values = values_of(others.format);
   const auto* codes = static_cast<const std::uint8_t*>(operand.data) + row * operand.row_stride;
   const auto* other_codes =
       static_cast<const std::uint8_t*>(others.data) + first * others.row_stride;
 
-  for (std::int64_t k = 0; k < operand.columns; ++k) {
+  for (std::int64_t k = range[0]; k < range[1]; ++k) {
     const float value = values[codes[k * operand.column_stride]];
     if (std::isfinite(value)) continue;
     bool all_nan = true;

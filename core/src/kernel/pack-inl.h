@@ -66,7 +66,7 @@ HWY_INLINE void gather_row(const Matrix& matrix, std::int64_t row, const Slab& s
   for (int strip = 0; strip < slab.strips(); ++strip, to += strip_depth) {
     std::memset(to, 0, strip_depth);
     const std::uint8_t* from = codes + slab.k[strip] * step;
-    const int size = slab.strip_size(strip);
+    const int size = slab.run_from(strip * strip_depth);
     if (step == 1 && size == strip_depth) {
       std::memcpy(to, from, strip_depth);
     } else {
@@ -207,15 +207,17 @@ HWY_INLINE bool pack_panel(const Matrix& b, const Panel& panel, const Slab& slab
   return decode.saw_non_finite();
 }
 
-inline bool pack_a(const Matrix& a, std::int64_t row, const Slab& slab, std::ptrdiff_t ahead,
-                   std::byte* bytes) {
+inline bool pack_a(const Gemm& gemm, const Unit& /*unit*/, std::int64_t row, const Slab& slab,
+                   std::ptrdiff_t ahead, std::byte* bytes) {
+  const Matrix& a = gemm.a;
   auto& packed = *reinterpret_cast<PackedRow*>(bytes);
   return a.format == Format::e4m3 ? pack_row<3>(a, row, slab, ahead, packed)
                                   : pack_row<2>(a, row, slab, ahead, packed);
 }
 
-inline bool pack_b(const Matrix& b, const Panel& panel, const Slab& slab, std::ptrdiff_t ahead,
-                   std::byte* bytes) {
+inline bool pack_b(const Gemm& gemm, const Unit& /*unit*/, const Panel& panel, const Slab& slab,
+                   std::ptrdiff_t ahead, std::byte* bytes) {
+  const Matrix& b = gemm.b;
   auto& packed = *reinterpret_cast<PackedPanel*>(bytes);
   return b.format == Format::e4m3 ? pack_panel<3>(b, panel, slab, ahead, packed)
                                   : pack_panel<2>(b, panel, slab, ahead, packed);

@@ -6,53 +6,99 @@
 #include "support/memory.h"
 
 namespace mmaemu::detail {
+namespace {
+
+class ReferenceOutput {
+ public:
+  ReferenceOutput(const Gemm& gemm, std::int64_t row, std::int64_t column, OutputTrace* trace)
+      : gemm_(gemm),
+        schedule_(gemm.plan->schedule()),
+        recipe_(info(gemm.plan->inputs().recipe)),
+        chain_(gemm.plan->unit(), gemm.a.format, gemm.b.format, Format::fp32),
+        row_(row),
+        column_(column),
+        trace_(trace) {}
+
+  float accumulator() {
+    std::optional<float> total;
+    for (const auto& [split, paired] : schedule_.order) {
+      const float addend = paired ? partial_sum(split) + partial_sum(*paired) : partial_sum(split);
+      total = total ? *total + addend : addend;
+      if (trace_ != nullptr) trace_->additions.push_back({addend, *total});
+    }
+    return total.value_or(0);
+  }
+
+ private:
+  float run_chain(const Split& split, std::int64_t begin, std::int64_t end, float c) {
+    chain_.start(bits_of(c));
+    Number scale{1};
+    for (std::int64_t i = begin; i < end; ++i) {
+      const std::int64_t stored = schedule_.k_of(split, i);
+      const std::int64_t k = gemm_.k_of_stored(row_, stored);
+      if (recipe_.stage == ScaleStage::product) {
+        scale = scale_product(gemm_.block_scale_code(Side::a, row_, k),
+                              gemm_.block_scale_code(Side::b, column_, k), recipe_.scale_format);
+      }
+      chain_.push(gemm_.a.code(row_, stored), gemm_.code(Side::b, column_, k).value_or(0), scale);
+    }
+    return float_of(chain_.finish());
+  }
+
+  float partial_sum(std::size_t index) {
+    const Split& split = schedule_.splits[index];
+    const bool fast = schedule_.chunk == 0;
+    const std::int64_t chunk = fast ? split.size : schedule_.chunk;
+    // With a starting accumulator, there is one split.
+    float sum = gemm_.start(row_, column_);
+    for (std::int64_t begin = 0; begin < split.size; begin += chunk) {
+      const std::int64_t end = std::min(begin + chunk, split.size);
+      const float result = run_chain(split, begin, end, fast ? sum : 0);
+      if (recipe_.stage == ScaleStage::chain) {
+        sum = add_scaled_chain(sum, result, gemm_.block_scale(Side::a, row_, begin),
+                               gemm_.block_scale(Side::b, column_, begin),
+                               recipe_.recipe == Recipe::blockwise_cutlass);
+      } else {
+        sum = fast ? result : sum + result;
+      }
+      if (trace_ != nullptr)
+        trace_->splits[index].chains.push_back({begin, end - begin, result, sum});
+    }
+    if (trace_ != nullptr) trace_->splits[index].partial = sum;
+    return sum;
+  }
+
+  const Gemm& gemm_;
+  const Schedule& schedule_;
+  const RecipeInfo& recipe_;
+  Chain chain_;
+  std::int64_t row_;
+  std::int64_t column_;
+  OutputTrace* trace_;
+};
+
+}  // namespace
 
 float reference_accumulator(const Gemm& gemm, std::int64_t row, std::int64_t column,
                             OutputTrace* trace) {
-  const Schedule& schedule = gemm.plan->schedule();
-  Chain chain(gemm.plan->unit(), gemm.a.format, gemm.b.format, Format::fp32);
-
-  const auto partial_sum = [&](std::size_t index) {
-    const Split& split = schedule.splits[index];
-    const std::int64_t chunk = schedule.chunk != 0 ? schedule.chunk : split.size;
-    float sum = 0;
-    for (std::int64_t begin = 0; begin < split.size; begin += chunk) {
-      const std::int64_t end = std::min(begin + chunk, split.size);
-      chain.start(0);
-      for (std::int64_t i = begin; i < end; ++i) {
-        const std::int64_t k = schedule.k_of(split, i);
-        chain.push(gemm.a.code(row, k), gemm.b.code(column, k));
-      }
-      const float result = float_of(chain.finish());
-      sum += result;
-      if (trace != nullptr)
-        trace->splits[index].chains.push_back({begin, end - begin, result, sum});
-    }
-    if (trace != nullptr) trace->splits[index].partial = sum;
-    return sum;
-  };
-
-  float total = 0;
-  for (const auto& [split, paired] : schedule.order) {
-    const float addend = paired ? partial_sum(split) + partial_sum(*paired) : partial_sum(split);
-    total += addend;
-    if (trace != nullptr) trace->additions.push_back({addend, total});
-  }
-  return total;
+  return ReferenceOutput(gemm, row, column, trace).accumulator();
 }
 
-std::uint32_t output_code(const Gemm& gemm, float accumulator) {
-  const EpilogueConstants epilogue = gemm.epilogue();
-  return epilogue.bytes == 4 ? fp32_output(accumulator, epilogue)
-                             : narrow_output(accumulator, epilogue);
+float scaled_output(const Gemm& gemm, std::int64_t row, std::int64_t column, float accumulator) {
+  return scale_accumulator(accumulator, gemm.line_scale(Side::a, row),
+                           gemm.line_scale(Side::b, column), gemm.bias(column), gemm.epilogue());
+}
+
+std::uint32_t reference_output(const Gemm& gemm, std::int64_t row, std::int64_t column) {
+  return output_code(scaled_output(gemm, row, column, reference_accumulator(gemm, row, column)),
+                     gemm.epilogue());
 }
 
 void run_reference_tile(const Gemm& gemm, const Tile& tile, const Heartbeat& heartbeat) {
   const int bytes = info(gemm.plan->epilogue().format).bytes;
   for (std::int64_t row = tile.row; row < tile.row + tile.rows; ++row) {
     for (std::int64_t column = tile.column; column < tile.column + tile.columns; ++column) {
-      store_code(gemm.output_at(row, column), 0, bytes,
-                 output_code(gemm, reference_accumulator(gemm, row, column)));
+      store_code(gemm.output_at(row, column), 0, bytes, reference_output(gemm, row, column));
       heartbeat(gemm.a.columns);
     }
   }

@@ -10,8 +10,11 @@ namespace mmaemu::detail {
 float reference_accumulator(const Gemm& gemm, std::int64_t row, std::int64_t column,
                             OutputTrace* trace = nullptr);
 
-/// The output code for a raw accumulator.
-std::uint32_t output_code(const Gemm& gemm, float accumulator);
+/// What the final cast is given for that accumulator.
+float scaled_output(const Gemm& gemm, std::int64_t row, std::int64_t column, float accumulator);
+
+/// The code of one output.
+std::uint32_t reference_output(const Gemm& gemm, std::int64_t row, std::int64_t column);
 
 void run_reference_tile(const Gemm& gemm, const Tile& tile, const Heartbeat& heartbeat);
 

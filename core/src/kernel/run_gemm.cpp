@@ -17,13 +17,13 @@ namespace mmaemu {
 namespace detail {
 namespace {
 
-double products_in(const Problem& problem) {
-  return static_cast<double>(problem.m * problem.n) * static_cast<double>(problem.k);
+double products_in(const Gemm& gemm) {
+  return static_cast<double>(gemm.a.rows * gemm.b.rows) * static_cast<double>(gemm.plan->depth());
 }
 
 /// Enough for each to have some 100 microseconds of work, which is what starting one costs.
-int useful_workers(const Problem& problem, bool tuned, int limit) {
-  const double shares = products_in(problem) / (tuned ? 2e6 : 1e4);
+int useful_workers(const Gemm& gemm, bool tuned, int limit) {
+  const double shares = products_in(gemm) / (tuned ? 2e6 : 1e4);
   return static_cast<int>(std::clamp<double>(shares, 1, limit));
 }
 
@@ -77,10 +77,9 @@ class TileQueue {
 
  private:
   void take_tiles(bool reports) {
-    const Problem& problem = gemm_.plan->problem();
     const Heartbeat heartbeat = [&](std::int64_t products) {
       const auto done = static_cast<double>(products_done_ += products);
-      if (stopped_ || (reports && !progress_(done / std::max(1.0, products_in(problem))))) {
+      if (stopped_ || (reports && !progress_(done / std::max(1.0, products_in(gemm_))))) {
         throw CancelledError("the GEMM was cancelled");
       }
     };
@@ -114,25 +113,47 @@ class TileQueue {
   std::exception_ptr failure_;
 };
 
-void check_operand(const char* label, const Matrix& operand, Format format, std::int64_t rows,
-                   std::int64_t columns) {
-  if (operand.format != format || operand.rows != rows || operand.columns != columns) {
-    throw InvalidArgumentError(fmt::format("{} is {} [{}, {}], but the plan is for {} [{}, {}]",
-                                           label, name(operand.format), operand.rows,
-                                           operand.columns, name(format), rows, columns));
-  }
-  if (operand.data == nullptr && rows * columns != 0) {
-    throw InvalidArgumentError(fmt::format("{} has no data", label));
-  }
+/// A few columns would leave most of a panel empty, and a few rows waste nothing.
+bool is_better_exchanged(const Gemm& gemm, const MicroKernel& kernel) {
+  const auto [recipe, bias, row_scales, column_scales, c, sparse_a, lookup_b] = gemm.plan->inputs();
+  const bool is_symmetric = recipe == Recipe::tensorwise && !bias && !c && !sparse_a && !lookup_b &&
+                            gemm.plan->epilogue().scale_order == ScaleOrder::product;
+  return is_symmetric && gemm.b.rows < gemm.a.rows &&
+         4 * gemm.b.rows <= 3 * std::int64_t{kernel.panel_width};
 }
 
 }  // namespace
 
-Gemm bind_operands(const Plan& plan, const Matrix& a, const Matrix& b) {
-  const Problem& problem = plan.problem();
-  check_operand("A", a, problem.a_format, problem.m, problem.k);
-  check_operand("B", b, problem.b_format, problem.k, problem.n);
-  return {&plan, a, b.transposed(), nullptr};
+RunReport run_bound(Gemm gemm, const RunOptions& options) {
+  if (options.workers < 1) {
+    throw InvalidArgumentError(fmt::format("{} workers cannot run a GEMM", options.workers));
+  }
+  const auto [backend, kernel, warnings] = Backends::built_in().choose(options.backend, *gemm.plan);
+  if (gemm.a.rows == 0 || gemm.b.rows == 0) return {backend, 1, warnings};
+  if (kernel != nullptr && is_better_exchanged(gemm, *kernel)) {
+    std::swap(gemm.a, gemm.b);
+    gemm.exchanged = true;
+  }
+  int workers = useful_workers(gemm, kernel != nullptr, options.executor ? options.workers : 1);
+  const TileShape shape = choose_tile(gemm, kernel, workers);
+  workers = static_cast<int>(std::min<std::int64_t>(workers, tile_count(gemm, shape)));
+
+  // The callback is the caller's code, and must not leave its float mode to the kernel.
+  Progress progress;
+  if (options.progress) {
+    progress = [&](double fraction) {
+      const DefaultFloatMode restore_ours;
+      return options.progress(fraction);
+    };
+  }
+  TileQueue queue(gemm, kernel, shape, progress);
+  if (workers == 1) {
+    queue.work(0);
+  } else {
+    options.executor(workers, [&](int worker) { queue.work(worker); });
+  }
+  queue.rethrow_failure();
+  return {backend, workers, warnings};
 }
 
 }  // namespace detail
@@ -144,46 +165,18 @@ std::size_t output_bytes(const Plan& plan) {
 
 RunReport run_gemm(const Plan& plan, const Matrix& a, const Matrix& b, std::span<std::byte> out,
                    const RunOptions& options) {
-  detail::Gemm gemm = detail::bind_operands(plan, a, b);
+  return run_gemm(plan, a, b, Extras{}, out, options);
+}
+
+RunReport run_gemm(const Plan& plan, const Matrix& a, const Matrix& b, const Extras& extras,
+                   std::span<std::byte> out, const RunOptions& options) {
+  detail::Gemm gemm = detail::bind_host_operands(plan, a, b, extras);
   gemm.out = out.data();
   if (out.size() != output_bytes(plan)) {
     throw InvalidArgumentError(fmt::format("the output has {} bytes, but the plan needs {}",
                                            out.size(), output_bytes(plan)));
   }
-  if (options.workers < 1) {
-    throw InvalidArgumentError(fmt::format("{} workers cannot run a GEMM", options.workers));
-  }
-  const auto [backend, kernel, warnings] =
-      detail::Backends::built_in().choose(options.backend, plan);
-  if (out.empty()) return {backend, 1, warnings};
-
-  const Problem& problem = plan.problem();
-  // A few columns would leave most of a panel empty, and a few rows waste nothing.
-  if (kernel != nullptr && problem.n < problem.m && 4 * problem.n <= 3 * kernel->panel_width) {
-    std::swap(gemm.a, gemm.b);
-    gemm.exchanged = true;
-  }
-  int workers =
-      detail::useful_workers(problem, kernel != nullptr, options.executor ? options.workers : 1);
-  const detail::TileShape shape = detail::choose_tile(gemm, kernel, workers);
-  workers = static_cast<int>(std::min<std::int64_t>(workers, detail::tile_count(gemm, shape)));
-
-  // The callback is the caller's code, and must not leave its float mode to the kernel.
-  Progress progress;
-  if (options.progress) {
-    progress = [&](double fraction) {
-      const detail::DefaultFloatMode restore_ours;
-      return options.progress(fraction);
-    };
-  }
-  detail::TileQueue queue(gemm, kernel, shape, progress);
-  if (workers == 1) {
-    queue.work(0);
-  } else {
-    options.executor(workers, [&](int worker) { queue.work(worker); });
-  }
-  queue.rethrow_failure();
-  return {backend, workers, warnings};
+  return detail::run_bound(std::move(gemm), options);
 }
 
 }  // namespace mmaemu

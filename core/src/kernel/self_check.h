@@ -9,7 +9,7 @@
 
 namespace mmaemu::detail {
 
-/// The first place at which the kernel's bits are not the reference's, if there is one.
-std::optional<std::string> self_check(const MicroKernel& kernel);
+/// The first place at which a kernel's bits are not the reference's, if there is one.
+std::optional<std::string> self_check(const Kernels& kernels);
 
 }  // namespace mmaemu::detail

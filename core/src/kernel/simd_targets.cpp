@@ -1,4 +1,4 @@
-// Compiles the micro-kernel once for each Highway target, and lists the results.
+// Compiles the micro-kernels once for each Highway target, and lists the results.
 #include <cstring>
 
 #include "kernel/micro_kernel.h"
@@ -24,6 +24,8 @@
 #include "kernel/multiply-inl.h"
 #endif
 #include "kernel/pack-inl.h"
+#include "kernel/wide_multiply-inl.h"
+#include "kernel/wide_pack-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace mmaemu::detail::HWY_NAMESPACE {
@@ -46,19 +48,31 @@ void sort_columns(float* accumulators, int rows) {
   }
 }
 
-void finish(const float* accumulators, int rows, int columns, const EpilogueConstants& epilogue,
-            unsigned char* out, std::ptrdiff_t stride) {
-  for (std::ptrdiff_t row = 0; row < rows; ++row) {
-    prefetch(out, (row + 8) * stride);  // Each row is another page of the output.
-    prefetch(out, (row + 8) * stride + 64);
-    apply_epilogue(accumulators + row * panel_width, columns, epilogue, out + row * stride);
+void add_scaled(float* __restrict sums, const float* __restrict chains, const ScaledPanel& panel,
+                bool in_turn) {
+  const auto [rows, columns, width, row_scales, column_scales] = panel;
+  for (int row = 0; row < rows; ++row, sums += width, chains += width) {
+    const float x = row_scales[row];
+    for (int i = 0; i < columns; ++i)
+      sums[i] = add_scaled_chain(sums[i], chains[i], x, column_scales[i], in_turn);
   }
 }
 
-constexpr MicroKernel micro_kernel{
-    group_rows,   panel_width, sizeof(PackedRow), sizeof(PackedPanel),
-    pack_a,       pack_b,      multiply,          add,
-    sort_columns, finish};
+void finish(float* accumulators, const ScaledPanel& panel, const float* biases,
+            const EpilogueConstants& epilogue, unsigned char* out, std::ptrdiff_t stride) {
+  for (std::ptrdiff_t row = 0; row < panel.rows; ++row) {
+    prefetch(out, (row + 8) * stride);  // Each row is another page of the output.
+    prefetch(out, (row + 8) * stride + 64);
+    apply_epilogue(accumulators + row * panel.width, panel.columns, panel.row_scales[row],
+                   panel.column_scales, biases, epilogue, out + row * stride);
+  }
+}
+
+constexpr Kernels kernels{
+    {group_rows, panel_width, sizeof(PackedRow), sizeof(PackedPanel), pack_a, pack_b, multiply,
+     sort_columns, add, add_scaled, finish},
+    {wide::group_rows, wide::panel_width, sizeof(wide::PackedRow), sizeof(wide::PackedPanel),
+     wide::pack_a, wide::pack_b, wide::multiply, nullptr, add, add_scaled, finish}};
 
 }  // namespace
 }  // namespace mmaemu::detail::HWY_NAMESPACE
@@ -71,22 +85,22 @@ namespace mmaemu::detail {
 std::vector<SimdTarget> simd_targets() {
   std::vector<SimdTarget> targets;
 #if HWY_ARCH_X86_64
-  const auto offer = [&](std::string_view name, std::int64_t target, const MicroKernel& kernel) {
-    targets.push_back({name, (hwy::SupportedTargets() & target) != 0 ? &kernel : nullptr});
+  const auto offer = [&](std::string_view name, std::int64_t target, const Kernels& kernels) {
+    targets.push_back({name, (hwy::SupportedTargets() & target) != 0 ? &kernels : nullptr});
   };
 #if HWY_TARGETS & HWY_AVX3
-  offer("cpu:avx512", HWY_AVX3, N_AVX3::micro_kernel);
+  offer("cpu:avx512", HWY_AVX3, N_AVX3::kernels);
 #endif
 #if HWY_TARGETS & HWY_AVX2
-  offer("cpu:avx2", HWY_AVX2, N_AVX2::micro_kernel);
+  offer("cpu:avx2", HWY_AVX2, N_AVX2::kernels);
 #endif
 #if HWY_TARGETS & HWY_SSE4
-  offer("cpu:sse4", HWY_SSE4, N_SSE4::micro_kernel);
+  offer("cpu:sse4", HWY_SSE4, N_SSE4::kernels);
 #endif
 #elif HWY_ARCH_ARM_A64
-  targets.push_back({"cpu:neon", &HWY_STATIC_DISPATCH(micro_kernel)});
+  targets.push_back({"cpu:neon", &HWY_STATIC_DISPATCH(kernels)});
 #elif HWY_ARCH_WASM
-  targets.push_back({"cpu:simd128", &HWY_STATIC_DISPATCH(micro_kernel)});
+  targets.push_back({"cpu:simd128", &HWY_STATIC_DISPATCH(kernels)});
 #endif
   return targets;
 }

@@ -87,11 +87,11 @@ HWY_NOINLINE void add_block(const Unit unit, const PackedRow* a, const PackedPan
   add_to_row<Block, false>(unit, a, b, first, surveyed, accumulators);
 }
 
-inline void multiply(const Unit& unit, const std::byte* a, const std::byte* b, int rows, int strips,
-                     bool restart, float* accumulators) {
+inline void multiply(const Unit& unit, const std::byte* a, const std::byte* b, int rows,
+                     const Slab& slab, bool restart, float* accumulators) {
   if (restart) std::fill_n(accumulators, rows * panel_width, 0.0F);
   const auto add = unit.block == 16 ? add_block<16> : add_block<32>;
-  for (int first = 0; first < strips * strip_depth; first += unit.block) {
+  for (int first = 0; first < slab.strips() * strip_depth; first += unit.block) {
     add(unit, reinterpret_cast<const PackedRow*>(a), *reinterpret_cast<const PackedPanel*>(b),
         first, rows, accumulators);
   }

@@ -13,6 +13,8 @@
 #include <hwy/highway.h>
 
 #include "kernel/micro_kernel.h"
+#include "numerics/float_mode.h"
+#include "support/memory.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace mmaemu::detail::HWY_NAMESPACE {
@@ -45,14 +47,6 @@ struct alignas(64) PackedPanel {
   std::uint8_t exponents[slab_depth][panel_width];
   std::uint8_t signs[slab_depth / 4][panel_width];
 };
-
-/// The address need not be valid, so it is formed as an integer.
-HWY_INLINE void prefetch(const void* base, std::ptrdiff_t offset) {
-  const std::uintptr_t address =
-      reinterpret_cast<std::uintptr_t>(base) + static_cast<std::uintptr_t>(offset);
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
-}
 
 /// The same pointer, of which the optimiser knows nothing.
 template <class T>

@@ -1,5 +1,7 @@
 #include "numerics/chain.h"
 
+#include <cstdlib>
+
 #include "numerics/step.h"
 
 namespace mmaemu::detail {
@@ -28,15 +30,37 @@ Chain::Chain(const Unit& unit, Format a, Format b, Format accumulator,
 
 void Chain::start(std::uint32_t c) {
   block_.clear();
+  pushed_ = 0;
   block_start_ = 0;
   c_ = c;
 }
 
-void Chain::push(std::uint32_t a, std::uint32_t b) {
+void Chain::push(std::uint32_t a, std::uint32_t b, const Number& scale) {
   const Number x = unpack(a, *a_format_);
   const Number y = unpack(b, *b_format_);
-  block_.push_back(unit_.two_fp16_steps ? multiply(as_fp16(x), as_fp16(y)) : multiply(x, y));
-  if (std::ssize(block_) == unit_.block) run_block();
+  const Number product = unit_.two_fp16_steps ? multiply(as_fp16(x), as_fp16(y)) : multiply(x, y);
+  if (unit_.group == 1) {
+    block_.push_back(multiply(product, scale));
+  } else {
+    add_to_group(product, scale);
+  }
+  if (++pushed_ == unit_.block) run_block();
+}
+
+/// The formats are e2m1, whose exponents are at least 0 and which has no NaN or Inf.
+void Chain::add_to_group(const Number& product, const Number& scale) {
+  if (pushed_ % unit_.group == 0)
+    block_.push_back(multiply({.fraction_bits = product.fraction_bits}, scale));
+  Number& sum = block_.back();
+  const auto signed_units = [](std::uint64_t magnitude, bool negative) {
+    return static_cast<std::int64_t>(magnitude) * (negative ? -1 : 1);
+  };
+  const std::uint64_t added = (product.significand << product.exponent) * scale.significand;
+  const std::int64_t total =
+      signed_units(sum.significand, sum.negative) + signed_units(added, product.negative);
+  sum.significand = static_cast<std::uint64_t>(std::abs(total));
+  sum.negative = total < 0;
+  sum.keeps_exponent = sum.keeps_exponent || added != 0;
 }
 
 std::uint32_t Chain::finish() {
@@ -59,6 +83,7 @@ void Chain::run_block() {
   }
   c_ = result;
   block_start_ += unit_.block;
+  pushed_ = 0;
   block_.clear();
 }
 
@@ -75,7 +100,7 @@ std::uint32_t Chain::run_step(std::uint32_t c, std::size_t half) {
 
   for (std::size_t i = 0; traced != nullptr && i + 1 < traced->terms.size(); ++i) {
     const std::size_t place = unit_.two_fp16_steps ? place_in_block(i, half) : i;
-    traced->terms[i + 1].k = block_start_ + static_cast<std::int64_t>(place);
+    traced->terms[i + 1].k = block_start_ + static_cast<std::int64_t>(place) * unit_.group;
   }
   return result;
 }

@@ -9,6 +9,13 @@
 
 namespace mmaemu::detail {
 
+/// The product of two block scales. The sign bit of e4m3 is ignored.
+inline Number scale_product(std::uint32_t a, std::uint32_t b, Format format) {
+  Number product = multiply(unpack(a, info(format)), unpack(b, info(format)));
+  product.negative = false;
+  return product;
+}
+
 /// Needs DefaultFloatMode.
 class Chain {
  public:
@@ -18,12 +25,13 @@ class Chain {
 
   /// Begins a chain from the accumulator code c.
   void start(std::uint32_t c);
-  /// Appends the product of two codes.
-  void push(std::uint32_t a, std::uint32_t b);
+  /// Appends the product of two codes and of their scales. One scale serves a unit's whole group.
+  void push(std::uint32_t a, std::uint32_t b, const Number& scale = {1});
   /// Runs a short last block, and returns the accumulator's code.
   std::uint32_t finish();
 
  private:
+  void add_to_group(const Number& product, const Number& scale);
   void run_block();
   std::uint32_t run_step(std::uint32_t c, std::size_t half);
 
@@ -32,7 +40,8 @@ class Chain {
   const FormatInfo* b_format_;
   const FormatInfo* accumulator_;
   std::vector<TraceStep>* trace_;
-  std::vector<Number> block_;
+  std::vector<Number> block_;  ///< its terms so far
+  int pushed_ = 0;             ///< of the block's products
   std::int64_t block_start_ = 0;
   std::uint32_t c_ = 0;
 };

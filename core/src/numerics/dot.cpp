@@ -4,6 +4,8 @@
 
 #include "numerics/chain.h"
 #include "numerics/float_mode.h"
+#include "plan/extras.h"
+#include "plan/recipe_mode.h"
 #include "plan/target.h"
 #include "support/memory.h"
 
@@ -41,12 +43,39 @@ void check_arguments(const Matrix& a, const Matrix& b, const std::optional<Matri
   }
 }
 
+Inputs inputs_of(const Matrix& a, const DotOptions& options) {
+  const GemmOptions as_gemm{.extras = {.block_scales_a = options.block_scales_a,
+                                       .block_scales_b = options.block_scales_b},
+                            .recipe = options.recipe};
+  const Problem problem{a.rows, a.rows, a.columns};
+  const Inputs inputs = detail::choose_inputs(problem, as_gemm);
+  if (inputs.recipe == Recipe::tensorwise) return inputs;
+  if (info(inputs.recipe).stage != ScaleStage::product || !options.block_scales_a ||
+      !options.block_scales_b || options.accumulator != Format::fp32) {
+    throw InvalidArgumentError(
+        "a scaled dot product takes the recipe mx, nvfp4 or mxf4, block scales for both operands, "
+        "and an fp32 accumulator");
+  }
+  detail::check_shapes(problem, inputs.recipe, as_gemm.extras);
+  return inputs;
+}
+
 std::uint32_t run_row(detail::Chain& chain, const Matrix& a, const Matrix& b,
-                      const std::optional<Matrix>& c, std::int64_t row) {
+                      const std::optional<Matrix>& c, std::int64_t row, const DotOptions& options,
+                      Recipe recipe) {
   std::uint32_t start = 0;
   if (c) start = c->rows == 1 ? c->code(0, row) : c->code(row, 0);
   chain.start(start);
-  for (std::int64_t k = 0; k < a.columns; ++k) chain.push(a.code(row, k), b.code(row, k));
+  const RecipeInfo& rule = info(recipe);
+  detail::Number scale{1};
+  for (std::int64_t k = 0; k < a.columns; ++k) {
+    if (options.block_scales_a && options.block_scales_b) {
+      scale = detail::scale_product(options.block_scales_a->code(row, k / rule.block),
+                                    options.block_scales_b->code(row, k / rule.block),
+                                    rule.scale_format);
+    }
+    chain.push(a.code(row, k), b.code(row, k), scale);
+  }
   return chain.finish();
 }
 
@@ -56,15 +85,20 @@ DotResult dot(const Matrix& a, const Matrix& b, const std::optional<Matrix>& c,
               const DotOptions& options) {
   check_arguments(a, b, c, options.accumulator);
   detail::Target target = detail::choose_target(a.format, b.format, options);
-  const PresetMode& mode = target.preset.mode(a.format, b.format);
+  const Inputs inputs = inputs_of(a, options);
+  const PresetMode mode = detail::mode_for(target.preset, a.format, b.format, inputs);
   const auto use = options.accumulator == Format::fp16 ? detail::Use::fp16_dot : detail::Use::dot;
-  warn_of_maturity(target, mode, a.format, use, target.warnings);
+  if (inputs.recipe == Recipe::tensorwise)
+    warn_of_maturity(target, mode, a.format, use, target.warnings);
+  for (const Warning& warning : detail::experiment_warnings(inputs, {}))
+    target.warnings.push_back(warning);
 
   const detail::DefaultFloatMode float_mode;
   detail::Chain chain(mode.unit, a.format, b.format, options.accumulator);
-  Matrix d = detail::build_matrix(
-      options.accumulator, 1, a.rows,
-      [&](std::int64_t, std::int64_t row) { return run_row(chain, a, b, c, row); });
+  Matrix d =
+      detail::build_matrix(options.accumulator, 1, a.rows, [&](std::int64_t, std::int64_t row) {
+        return run_row(chain, a, b, c, row, options, inputs.recipe);
+      });
   return {std::move(d),  target.preset.name, mode.unit,   maturity_for(mode, use),
           mode.evidence, target.warnings,    target.notes};
 }
@@ -80,13 +114,14 @@ std::vector<TraceStep> trace_dot(const Matrix& a, const Matrix& b, const std::op
     throw InvalidArgumentError(
         fmt::format("K is {}; a trace takes at most {} products", a.columns, max_trace_length));
   }
-  const Unit unit =
-      detail::choose_target(a.format, b.format, options).preset.mode(a.format, b.format).unit;
-
+  const Inputs inputs = inputs_of(a, options);
+  const Unit unit = detail::mode_for(detail::choose_target(a.format, b.format, options).preset,
+                                     a.format, b.format, inputs)
+                        .unit;
   const detail::DefaultFloatMode float_mode;
   std::vector<TraceStep> trace;
   detail::Chain chain(unit, a.format, b.format, options.accumulator, &trace);
-  run_row(chain, a, b, c, row);
+  run_row(chain, a, b, c, row, options, inputs.recipe);
   return trace;
 }
 

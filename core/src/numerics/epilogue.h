@@ -1,5 +1,5 @@
 // The one epilogue: from a raw accumulator to an output code. It includes nothing and has no
-// branch, so that device compilers can take it and host compilers can vectorise it.
+// branch on data, so that device compilers can take it and host compilers can vectorise it.
 // It needs rounding to nearest, with subnormals kept.
 #pragma once
 
@@ -7,11 +7,15 @@ namespace mmaemu::detail {
 
 /// An Epilogue, with its output format spelled out.
 struct EpilogueConstants {
-  float alpha;
+  float scale_a;  ///< these three serve where a row or a column has none of its own
+  float scale_b;
+  float bias;
   float result_scale;
+  unsigned scale_order;  ///< a ScaleOrder: product, A first, B first
+  unsigned bias_order;   ///< a BiasOrder: fused, after scaling, after the cast
   unsigned bytes;
   unsigned fraction_bits;
-  unsigned bias;
+  unsigned exponent_bias;
   unsigned overflow_code;  ///< Inf, or the largest finite value for FP8, which saturates
   unsigned nan_code;
 };
@@ -30,33 +34,40 @@ inline float float_of(unsigned bits) { return __uint_as_float(bits); }
 }
 #endif
 
-/// The fused +0 makes an exactly zero product +0, and leaves one that underflows its sign.
-[[gnu::always_inline]] inline float scale_accumulator(float accumulator,
-                                                      const EpilogueConstants& epilogue) {
+[[gnu::always_inline]] inline float fused(float a, float b, float c) {
 #ifdef __wasm__
-  // The same bits with no fused operation, which would be a call here. Adding -0 changes nothing.
-  const float zero = accumulator == 0 || epilogue.alpha == 0 ? 0.0F : -0.0F;
-  return (accumulator * epilogue.alpha + zero) * epilogue.result_scale;
+  // The product is exact. Rounding the sum to odd makes the second rounding harmless.
+  const double product = static_cast<double>(a) * b;
+  const double sum = product + c;
+  const double lost = (product - (sum - (sum - product))) + (c - (sum - product));
+  const auto bits = __builtin_bit_cast(unsigned long long, sum);
+  const unsigned long long odd = (bits - (lost * sum < 0 ? 1 : 0)) | 1;
+  return static_cast<float>(lost < 0 || lost > 0 ? __builtin_bit_cast(double, odd) : sum);
 #else
-  return __builtin_fmaf(accumulator, epilogue.alpha, 0.0F) * epilogue.result_scale;
+  return __builtin_fmaf(a, b, c);
 #endif
 }
 
-[[gnu::always_inline]] inline unsigned fp32_output(float accumulator,
-                                                   const EpilogueConstants& epilogue) {
-  const unsigned bits = bits_of(scale_accumulator(accumulator, epilogue));
+/// Adds a chain's result to a block-wise sum, with the scales x of its row and w of its column.
+[[gnu::always_inline]] inline float add_scaled_chain(float sum, float chain, float x, float w,
+                                                     bool in_turn) {
+  return fused(chain * (in_turn ? x : 1.0F), w * (in_turn ? 1.0F : x), sum);
+}
+
+[[gnu::always_inline]] inline unsigned fp32_output(float value, const EpilogueConstants& epilogue) {
+  const unsigned bits = bits_of(value);
   return (bits & 0x7FFFFFFFU) > 0x7F800000U ? epilogue.nan_code : bits;
 }
 
 /// For the formats of 8 and 16 bits.
-[[gnu::always_inline]] inline unsigned narrow_output(float accumulator,
+[[gnu::always_inline]] inline unsigned narrow_output(float value,
                                                      const EpilogueConstants& epilogue) {
-  const unsigned bits = bits_of(scale_accumulator(accumulator, epilogue));
+  const unsigned bits = bits_of(value);
   const unsigned magnitude = bits & 0x7FFFFFFFU;
   const unsigned dropped = 23 - epilogue.fraction_bits;
-  const unsigned least_normal = (128 - epilogue.bias) << 23;
+  const unsigned least_normal = (128 - epilogue.exponent_bias) << 23;
 
-  const unsigned rebiased = magnitude - ((127 - epilogue.bias) << 23);
+  const unsigned rebiased = magnitude - ((127 - epilogue.exponent_bias) << 23);
   const unsigned normal =
       (rebiased + (1U << (dropped - 1)) - 1 + ((rebiased >> dropped) & 1)) >> dropped;
   // The last place of `ruler` is the format's least subnormal, so the addition rounds to it.
@@ -69,10 +80,51 @@ inline float float_of(unsigned bits) { return __uint_as_float(bits); }
   return magnitude > 0x7F800000U ? epilogue.nan_code : sign | limited;
 }
 
-/// Writes `count` outputs to `out`, which needs no alignment.
-[[gnu::always_inline]] inline void apply_epilogue(const float* __restrict accumulators, int count,
+/// The value that an output of 16 bits has.
+[[gnu::always_inline]] inline float value_after_cast(float value,
+                                                     const EpilogueConstants& epilogue) {
+  const unsigned code = narrow_output(value, epilogue);
+  const unsigned magnitude = code & 0x7FFFU;
+  const float finite = float_of(magnitude << (23 - epilogue.fraction_bits)) *
+                       float_of((254 - epilogue.exponent_bias) << 23);
+  const unsigned bits = magnitude == epilogue.overflow_code ? 0x7F800000U : bits_of(finite);
+  return magnitude == epilogue.nan_code ? value : float_of(bits | (code >> 15 << 31));
+}
+
+/// What the cast is given. A missing bias is a fused +0, which makes an exactly zero product +0,
+/// and leaves one that underflows its sign.
+[[gnu::always_inline]] inline float scale_accumulator(float accumulator, float x, float w,
+                                                      float bias,
+                                                      const EpilogueConstants& epilogue) {
+  const float first = epilogue.scale_order == 0 ? 1.0F : (epilogue.scale_order == 1 ? x : w);
+  const float second = epilogue.scale_order == 0 ? x * w : (epilogue.scale_order == 1 ? w : x);
+  if (epilogue.bias_order == 0)
+    return fused(accumulator * first, second, bias) * epilogue.result_scale;
+  if (epilogue.bias_order == 1)
+    return (accumulator * first * second + bias) * epilogue.result_scale;
+  const float unbiased = fused(accumulator * first, second, 0.0F);
+  return (epilogue.bytes == 4 ? unbiased : value_after_cast(unbiased, epilogue)) + bias;
+}
+
+[[gnu::always_inline]] inline unsigned output_code(float value, const EpilogueConstants& epilogue) {
+  return epilogue.bytes == 4 ? fp32_output(value, epilogue) : narrow_output(value, epilogue);
+}
+
+/// Scales `count` accumulators of one row in place, and writes their codes to `out`, which needs no
+/// alignment.
+[[gnu::always_inline]] inline void apply_epilogue(float* __restrict accumulators, int count,
+                                                  float x, const float* __restrict w,
+                                                  const float* __restrict bias,
                                                   const EpilogueConstants epilogue,
                                                   unsigned char* __restrict out) {
+  // The same loop twice, so that the usual order is compiled with no branch.
+  if (epilogue.bias_order == 0) {  // NOLINT(bugprone-branch-clone)
+    for (long i = 0; i < count; ++i)
+      accumulators[i] = scale_accumulator(accumulators[i], x, w[i], bias[i], epilogue);
+  } else {
+    for (long i = 0; i < count; ++i)
+      accumulators[i] = scale_accumulator(accumulators[i], x, w[i], bias[i], epilogue);
+  }
   if (epilogue.bytes == 4) {
     for (long i = 0; i < count; ++i) {
       const unsigned code = fp32_output(accumulators[i], epilogue);

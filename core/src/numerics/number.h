@@ -20,8 +20,12 @@ struct Number {
   int fraction_bits = 0;
   bool negative = false;
   Kind kind = finite;
+  bool keeps_exponent = false;  ///< a sum that is aligned by it, even if it has cancelled
 
   [[nodiscard]] bool is_zero() const { return kind == finite && significand == 0; }
+  [[nodiscard]] bool has_exponent() const {
+    return kind == finite && (significand != 0 || keeps_exponent);
+  }
 };
 
 inline Number unpack(std::uint32_t code, const FormatInfo& format) {
@@ -32,6 +36,7 @@ inline Number unpack(std::uint32_t code, const FormatInfo& format) {
     const bool infinite = format.has_infinity && magnitude == largest + 1;
     return {.negative = negative, .kind = infinite ? Number::infinite : Number::nan};
   }
+  if (format.format == Format::ue8m0) return {1, static_cast<int>(magnitude) - format.bias()};
   const std::uint32_t one = 1U << format.fraction_bits;
   const auto field = static_cast<int>(magnitude >> format.fraction_bits);
   return {.significand = (magnitude & (one - 1)) | (field != 0 ? one : 0),
@@ -103,7 +108,8 @@ inline std::uint32_t round_to_nearest(const Number& number, const FormatInfo& fo
   }
 
   const bool stays_infinite = number.kind == Number::infinite && format.has_infinity;
-  if (overflow == Overflow::saturate && !stays_infinite) return sign | format.largest_code;
+  if ((overflow == Overflow::saturate || !format.has_nan()) && !stays_infinite)
+    return sign | format.largest_code;
   return format.has_infinity ? sign | (format.largest_code + (1U << format.ignored_bits))
                              : format.nan_code;
 }

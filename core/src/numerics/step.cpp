@@ -24,7 +24,7 @@ std::optional<Number> non_finite_sum(const Number& c, std::span<const Number> pr
 int block_exponent(const Number& c, std::span<const Number> products, int floor) {
   int exponent = c.is_zero() ? floor : std::max(floor, c.exponent);
   for (const Number& product : products) {
-    if (!product.is_zero()) exponent = std::max(exponent, product.exponent);
+    if (product.has_exponent()) exponent = std::max(exponent, product.exponent);
   }
   return exponent;
 }
@@ -44,7 +44,7 @@ Number from_units(std::int64_t units, int last_place) {
 
 TraceTerm trace_term(const Number& term, std::optional<int> last_place) {
   TraceTerm traced{.value = to_double(term)};
-  if (term.kind == Number::finite && !term.is_zero()) traced.exponent = term.exponent;
+  if (term.has_exponent()) traced.exponent = term.exponent;
   traced.kept =
       last_place ? to_double(from_units(cut(term, *last_place), *last_place)) : traced.value;
   return traced;

@@ -109,7 +109,8 @@ Explanation explain(const Problem& problem, const GemmOptions& options,
   const detail::Target& target = planner.target();
   if (target.platform && !result.steps.empty() &&
       result.steps.back().source == SplitSource::assumed) {
-    result.hints = nearest_shapes(*target.platform, split_query(target, problem, options));
+    result.hints =
+        nearest_shapes(*target.platform, split_query(target, problem, result.inputs, options));
   }
   return result;
 }
@@ -137,7 +138,7 @@ std::vector<SweepRange> sweep_m(const Problem& problem, const GemmOptions& optio
     ranges[0].to = to;
     return ranges;
   }
-  detail::SplitQuery query = split_query(target, first, options);
+  detail::SplitQuery query = split_query(target, first, planner.found().inputs, options);
   for (; query.shape.m <= to; ++query.shape.m) {
     extend(ranges, query.shape.m, resolve(*target.platform, query).decision);
   }

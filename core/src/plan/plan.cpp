@@ -7,15 +7,29 @@
 
 #include "numerics/float_mode.h"
 #include "numerics/make_schedule.h"
+#include "plan/extras.h"
 #include "plan/planner.h"
+#include "plan/recipe_mode.h"
 #include "support/memory.h"
 #include "support/strings.h"
 
 namespace mmaemu {
 namespace {
 
-int choose_chunk(const std::string& preset, const PresetMode& mode, bool fast) {
-  if (fast) return 0;
+int choose_chunk(const std::string& preset, const PresetMode& mode, Recipe recipe,
+                 const GemmOptions& options) {
+  if (const RecipeInfo& rule = info(recipe); rule.stage == ScaleStage::chain) {
+    if (options.restart.value_or(rule.block) == rule.block) return rule.block;
+    throw InvalidArgumentError(fmt::format(
+        "{} restarts with each scale, which is every {} elements", rule.name, rule.block));
+  }
+  if (options.fast) return 0;
+  if (options.restart) {
+    if (*options.restart % mode.unit.block == 0) return *options.restart;
+    throw UnsupportedFeatureError(fmt::format(
+        "{} adds blocks of {}, so a chain restarts after a multiple of that, not after {}", preset,
+        mode.unit.block, *options.restart));
+  }
   if (!mode.slow_chunk) {
     throw UnsupportedFeatureError(
         fmt::format("{} has no slow accumulation{}", preset,
@@ -25,10 +39,14 @@ int choose_chunk(const std::string& preset, const PresetMode& mode, bool fast) {
   return *mode.slow_chunk;
 }
 
-void check_scheme(const std::string& preset, const PresetMode& mode, const SplitK& split) {
+void check_scheme(const std::string& preset, const PresetMode& mode, const Inputs& inputs,
+                  const SplitK& split) {
   if (split.count == 1 || std::ranges::count(mode.schemes, split.scheme) != 0) return;
   if (mode.schemes.empty()) {
-    throw UnsupportedFeatureError(fmt::format("{} has no split-K", preset),
+    std::string with = inputs.c ? " with a starting accumulator" : "";
+    if (!inputs.c && inputs.recipe != Recipe::tensorwise)
+      with = fmt::format(" with the recipe {}", name(inputs.recipe));
+    throw UnsupportedFeatureError(fmt::format("{} has no split-K{}", preset, with),
                                   {{"splitk", "1", "to run unsplit"}});
   }
   throw UnsupportedFeatureError(fmt::format(
@@ -36,20 +54,34 @@ void check_scheme(const std::string& preset, const PresetMode& mode, const Split
       name(split.scheme), detail::join(mode.schemes, [](Scheme scheme) { return name(scheme); })));
 }
 
-// Not inlined, so that reading subnormal scales stays inside the caller's float mode.
-[[gnu::noinline]] Epilogue choose_epilogue(const Problem& problem, const GemmOptions& options) {
-  // Scales of 1 change no accumulator, so they stand for "no epilogue".
-  if (options.accumulate) return {};
-  if (problem.k == 0) return {.format = options.out_dtype};
-  const double alpha = static_cast<double>(options.scale_a) * options.scale_b;
-  return {.alpha = std::bit_cast<float>(encode(alpha, Format::fp32)),
-          .result_scale = info(options.out_dtype).bytes == 1 ? options.scale_result : 1.0F,
-          .format = options.out_dtype};
+ScaleOrder order_of(Recipe recipe) {
+  if (recipe == Recipe::rowwise) return ScaleOrder::a_first;
+  return recipe == Recipe::rowwise_swapped ? ScaleOrder::b_first : ScaleOrder::product;
 }
 
 }  // namespace
 
 namespace detail {
+
+// Not inlined, so that reading subnormal scales stays inside the caller's float mode.
+[[gnu::noinline]] Epilogue choose_epilogue(const Problem& problem, const Inputs& inputs,
+                                           const GemmOptions& options) {
+  if (options.accumulate) return {.is_cast_alone = true};
+  if (problem.k == 0 && !inputs.c) return {.format = options.out_dtype, .is_cast_alone = true};
+  const BiasOrder bias_order = inputs.bias ? options.bias_order : BiasOrder::fused;
+  if (bias_order == BiasOrder::after_cast && is_fp8(options.out_dtype)) {
+    throw UnsupportedFeatureError(
+        "a bias is added after the cast only to fp32, bf16 and fp16 output");
+  }
+  const double alpha = static_cast<double>(options.scale_a) * options.scale_b;
+  return {.alpha = std::bit_cast<float>(encode(alpha, Format::fp32)),
+          .result_scale = is_fp8(options.out_dtype) ? options.scale_result : 1.0F,
+          .format = options.out_dtype,
+          .scale_a = options.scale_a,
+          .scale_b = options.scale_b,
+          .scale_order = options.scale_order.value_or(order_of(inputs.recipe)),
+          .bias_order = bias_order};
+}
 
 Planner::Planner(const Problem& problem, const GemmOptions& options)
     : problem_(problem), options_(options) {
@@ -57,7 +89,8 @@ Planner::Planner(const Problem& problem, const GemmOptions& options)
   check_dimension("N", problem.n);
   check_dimension("K", problem.k);
   check_output_format(options.out_dtype);
-  target_ = choose_target(problem, options);
+  found_.inputs = inputs_ = choose_inputs(problem, options);
+  target_ = choose_target(problem, inputs_, options);
   if (target_.platform) found_.profile = target_.platform->profile;
   found_.preset = target_.preset.name;
   found_.warnings = target_.warnings;
@@ -68,21 +101,31 @@ Planner::Planner(const Problem& problem, const GemmOptions& options)
 }
 
 CallPlan Planner::plan() {
-  check_accepted(target_, problem_, options_);
+  check_accepted(target_, problem_, inputs_, options_);
+  check_shapes(problem_, inputs_.recipe, options_.extras);
   const std::string& preset = target_.preset.name;
-  const PresetMode& mode = target_.preset.mode(problem_.a_format, problem_.b_format);
-  warn_of_maturity(target_, mode, problem_.a_format, Use::gemm, found_.warnings);
+  PresetMode& mode =
+      found_.mode.emplace(mode_for(target_.preset, problem_.a_format, problem_.b_format, inputs_));
+  // A recipe with an instruction of its own has its own warning.
+  if (info(inputs_.recipe).stage != ScaleStage::product || mode.gemm_maturity == Maturity::custom) {
+    warn_of_maturity(target_, mode, problem_.a_format, Use::gemm, found_.warnings);
+  }
   const SplitDecision decision = decide_split(mode);
   found_.decision = decision;
-  const int chunk = choose_chunk(preset, mode, options_.fast);
-  check_scheme(preset, mode, decision.split);
+  for (const Warning& warning : experiment_warnings(inputs_, options_)) {
+    found_.warnings.push_back(warning);
+    if (mode.gemm_maturity == Maturity::validated) mode.gemm_maturity = Maturity::experimental;
+  }
+  const int chunk = choose_chunk(preset, mode, inputs_.recipe, options_);
+  check_scheme(preset, mode, inputs_, decision.split);
 
   const DefaultFloatMode float_mode;
   Plan plan;
   plan.problem_ = problem_;
   plan.unit_ = mode.unit;
-  plan.schedule_ = make_schedule(problem_.k, problem_.a_format, decision.split, chunk);
-  plan.epilogue_ = choose_epilogue(problem_, options_);
+  plan.inputs_ = inputs_;
+  plan.schedule_ = make_schedule(plan.depth(), problem_.a_format, decision.split, chunk);
+  plan.epilogue_ = choose_epilogue(problem_, inputs_, options_);
   found_.plan = plan;
   return {std::move(plan), preset,   mode.gemm_maturity, mode.evidence, decision.split,
           found_.warnings, decision, found_.profile,     found_.notes};
@@ -101,7 +144,7 @@ SplitDecision Planner::decide_split(const PresetMode& mode) {
     return decision;
   }
   const Platform& platform = *target_.platform;
-  const SplitQuery query = split_query(target_, problem_, options_);
+  const SplitQuery query = split_query(target_, problem_, inputs_, options_);
   const Resolution resolution = resolve(platform, query);
   found_.steps = resolution.steps;
   if (!resolution.decision) throw unknown_split(platform, query, resolution);

@@ -22,9 +22,13 @@ class Planner {
 
   Problem problem_;
   const GemmOptions& options_;
+  Inputs inputs_;
   Target target_;
   Explanation found_;
 };
+
+/// Needs DefaultFloatMode.
+Epilogue choose_epilogue(const Problem& problem, const Inputs& inputs, const GemmOptions& options);
 
 /// Under a preset, K is split only as the caller says.
 SplitDecision split_without_platform(const SplitRequest& request);

@@ -83,22 +83,31 @@ const PresetMode* detail::find_mode(const Preset& preset, Format a, Format b) {
 const PresetMode& Preset::mode(Format a, Format b) const {
   if (const PresetMode* found = detail::find_mode(*this, a, b)) return *found;
   const std::string offered = detail::join(modes, [](const PresetMode& candidate) {
-    return candidate.inputs.size() > 1
-               ? "any two of e4m3 and e5m2"
-               : fmt::format("{0} x {0}", mmaemu::name(candidate.inputs[0]));
+    if (candidate.inputs.size() == 1)
+      return fmt::format("{0} x {0}", mmaemu::name(candidate.inputs[0]));
+    const std::string others =
+        detail::join(std::span(candidate.inputs).first(candidate.inputs.size() - 1),
+                     [](Format format) { return mmaemu::name(format); });
+    return fmt::format("any two of {} and {}", others, mmaemu::name(candidate.inputs.back()));
   });
-  throw UnsupportedFeatureError(
-      fmt::format("{} cannot multiply {} x {}; it takes {}", name, mmaemu::name(a), mmaemu::name(b),
-                  offered),
-      {{"a_format", "", "to set A's format"}, {"b_format", "", "to set B's"}});
+  std::vector<Remedy> remedies{{"a_format", "", "to set A's format"},
+                               {"b_format", "", "to set B's"}};
+  if (detail::find_mode(parse_preset("blackwell_native"), a, b) != nullptr && info(a).bytes == 1 &&
+      !(is_fp8(a) && is_fp8(b))) {
+    remedies = {{"preset", "blackwell_native", "for formats of 4 and 6 bits"}};
+  }
+  throw UnsupportedFeatureError(fmt::format("{} cannot multiply {} x {}; it takes {}", name,
+                                            mmaemu::name(a), mmaemu::name(b), offered),
+                                remedies);
 }
 
 Preset custom_preset(const Unit& unit, std::optional<int> slow_chunk) {
-  if (unit.two_fp16_steps) {
-    throw UnsupportedFeatureError("a custom preset cannot run a block as two fp16 steps");
+  if (unit.two_fp16_steps || unit.group != 1) {
+    throw UnsupportedFeatureError(
+        "a custom preset cannot run a block as two fp16 steps, or in groups");
   }
   // The name is the text that parse_preset() reads back.
-  Preset preset;
+  Preset preset{.sparse_a = true, .mx_blocks = true, .lookup_table_b = true};
   const auto add = [&](std::string_view key, int value) {
     preset.name +=
         fmt::format("{}{}={}", preset.name.empty() ? "" : ",", key, check_parameter(key, value));
@@ -114,7 +123,10 @@ Preset custom_preset(const Unit& unit, std::optional<int> slow_chunk) {
   PresetMode mode{.unit = unit, .slow_chunk = slow_chunk, .evidence = "none"};
   if (slow_chunk) mode.schemes = {Scheme::serial, Scheme::pairwise, Scheme::contiguous};
   for (const std::vector<Format>& inputs :
-       {std::vector{Format::e4m3, Format::e5m2}, {Format::fp16}, {Format::bf16}, {Format::tf32}}) {
+       {std::vector{Format::e4m3, Format::e5m2, Format::e3m2, Format::e2m3, Format::e2m1},
+        {Format::fp16},
+        {Format::bf16},
+        {Format::tf32}}) {
     mode.inputs = inputs;
     preset.modes.push_back(mode);
   }

@@ -8,6 +8,8 @@ std::vector<Preset> build_presets() {
   using enum Maturity;
   using enum Scheme;
   const std::vector<Format> fp8{Format::e4m3, Format::e5m2};
+  const std::vector<Format> to_fp4{Format::e4m3, Format::e5m2, Format::e3m2, Format::e2m3,
+                                   Format::e2m1};
   const std::vector<Format> fp16{Format::fp16};
   const std::vector<Format> bf16{Format::bf16};
   const std::vector<Format> tf32{Format::tf32};
@@ -41,24 +43,25 @@ std::vector<Preset> build_presets() {
   const char* one_block = "a hypothesis with no recording: a K = 64 instruction is one block";
   const char* as_hopper = "a hypothesis with no recording: as hopper";
 
+  // After the modes: sparse A, MX, NVFP4, lookup-table B
   // clang-format off
   return {
       {"volta", {wide(fp16, volta_16, validated, "V100 instruction recordings")}},
       {"turing", {wide(fp16, ampere_16, experimental, "MMA-Sim's model, with no recording")}},
       {"ampere", with_16_and_tf32(
-          {}, ampere_16, ampere_tf32, validated, "A100 and A2 instruction recordings")},
+          {}, ampere_16, ampere_tf32, validated, "A100 and A2 instruction recordings"), true},
       {"ada", with_16_and_tf32(
           {{fp8, ada_8, validated, validated, 128, {serial, pairwise},
-            "instruction recordings, and cuBLASLt GEMMs on an RTX 4060"}},
-          ampere_16, ampere_tf32, validated, "Ada and L40S instruction recordings")},
+            "instruction recordings, and cuBLASLt GEMMs on an RTX 4060", validated, 32}},
+          ampere_16, ampere_tf32, validated, "Ada and L40S instruction recordings"), true},
       {"hopper", with_16_and_tf32(
           {{fp8, hopper_8, validated, validated, 128, {contiguous},
-            "instruction recordings, and cuBLASLt GEMMs on an H100 PCIe", experimental}},
-          hopper_16, hopper_tf32, validated, "H100 and H200 instruction recordings")},
+            "instruction recordings, and cuBLASLt GEMMs on an H100 PCIe", experimental, {}, false}},
+          hopper_16, hopper_tf32, validated, "H100 and H200 instruction recordings"), true},
       {"blackwell_native", with_16_and_tf32(
-          {wide(fp8, blackwell_8, experimental,
+          {wide(to_fp4, blackwell_8, experimental,
                 "three published models that agree, with no recording")},
-          hopper_16, hopper_tf32, validated, "B200 instruction recordings")},
+          hopper_16, hopper_tf32, validated, "B200 instruction recordings"), true, true, true},
       {"b200_mma_sync",
        {{fp8, b200_mma_sync_8, experimental, experimental, std::nullopt, {},
          "a fit to the B200's fp32 mma.sync recordings, which other models fit too"}}},
@@ -66,11 +69,11 @@ std::vector<Preset> build_presets() {
        {{fp8, sm90_mma_sync_8, validated, experimental, std::nullopt, {},
          "H100, H200 and B200 mma.sync recordings; cuBLAS does not use this path"}}},
       {"rubin", with_16_and_tf32(
-          {wide(fp8, blackwell_8, experimental, two_blocks)},
-          hopper_16, hopper_tf32, experimental, as_hopper)},
+          {wide(to_fp4, blackwell_8, experimental, two_blocks)},
+          hopper_16, hopper_tf32, experimental, as_hopper), true, true, true, true},
       {"rubin_k64", with_16_and_tf32(
-          {wide(fp8, rubin_k64_8, experimental, one_block)},
-          hopper_16, hopper_tf32, experimental, as_hopper)},
+          {wide(to_fp4, rubin_k64_8, experimental, one_block)},
+          hopper_16, hopper_tf32, experimental, as_hopper), true, true, true, true},
   };
   // clang-format on
 }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "plan/extras.h"
+#include "plan/recipe_mode.h"
 #include "support/strings.h"
 
 namespace mmaemu::detail {
@@ -48,8 +50,7 @@ Target gpu_target(std::string_view text, Format a, Format b, Use use) {
   }
   target.notes.push_back(note);
 
-  const bool is_fp8 = info(a).bytes == 1;
-  if (use == Use::gemm && is_fp8 && (gpu.capability == 89 || gpu.capability == 90)) {
+  if (use == Use::gemm && is_fp8(a) && (gpu.capability == 89 || gpu.capability == 90)) {
     target.notes.push_back(fmt::format(
         "cuBLASLt's split-K is not looked up for a GPU; the profile {} has it for the {}",
         architecture.preset, gpu.capability == 90 ? "H100 PCIe" : "RTX 4060"));
@@ -66,19 +67,53 @@ Target profile_target(const Catalog& catalog, std::string_view name,
 }
 
 std::optional<std::string> format_rejection(Format a, Format b) {
-  if (info(a).bytes == 1 && info(b).bytes == 1) return std::nullopt;
+  if (is_fp8(a) && is_fp8(b)) return std::nullopt;
   return fmt::format("the operands are {} x {}, not FP8", name(a), name(b));
+}
+
+std::optional<std::string> bias_rejection(const Matrix& bias, std::int64_t n, Format output) {
+  if (size_of(bias) != n)
+    return fmt::format("the bias has {} elements, not N = {}", size_of(bias), n);
+  if (info(bias.format).bytes != 2)
+    return fmt::format("the bias is {}, not bf16 or fp16", name(bias.format));
+  if (output == Format::fp32) return "a bias needs an output of 8 or 16 bits, not fp32";
+  if (is_fp8(output) || bias.format == output) return std::nullopt;
+  return fmt::format("the bias is {}, and the output is {}", name(bias.format), name(output));
+}
+
+std::optional<std::string> rowwise_rejection(const Problem& problem, const GemmOptions& options) {
+  const Extras& extras = options.extras;
+  for (const auto& [scales, size] :
+       {std::pair{&extras.row_scales, problem.m}, {&extras.column_scales, problem.n}}) {
+    // A plan may be asked for with no scales at hand.
+    if (!extras.row_scales && !extras.column_scales) break;
+    const Matrix given = scales->value_or(Matrix{nullptr, Format::fp32, 1, 1});
+    if (given.format != Format::fp32)
+      return fmt::format("the scales are {}, not fp32", name(given.format));
+    if (size_of(given) != size) {
+      return fmt::format("the scales are neither one element each, nor M = {} and N = {}",
+                         problem.m, problem.n);
+    }
+  }
+  if (options.out_dtype == Format::bf16 || problem.m == 0 || problem.n == 0 || problem.k == 0)
+    return std::nullopt;
+  return fmt::format("row-wise scales need bf16 output, not {}", name(options.out_dtype));
 }
 
 /// What torch 2.7.1 or cuBLAS refuses.
 std::optional<std::string> rejection(const Profile& profile, const Problem& problem,
-                                     const GemmOptions& options) {
+                                     const Inputs& inputs, const GemmOptions& options) {
   const auto [m, n, k, a, b] = problem;
   if (auto cause = format_rejection(a, b)) return cause;
+  if (const auto what = beyond_torch(inputs, options)) return "torch 2.7.1 has no " + *what;
   if (options.accumulate) return std::nullopt;
   if (k % 16 != 0) return fmt::format("K = {} is not a multiple of 16", k);
   if (n % 16 != 0) return fmt::format("N = {} is not a multiple of 16", n);
   if (a == Format::e5m2 && b == Format::e5m2) return "both operands are e5m2";
+  if (const auto& bias = options.extras.bias) {
+    if (auto cause = bias_rejection(*bias, n, options.out_dtype)) return cause;
+  }
+  if (is_rowwise(inputs.recipe)) return rowwise_rejection(problem, options);
   if (m != 0 && n != 0 && k != 0 && !profile.table_id.empty() && a == Format::e4m3 &&
       b == Format::e4m3 && options.out_dtype == Format::e5m2) {
     return "cuBLASLt has no kernel for e4m3 x e4m3 -> e5m2";
@@ -94,7 +129,7 @@ std::optional<std::string> rejection(const Profile& profile, const Problem& prob
 
 }  // namespace
 
-Target choose_target(const Problem& problem, const GemmOptions& options) {
+Target choose_target(const Problem& problem, const Inputs& inputs, const GemmOptions& options) {
   const bool forgives = !check_names(options) && options.forgiving;
   if (!options.preset.empty() || !options.gpu.empty()) {
     if (options.workspace) {
@@ -110,7 +145,7 @@ Target choose_target(const Problem& problem, const GemmOptions& options) {
   if (!forgives || !target.platform) return target;
 
   target.assumes = true;
-  if (const auto cause = rejection(target.platform->profile, problem, options)) {
+  if (const auto cause = rejection(target.platform->profile, problem, inputs, options)) {
     target.platform.reset();
     target.notes.push_back(
         fmt::format("the preset {} runs this alone, since torch would reject it: {}",
@@ -128,10 +163,11 @@ Target choose_target(Format a, Format b, const DotOptions& options) {
   return preset_target(profile.preset);
 }
 
-void check_accepted(const Target& target, const Problem& problem, const GemmOptions& options) {
+void check_accepted(const Target& target, const Problem& problem, const Inputs& inputs,
+                    const GemmOptions& options) {
   if (!target.platform) return;
   const Profile& profile = target.platform->profile;
-  if (const auto cause = rejection(profile, problem, options)) reject(profile, *cause);
+  if (const auto cause = rejection(profile, problem, inputs, options)) reject(profile, *cause);
 }
 
 void refuse_unequal_k(const GemmOptions& options, const std::string& cause,
@@ -140,12 +176,15 @@ void refuse_unequal_k(const GemmOptions& options, const std::string& cause,
   throw ReferenceRejectsError(cause, remedies);
 }
 
-SplitQuery split_query(const Target& target, const Problem& problem, const GemmOptions& options) {
+SplitQuery split_query(const Target& target, const Problem& problem, const Inputs& inputs,
+                       const GemmOptions& options) {
   const bool assumes = target.assumes && std::holds_alternative<SplitRule>(options.splitk);
   return {{problem.m, problem.n, problem.k},
           {problem.a_format, problem.b_format, options.out_dtype, options.fast},
           assumes ? SplitRule::assume : options.splitk,
-          options.strict.value_or(false)};
+          options.strict.value_or(false),
+          inputs.bias,
+          is_rowwise(inputs.recipe)};
 }
 
 Maturity maturity_for(const PresetMode& mode, Use use) {

@@ -19,17 +19,19 @@ struct Target {
 };
 
 /// Both throw InvalidArgumentError. A GEMM's target may still reject it.
-Target choose_target(const Problem& problem, const GemmOptions& options);
+Target choose_target(const Problem& problem, const Inputs& inputs, const GemmOptions& options);
 Target choose_target(Format a, Format b, const DotOptions& options);
 
 /// Throws ReferenceRejectsError if the target's platform refuses the call.
-void check_accepted(const Target& target, const Problem& problem, const GemmOptions& options);
+void check_accepted(const Target& target, const Problem& problem, const Inputs& inputs,
+                    const GemmOptions& options);
 
 /// Throws ReferenceRejectsError under a named profile, else InvalidArgumentError.
 [[noreturn]] void refuse_unequal_k(const GemmOptions& options, const std::string& cause,
                                    const std::vector<Remedy>& remedies = {});
 
-SplitQuery split_query(const Target& target, const Problem& problem, const GemmOptions& options);
+SplitQuery split_query(const Target& target, const Problem& problem, const Inputs& inputs,
+                       const GemmOptions& options);
 
 /// Null if the preset cannot multiply these formats.
 const PresetMode* find_mode(const Preset& preset, Format a, Format b);

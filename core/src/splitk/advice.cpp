@@ -55,6 +55,8 @@ std::string evidence_from_like_shapes(const Platform& platform, const SplitQuery
 std::optional<Warning> warning_for(const Platform& platform, const SplitQuery& query,
                                    const SplitDecision& decision) {
   const Profile& profile = platform.profile;
+  // The recipe has its own warning, and the table says nothing of its kernel.
+  if (query.is_rowwise && decision.split.count == 1) return std::nullopt;
   if (decision.source == SplitSource::assumed) {
     const std::vector<Scheme> schemes = schemes_of(platform, query);
     const Scheme scheme = schemes.empty() ? Scheme::contiguous : schemes[0];

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "numerics/make_schedule.h"
 #include "support/memory.h"
@@ -158,12 +159,20 @@ Resolution resolve(const Platform& platform, const SplitQuery& query) {
       {SplitSource::envelope, &Steps::envelope},
       {SplitSource::assumed, &Steps::assumed},
   }};
+  if (query.is_rowwise && std::holds_alternative<SplitRule>(query.request)) {
+    return {{},
+            SplitDecision{.source = SplitSource::assumed,
+                          .note = "a row-wise call does not go to cuBLASLt, so S = 1 is assumed"}};
+  }
   const Steps steps(platform, query);
   Resolution result;
   for (const auto& [source, step] : order) {
     Answer answer = (steps.*step)();
     if (auto* decision = std::get_if<SplitDecision>(&answer)) {
       decision->source = source;
+      if (query.has_bias && std::exchange(decision->verified, false)) {
+        decision->note += "; a bias can change cuBLASLt's choice, and none was recorded with one";
+      }
       result.steps.push_back({source, true, decision->note});
       result.decision = std::move(*decision);
       break;

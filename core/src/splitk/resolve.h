@@ -20,6 +20,8 @@ struct SplitQuery {
   CallKind kind;
   SplitRequest request;
   bool strict;
+  bool has_bias = false;
+  bool is_rowwise = false;
 };
 
 struct Resolution {

@@ -22,8 +22,9 @@ void check_dimension(std::string_view what, std::int64_t size) {
 }
 
 void check_output_format(Format format) {
-  if (format == Format::tf32) {
-    throw InvalidArgumentError("the output is fp32, bf16, fp16, e4m3 or e5m2, not tf32");
+  if (format == Format::tf32 || (info(format).bytes == 1 && !is_fp8(format))) {
+    throw InvalidArgumentError(
+        fmt::format("the output is fp32, bf16, fp16, e4m3 or e5m2, not {}", name(format)));
   }
 }
 
@@ -35,6 +36,21 @@ std::size_t checked_bytes(std::int64_t rows, std::int64_t columns, int element_b
         fmt::format("a matrix of [{}, {}] does not fit in memory", rows, columns));
   }
   return static_cast<std::size_t>(rows * columns * element_bytes);
+}
+
+Matrix view_of(const Tensor& tensor, Format format) {
+  const std::int64_t rows = tensor.rows();
+  const std::int64_t columns = tensor.columns();
+  if (tensor.column_major) return {tensor.data, format, rows, columns, 1, rows, tensor.owner};
+  return {tensor.data, format, rows, columns, columns, 1, tensor.owner};
+}
+
+Tensor tensor_of(const Matrix& matrix) {
+  return {element_type(matrix.format),
+          {matrix.rows, matrix.columns},
+          matrix.column_stride != 1,
+          matrix.data,
+          matrix.owner};
 }
 
 std::shared_ptr<std::byte> allocate(std::size_t bytes) {

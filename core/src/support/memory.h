@@ -7,7 +7,7 @@
 #include <cstring>
 #include <memory>
 
-#include "mmaemu/matrix.h"
+#include "mmaemu/tensor.h"
 
 namespace mmaemu::detail {
 
@@ -58,6 +58,12 @@ void check_output_format(Format format);
 
 /// rows * columns * element_bytes. Throws InvalidArgumentError past the limits.
 std::size_t checked_bytes(std::int64_t rows, std::int64_t columns, int element_bytes);
+
+/// A tensor's elements, which are as wide as the format's, as its codes.
+Matrix view_of(const Tensor& tensor, Format format);
+
+/// The reverse, for a matrix that is row-major or column-major.
+Tensor tensor_of(const Matrix& matrix);
 
 /// Uninitialised and aligned to a cache line.
 std::shared_ptr<std::byte> allocate(std::size_t bytes);

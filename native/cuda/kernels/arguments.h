@@ -12,6 +12,7 @@ struct Encoding {
   int bias;
   unsigned largest_code;
   bool has_infinity;
+  unsigned sign_bit;
 };
 
 /// The rows of A, or the columns of B. Strides are in elements, which are aligned.
@@ -79,6 +80,19 @@ struct Arguments {
   bool late_c;
   bool two_fp16_steps;
   detail::EpilogueConstants epilogue;
+  /// The Extras. Each has no data if it is absent, and the vectors have one element in each line.
+  Lines bias;
+  Lines row_scales;
+  Lines column_scales;
+  Lines block_scales_a;
+  Lines block_scales_b;
+  Lines c;
+  Lines a_positions;
+  Lines b_tables;
+  int group;
+  unsigned scale_block;
+  bool scales_products;  ///< otherwise block scales meet chains
+  bool scales_in_turn;
 };
 
 /// What is not finite among some terms, as a set.
@@ -100,7 +114,7 @@ struct Term {
 };
 
 inline Term unpack(unsigned code, const Encoding& encoding) {
-  const unsigned sign = 1U << (8 * encoding.bytes - 1);
+  const unsigned sign = encoding.sign_bit;
   const unsigned magnitude = (code & (sign - 1)) >> encoding.ignored_bits;
   const unsigned largest = encoding.largest_code >> encoding.ignored_bits;
   const bool negative = (code & sign) != 0;
@@ -109,6 +123,9 @@ inline Term unpack(unsigned code, const Encoding& encoding) {
     return {1, 0, 0, negative,
             is_infinite ? (negative ? minus_infinity : plus_infinity) : not_a_number};
   }
+  // ue8m0 has no subnormal and no zero.
+  if (encoding.fraction_bits == 0)
+    return {1, static_cast<int>(magnitude) - encoding.bias, 0, false, 0};
   const unsigned one = 1U << encoding.fraction_bits;
   const auto field = static_cast<int>(magnitude >> encoding.fraction_bits);
   return {(magnitude & (one - 1)) | (field != 0 ? one : 0), most(field, 1) - encoding.bias,
@@ -125,16 +142,33 @@ inline Term multiply(const Term& a, const Term& b) {
   return product;
 }
 
+/// An element's value, or `otherwise` if there is no data.
+inline float value_at(const Lines& lines, long long line, long long k, float otherwise) {
+  if (lines.data == nullptr) return otherwise;
+  const Term term = unpack(lines.code(line, k), lines.encoding);
+  if (term.non_finite != 0) return value_of(term.non_finite);
+  const int last_place = term.exponent - term.fraction_bits;
+  // Exact: each factor is a normal float, and so is the first product.
+  const float magnitude = static_cast<float>(term.significand) *
+                          float_of((last_place / 2 + 127) << 23) *
+                          float_of((last_place - last_place / 2 + 127) << 23);
+  return term.negative ? -magnitude : magnitude;
+}
+
 inline void write_output(const Arguments& gemm, long long row, long long column,
                          float accumulator) {
   const detail::EpilogueConstants& epilogue = gemm.epilogue;
+  const float value =
+      detail::scale_accumulator(accumulator, value_at(gemm.row_scales, row, 0, epilogue.scale_a),
+                                value_at(gemm.column_scales, column, 0, epilogue.scale_b),
+                                value_at(gemm.bias, column, 0, epilogue.bias), epilogue);
   unsigned char* at = gemm.out + (row * gemm.b.count + column) * epilogue.bytes;
   if (epilogue.bytes == 4) {
-    *reinterpret_cast<unsigned*>(at) = detail::fp32_output(accumulator, epilogue);
+    *reinterpret_cast<unsigned*>(at) = detail::fp32_output(value, epilogue);
   } else if (epilogue.bytes == 2) {
-    *reinterpret_cast<unsigned short*>(at) = detail::narrow_output(accumulator, epilogue);
+    *reinterpret_cast<unsigned short*>(at) = detail::narrow_output(value, epilogue);
   } else {
-    *at = detail::narrow_output(accumulator, epilogue);
+    *at = detail::narrow_output(value, epilogue);
   }
 }
 

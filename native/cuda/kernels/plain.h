@@ -1,4 +1,4 @@
-// cuda:plain. One thread follows the schedule for one output, in integers, for any unit and format.
+// cuda:plain. One thread follows the schedule for one output, in integers, for any plan.
 #pragma once
 
 #include "cuda/kernels/arguments.h"
@@ -16,9 +16,10 @@ class PlainOutput {
 
   [[nodiscard]] float accumulator() const {
     const Walk& walk = gemm_.walk;
-    float total = 0;
+    // Adding to -0 changes nothing.
+    float total = -0.0F;
     for (int addend = 0; addend < walk.addends(); ++addend) {
-      float sum = 0;
+      float sum = -0.0F;
       for (int member = 0; member < 2 && walk.split_of(addend, member) >= 0; ++member) {
         sum += partial_sum(walk.split_of(addend, member));
       }
@@ -28,6 +29,8 @@ class PlainOutput {
   }
 
  private:
+  static constexpr int no_exponent = -1000;
+
   /// floor(magnitude * 2^places)
   static unsigned long long shifted(unsigned long long magnitude, int places) {
     if (places <= -64 || magnitude == 0) return 0;
@@ -44,11 +47,53 @@ class PlainOutput {
     return operand;
   }
 
+  /// One row of block scales can serve 128 lines.
+  static long long scale_line(const Lines& scales, const Lines& operand, long long line) {
+    return scales.count == operand.count ? line : line / 128;
+  }
+
+  [[nodiscard]] unsigned b_code(long long k) const {
+    if (gemm_.b_tables.data == nullptr) return gemm_.b.code(column_, k);
+    unsigned word = 0;
+    for (int i = 0; i < 3; ++i) word |= gemm_.b.code(column_, k / 8 * 3 + i) << (8 * i);
+    return gemm_.b_tables.code(column_ / 8, k / 64 * 8 + ((word >> (k % 8 * 3)) & 7));
+  }
+
   [[nodiscard]] Term product(int split, unsigned index) const {
-    const unsigned k = gemm_.walk.k_of(split, index);
-    const Term a = unpack(gemm_.a.code(row_, k), gemm_.a.encoding);
-    const Term b = unpack(gemm_.b.code(column_, k), gemm_.b.encoding);
+    const unsigned stored = gemm_.walk.k_of(split, index);
+    const Lines& positions = gemm_.a_positions;
+    const unsigned k =
+        positions.data == nullptr ? stored : stored / 2 * 4 + positions.code(row_, stored) % 4;
+    const Term a = unpack(gemm_.a.code(row_, stored), gemm_.a.encoding);
+    const Term b = unpack(b_code(k), gemm_.b.encoding);
     return gemm_.two_fp16_steps ? multiply(widened(a), widened(b)) : multiply(a, b);
+  }
+
+  /// The product at `index`, or the group from there, with its scales. It has the exponent
+  /// no_exponent if all its products are zero, or a scale is.
+  [[nodiscard]] Term term_at(int split, unsigned index, unsigned end) const {
+    Term term = product(split, index);
+    bool is_zero = term.significand == 0;
+    if (gemm_.group > 1) {
+      int sum = 0;
+      for (unsigned i = index; i < least(index + gemm_.group, end); ++i) {
+        const Term each = product(split, i);
+        sum += static_cast<int>(each.significand << each.exponent) * (each.negative ? -1 : 1);
+        is_zero = is_zero && each.significand == 0;
+      }
+      term = {static_cast<unsigned>(sum < 0 ? -sum : sum), 0, term.fraction_bits, sum < 0, 0};
+    }
+    if (gemm_.scales_products) {
+      const unsigned block = gemm_.walk.k_of(split, index) / gemm_.scale_block;
+      Term scale = multiply(
+          unpack(gemm_.block_scales_a.code(row_, block), gemm_.block_scales_a.encoding),
+          unpack(gemm_.block_scales_b.code(column_, block), gemm_.block_scales_b.encoding));
+      scale.negative = false;
+      is_zero = is_zero || scale.significand == 0;
+      term = multiply(term, scale);
+    }
+    if (is_zero) term.exponent = no_exponent;
+    return term;
   }
 
   /// units * 2^last_place, cut to the result's bits.
@@ -69,16 +114,16 @@ class PlainOutput {
   /// With two steps to a block, `half` picks the products 0, 1, 4, 5... or 2, 3, 6, 7...
   [[nodiscard]] float step(int split, unsigned begin, unsigned end, unsigned half, float c) const {
     const auto for_each_term = [&](auto visit) {
-      visit(unpack(bits_of(c), {4, 23, 0, 127, 0x7F7FFFFF, true}));
-      for (unsigned i = begin; i < end; ++i) {
-        if (!gemm_.two_fp16_steps || (i - begin) / 2 % 2 == half) visit(product(split, i));
+      if (c != 0) visit(unpack(bits_of(c), {4, 23, 0, 127, 0x7F7FFFFF, true, 0x80000000}));
+      for (unsigned i = begin; i < end; i += gemm_.group) {
+        if (!gemm_.two_fp16_steps || (i - begin) / 2 % 2 == half) visit(term_at(split, i, end));
       }
     };
     int exponent = gemm_.floor;
     unsigned non_finite = 0;
     for_each_term([&](const Term& term) {
       non_finite |= term.non_finite;
-      if (term.significand != 0) exponent = most(exponent, term.exponent);
+      exponent = most(exponent, term.exponent);
     });
     if (non_finite != 0) return value_of(non_finite);
 
@@ -92,8 +137,7 @@ class PlainOutput {
     return stored(units, last_place);
   }
 
-  [[nodiscard]] float chain(int split, unsigned begin, unsigned end) const {
-    float c = 0;
+  [[nodiscard]] float chain(int split, unsigned begin, unsigned end, float c) const {
     for (unsigned first = begin; first < end; first += gemm_.block) {
       float result = gemm_.late_c ? 0 : c;
       for (unsigned half = 0; half < (gemm_.two_fp16_steps ? 2U : 1U); ++half) {
@@ -106,10 +150,21 @@ class PlainOutput {
 
   [[nodiscard]] float partial_sum(int split) const {
     const unsigned size = gemm_.walk.size_of(split);
-    const unsigned chunk = gemm_.walk.chunk != 0 ? gemm_.walk.chunk : size;
-    float sum = 0;
-    for (unsigned begin = 0; begin < size; begin += chunk)
-      sum += chain(split, begin, least(begin + chunk, size));
+    const unsigned chunk = gemm_.walk.chunk;
+    float sum = value_at(gemm_.c, row_, column_, 0);
+    if (chunk == 0) return chain(split, 0, size, sum);
+    for (unsigned begin = 0; begin < size; begin += chunk) {
+      const float result = chain(split, begin, least(begin + chunk, size), 0);
+      if (gemm_.scale_block == 0 || gemm_.scales_products) {
+        sum += result;
+        continue;
+      }
+      const Lines& x = gemm_.block_scales_a;
+      const Lines& w = gemm_.block_scales_b;
+      sum = detail::add_scaled_chain(
+          sum, result, value_at(x, scale_line(x, gemm_.a, row_), begin / chunk, 1),
+          value_at(w, scale_line(w, gemm_.b, column_), begin / chunk, 1), gemm_.scales_in_turn);
+    }
     return sum;
   }
 

@@ -27,6 +27,12 @@ struct DeviceExecution {
 RunReport run_gemm_on_device(const Plan& plan, const Matrix& a, const Matrix& b, void* out,
                              const DeviceExecution& execution = {});
 
+/// The same for a plan that has extras, which are on the device too. Positions are not checked
+/// there.
+RunReport run_gemm_on_device(const Plan& plan, const Matrix& a, const Matrix& b,
+                             const Extras& extras, void* out,
+                             const DeviceExecution& execution = {});
+
 /// "cuda" and, if there is a GPU, each kernel on the first one. Runs no gate.
 std::vector<BackendStatus> cuda_backends();
 

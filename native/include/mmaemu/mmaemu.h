@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mmaemu/catalog.h"
+#include "mmaemu/compressed.h"
 #include "mmaemu/cuda.h"
 #include "mmaemu/decision.h"
 #include "mmaemu/deviation.h"
@@ -23,6 +24,7 @@
 #include "mmaemu/preset.h"
 #include "mmaemu/probe.h"
 #include "mmaemu/profile.h"
+#include "mmaemu/recipe.h"
 #include "mmaemu/scaled_mm.h"
 #include "mmaemu/schedule.h"
 #include "mmaemu/table.h"

@@ -1,0 +1,87 @@
+// A plan with its data, and how one element of each input is found.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "compressed/elements.h"
+#include "mmaemu/matrix.h"
+#include "mmaemu/plan.h"
+#include "numerics/epilogue.h"
+
+namespace mmaemu::detail {
+
+EpilogueConstants constants_of(const Epilogue& epilogue);
+
+/// The row of block scales that serves one of an operand's `lines`.
+inline std::int64_t scale_row(const Matrix& scales, std::int64_t lines, std::int64_t line) {
+  return scales.rows == lines ? line : line / lines_in_scale_tile;
+}
+
+/// A row of A, or a column of B, is a *line*.
+enum class Side { a, b };
+
+/// Those that have something for each line of one operand.
+inline std::array<std::optional<Matrix>*, 4> extras_of(Extras& extras, Side side) {
+  if (side == Side::a)
+    return {&extras.row_scales, &extras.block_scales_a, &extras.a_positions, &extras.c};
+  return {&extras.column_scales, &extras.block_scales_b, &extras.b_tables, &extras.bias};
+}
+
+/// Both operands have K along their rows: b is [N, K]. Without extras, the arithmetic treats them
+/// alike.
+struct Gemm {
+  const Plan* plan;
+  Matrix a;
+  Matrix b;
+  std::byte* out;
+  bool exchanged = false;  ///< a and b have traded places, so `out` is column-major to them
+  Extras extras;
+
+  [[nodiscard]] EpilogueConstants epilogue() const { return constants_of(plan->epilogue()); }
+  [[nodiscard]] const Matrix& operand(Side side) const { return side == Side::a ? a : b; }
+  [[nodiscard]] unsigned char* output_at(std::int64_t row, std::int64_t column) const {
+    return reinterpret_cast<unsigned char*>(out) +
+           (exchanged ? column * a.rows + row : row * b.rows + column) *
+               info(plan->epilogue().format).bytes;
+  }
+
+  /// The place in K of an element that A stores.
+  [[nodiscard]] std::int64_t k_of_stored(std::int64_t row, std::int64_t index) const {
+    return extras.a_positions ? detail::k_of_stored(*extras.a_positions, row, index) : index;
+  }
+  /// Of the operand as it would be without compression. Nothing if the element was dropped.
+  [[nodiscard]] std::optional<std::uint32_t> code(Side side, std::int64_t line,
+                                                  std::int64_t k) const;
+  /// These two are for a recipe with blocks; but the value is 1 for any other.
+  [[nodiscard]] std::uint32_t block_scale_code(Side side, std::int64_t line, std::int64_t k) const;
+  [[nodiscard]] float block_scale(Side side, std::int64_t line, std::int64_t k) const;
+  /// The element's exact value times its block's scale. 0 if it was dropped.
+  [[nodiscard]] double scaled_value(Side side, std::int64_t line, std::int64_t k) const;
+  /// What the epilogue takes.
+  [[nodiscard]] float line_scale(Side side, std::int64_t line) const;
+  [[nodiscard]] float bias(std::int64_t column) const;
+  /// +0 without a starting accumulator.
+  [[nodiscard]] float start(std::int64_t row, std::int64_t column) const;
+};
+
+/// Checks the shapes and formats of a [M, K], b [K, N] and the extras against the plan, and reads
+/// no element. The result has no output yet.
+Gemm bind_operands(const Plan& plan, const Matrix& a, const Matrix& b, const Extras& extras = {});
+
+/// The same for data on the host, whose positions are checked too.
+Gemm bind_host_operands(const Plan& plan, const Matrix& a, const Matrix& b, const Extras& extras);
+
+/// Evenly spaced rows, or columns, of the output.
+struct LineRange {
+  std::int64_t first;
+  std::int64_t count;
+  std::int64_t step = 1;
+};
+
+/// The data of some outputs, which are as a GEMM of their own. Its plan is still the whole one's.
+/// With lookup tables, `columns` must be all of them.
+Gemm part_of(const Gemm& gemm, const LineRange& rows, const LineRange& columns);
+
+}  // namespace mmaemu::detail

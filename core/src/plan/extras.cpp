@@ -1,0 +1,137 @@
+#include "plan/extras.h"
+
+#include <fmt/format.h>
+
+#include "mmaemu/compressed.h"
+#include "support/memory.h"
+
+namespace mmaemu::detail {
+namespace {
+
+void check_vector(std::string_view what, const std::optional<Matrix>& vector, char letter,
+                  std::int64_t size) {
+  if (!vector || (size_of(*vector) == size && (vector->rows == 1 || vector->columns == 1))) return;
+  throw InvalidArgumentError(
+      fmt::format("{} must be {} = {} values in a row or a column, not [{}, {}]", what, letter,
+                  size, vector->rows, vector->columns));
+}
+
+void check_matrix(std::string_view what, const std::optional<Matrix>& matrix, Format format,
+                  std::string_view rule, std::int64_t rows, std::int64_t columns) {
+  if (!matrix || (matrix->format == format && matrix->rows == rows && matrix->columns == columns))
+    return;
+  throw InvalidArgumentError(fmt::format("{} must be {} = [{}, {}], not {} [{}, {}]", what, rule,
+                                         rows, columns, name(matrix->format), matrix->rows,
+                                         matrix->columns));
+}
+
+Recipe choose_recipe(const Problem& problem, const GemmOptions& options) {
+  const Extras& extras = options.extras;
+  const auto& blocks = extras.block_scales_b ? extras.block_scales_b : extras.block_scales_a;
+  const bool has_lines = extras.row_scales || extras.column_scales;
+  Recipe recipe = has_lines ? Recipe::rowwise : Recipe::tensorwise;
+  if (blocks) recipe = recipe_of_block_scales(blocks->format, blocks->columns, problem.k);
+  recipe = options.recipe.value_or(recipe);
+  if (has_lines && !is_rowwise(recipe)) {
+    throw InvalidArgumentError(
+        fmt::format("the recipe {} takes one number as an operand's scale; only rowwise and "
+                    "rowwise-swapped take M or N",
+                    name(recipe)));
+  }
+  if (blocks && info(recipe).block == 0) {
+    throw InvalidArgumentError(fmt::format(
+        "the recipe {} has no block scales; blockwise, blockwise-cutlass, mx, nvfp4 and mxf4 have",
+        name(recipe)));
+  }
+  return recipe;
+}
+
+}  // namespace
+
+float element_of(const Matrix& vector, std::int64_t index) {
+  return static_cast<float>(vector.rows == 1 ? vector.value(0, index) : vector.value(index, 0));
+}
+
+Recipe recipe_of_block_scales(std::optional<Format> format, std::int64_t blocks, std::int64_t k) {
+  if (format == Format::e4m3) return Recipe::nvfp4;
+  const auto fits = [&](Recipe recipe) { return blocks == divide_up(k, info(recipe).block); };
+  const bool are_floats = format && format != Format::ue8m0;
+  if (are_floats && fits(Recipe::blockwise)) return Recipe::blockwise;
+  for (const Recipe recipe : {Recipe::mx, Recipe::nvfp4, Recipe::blockwise}) {
+    if (fits(recipe)) return recipe;
+  }
+  return are_floats ? Recipe::blockwise : Recipe::mx;
+}
+
+Inputs choose_inputs(const Problem& problem, const GemmOptions& options) {
+  const Extras& extras = options.extras;
+  const Inputs inputs{.recipe = choose_recipe(problem, options),
+                      .bias = extras.bias.has_value(),
+                      .row_scales = extras.row_scales.has_value(),
+                      .column_scales = extras.column_scales.has_value(),
+                      .c = extras.c.has_value(),
+                      .sparse_a = options.sparse_a || extras.a_positions,
+                      .lookup_b = options.lookup_b || extras.b_tables};
+  if ((inputs.row_scales && options.scale_a != 1) ||
+      (inputs.column_scales && options.scale_b != 1)) {
+    throw InvalidArgumentError("an operand has one scale or row-wise scales, not both");
+  }
+  if (inputs.recipe == Recipe::rowwise_swapped &&
+      options.scale_order.value_or(ScaleOrder::b_first) != ScaleOrder::b_first) {
+    throw InvalidArgumentError("rowwise-swapped applies B's scale first",
+                               {{"recipe", "rowwise", "with another order"}});
+  }
+  if (options.restart && (options.fast || *options.restart < 1)) {
+    throw InvalidArgumentError(options.fast
+                                   ? "fast accumulation never restarts; give one of the two"
+                                   : "a chain restarts after 1 element or more");
+  }
+  const int multiple = inputs.lookup_b ? lookup_table_depth : inputs.sparse_a ? 4 : 1;
+  if (problem.k % multiple != 0) {
+    throw InvalidArgumentError(fmt::format("K is {}; {} needs a multiple of {}", problem.k,
+                                           inputs.lookup_b ? "lookup-table B" : "sparse A",
+                                           multiple));
+  }
+  return inputs;
+}
+
+void check_block_scales(std::string_view operand, const std::optional<Matrix>& scales,
+                        Recipe recipe, std::int64_t lines, std::int64_t k) {
+  if (!scales) return;
+  const RecipeInfo& rule = info(recipe);
+  const bool takes_tiles = rule.stage == ScaleStage::chain;
+  const std::int64_t blocks = divide_up(k, rule.block);
+  const std::int64_t tiles = takes_tiles ? divide_up(lines, lines_in_scale_tile) : lines;
+  if (scales->columns != blocks || (scales->rows != lines && scales->rows != tiles)) {
+    throw InvalidArgumentError(fmt::format(
+        "{}'s block scales are [{}, {}]; {} has one for each {} of K = {}, so they must be [{}, "
+        "{}]{}",
+        operand, scales->rows, scales->columns, rule.name, rule.block, k, lines, blocks,
+        tiles != lines ? fmt::format(", or [{}, {}] for tiles of 128 x 128", tiles, blocks)
+                       : ", neither padded nor swizzled"));
+  }
+  if (!takes_tiles && scales->format != rule.scale_format) {
+    throw InvalidArgumentError(fmt::format("{}'s block scales are {}; those of {} are {}", operand,
+                                           name(scales->format), rule.name,
+                                           name(rule.scale_format)));
+  }
+}
+
+void check_shapes(const Problem& problem, Recipe recipe, const Extras& extras) {
+  const auto [m, n, k, a, b] = problem;
+  check_vector("the bias", extras.bias, 'N', n);
+  check_vector("A's row-wise scales", extras.row_scales, 'M', m);
+  check_vector("B's row-wise scales", extras.column_scales, 'N', n);
+  check_block_scales("A", extras.block_scales_a, recipe, m, k);
+  check_block_scales("B", extras.block_scales_b, recipe, n, k);
+  check_matrix("the starting accumulator", extras.c, Format::fp32, "fp32 [M, N]", m, n);
+  check_matrix("A's positions", extras.a_positions, byte_format, "bytes [M, K/2]", m, k / 2);
+  check_matrix("B's tables", extras.b_tables, Format::e4m3, "e4m3 [N/8, K/8]",
+               divide_up(n, lookup_table_lines), k / lookup_table_depth * lookup_table_size);
+}
+
+Problem problem_of(const Matrix& a, const Matrix& b, const Extras& extras) {
+  return {a.rows, b.columns, a.columns * (extras.a_positions ? 2 : 1), a.format, b.format};
+}
+
+}  // namespace mmaemu::detail

@@ -1,0 +1,31 @@
+// The rules for a GEMM's extra inputs: which recipe they select, and what shapes it gives them.
+#pragma once
+
+#include "mmaemu/plan.h"
+
+namespace mmaemu::detail {
+
+inline bool is_rowwise(Recipe recipe) {
+  return recipe == Recipe::rowwise || recipe == Recipe::rowwise_swapped;
+}
+
+inline std::int64_t size_of(const Matrix& matrix) { return matrix.rows * matrix.columns; }
+
+/// A vector's element, whether it is a row or a column.
+float element_of(const Matrix& vector, std::int64_t index);
+
+/// The recipe that block scales select by their type, if they have one, and their number.
+Recipe recipe_of_block_scales(std::optional<Format> format, std::int64_t blocks, std::int64_t k);
+
+/// Throws InvalidArgumentError for options that contradict each other.
+Inputs choose_inputs(const Problem& problem, const GemmOptions& options);
+
+/// These throw InvalidArgumentError, which says what would be valid. Absent inputs pass.
+void check_block_scales(std::string_view operand, const std::optional<Matrix>& scales,
+                        Recipe recipe, std::int64_t lines, std::int64_t k);
+void check_shapes(const Problem& problem, Recipe recipe, const Extras& extras);
+
+/// The problem that a [M, K] and b [K, N] pose, where either may be compressed. K is A's.
+Problem problem_of(const Matrix& a, const Matrix& b, const Extras& extras);
+
+}  // namespace mmaemu::detail

@@ -1,0 +1,74 @@
+// The recipes. docs/recipes.md gives their arithmetic.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "mmaemu/error.h"
+#include "mmaemu/recipe.h"
+#include "support/strings.h"
+
+namespace mmaemu {
+namespace {
+
+// In the order of the enumerations.
+// clang-format off
+constexpr auto recipe_table = std::to_array<RecipeInfo>({
+    {Recipe::tensorwise, "tensorwise", ScaleStage::output, 0, Format::fp32, Format::e4m3, ""},
+    {Recipe::rowwise, "rowwise", ScaleStage::output, 0, Format::fp32, Format::e4m3,
+     "the source of PyTorch's CUTLASS kernel, and two RTX 4060 calls"},
+    {Recipe::rowwise_swapped, "rowwise-swapped", ScaleStage::output, 0, Format::fp32, Format::e4m3,
+     "the source of older PyTorch kernels, with no recording"},
+    {Recipe::blockwise, "blockwise", ScaleStage::chain, 128, Format::fp32, Format::e4m3,
+     "DeepGEMM's source, with no recording"},
+    {Recipe::blockwise_cutlass, "blockwise-cutlass", ScaleStage::chain, 128, Format::fp32, Format::e4m3,
+     "CUTLASS's source, with no recording"},
+    {Recipe::mx, "mx", ScaleStage::product, 32, Format::ue8m0, Format::e4m3,
+     "published models, with no recording"},
+    {Recipe::nvfp4, "nvfp4", ScaleStage::product, 16, Format::e4m3, Format::e2m1,
+     "MMA-Sim's model, with no recording"},
+    {Recipe::mxf4, "mxf4", ScaleStage::product, 32, Format::ue8m0, Format::e2m1,
+     "MMA-Sim's model, with no recording"},
+});
+// clang-format on
+using OrderNames = std::array<std::string_view, 3>;
+constexpr OrderNames scale_order_names{"product", "a-first", "b-first"};
+constexpr OrderNames bias_order_names{"fused", "after-scaling", "after-cast"};
+
+std::ptrdiff_t index_of_name(std::string_view what, std::span<const std::string_view> names,
+                             std::string_view text) {
+  std::string key = detail::lowercase(detail::trim(text));
+  std::ranges::replace(key, '_', '-');
+  const auto found = std::ranges::find(names, key);
+  if (found != names.end()) return found - names.begin();
+  throw UnknownNameError(fmt::format("unknown {} {}; there are {}", what, detail::quote(text),
+                                     detail::join(names, std::identity{})));
+}
+
+}  // namespace
+
+std::span<const RecipeInfo> recipes() { return recipe_table; }
+const RecipeInfo& info(Recipe recipe) { return recipe_table.at(static_cast<std::size_t>(recipe)); }
+
+std::string_view name(ScaleOrder order) {
+  return scale_order_names.at(static_cast<std::size_t>(order));
+}
+std::string_view name(BiasOrder order) {
+  return bias_order_names.at(static_cast<std::size_t>(order));
+}
+
+Recipe parse_recipe(std::string_view text) {
+  std::array<std::string_view, recipe_table.size()> names;
+  std::ranges::transform(recipe_table, names.begin(), &RecipeInfo::name);
+  return static_cast<Recipe>(index_of_name("recipe", names, text));
+}
+
+ScaleOrder parse_scale_order(std::string_view text) {
+  return static_cast<ScaleOrder>(index_of_name("order of scales", scale_order_names, text));
+}
+
+BiasOrder parse_bias_order(std::string_view text) {
+  return static_cast<BiasOrder>(index_of_name("order of the bias", bias_order_names, text));
+}
+
+}  // namespace mmaemu
