@@ -19,3 +19,5 @@ dependencies:
   - safetensors=0.8
   - huggingface_hub
   - openblas=0.3.34
+  - pip
+  - pytorch=2.13=cpu_generic*

@@ -17,6 +17,14 @@ add_library(mmaemu_core STATIC
   src/files/safetensors.cpp
   src/files/tensor.cpp
   src/files/text.cpp
+  src/identify/bound.cpp
+  src/identify/candidates.cpp
+  src/identify/distinguish.cpp
+  src/identify/faults.cpp
+  src/identify/identify.cpp
+  src/identify/search.cpp
+  src/identify/subject.cpp
+  src/identify/words.cpp
   src/kernel/backends.cpp
   src/kernel/code_table.cpp
   src/kernel/gemm_data.cpp
@@ -43,8 +51,12 @@ add_library(mmaemu_core STATIC
   src/plan/recipe_mode.cpp
   src/plan/recipe_table.cpp
   src/plan/target.cpp
+  src/report/identify_json.cpp
   src/report/json.cpp
+  src/request/checkpoint.cpp
+  src/request/product.cpp
   src/request/request.cpp
+  src/request/stored.cpp
   src/splitk/advice.cpp
   src/splitk/container.cpp
   src/splitk/description.cpp

@@ -81,13 +81,17 @@ if(MMAEMU_CLI)
     cli/explain_command.cpp
     cli/gemm_command.cpp
     cli/gemm_report.cpp
+    cli/grammar.cpp
+    cli/identify_command.cpp
     cli/info_command.cpp
     cli/inputs.cpp
     cli/options.cpp
     cli/outputs.cpp
     cli/plan_report.cpp
     cli/probe_command.cpp
+    cli/product_files.cpp
     cli/progress_bar.cpp
+    cli/quantize_command.cpp
     cli/record_command.cpp
     cli/selftest_command.cpp
     cli/tables.cpp

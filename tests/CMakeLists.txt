@@ -29,6 +29,7 @@ add_executable(conformance
   conformance/dot.cpp
   conformance/files.cpp
   conformance/formats.cpp
+  conformance/identify.cpp
   conformance/plan.cpp
   conformance/profiles.cpp
   conformance/quantize.cpp
@@ -45,9 +46,10 @@ if(EMSCRIPTEN)
 endif()
 
 # Whole binaries are registered: discovery would find nothing, and pass, if one died at start-up.
-add_test(NAME conformance COMMAND conformance "~[recordings]")
+add_test(NAME conformance COMMAND conformance "~[recordings]~[.]")
 add_test(NAME recordings COMMAND conformance "[recordings]")
-set_tests_properties(recordings PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED:")
+add_test(NAME identify_unsampled CONFIGURATIONS full COMMAND conformance "[identify-all]")
+set_tests_properties(recordings identify_unsampled PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED:")
 
 if(TARGET mmaemu)
   add_executable(native_tests fuzz/targets.cpp native/corpus.cpp native/io.cpp native/threads.cpp

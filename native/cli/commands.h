@@ -26,10 +26,11 @@ struct UnitArguments {
   std::string gpu;
   Text a_format;
   Text b_format;
+  Text recipe;
   bool json = false;
 };
 
-/// What gemm and explain have in common.
+/// What gemm, explain and identify have in common.
 struct PlanArguments : UnitArguments {
   bool fast = false;
   bool accumulate = false;
@@ -40,28 +41,68 @@ struct PlanArguments : UnitArguments {
   Text scale_a;
   Text scale_b;
   Text scale_result;
+  Text bias;
+  std::optional<int> restart;
+  Text scale_order;
+  Text bias_order;
+  bool sparse_a = false;
+  bool lookup_b = false;
   std::string backend;
 };
 
-/// What gemm and dot have in common.
+/// What gemm, identify and dot have in common.
 struct FileArguments {
   Text a;
   Text b;
+  Text c;
+  Text block_scale_a;
+  Text block_scale_b;
   Text output;
   bool round = false;
 };
 
-struct GemmArguments : PlanArguments, FileArguments {
-  Text random;
-  Text seed;
+/// What gemm and identify have in common.
+struct ProductArguments : PlanArguments, FileArguments {
   bool transpose_b = false;
   bool quantize = false;
-  Text save_operands;
+  bool prune = false;
+  Text a_positions;
+  Text b_tables;
   std::optional<int> threads;
 };
 
+struct GemmArguments : ProductArguments {
+  Text random;
+  Text seed;
+  Text save_operands;
+};
+
+struct IdentifyArguments : ProductArguments {
+  std::string out;
+  bool exhaustive = false;
+};
+
+struct DistinguishArguments {
+  std::string first;
+  std::string second;
+  Text format;
+  Text output;
+  bool json = false;
+};
+
+/// Also dequantize's.
+struct QuantizeArguments {
+  std::string input;
+  std::string output;
+  Text format;
+  Text recipe;
+  bool tiles = false;
+  bool sparse = false;
+  bool lookup = false;
+  bool json = false;
+};
+
 struct DotArguments : UnitArguments, FileArguments {
-  Text c;
   Text accumulator;
   bool trace = false;
   std::optional<std::int64_t> row;
@@ -118,6 +159,10 @@ ExitCode gemm_command(const GemmArguments& arguments);
 ExitCode dot_command(const DotArguments& arguments);
 ExitCode diff_command(const DiffArguments& arguments);
 ExitCode explain_command(const ExplainArguments& arguments, const Speller& spell);
+ExitCode identify_command(const IdentifyArguments& arguments);
+ExitCode distinguish_command(const DistinguishArguments& arguments);
+ExitCode quantize_command(const QuantizeArguments& arguments);
+ExitCode dequantize_command(const QuantizeArguments& arguments);
 ExitCode info_command(bool json);
 ExitCode selftest_command(bool json);
 ExitCode probe_command(const ProbeArguments& arguments);

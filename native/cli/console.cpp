@@ -80,8 +80,10 @@ Json json_values(const Matrix& matrix) {
 
 std::string describe(const Unit& unit) {
   return fmt::format("blocks of {}{}, {}-bit terms, {}-bit results{}", unit.block,
-                     unit.two_fp16_steps ? " as two fp16 steps" : "", unit.term_bits,
-                     unit.result_bits, unit.late_c ? ", c late" : "");
+                     unit.two_fp16_steps ? " as two fp16 steps"
+                     : unit.group > 1    ? fmt::format(" in exact sums of {}", unit.group)
+                                         : "",
+                     unit.term_bits, unit.result_bits, unit.late_c ? ", c late" : "");
 }
 
 std::string sha256(const Matrix& matrix) {

@@ -2,6 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/inputs.h"
+#include "cli/options.h"
 #include "cli/outputs.h"
 #include "cli/trace_report.h"
 #include "io/machine.h"
@@ -14,17 +15,24 @@ namespace {
 using detail::DotRecord;
 
 DotRecord compute(const DotArguments& arguments) {
-  const DotOptions options = with_environment(
-      DotOptions{arguments.preset, stated_format(arguments.accumulator).value_or(Format::fp32),
-                 arguments.profile, arguments.gpu});
+  const DotOptions options =
+      with_environment(DotOptions{arguments.preset,
+                                  stated_format(arguments.accumulator).value_or(Format::fp32),
+                                  arguments.profile,
+                                  arguments.gpu,
+                                  {},
+                                  {},
+                                  {},
+                                  stated_recipe(arguments.recipe)});
   const Tensor a = read_input(arguments.a.value_or(""));
   const Tensor b = read_input(arguments.b.value_or(""));
-  const auto c = arguments.c ? std::optional(read_input(*arguments.c)) : std::nullopt;
+  const auto c = read_optional(arguments.c);
   detail::check_fits_in_memory("the output", 4 * static_cast<double>(a.rows()));
   return detail::run_dot(
       a, b, c,
       {options, stated_format(arguments.a_format), stated_format(arguments.b_format),
-       arguments.round, arguments.trace, arguments.row});
+       arguments.round, arguments.trace, arguments.row, read_optional(arguments.block_scale_a),
+       read_optional(arguments.block_scale_b)});
 }
 
 void print_words(const DotRecord& record, const Text& output) {

@@ -132,10 +132,10 @@ void print_words(const Problem& problem, const GemmOptions& options,
 }  // namespace
 
 ExitCode explain_command(const ExplainArguments& arguments, const Speller& spell) {
-  const Problem problem = problem_of(
-      {parse_size("M", arguments.m), parse_size("N", arguments.n), parse_size("K", arguments.k)},
-      arguments);
-  const GemmOptions options = parse_options(arguments);
+  const Shape shape{parse_size("M", arguments.m), parse_size("N", arguments.n),
+                    parse_size("K", arguments.k)};
+  const GemmOptions options = with_plan_files(parse_options(arguments), arguments);
+  const Problem problem = problem_of(shape, arguments, options);
   const Explanation explanation = explain_scaled_mm(problem, options, {arguments.backend});
 
   Json validation = "ok";

@@ -2,29 +2,25 @@
 
 #include <array>
 #include <chrono>
-#include <filesystem>
 
 #include "cli/commands.h"
 #include "cli/gemm_report.h"
 #include "cli/options.h"
 #include "cli/outputs.h"
+#include "cli/product_files.h"
 #include "cli/progress_bar.h"
-#include "io/location.h"
 #include "io/machine.h"
 #include "mmaemu/generate.h"
+#include "support/memory.h"
 #include "support/strings.h"
 
 namespace mmaemu::cli {
 namespace {
 
-struct Operands {
-  Input a;
-  Input b;
-  bool b_transposed;
-  std::vector<std::int64_t> output_shape;
-};
+using detail::PreparedProduct;
+using detail::ProductRequest;
 
-Problem parse_random(const GemmArguments& arguments) {
+Shape parse_random(const GemmArguments& arguments) {
   const std::string text = arguments.random.value_or("512,1024,1920");
   const auto parts = detail::split(text, text.find('x') != std::string::npos ? 'x' : ',');
   std::array<std::int64_t, 3> sizes{};
@@ -36,66 +32,53 @@ Problem parse_random(const GemmArguments& arguments) {
     }
     sizes[i] = *size;
   }
-  return problem_of({sizes[0], sizes[1], sizes[2]}, arguments);
+  return {sizes[0], sizes[1], sizes[2]};
 }
 
-/// Where it is to be rounded or quantised, an operand starts as fp32 values.
-Input generate_operand(std::int64_t rows, std::int64_t k, Format format, Conversion conversion,
-                       std::uint64_t seed, std::uint32_t stream) {
-  const std::string label = fmt::format("seed {}", seed);
-  if (conversion == Conversion::exact) return {label, random_matrix(rows, k, format, seed, stream)};
-  const Matrix values = random_matrix(rows, k, Format::fp32, seed, stream);
-  return {{ElementType::fp32, {rows, k}, false, values.data, values.owner, label},
-          {format, conversion}};
-}
-
-Operands generate_operands(const GemmArguments& arguments, Conversion conversion,
-                           const GemmOptions& options) {
-  const Problem problem = parse_random(arguments);
+ProductRequest seeded_product(const GemmArguments& arguments, const GemmOptions& options) {
+  ProductRequest request = read_companions(arguments, options);
+  const Problem problem = problem_of(parse_random(arguments), arguments, options);
   const auto [m, n, k, a_format, b_format] = problem;
   const std::uint64_t seed = detail::parse_seed(arguments.seed.value_or("0"), flag_of);
-  const auto output = static_cast<double>(output_bytes(plan_gemm(problem, options).plan));
-  const int value_bytes = conversion == Conversion::exact ? 0 : info(Format::fp32).bytes;
+  request.transpose_b = true;
+  request.prune = request.prune || options.sparse_a;
+  const bool has_scales =
+      arguments.scale_a || arguments.scale_b || arguments.block_scale_a || arguments.block_scale_b;
+  if (options.recipe.value_or(Recipe::tensorwise) != Recipe::tensorwise && !has_scales)
+    request.conversion = Conversion::quantize;
+
+  // Where it is to be rounded or quantised, an operand starts as fp32 values.
+  const bool converts = request.conversion != Conversion::exact;
+  const auto output = static_cast<double>(
+      output_bytes(plan_gemm(problem, with_plan_files(options, arguments)).plan));
+  const int value_bytes = converts ? info(Format::fp32).bytes : 0;
   const double operands = static_cast<double>(m * k) * (info(a_format).bytes + value_bytes) +
                           static_cast<double>(n * k) * (info(b_format).bytes + value_bytes);
   detail::check_fits_in_memory("the operands and the output", operands + output);
-  return {generate_operand(m, k, a_format, conversion, seed, 0),
-          generate_operand(n, k, b_format, conversion, seed, 1),
-          true,
-          {m, n}};
+  const auto generate = [&](detail::StoredOperand& operand, std::int64_t rows, Format format,
+                            std::uint32_t stream) {
+    operand.elements = detail::tensor_of(
+        random_matrix(rows, problem.k, converts ? Format::fp32 : format, seed, stream));
+    operand.elements.label = fmt::format("seed {}", seed);
+    operand.format = format;
+  };
+  generate(request.a, m, a_format, 0);
+  generate(request.b, n, b_format, 1);
+  return request;
 }
 
-Operands read_operands(const GemmArguments& arguments, const std::string& a_location,
-                       Conversion conversion, const GemmOptions& options) {
+ProductRequest stored_product(const GemmArguments& arguments, const GemmOptions& options) {
   if (!arguments.b) throw InvalidArgumentError("gemm takes two files, A and B, or none");
   if (arguments.random || arguments.seed) {
     throw InvalidArgumentError("--random and --seed are for the built-in problem, without files");
   }
-  const Tensor a = read_input(a_location);
-  const Tensor b = read_input(*arguments.b);
-  const auto [sizes, b_transposed, shape] =
-      detail::gemm_shape(a, b, arguments.transpose_b, options, flag_of);
+  ProductRequest request = read_product(arguments, options);
+  const Shape sizes = detail::product_shape(request, flag_of).sizes;
   const int out_bytes = info(options.accumulate ? Format::fp32 : options.out_dtype).bytes;
-  detail::check_fits_in_memory(
-      fmt::format("the [{}, {}] product of {} and {}", sizes.m, sizes.n, a.label, b.label),
-      static_cast<double>(sizes.m * sizes.n) * out_bytes);
-
-  return {{a, {stated_format(arguments.a_format), conversion, "a_format"}},
-          {b, {stated_format(arguments.b_format), conversion, "b_format"}},
-          b_transposed,
-          shape};
-}
-
-/// Saving would replace the user's values with codes, and could transpose B.
-void protect_inputs(const OutputFile& file, const GemmArguments& arguments) {
-  for (const Text& input : {arguments.a, arguments.b}) {
-    std::error_code either_is_missing;
-    if (input && std::filesystem::equivalent(detail::parse_location(*input).path, file.path(),
-                                             either_is_missing)) {
-      throw InvalidArgumentError(
-          fmt::format("--save-operands would overwrite the input {}", *input));
-    }
-  }
+  detail::check_fits_in_memory(fmt::format("the [{}, {}] product of {} and {}", sizes.m, sizes.n,
+                                           request.a.elements.label, request.b.elements.label),
+                               static_cast<double>(sizes.m * sizes.n) * out_bytes);
+  return request;
 }
 
 void note_unused_scales(const GemmArguments& arguments, const GemmOptions& options) {
@@ -104,20 +87,41 @@ void note_unused_scales(const GemmArguments& arguments, const GemmOptions& optio
   } else if (arguments.scale_result && info(options.out_dtype).bytes != 1) {
     say("note", "--scale-result applies to FP8 output only");
   }
+  if (options.accumulate && arguments.bias) say("note", "--accumulate adds no bias");
 }
 
-/// As torch._scaled_mm takes them: a [M, K], and b [N, K] to be transposed.
-void save_operands(OutputFile& file, const Matrix& a, const Matrix& b, const GemmOptions& options) {
-  std::vector<NamedMatrix> tensors{{.matrix = a, .shape = {a.rows, a.columns}},
-                                   {.matrix = b.transposed(), .shape = {b.columns, b.rows}}};
-  for (const float* scale : {&options.scale_a, &options.scale_b, &options.scale_result}) {
-    tensors.push_back({.matrix = Matrix::row_major(scale, Format::fp32, 1, 1)});
-  }
-  file.write(tensors);
+/// As torch._scaled_mm takes them: a [M, K], and b [N, K] to be transposed. The others are named as
+/// their flags are.
+std::vector<NamedMatrix> operands_to_save(const PreparedProduct& product) {
+  const GemmOptions& options = product.options;
+  const Extras& extras = options.extras;
+  std::vector<NamedMatrix> tensors;
+  const auto add = [&](const char* name, const std::optional<Matrix>& matrix, bool is_raw = false) {
+    if (matrix) tensors.push_back({name, *matrix, {matrix->rows, matrix->columns}, is_raw});
+  };
+  const auto add_scale = [&](const char* name, const float& scale) {
+    tensors.push_back({name, Matrix::row_major(&scale, Format::fp32, 1, 1)});
+  };
+  const auto as_column = [](const Matrix& vector) {
+    return vector.columns == 1 ? vector : vector.transposed();
+  };
+  add("a", product.a.operand.codes);
+  add("b", product.b.operand.codes.transposed(), extras.b_tables.has_value());
+  extras.row_scales ? add("scale_a", as_column(*extras.row_scales))
+                    : add_scale("scale_a", options.scale_a);
+  extras.column_scales ? add("scale_b", as_column(*extras.column_scales).transposed())
+                       : add_scale("scale_b", options.scale_b);
+  add_scale("scale_result", options.scale_result);
+  if (extras.bias) tensors.push_back({"bias", as_column(*extras.bias), {product.shape.sizes.n}});
+  add("block_scale_a", extras.block_scales_a);
+  add("block_scale_b", extras.block_scales_b);
+  add("c", extras.c);
+  add("a_positions", extras.a_positions, true);
+  add("b_tables", extras.b_tables);
+  return tensors;
 }
 
-std::pair<GemmResult, double> run_timed(const Matrix& a, const Matrix& b,
-                                        const GemmOptions& options,
+std::pair<GemmResult, double> run_timed(const PreparedProduct& product,
                                         const GemmArguments& arguments) {
   ProgressBar bar;
   const Execution execution{arguments.backend, arguments.threads, [&](double fraction) {
@@ -125,7 +129,8 @@ std::pair<GemmResult, double> run_timed(const Matrix& a, const Matrix& b,
                               return true;
                             }};
   const auto start = std::chrono::steady_clock::now();
-  GemmResult result = scaled_mm(a, b, options, execution);
+  GemmResult result =
+      scaled_mm(product.a.operand.codes, product.b.operand.codes, product.options, execution);
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   return {std::move(result), elapsed.count()};
 }
@@ -133,37 +138,32 @@ std::pair<GemmResult, double> run_timed(const Matrix& a, const Matrix& b,
 }  // namespace
 
 ExitCode gemm_command(const GemmArguments& arguments) {
-  const Conversion conversion =
-      detail::choose_conversion(arguments.round, arguments.quantize, flag_of);
-  GemmOptions options = parse_options(arguments);
+  const GemmOptions stated = parse_options(arguments);
   Outputs outputs;
   OutputFile* output_file = outputs.open(arguments.output);
-  OutputFile* operands_file =
-      outputs.open(arguments.save_operands, {"a", "b", "scale_a", "scale_b", "scale_result"});
-  if (operands_file) protect_inputs(*operands_file, arguments);
-  note_unused_scales(arguments, options);
+  note_unused_scales(arguments, stated);
+  const PreparedProduct product = detail::prepare_product(
+      arguments.a ? stored_product(arguments, stated) : seeded_product(arguments, stated), flag_of);
+  const GemmOptions& options = product.options;
 
-  const Operands operands = arguments.a
-                                ? read_operands(arguments, *arguments.a, conversion, options)
-                                : generate_operands(arguments, conversion, options);
-  adopt_scale(operands.a, "scale_a", arguments.scale_a.has_value(), options.scale_a, flag_of);
-  adopt_scale(operands.b, "scale_b", arguments.scale_b.has_value(), options.scale_b, flag_of);
-  const Operand& a = operands.a.operand;
-  const Operand b = operands.b_transposed ? operands.b.operand.transposed() : operands.b.operand;
+  const std::vector<NamedMatrix> operands = operands_to_save(product);
+  OutputFile* operands_file = outputs.open(arguments.save_operands, names_of(operands));
+  if (operands_file)
+    protect_inputs(operands_file->path(), {arguments.a, arguments.b}, "--save-operands");
 
   // This also unpacks the table and readies the kernel, which would count against the speed.
-  const Explanation explanation = explain_scaled_mm(
-      {a.codes.rows, b.codes.columns, a.codes.columns, a.codes.format, b.codes.format}, options,
-      {arguments.backend, arguments.threads});
+  const Explanation explanation =
+      explain_scaled_mm(product.problem(), options, {arguments.backend, arguments.threads});
   if (explanation.refusal) std::rethrow_exception(explanation.refusal);
-  const auto [result, seconds] = run_timed(a.codes, b.codes, options, arguments);
-  const ErrorReport error = error_report(a, b, options, result.output, result.call.plan);
-  if (output_file) output_file->write({{.matrix = result.output, .shape = operands.output_shape}});
-  if (operands_file) save_operands(*operands_file, a.codes, b.codes, options);
+  const auto [result, seconds] = run_timed(product, arguments);
+  const ErrorReport error =
+      error_report(product.a.operand, product.b.operand, options, result.output, result.call.plan);
+  if (output_file) output_file->write({{.matrix = result.output, .shape = product.shape.output}});
+  if (operands_file) operands_file->write(operands);
   outputs.commit();
 
-  report_gemm({operands.a, operands.b, operands.b_transposed, options, explanation, result,
-               operands.output_shape, arguments.output, seconds, error},
+  report_gemm({product.a, product.b, product.shape.b_transposed, options, explanation, result,
+               product.shape.output, arguments.output, seconds, error},
               arguments.json);
   return fine;
 }

@@ -42,17 +42,32 @@ void print_profiles(const std::vector<Profile>& profiles) {
 }
 
 void print_presets() {
-  constexpr std::string_view columns = "{:<18}{:<12}{:>5}{:>4}{:>4}  {:<14}{:<14}{}";
+  constexpr std::string_view columns = "{:<18}{:<16}{:>5}{:>4}{:>4}  {:<14}{:<14}{}";
   print(fmt::format(columns, "preset", "inputs", "block", "F", "R", "dot", "gemm", "split-K"));
   const auto name_of = [](auto item) { return name(item); };
   for (const Preset& preset : presets()) {
     std::string label = preset.name;
     for (const PresetMode& mode : preset.modes) {
-      print(fmt::format(columns, std::exchange(label, ""), detail::join(mode.inputs, name_of),
-                        mode.unit.block, mode.unit.term_bits, mode.unit.result_bits,
-                        name(mode.dot_maturity), name(mode.gemm_maturity),
-                        mode.schemes.empty() ? "none" : detail::join(mode.schemes, name_of)));
+      print(
+          fmt::format(columns, std::exchange(label, ""),
+                      mode.inputs.size() > 2 ? "FP8, FP6, FP4" : detail::join(mode.inputs, name_of),
+                      mode.unit.block, mode.unit.term_bits, mode.unit.result_bits,
+                      name(mode.dot_maturity), name(mode.gemm_maturity),
+                      mode.schemes.empty() ? "none" : detail::join(mode.schemes, name_of)));
     }
+  }
+}
+
+void print_recipes() {
+  const auto print_row = [](auto... cells) {
+    print(detail::trim(fmt::format("{:<19}{:<21}{}", cells...)));
+  };
+  print_row("recipe", "scales", "evidence");
+  for (const RecipeInfo& rule : recipes().subspan(1)) {
+    print_row(rule.name,
+              fmt::format("{} for each {}", name(rule.scale_format),
+                          rule.block != 0 ? std::to_string(rule.block) : "row"),
+              rule.evidence);
   }
 }
 
@@ -70,6 +85,7 @@ ExitCode info_command(bool json) {
     result["backends"] = detail::to_json_list(all);
     result["gpu"] = gpu;
     result["presets"] = detail::to_json_list(presets());
+    result["recipes"] = detail::to_json_list(recipes());
     result["profiles"] = detail::to_json_list(profiles);
     result["gpus"] = detail::gpus_json();
     print_json(result);
@@ -93,6 +109,8 @@ ExitCode info_command(bool json) {
   }
   print("");
   print_presets();
+  print("");
+  print_recipes();
   print("");
   print_profiles(profiles);
   return fine;

@@ -13,6 +13,10 @@ Tensor read_input(const std::string& location) {
   return std::move(file.tensor);
 }
 
+std::optional<Tensor> read_optional(const std::optional<std::string>& location) {
+  return location ? std::optional(read_input(*location)) : std::nullopt;
+}
+
 std::optional<Format> stated_format(const std::optional<std::string>& text) {
   return text ? std::optional(parse_format(*text)) : std::nullopt;
 }
@@ -23,9 +27,13 @@ std::string describe(const Input& input) {
                                  raw ? "raw bit patterns, " : "", name(operand.codes.format),
                                  operand.format_assumed ? " (assumed)" : "");
   if (operand.scale) text += fmt::format(", quantised with scale {}", *operand.scale);
-  if (operand.changed > 0) {
+  if (const auto& scales = operand.scales) {
+    text += fmt::format("{} [{}, {}] {} scales", operand.scale ? " and" : ", quantised with",
+                        scales->rows, scales->columns, name(scales->format));
+  }
+  if (operand.changed > 0 && operand.original) {
     text += fmt::format(", rounding changed {} of {}", operand.changed,
-                        counted(operand.codes.rows * operand.codes.columns, "value"));
+                        counted(operand.original->rows() * operand.original->columns(), "value"));
   }
   return text;
 }

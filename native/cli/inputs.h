@@ -12,6 +12,8 @@ namespace mmaemu::cli {
 /// load_tensor(), saying what was left out in reading.
 Tensor read_input(const std::string& location);
 
+std::optional<Tensor> read_optional(const std::optional<std::string>& location);
+
 /// The format that an option gives, if it is given.
 std::optional<Format> stated_format(const std::optional<std::string>& text);
 

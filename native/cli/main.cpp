@@ -5,126 +5,12 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/grammar.h"
 #include "mmaemu/cuda.h"
 #include "mmaemu/version.h"
 
 namespace mmaemu::cli {
 namespace {
-
-constexpr const char* files_help =
-    "Files: .npy, FILE.safetensors:NAME, .csv, .tsv, .txt\n"
-    "Formats: e4m3, e5m2, fp16, bf16, tf32, fp32, or torch's names\n\n";
-
-/// An empty value is refused, since an unset shell variable would otherwise select a default.
-template <class Target>
-CLI::Option* add_text(CLI::App& command, const char* names, Target& target, const char* type,
-                      const char* help) {
-  return command
-      .add_option_function<std::string>(
-          names, [&target](const std::string& text) { target = text; }, help)
-      ->type_name(type)
-      ->check([](const std::string& text) { return text.empty() ? "the value is empty" : ""; });
-}
-
-void add_json(CLI::App& command, bool& json) {
-  command.add_flag("--json", json, "Print the result as JSON");
-}
-
-void add_unit_options(CLI::App& command, UnitArguments& arguments) {
-  add_text(command, "--profile", arguments.profile, "NAME",
-           "A platform, with its split-K and its rejections: hopper, ada, this-gpu, or another in "
-           "`mmaemu "
-           "info`. With no profile, preset or GPU, it is MMAEMU_PROFILE, else a forgiving hopper");
-  add_text(command, "--preset", arguments.preset, "NAME",
-           "A tensor core's arithmetic alone: hopper, ada, another in `mmaemu info`, or a custom "
-           "one such as block=32,term=14,result=13,floor=-132,chunk=128");
-  add_text(command, "--gpu", arguments.gpu, "NAME",
-           "The preset of a GPU: h100, a100, l40s, rtx4090, b200, sm_120 and so on");
-  add_text(command, "--a-format,--a", arguments.a_format, "FORMAT",
-           "A's format (default: its file's type if that has 8 or 16 bits, else e4m3)");
-  add_text(command, "--b-format,--b", arguments.b_format, "FORMAT", "B's format, likewise");
-  add_json(command, arguments.json);
-}
-
-void add_file_options(CLI::App& command, FileArguments& arguments) {
-  add_text(command, "-o,--output", arguments.output, "FILE", "Write the result to this file");
-  command.add_flag("--round", arguments.round,
-                   "Round values that a format cannot hold: to nearest even, saturating");
-}
-
-void add_plan_options(CLI::App& command, PlanArguments& arguments, const char* out_dtype_names) {
-  add_unit_options(command, arguments);
-  command.add_flag("--fast", arguments.fast, "Fast accumulation (default: slow, as in torch)");
-  add_text(
-      command, "--splitk", arguments.splitk, "SPLIT",
-      "auto (default): the profile's split; assume: the same, but 1 where it is unknown; 1; or "
-      "S,scheme with serial or pairwise for ada, contiguous for hopper");
-  command.add_flag("--strict,!--no-strict", arguments.strict,
-                   "Neither infer nor assume a split (default: MMAEMU_SPLITK_STRICT)");
-  add_text(command, "--workspace", arguments.workspace, "BYTES",
-           "cuBLASLt's workspace, in place of the profile's: 4194304 or 4MiB");
-  add_text(command, out_dtype_names, arguments.out_dtype, "FORMAT",
-           "fp32 (default), bf16, fp16, e4m3 or e5m2");
-  add_text(command, "--scale-a", arguments.scale_a, "X", "A's scale: a number or a file");
-  add_text(command, "--scale-b", arguments.scale_b, "X", "B's scale");
-  add_text(command, "--scale-result", arguments.scale_result, "X", "The scale of an FP8 output");
-  command.add_flag("--accumulate", arguments.accumulate,
-                   "Give the raw fp32 accumulator; --out-dtype then only selects the split");
-  add_text(
-      command, "--backend", arguments.backend, "NAME",
-      "auto (default), cpu, cuda, reference, or another in `mmaemu info`; all give the same bits");
-}
-
-CLI::App* add_gemm(CLI::App& app, GemmArguments& arguments) {
-  CLI::App& command = *app.add_subcommand("gemm", "Multiply two matrices as a GPU does");
-  add_text(command, "A", arguments.a, "FILE", "[..., K]; without files, a seeded problem runs");
-  add_text(command, "B", arguments.b, "FILE", "[K, N]");
-  add_file_options(command, arguments);
-  command.add_flag("--transpose-b", arguments.transpose_b,
-                   "B is [N, K], as a linear layer's weight is");
-  command.add_flag("--quantize", arguments.quantize,
-                   "Scale each operand into its format's range, then round; FP8 codes are kept");
-  add_plan_options(command, arguments, "--out-dtype");
-  add_text(command, "--save-operands", arguments.save_operands, "FILE",
-           "Keep the codes and scales in a .safetensors file, to repeat the call on a GPU");
-  add_text(command, "--random", arguments.random, "M,N,K",
-           "The size of the seeded problem (default: 512,1024,1920)");
-  add_text(command, "--seed", arguments.seed, "N", "Its seed (default: 0)");
-  command.add_option("--threads", arguments.threads, "Threads (default: the usable cores)");
-  command.footer(
-      std::string(files_help) +
-      "Example:\n"
-      "  mmaemu gemm x.npy model.safetensors:fc.weight --transpose-b --quantize -o y.npy");
-  return &command;
-}
-
-CLI::App* add_dot(CLI::App& app, DotArguments& arguments) {
-  CLI::App& command = *app.add_subcommand("dot", "Run one chain of instructions on each row");
-  add_text(command, "A", arguments.a, "FILE", "[rows, K]")->required();
-  add_text(command, "B", arguments.b, "FILE", "[rows, K]")->required();
-  add_text(command, "C", arguments.c, "FILE", "[rows]: where each chain starts (default: 0)");
-  add_file_options(command, arguments);
-  add_unit_options(command, arguments);
-  add_text(command, "--accumulator", arguments.accumulator, "FORMAT", "fp32 (default) or fp16");
-  command.add_flag("--trace", arguments.trace, "Show each alignment, and the bits that it loses");
-  command.add_option("--row", arguments.row, "Trace this row alone, counted from 0");
-  command.footer(std::string(files_help) +
-                 "Example:\n  mmaemu dot a.csv b.csv c.csv --preset ada --a e5m2 --b e5m2 --trace");
-  return &command;
-}
-
-CLI::App* add_explain(CLI::App& app, ExplainArguments& arguments) {
-  CLI::App& command = *app.add_subcommand(
-      "explain", "Show gemm's plan and how its split-K is found, without running it");
-  add_text(command, "M", arguments.m, "SIZE", "Rows of A: the batch size")->required();
-  add_text(command, "N", arguments.n, "SIZE", "Columns of B")->required();
-  add_text(command, "K", arguments.k, "SIZE", "The length of each sum")->required();
-  add_text(command, "--sweep-m", arguments.sweep_m, "FROM:TO",
-           "List the batch sizes at which the split changes, and how many outputs change with it");
-  add_plan_options(command, arguments, "--out-dtype,--out");
-  command.footer("Example:\n  mmaemu explain 16 1024 8192 --profile hopper --fast --sweep-m 1:256");
-  return &command;
-}
 
 struct TablesCommands {
   const CLI::App* any;
@@ -261,6 +147,9 @@ int run(int argc, char** argv) {
   DotArguments dot_arguments;
   ExplainArguments explain_arguments;
   DiffArguments diff_arguments;
+  IdentifyArguments identify_arguments;
+  DistinguishArguments distinguish_arguments;
+  QuantizeArguments quantize_arguments;
   TablesArguments tables_arguments;
   RecordArguments record_arguments;
   ProbeArguments probe_arguments;
@@ -269,6 +158,10 @@ int run(int argc, char** argv) {
   const CLI::App* dot = add_dot(app, dot_arguments);
   const CLI::App* explain = add_explain(app, explain_arguments);
   const CLI::App* diff = add_diff(app, diff_arguments);
+  const CLI::App* identify = add_identify(app, identify_arguments);
+  const CLI::App* distinguish = add_distinguish(app, distinguish_arguments);
+  const CLI::App* quantize = add_quantize(app, quantize_arguments);
+  const CLI::App* dequantize = add_dequantize(app, quantize_arguments);
   const TablesCommands tables = add_tables(app, tables_arguments, record_arguments);
   const CLI::App* probe = add_probe(app, probe_arguments);
   CLI::App* selftest = app.add_subcommand(
@@ -291,6 +184,10 @@ int run(int argc, char** argv) {
     if (*dot) return dot_command(dot_arguments);
     if (*diff) return diff_command(diff_arguments);
     if (*explain) return explain_command(explain_arguments, spell);
+    if (*identify) return identify_command(identify_arguments);
+    if (*distinguish) return distinguish_command(distinguish_arguments);
+    if (*quantize) return quantize_command(quantize_arguments);
+    if (*dequantize) return dequantize_command(quantize_arguments);
     if (*tables.show) return tables_show_command(tables_arguments);
     if (*tables.record) return tables_record_command(record_arguments);
     if (tables_arguments.on_device) return tables_replay_command(tables_arguments);

@@ -8,16 +8,19 @@
 #include "support/strings.h"
 
 namespace mmaemu::cli {
-namespace {
 
-float read_scale(const char* option, const Text& text) {
-  if (!text) return 1;
-  if (const auto number = parse_float(*text)) return *number;
-  return detail::naming(fmt::format("{} takes a number or a file", option),
-                        [&] { return to_scale(read_input(*text)); });
+detail::StoredOperand read_scales(const char* option, const Text& text) {
+  detail::StoredOperand operand{.scale = text ? parse_float(*text) : std::nullopt};
+  if (!text || operand.scale) return operand;
+  detail::naming(fmt::format("{} takes a number or a file", option),
+                 [&] { operand.set_scales(read_input(*text)); });
+  return operand;
 }
 
-}  // namespace
+std::optional<Recipe> stated_recipe(const Text& text) {
+  return text && detail::lowercase(*text) != "auto" ? std::optional(parse_recipe(*text))
+                                                    : std::nullopt;
+}
 
 /// "MB" is not taken: a table is searched for the exact size, and it could mean either.
 std::int64_t parse_workspace(const std::string& text) {
@@ -37,22 +40,41 @@ std::int64_t parse_workspace(const std::string& text) {
 GemmOptions parse_options(const PlanArguments& arguments) {
   GemmOptions options{.preset = arguments.preset,
                       .fast = arguments.fast,
-                      .scale_a = read_scale("--scale-a", arguments.scale_a),
-                      .scale_b = read_scale("--scale-b", arguments.scale_b),
-                      .scale_result = read_scale("--scale-result", arguments.scale_result),
                       .accumulate = arguments.accumulate,
                       .profile = arguments.profile,
                       .gpu = arguments.gpu,
-                      .strict = arguments.strict};
+                      .strict = arguments.strict,
+                      .recipe = stated_recipe(arguments.recipe),
+                      .restart = arguments.restart,
+                      .sparse_a = arguments.sparse_a,
+                      .lookup_b = arguments.lookup_b};
+  const detail::StoredOperand result = read_scales("--scale-result", arguments.scale_result);
+  options.scale_result =
+      result.line_scales ? to_scale(*result.line_scales) : result.scale.value_or(1);
+  if (arguments.scale_order) options.scale_order = parse_scale_order(*arguments.scale_order);
+  if (arguments.bias_order) options.bias_order = parse_bias_order(*arguments.bias_order);
   if (arguments.splitk) options.splitk = parse_splitk(*arguments.splitk);
   if (arguments.out_dtype) options.out_dtype = parse_format(*arguments.out_dtype);
   if (arguments.workspace) options.workspace = parse_workspace(*arguments.workspace);
   return with_environment(options);
 }
 
-Problem problem_of(const Shape& shape, const PlanArguments& arguments) {
-  return {shape.m, shape.n, shape.k, stated_format(arguments.a_format).value_or(Format::e4m3),
-          stated_format(arguments.b_format).value_or(Format::e4m3)};
+GemmOptions with_plan_files(GemmOptions options, const PlanArguments& arguments) {
+  const detail::StoredOperand a = read_scales("--scale-a", arguments.scale_a);
+  const detail::StoredOperand b = read_scales("--scale-b", arguments.scale_b);
+  options.scale_a = a.scale.value_or(1);
+  options.scale_b = b.scale.value_or(1);
+  if (a.line_scales) options.extras.row_scales = detail::line_scales_of(*a.line_scales);
+  if (b.line_scales) options.extras.column_scales = detail::line_scales_of(*b.line_scales);
+  if (arguments.bias)
+    options.extras.bias = detail::bias_of(read_input(*arguments.bias), options.out_dtype);
+  return options;
+}
+
+Problem problem_of(const Shape& shape, const PlanArguments& arguments, const GemmOptions& options) {
+  const Format usual = info(options.recipe.value_or(Recipe::tensorwise)).element_format;
+  return {shape.m, shape.n, shape.k, stated_format(arguments.a_format).value_or(usual),
+          stated_format(arguments.b_format).value_or(usual)};
 }
 
 }  // namespace mmaemu::cli

@@ -42,6 +42,13 @@ class BlockedSignals {
 
 }  // namespace
 
+std::vector<std::string> names_of(const std::vector<NamedMatrix>& tensors) {
+  std::vector<std::string> names;
+  names.reserve(tensors.size());
+  for (const NamedMatrix& tensor : tensors) names.push_back(tensor.name);
+  return names;
+}
+
 Outputs::Outputs() {
   const BlockedSignals blocked;
   open_files = &files_;

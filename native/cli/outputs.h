@@ -10,6 +10,8 @@
 
 namespace mmaemu::cli {
 
+std::vector<std::string> names_of(const std::vector<NamedMatrix>& tensors);
+
 /// There is at most one at a time.
 class Outputs {
  public:

@@ -20,11 +20,27 @@ void print_profile(const Profile& profile) {
 
 std::string describe_sum(const Plan& plan, const SplitK& split, bool fast) {
   const int chunk = plan.schedule().chunk;
-  std::string text = fast ? "fast accumulation" : "slow accumulation";
+  std::string text = fast && chunk == 0 ? "fast accumulation" : "slow accumulation";
   if (chunk != 0) text += fmt::format(" in chunks of {}", chunk);
   if (chunk == 0 && !fast) text += " (here the same as fast)";
   if (split.count == 1) return text + ", no split-K";
   return fmt::format("{}, split-K S = {}, {}", text, split.count, name(split.scheme));
+}
+
+std::string describe_inputs(const Plan& plan) {
+  const Inputs& inputs = plan.inputs();
+  const Epilogue& epilogue = plan.epilogue();
+  std::vector<std::string> parts;
+  if (inputs.recipe != Recipe::tensorwise)
+    parts.push_back(fmt::format("{} scales", name(inputs.recipe)));
+  if (epilogue.scale_order != ScaleOrder::product)
+    parts.push_back(fmt::format("scale order {}", name(epilogue.scale_order)));
+  if (inputs.bias && !epilogue.is_cast_alone)
+    parts.push_back(fmt::format("a bias ({})", name(epilogue.bias_order)));
+  if (inputs.c) parts.emplace_back("a starting accumulator");
+  if (inputs.sparse_a) parts.emplace_back("2:4 sparse A");
+  if (inputs.lookup_b) parts.emplace_back("lookup-table B");
+  return detail::join(parts, std::identity{});
 }
 
 std::string describe_origin(const SplitDecision& decision) {
@@ -64,7 +80,10 @@ void print_plan(const Explanation& explanation, bool fast) {
                                     describe(mode->unit)));
   }
   if (!decision) return;
-  if (explanation.plan) print_field("", describe_sum(*explanation.plan, decision->split, fast));
+  if (const auto& plan = explanation.plan) {
+    print_field("", describe_sum(*plan, decision->split, fast));
+    if (const std::string inputs = describe_inputs(*plan); !inputs.empty()) print_field("", inputs);
+  }
   if (!explanation.profile) return;
   print_field("split",
               fmt::format("S = {}, {} ({})", decision->split.count, describe_origin(*decision),

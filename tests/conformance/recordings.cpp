@@ -6,6 +6,7 @@
 #include "files/cells.h"
 #include "mmaemu/dot.h"
 #include "mmaemu/files.h"
+#include "mmaemu/identify.h"
 #include "mmaemu/operand.h"
 #include "support/checks.h"
 #include "support/wide_model.h"
@@ -112,7 +113,51 @@ GemmOptions options_of(const Record& row, const std::string& profile) {
       .fast = row.at("fast") == "1", .out_dtype = parse_format(row.at("out")), .profile = profile};
 }
 
+/// With one call in `step`, and as many of each one's matches.
+void require_identified(int step) {
+  const auto folder = recordings_folder();
+  if (!folder) return;
+  const TensorArchive tensors(*folder + "/gemm/tensors.safetensors");
+  std::istringstream lines(*read_file(*folder + "/gemm/rtx4060.jsonl") +
+                           *read_file(*folder + "/gemm/h100.jsonl"));
+  int calls = 0;
+  int identified = 0;
+  std::int64_t matches = 0;
+  for (std::string line; std::getline(lines, line);) {
+    if (calls++ % step != 0) continue;
+    INFO(line);
+    const json call = json::parse(line);
+    const auto [a, b, d] =
+        std::array{tensors.at(call["a"]), tensors.at(call["b"]), tensors.at(call["d"])};
+    GemmOptions options = options_of(call, tensors);
+    const Configuration recorded{.preset = std::exchange(options.preset, ""),
+                                 .fast = options.fast,
+                                 .split = split_of(options),
+                                 .out_dtype = d.format};
+    const Identification result = identify(a, b.transposed(), d, options);
+    REQUIRE(std::ranges::count(result.matches, recorded) == 1);
+    ++identified;
+    for (std::size_t i = 0; i < result.matches.size(); i += step, ++matches) {
+      const Configuration& match = result.matches[i];
+      require_same_bits(multiply(a, match.b_transposed ? b.transposed() : b,
+                                 configured(options, match), usable_backends()[0]),
+                        all_codes(d));
+    }
+  }
+  WARN(identified << " of " << calls << " calls identified; " << matches
+                  << " listed configurations replayed, 0 mismatches");
+}
+
 }  // namespace
+
+TEST_CASE("identify lists the configuration of sampled calls", "[recordings][no-gemm]") {
+  require_identified(59 * sample_step());
+}
+
+TEST_CASE("identify lists that of every call, and none that misses an output",
+          "[.][identify-all][no-gemm]") {
+  require_identified(1);
+}
 
 TEST_CASE("every instruction set is reproduced", "[recordings][no-gemm]") {
   const auto folder = recordings_folder();

@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -100,3 +101,12 @@ def recordings():
     if not os.environ.get("MMAEMU_RECORDINGS"):
         pytest.skip("MMAEMU_RECORDINGS does not name the folder of GPU recordings")
     return ROOT / os.environ["MMAEMU_RECORDINGS"]
+
+
+@pytest.fixture(scope="session")
+def peers(tmp_path_factory):
+    """Makes the packages mmaemu and mmasim importable. They are run only as black boxes."""
+    folder = tmp_path_factory.mktemp("peers")
+    install = ["pip", "install", "--quiet", "--no-deps", "--target", folder]
+    subprocess.run([sys.executable, "-m", *install, "mmaemu==0.1.0", "mmasim==2.1.1"], check=True)
+    sys.path.append(str(folder))

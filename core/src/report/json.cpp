@@ -122,7 +122,8 @@ Json to_json(const Unit& unit) {
           {"floor", unit.floor},
           {"fp16_floor", unit.fp16_floor.value_or(unit.floor)},
           {"late", unit.late_c},
-          {"two_fp16_steps", unit.two_fp16_steps}};
+          {"two_fp16_steps", unit.two_fp16_steps},
+          {"group", unit.group}};
 }
 
 Json to_json(const Preset& preset) {
@@ -137,7 +138,12 @@ Json to_json(const Preset& preset) {
                      {"schemes", names_of(mode.schemes)},
                      {"evidence", mode.evidence}});
   }
-  return {{"name", preset.name}, {"modes", modes}};
+  return {{"name", preset.name},
+          {"modes", modes},
+          {"sparse_a", preset.sparse_a},
+          {"mx_blocks", preset.mx_blocks},
+          {"fp4_blocks", preset.fp4_blocks},
+          {"lookup_b", preset.lookup_table_b}};
 }
 
 Json to_json(const Profile& profile) {
@@ -185,7 +191,7 @@ Json to_json(const Input& input) {
           {"format_assumed", operand.format_assumed},
           {"raw_bits", raw},
           {"rounded", operand.changed},
-          {"quantized", operand.scale.has_value()}};
+          {"quantized", operand.scale || operand.scales}};
 }
 
 Json to_json(const DotRecord& record) {
@@ -242,6 +248,14 @@ Json to_json(const FormatInfo& format) {
           {"ignored_bits", format.ignored_bits}};
 }
 
+Json to_json(const RecipeInfo& recipe) {
+  return {{"name", recipe.name},
+          {"block", recipe.block},
+          {"scale_format", name(recipe.scale_format)},
+          {"element_format", name(recipe.element_format)},
+          {"evidence", or_null(std::string(recipe.evidence))}};
+}
+
 Json to_json(const OutputTrace& trace, const Plan& plan) {
   const Schedule& schedule = plan.schedule();
   Json splits = Json::array();
@@ -286,6 +300,8 @@ Json to_json(const BackendStatus& backend) {
 Json plan_json(const Problem& problem, const GemmOptions& options, const Explanation& explanation) {
   const auto& profile = explanation.profile;
   const auto& mode = explanation.mode;
+  const Inputs& inputs = explanation.inputs;
+  const auto& plan = explanation.plan;
   return {{"M", problem.m},
           {"N", problem.n},
           {"K", problem.k},
@@ -297,13 +313,20 @@ Json plan_json(const Problem& problem, const GemmOptions& options, const Explana
           {"scale_a", json_number(options.scale_a)},
           {"scale_b", json_number(options.scale_b)},
           {"scale_result", json_number(options.scale_result)},
+          {"recipe", name(inputs.recipe)},
+          {"recipe_evidence", or_null(std::string(info(inputs.recipe).evidence))},
+          {"scale_order", plan ? Json(name(plan->epilogue().scale_order)) : Json()},
+          {"bias_order", inputs.bias ? Json(name(options.bias_order)) : Json()},
+          {"has_c", inputs.c},
+          {"sparse_a", inputs.sparse_a},
+          {"lookup_b", inputs.lookup_b},
           {"profile", profile ? Json(profile->name) : Json()},
           {"platform", profile ? to_json(*profile) : Json()},
           {"preset", explanation.preset},
           {"preset_maturity", mode ? Json(name(mode->gemm_maturity)) : Json()},
           {"evidence", mode ? Json(mode->evidence) : Json()},
           {"unit", mode ? to_json(mode->unit) : Json()},
-          {"chunk", explanation.plan ? Json(explanation.plan->schedule().chunk) : Json()},
+          {"chunk", plan ? Json(plan->schedule().chunk) : Json()},
           {"split", explanation.decision ? to_json(*explanation.decision) : Json()},
           {"notes", explanation.notes}};
 }

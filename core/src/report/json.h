@@ -8,7 +8,7 @@
 #include "mmaemu/explain.h"
 #include "mmaemu/gemm.h"
 #include "mmaemu/trace.h"
-#include "request/request.h"
+#include "request/product.h"
 
 namespace mmaemu::detail {
 
@@ -28,6 +28,10 @@ Json to_json(const Input& input);
 Json to_json(const DotRecord& record);  ///< without its values
 Json to_json(const DiffRecord& record);
 Json to_json(const FormatInfo& format);
+Json to_json(const RecipeInfo& recipe);
+/// `b_transposed` says that the B which was searched is the transpose of the user's.
+Json to_json(const Identification& result, bool b_transposed);
+Json to_json(const IdentifyRecord& record);
 Json to_json(const OutputTrace& trace, const Plan& plan);
 Json gpus_json();
 

@@ -4,7 +4,9 @@
 
 #include <charconv>
 
+#include "analysis/choose_operand.h"
 #include "plan/target.h"
+#include "request/stored.h"
 #include "support/strings.h"
 
 namespace mmaemu::detail {
@@ -45,6 +47,11 @@ void check_dot_shapes(const Tensor& a, const Tensor& b, const std::optional<Tens
                                            c->label, shape_text(c->shape),
                                            counted(a.rows(), "row")));
   }
+}
+
+Tensor unpacked_layout(Tensor tensor, std::optional<Format> format) {
+  if (is_packed_fp4(tensor, format) && !tensor.shape.empty()) tensor.shape.back() *= 2;
+  return tensor;
 }
 
 /// The first row to trace, and how many.
@@ -120,24 +127,28 @@ GemmShape gemm_shape(const Tensor& a, const Tensor& b, bool transpose_b, const G
   return {{a.rows(), n, a.columns()}, b_transposed, output};
 }
 
-void adopt_scale(const Input& input, std::string_view option, bool given, float& scale,
-                 SpellOption spell) {
-  if (!input.operand.scale) return;
-  if (given) {
-    throw InvalidArgumentError(
-        fmt::format("{} finds the scale of {}, so {} cannot be given as well", spell("quantize"),
-                    input.label, spell(option)));
-  }
-  scale = *input.operand.scale;
-}
-
 DotRecord run_dot(const Tensor& a, const Tensor& b, const std::optional<Tensor>& c,
                   const DotRequest& request) {
-  check_dot_shapes(a, b, c);
-
   const Conversion conversion = request.round ? Conversion::round : Conversion::exact;
-  DotRecord record{{a, {request.a_format, conversion, "a_format"}},
-                   {b, {request.b_format, conversion, "b_format"}}};
+  DotOptions options = request.options;
+  const auto format_of_elements = [&](const Tensor& tensor, std::optional<Format> stated,
+                                      const std::optional<Tensor>& scales) {
+    return implied_format({.elements = tensor, .format = stated, .block_scales = scales},
+                          options.recipe, true);
+  };
+  const auto a_format = format_of_elements(a, request.a_format, request.block_scales_a);
+  const auto b_format = format_of_elements(b, request.b_format, request.block_scales_b);
+  check_dot_shapes(unpacked_layout(a, a_format), unpacked_layout(b, b_format), c);
+  DotRecord record{
+      {a, {a_format, conversion, "a_format", options.recipe.value_or(Recipe::tensorwise)}},
+      {b, {b_format, conversion, "b_format", options.recipe.value_or(Recipe::tensorwise)}}};
+  const std::int64_t k = record.a.operand.codes.columns;
+  for (const auto& [given, scales] : {std::pair{&request.block_scales_b, &options.block_scales_b},
+                                      {&request.block_scales_a, &options.block_scales_a}}) {
+    if (!*given) continue;
+    options.recipe = options.recipe.value_or(implied_recipe(**given, k));
+    *scales = block_scales_of(**given, *options.recipe, k);
+  }
   std::optional<Matrix> c_codes;
   if (c) {
     record.c = Input(*c, {request.options.accumulator, conversion, "accumulator"});
@@ -147,9 +158,9 @@ DotRecord run_dot(const Tensor& a, const Tensor& b, const std::optional<Tensor>&
   const Matrix& b_codes = record.b.operand.codes;
   const auto [first, count] = traced_rows(request, a_codes);
   for (std::int64_t row = first; row - first < count; ++row) {
-    record.traces.emplace_back(row, trace_dot(a_codes, b_codes, c_codes, row, request.options));
+    record.traces.emplace_back(row, trace_dot(a_codes, b_codes, c_codes, row, options));
   }
-  record.result = dot(a_codes, b_codes, c_codes, request.options);
+  record.result = dot(a_codes, b_codes, c_codes, options);
   return record;
 }
 

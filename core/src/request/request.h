@@ -45,10 +45,6 @@ struct GemmShape {
 GemmShape gemm_shape(const Tensor& a, const Tensor& b, bool transpose_b, const GemmOptions& options,
                      SpellOption spell);
 
-/// Sets `scale` to the one that quantising found, if any. That may not be `given` as well.
-void adopt_scale(const Input& input, std::string_view option, bool given, float& scale,
-                 SpellOption spell);
-
 struct DotRequest {
   DotOptions options;
   std::optional<Format> a_format;
@@ -56,6 +52,8 @@ struct DotRequest {
   bool round = false;
   bool trace = false;
   std::optional<std::int64_t> row;  ///< to trace alone
+  std::optional<Tensor> block_scales_a;
+  std::optional<Tensor> block_scales_b;
 };
 
 struct DotRecord {

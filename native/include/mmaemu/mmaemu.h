@@ -17,6 +17,7 @@
 #include "mmaemu/format.h"
 #include "mmaemu/gemm.h"
 #include "mmaemu/generate.h"
+#include "mmaemu/identify.h"
 #include "mmaemu/io.h"
 #include "mmaemu/matrix.h"
 #include "mmaemu/operand.h"

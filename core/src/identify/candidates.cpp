@@ -1,0 +1,227 @@
+#include "identify/candidates.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "plan/extras.h"
+#include "plan/planner.h"
+#include "plan/recipe_mode.h"
+#include "support/memory.h"
+
+namespace mmaemu::detail {
+namespace {
+
+constexpr std::array searched_restarts{32, 64, 128, 256, 512, 1024};
+
+struct Hardware {
+  std::string preset;
+  Recipe recipe;
+  PresetMode mode;
+};
+
+/// Scales of one shape and type can be those of two recipes.
+std::vector<Recipe> searched_recipes(const Subject& subject) {
+  const Recipe recipe = subject.inputs.recipe;
+  if (recipe == Recipe::rowwise_swapped) return {Recipe::rowwise};
+  if (recipe == Recipe::blockwise) return {recipe, Recipe::blockwise_cutlass};
+  if (recipe == Recipe::blockwise_cutlass) return {recipe, Recipe::blockwise};
+  if (subject.problem.a_format == Format::e2m1 && subject.problem.b_format == Format::e2m1 &&
+      info(recipe).block == 32) {
+    return {Recipe::mxf4, Recipe::mx};
+  }
+  return {recipe};
+}
+
+std::vector<Hardware> searched_hardware(const Subject& subject, const GemmOptions& given) {
+  const auto [m, n, k, a, b] = subject.problem;
+  std::vector<Preset> searched = presets();
+  if (!given.preset.empty() || !given.gpu.empty() || !given.profile.empty()) {
+    searched = {choose_target(a, b,
+                              {.preset = given.preset,
+                               .profile = given.profile,
+                               .gpu = given.gpu,
+                               .catalog = given.catalog})
+                    .preset};
+    mode_for(searched[0], a, b, subject.inputs);
+  }
+  std::vector<Hardware> found;
+  for (const Maturity maturity : {Maturity::validated, Maturity::experimental, Maturity::custom}) {
+    for (const Preset& preset : searched) {
+      for (const Recipe recipe : searched_recipes(subject)) {
+        Inputs inputs = subject.inputs;
+        inputs.recipe = recipe;
+        try {
+          const PresetMode mode = mode_for(preset, a, b, inputs);
+          if (mode.gemm_maturity == maturity) found.push_back({preset.name, recipe, mode});
+        } catch (
+            const UnsupportedFeatureError&) {  // NOLINT(bugprone-empty-catch): it is no candidate
+        }
+      }
+    }
+  }
+  // Rubin has every instruction, so its refusal is that of all.
+  if (found.empty()) mode_for(parse_preset("rubin"), a, b, subject.inputs);
+  return found;
+}
+
+std::vector<Configuration> accumulations(const Hardware& hardware, std::int64_t depth,
+                                         bool with_restarts) {
+  const PresetMode& mode = hardware.mode;
+  const Configuration slow{.preset = hardware.preset, .recipe = hardware.recipe};
+  const bool has_own_chains = info(hardware.recipe).stage == ScaleStage::chain;
+  std::vector<Configuration> found;
+  if (!with_restarts) {
+    if (mode.slow_chunk || has_own_chains) found.push_back(slow);
+    found.emplace_back(slow).fast = true;
+  }
+  for (const int restart : searched_restarts) {
+    if (with_restarts && !has_own_chains && restart < depth && restart % mode.unit.block == 0 &&
+        restart != mode.slow_chunk) {
+      found.emplace_back(slow).restart = restart;
+    }
+  }
+  return found;
+}
+
+std::vector<SplitK> searched_splits(const PresetMode& mode) {
+  std::vector<SplitK> splits{{}};
+  for (const Scheme scheme : mode.schemes) {
+    for (int count = 2; count <= most_identified_splits; ++count) splits.push_back({count, scheme});
+  }
+  return splits;
+}
+
+/// Equal for plans that add the same chains in the same order. An empty split adds +0 to a sum that
+/// is not -0.
+std::vector<std::int64_t> arithmetic_of(const Plan& plan, bool b_transposed) {
+  const Unit& unit = plan.unit();
+  const Schedule& schedule = plan.schedule();
+  std::vector<std::int64_t> key{unit.block,
+                                unit.term_bits,
+                                unit.result_bits,
+                                unit.floor,
+                                unit.late_c ? 1 : 0,
+                                unit.two_fp16_steps ? 1 : 0,
+                                static_cast<int>(plan.inputs().recipe),
+                                b_transposed ? 1 : 0};
+  const Split& longest = schedule.splits[0];
+  const bool has_chunks = schedule.chunk != 0 && (schedule.chunk < longest.size || plan.inputs().c);
+  if (longest.size == plan.depth() || (longest.tile_stride == 1 && !has_chunks)) {
+    // Chains of one length, added in order.
+    key.push_back(has_chunks ? schedule.chunk : longest.size);
+    return key;
+  }
+  key.insert(key.end(), {-1, has_chunks ? schedule.chunk : 0, schedule.tile});
+  for (const auto& [first, paired] : schedule.order) {
+    const std::size_t before = key.size();
+    for (const int index : {first, paired.value_or(-1)}) {
+      if (index < 0 || schedule.splits[index].size == 0) continue;
+      const Split& split = schedule.splits[index];
+      key.insert(key.end(), {split.first_tile, split.size > schedule.tile ? split.tile_stride : 1,
+                             split.size});
+    }
+    if (key.size() > before) key.push_back(-1);
+  }
+  return key;
+}
+
+std::optional<Matrix> narrowed(const Matrix& out, Format format) {
+  const NewMatrix narrow = allocate_matrix(format, out.rows, out.columns);
+  for (std::int64_t row = 0; row < out.rows; ++row) {
+    for (std::int64_t column = 0; column < out.columns; ++column) {
+      const double value = out.value(row, column);
+      const std::uint32_t code = encode(value, format);
+      if (decode(code, format) != value && !std::isnan(value)) return std::nullopt;
+      store_code(narrow.data, row * out.columns + column, info(format).bytes, code);
+    }
+  }
+  return narrow.matrix;
+}
+
+std::vector<Ending> list_endings(const Subject& subject, const Matrix& out, bool may_be_widened) {
+  GemmOptions options = subject.options;
+  Inputs inputs = subject.inputs;
+  inputs.recipe = searched_recipes(subject)[0];
+  std::vector<Matrix> outputs{out};
+  for (const Format format : {Format::bf16, Format::fp16, Format::e4m3, Format::e5m2}) {
+    if (!may_be_widened || out.format != Format::fp32 || options.accumulate) break;
+    if (const auto narrow = narrowed(out, format)) outputs.push_back(*narrow);
+  }
+  std::vector<std::optional<ScaleOrder>> scale_orders{std::nullopt};
+  std::vector bias_orders{BiasOrder::fused};
+  if (!options.accumulate &&
+      (is_rowwise(inputs.recipe) || (options.scale_a != 1 && options.scale_b != 1))) {
+    scale_orders.insert(scale_orders.end(),
+                        {ScaleOrder::b_first,
+                         is_rowwise(inputs.recipe) ? ScaleOrder::product : ScaleOrder::a_first});
+  }
+  if (!options.accumulate && inputs.bias)
+    bias_orders.insert(bias_orders.end(), {BiasOrder::after_scaling, BiasOrder::after_cast});
+
+  std::vector<Ending> endings;
+  for (const Matrix& output : outputs) {
+    for (const auto& scale_order : scale_orders) {
+      for (const BiasOrder bias_order : bias_orders) {
+        if (bias_order == BiasOrder::after_cast && info(output.format).bytes != 2) continue;
+        options.out_dtype = output.format;
+        options.scale_order = scale_order;
+        options.bias_order = bias_order;
+        endings.push_back({scale_order, bias_order,
+                           constants_of(choose_epilogue(subject.problem, inputs, options)),
+                           output});
+      }
+    }
+  }
+  return endings;
+}
+
+}  // namespace
+
+Candidates list_candidates(const Subject& subject, const GemmOptions& given, const Matrix& out,
+                           bool may_be_widened) {
+  if (given.accumulate && out.format != Format::fp32)
+    throw InvalidArgumentError("a raw accumulator is fp32, and the output is not");
+  const std::vector<Hardware> searched = searched_hardware(subject, given);
+  Candidates candidates{.endings = list_endings(subject, out, may_be_widened)};
+  std::map<std::vector<std::int64_t>, std::size_t> places;
+  const auto add = [&](Configuration configuration) {
+    GemmOptions options = configured(subject.options, configuration);
+    options.accumulate = true;
+    const Plan plan = plan_gemm(subject.problem, options).plan;
+    for (const bool transposed : {false, true}) {
+      if (transposed && !subject.has_other_orientation()) continue;
+      const auto [place, is_new] =
+          places.try_emplace(arithmetic_of(plan, transposed), places.size());
+      if (is_new) candidates.summations.push_back({plan, transposed, {}});
+      configuration.b_transposed = transposed;
+      candidates.summations[place->second].names.push_back(configuration);
+    }
+  };
+  for (const bool with_restarts : {false, true}) {
+    for (const Hardware& hardware : searched) {
+      if (with_restarts) candidates.units.emplace_back(hardware.preset, hardware.mode.unit);
+      for (Configuration& configuration :
+           accumulations(hardware, subject.gemm(false).plan->depth(), with_restarts)) {
+        for (const SplitK& split : searched_splits(hardware.mode)) {
+          configuration.split = split;
+          add(configuration);
+        }
+      }
+    }
+  }
+  return candidates;
+}
+
+Configuration with_ending(Configuration configuration, const Ending& ending) {
+  configuration.scale_order = ending.scale_order;
+  configuration.bias_order = ending.bias_order;
+  configuration.out_dtype = ending.out.format;
+  if (configuration.recipe == Recipe::rowwise && ending.scale_order == ScaleOrder::b_first) {
+    configuration.recipe = Recipe::rowwise_swapped;
+    configuration.scale_order.reset();
+  }
+  return configuration;
+}
+
+}  // namespace mmaemu::detail

@@ -1,0 +1,27 @@
+// The configurations that identify() tries: each way to sum, with each ending.
+#pragma once
+
+#include "identify/subject.h"
+
+namespace mmaemu::detail {
+
+/// Configurations that give the same accumulators for any data of this shape.
+struct Summation {
+  Plan plan;
+  bool b_transposed;
+  std::vector<Configuration> names;  ///< their endings are still to be filled in
+};
+
+struct Candidates {
+  std::vector<Summation> summations;  ///< the likeliest first
+  std::vector<Ending> endings;
+  std::vector<std::pair<std::string, Unit>> units;  ///< one for each preset
+};
+
+/// `given` may name a preset, GPU or profile.
+Candidates list_candidates(const Subject& subject, const GemmOptions& given, const Matrix& out,
+                           bool may_be_widened);
+
+Configuration with_ending(Configuration configuration, const Ending& ending);
+
+}  // namespace mmaemu::detail

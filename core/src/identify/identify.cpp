@@ -1,0 +1,115 @@
+#include "mmaemu/identify.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "identify/faults.h"
+#include "identify/words.h"
+#include "numerics/float_mode.h"
+#include "support/strings.h"
+
+namespace mmaemu {
+namespace {
+
+using detail::Fit;
+
+std::vector<Configuration> configurations_of(const std::vector<Fit>& fits) {
+  std::vector<Configuration> all;
+  for (const auto& [summation, ending] : fits) {
+    for (const Configuration& each : summation->names) all.push_back(with_ending(each, *ending));
+  }
+  return all;
+}
+
+/// Narrower formats are tried only in case the output's own gives no match.
+void prefer_format(detail::SearchResult& found, Format format) {
+  const auto is_narrower = [&](const Fit& fit) { return fit.ending->out.format != format; };
+  if (std::ranges::all_of(found.confirmed, is_narrower)) return;
+  std::erase_if(found.confirmed, is_narrower);
+  std::erase_if(found.unconfirmed, is_narrower);
+}
+
+void note_ambiguity(const detail::SearchResult& found, Identification& result) {
+  if (found.confirmed.size() > 1) {
+    result.notes.push_back(
+        fmt::format("this data cannot tell the matches apart. They differ in {}. Random operands, "
+                    "a larger output and fp32 output tell more apart",
+                    detail::what_differs(result.matches)));
+  } else if (result.matches.size() > 1) {
+    result.notes.push_back(
+        fmt::format("no data of this shape can tell the matches apart, since they do the same "
+                    "arithmetic. They differ in {}",
+                    detail::what_differs(result.matches)));
+  }
+  if (!result.unconfirmed.empty()) {
+    result.notes.push_back(fmt::format(
+        "{} more fit every sampled output, and were not run on all; an exhaustive search does that",
+        result.unconfirmed.size()));
+  }
+}
+
+void judge_inexact(detail::Subject& subject, const detail::Candidates& candidates,
+                   const Fit& nearest, Identification& result) {
+  detail::Profiler profiler(subject, nearest.summation->b_transposed);
+  const Unit unit = hold_against_bounds(subject, profiler, candidates, nearest, result);
+  result.faults = find_faults(subject, profiler, nearest, unit, result.outliers.count > 0);
+  result.verdict =
+      result.outliers.count == 0 && result.faults.empty() ? Verdict::plausible : Verdict::wrong;
+}
+
+}  // namespace
+
+std::string_view name(Verdict verdict) {
+  constexpr std::array names{"exact", "plausible", "wrong"};
+  return names.at(static_cast<std::size_t>(verdict));
+}
+
+GemmOptions configured(GemmOptions options, const Configuration& configuration) {
+  options.preset = configuration.preset;
+  options.profile.clear();
+  options.gpu.clear();
+  options.workspace.reset();
+  options.fast = configuration.fast;
+  options.restart = configuration.restart;
+  options.splitk = configuration.split;
+  options.recipe = configuration.recipe;
+  options.scale_order = configuration.scale_order;
+  options.bias_order = configuration.bias_order;
+  options.out_dtype = configuration.out_dtype;
+  return options;
+}
+
+Identification identify(const Matrix& a, const Matrix& b, const Matrix& out,
+                        const GemmOptions& options, const IdentifyOptions& search) {
+  const detail::DefaultFloatMode float_mode;
+  detail::Subject subject(a, b, out, options, search.run);
+  const detail::Candidates candidates =
+      list_candidates(subject, options, out, search.may_be_widened);
+  detail::SearchResult found = search_candidates(subject, candidates, search.exhaustive);
+  prefer_format(found, out.format);
+
+  Identification result{.outputs = out.rows * out.columns,
+                        .matches = configurations_of(found.confirmed),
+                        .unconfirmed = configurations_of(found.unconfirmed)};
+  for (const detail::Summation& summation : candidates.summations) {
+    result.configurations += static_cast<int>(summation.names.size() * candidates.endings.size());
+  }
+  note_ambiguity(found, result);
+  const Configuration best =
+      result.matches.empty() ? configurations_of({found.nearest})[0] : result.matches[0];
+  if (result.matches.empty()) {
+    result.nearest = best;
+    judge_inexact(subject, candidates, found.nearest, result);
+  }
+  if (best.out_dtype != out.format) {
+    result.notes.push_back(fmt::format("the output is stored as fp32, but {} holds all its values",
+                                       name(best.out_dtype)));
+  }
+  if (result.verdict == Verdict::exact)
+    result.warnings = plan_gemm(subject.problem, configured(options, best)).warnings;
+  return result;
+}
+
+}  // namespace mmaemu

@@ -1,0 +1,29 @@
+// An identification in words, the same for every front end.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "mmaemu/identify.h"
+
+namespace mmaemu::detail {
+
+/// "0-15, 32, 40-47 and 3 more"
+std::string ranges_text(std::span<const IndexRange> ranges);
+
+/// One line for those that differ only in their split: "hopper, fast: S = 1; contiguous S = 15-32"
+std::vector<std::string> describe_configurations(std::span<const Configuration> configurations);
+
+/// "the preset and the split": what is not the same in all of them.
+std::string what_differs(std::span<const Configuration> configurations);
+
+struct ReportLine {
+  std::string label;  ///< empty where the last one's text goes on
+  std::string text;
+};
+
+/// The verdict and its grounds, without the warnings.
+std::vector<ReportLine> report_lines(const Identification& result);
+
+}  // namespace mmaemu::detail

@@ -1,0 +1,38 @@
+// What the commands' grammars share, and those of the commands that compute.
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include "cli/commands.h"
+
+namespace mmaemu::cli {
+
+inline constexpr const char* files_help =
+    "Files: .npy, FILE.safetensors:NAME, .csv, .tsv, .txt\n"
+    "Formats: e4m3, e5m2, e3m2, e2m3, e2m1, fp16, bf16, tf32, fp32, or torch's names\n\n";
+
+/// An empty value is refused, since an unset shell variable would otherwise select a default.
+template <class Target>
+CLI::Option* add_text(CLI::App& command, const char* names, Target& target, const char* type,
+                      const char* help) {
+  return command
+      .add_option_function<std::string>(
+          names, [&target](const std::string& text) { target = text; }, help)
+      ->type_name(type)
+      ->check([](const std::string& text) { return text.empty() ? "the value is empty" : ""; });
+}
+
+inline void add_json(CLI::App& command, bool& json) {
+  command.add_flag("--json", json, "Print the result as JSON");
+}
+
+/// Each returns its subcommand.
+CLI::App* add_gemm(CLI::App& app, GemmArguments& arguments);
+CLI::App* add_dot(CLI::App& app, DotArguments& arguments);
+CLI::App* add_explain(CLI::App& app, ExplainArguments& arguments);
+CLI::App* add_identify(CLI::App& app, IdentifyArguments& arguments);
+CLI::App* add_distinguish(CLI::App& app, DistinguishArguments& arguments);
+CLI::App* add_quantize(CLI::App& app, QuantizeArguments& arguments);
+CLI::App* add_dequantize(CLI::App& app, QuantizeArguments& arguments);
+
+}  // namespace mmaemu::cli

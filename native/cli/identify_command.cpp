@@ -1,0 +1,108 @@
+// identify, and distinguish, which makes the input that lets it decide between two presets.
+#include <fmt/format.h>
+
+#include "cli/commands.h"
+#include "cli/inputs.h"
+#include "cli/options.h"
+#include "cli/outputs.h"
+#include "cli/product_files.h"
+#include "cli/progress_bar.h"
+#include "identify/words.h"
+#include "mmaemu/environment.h"
+#include "mmaemu/scaled_mm.h"
+
+namespace mmaemu::cli {
+namespace {
+
+std::string flags_of(const Configuration& each, bool b_transposed) {
+  std::string flags = "--preset " + each.preset;
+  if (each.fast) flags += " --fast";
+  if (each.restart) flags += fmt::format(" --restart {}", *each.restart);
+  if (each.split.count > 1) flags += " --splitk " + to_string(each.split);
+  if (each.recipe != Recipe::tensorwise) flags += fmt::format(" --recipe {}", name(each.recipe));
+  if (each.scale_order) flags += fmt::format(" --scale-order {}", name(*each.scale_order));
+  if (each.bias_order != BiasOrder::fused)
+    flags += fmt::format(" --bias-order {}", name(each.bias_order));
+  if (each.out_dtype != Format::fp32) flags += fmt::format(" --out-dtype {}", name(each.out_dtype));
+  return each.b_transposed != b_transposed ? flags + " --transpose-b" : flags;
+}
+
+detail::IdentifyRecord search_files(const IdentifyArguments& arguments) {
+  GemmOptions options = parse_options(arguments);
+  // MMAEMU_PROFILE does not limit the search.
+  options.profile = arguments.profile;
+  const detail::ProductRequest request = read_product(arguments, options);
+  const Tensor out = read_input(arguments.out);
+  ProgressBar bar;
+  const Execution execution{"auto", arguments.threads, [&](double fraction) {
+                              bar.update(fraction);
+                              return true;
+                            }};
+  return run_identify(request, out, stated_format(arguments.out_dtype),
+                      {.exhaustive = arguments.exhaustive, .run = run_options(execution)}, flag_of);
+}
+
+}  // namespace
+
+ExitCode identify_command(const IdentifyArguments& arguments) {
+  const detail::IdentifyRecord record = search_files(arguments);
+  const Identification& result = record.result;
+  say_warnings(result.warnings);
+  if (arguments.json) {
+    Json json = detail::to_json(record);
+    json["validation"] = "ok";
+    print_json(json);
+  } else {
+    print_field("A", describe(record.product.a));
+    print_field("B", describe(record.product.b) +
+                         (record.product.shape.b_transposed ? ", as [N, K]" : ", as [K, N]"));
+    print_field("output", describe(record.out));
+    for (const auto& [label, text] : detail::report_lines(result)) print_field(label, text);
+    print_field("gemm", flags_of(result.nearest ? *result.nearest : result.matches[0],
+                                 record.product.shape.b_transposed));
+  }
+  return result.verdict == Verdict::wrong ? refused : fine;
+}
+
+ExitCode distinguish_command(const DistinguishArguments& arguments) {
+  const Format format = stated_format(arguments.format).value_or(Format::e4m3);
+  const Witness witness = distinguish(arguments.first, arguments.second, format);
+  const std::int64_t outputs = witness.a.rows * witness.b.rows;
+  Outputs files;
+  OutputFile* file = files.open(witness.differing > 0 ? arguments.output : std::nullopt,
+                                {"a", "b", "first", "second"});
+  if (file) {
+    std::vector<NamedMatrix> tensors;
+    for (const Matrix& matrix :
+         {witness.a, witness.b, witness.first_output, witness.second_output}) {
+      tensors.push_back({.matrix = matrix, .shape = {matrix.rows, matrix.columns}});
+    }
+    file->write(tensors);
+  }
+  files.commit();
+
+  if (arguments.json) {
+    print_json({{"M", witness.a.rows},
+                {"N", witness.b.rows},
+                {"K", witness.a.columns},
+                {"format", name(format)},
+                {"differing", witness.differing},
+                {"first_sha256", sha256(witness.first_output)},
+                {"second_sha256", sha256(witness.second_output)},
+                {"output", file ? Json(arguments.output.value_or("")) : Json()},
+                {"validation", "ok"}});
+  } else {
+    print_field("product",
+                fmt::format("a [{}, {}] x b [{}, {}] transposed, {} to fp32, fast", witness.a.rows,
+                            witness.a.columns, witness.b.rows, witness.b.columns, name(format)));
+    print_field("differ", fmt::format("{} of {}", witness.differing, counted(outputs, "output")));
+    print_field("first", fmt::format("{}  {}", sha256(witness.first_output), arguments.first));
+    print_field("second", fmt::format("{}  {}", sha256(witness.second_output), arguments.second));
+    if (file)
+      print_field("output", arguments.output.value_or("") +
+                                ": run a and b on the GPU, and give its output to identify");
+  }
+  return witness.differing > 0 ? fine : refused;
+}
+
+}  // namespace mmaemu::cli
