@@ -8,6 +8,7 @@ add_library(mmaemu_core STATIC
   src/analysis/generate.cpp
   src/analysis/operand.cpp
   src/analysis/quantize.cpp
+  src/analysis/quantized.cpp
   src/analysis/trace.cpp
   src/compressed/lookup.cpp
   src/compressed/sparse.cpp
@@ -88,7 +89,7 @@ if(EMSCRIPTEN)
   # The rest is compiled for size. This also replaces -frounding-math, as there is only one mode.
   set_source_files_properties(src/kernel/simd_targets.cpp src/kernel/tile_driver.cpp
     src/kernel/reference.cpp src/numerics/chain.cpp src/numerics/step.cpp src/numerics/format.cpp
-    src/analysis/exact.cpp src/files/tensor.cpp src/kernel/wide_gather.cpp PROPERTIES COMPILE_OPTIONS -O2)
+    src/analysis/exact.cpp src/files/tensor.cpp src/kernel/wide_gather.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-lto")
 endif()
 
 # The shipped tables, as string literals.
@@ -129,7 +130,8 @@ if(MMAEMU_ZSTD_SOURCES)
   enable_language(C)
   file(GLOB zstd_sources ${MMAEMU_ZSTD_SOURCES}/common/*.c ${MMAEMU_ZSTD_SOURCES}/*compress/*.c)
   set_source_files_properties(${zstd_sources} PROPERTIES
-    COMPILE_OPTIONS "-w;-Os" COMPILE_DEFINITIONS "ZSTD_DISABLE_ASM;ZSTD_NO_INLINE")
+    COMPILE_OPTIONS "-w;-Os" COMPILE_DEFINITIONS 
+    "ZSTD_DISABLE_ASM;ZSTD_NO_INLINE;HUF_FORCE_DECOMPRESS_X1;ZSTD_FORCE_DECOMPRESS_SEQUENCES_SHORT")
   target_sources(mmaemu_core PRIVATE ${zstd_sources})
   target_include_directories(mmaemu_core SYSTEM PRIVATE ${MMAEMU_ZSTD_SOURCES})
 elseif(MMAEMU_PORTABLE_HEADERS)

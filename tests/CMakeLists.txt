@@ -48,7 +48,7 @@ endif()
 # Whole binaries are registered: discovery would find nothing, and pass, if one died at start-up.
 add_test(NAME conformance COMMAND conformance "~[recordings]~[.]")
 add_test(NAME recordings COMMAND conformance "[recordings]")
-add_test(NAME identify_unsampled CONFIGURATIONS full COMMAND conformance "[identify-all]")
+add_test(NAME identify_unsampled CONFIGURATIONS full COMMAND conformance "[identify-calls]")
 set_tests_properties(recordings identify_unsampled PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED:")
 
 if(TARGET mmaemu)

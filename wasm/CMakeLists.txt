@@ -6,6 +6,8 @@ add_executable(mmaemu_wasm
   bindings/gemm.cpp
   bindings/module.cpp
   bindings/platforms.cpp
+  bindings/product.cpp
+  bindings/quantized.cpp
   bindings/tensors.cpp)
 target_include_directories(mmaemu_wasm PRIVATE .)
 target_link_libraries(mmaemu_wasm PRIVATE mmaemu_core mmaemu_internals embind)
@@ -15,7 +17,7 @@ set_target_properties(mmaemu_wasm PROPERTIES
 # With no eval(), a page's content security policy can stay strict.
 target_link_options(mmaemu_wasm PRIVATE --no-entry -sEXPORT_ES6 -sENVIRONMENT=web -sFILESYSTEM=0
   -sDYNAMIC_EXECUTION=0 -sINCOMING_MODULE_JS_API=instantiateWasm -sMAXIMUM_MEMORY=2GB
-  -sINITIAL_HEAP=8MB)
+  -sINITIAL_HEAP=8MB -Oz "SHELL:-Wl,-mllvm,-enable-merge-functions" "SHELL:-Wl,-mllvm,-inline-threshold=-10")
 
 # Bundlers find a file only through a URL that is spelled out.
 set(urls "")

@@ -60,15 +60,9 @@ GemmOptions parse_options(const PlanArguments& arguments) {
 }
 
 GemmOptions with_plan_files(GemmOptions options, const PlanArguments& arguments) {
-  const detail::StoredOperand a = read_scales("--scale-a", arguments.scale_a);
-  const detail::StoredOperand b = read_scales("--scale-b", arguments.scale_b);
-  options.scale_a = a.scale.value_or(1);
-  options.scale_b = b.scale.value_or(1);
-  if (a.line_scales) options.extras.row_scales = detail::line_scales_of(*a.line_scales);
-  if (b.line_scales) options.extras.column_scales = detail::line_scales_of(*b.line_scales);
-  if (arguments.bias)
-    options.extras.bias = detail::bias_of(read_input(*arguments.bias), options.out_dtype);
-  return options;
+  return with_epilogue_inputs(std::move(options), read_scales("--scale-a", arguments.scale_a),
+                              read_scales("--scale-b", arguments.scale_b),
+                              read_optional(arguments.bias));
 }
 
 Problem problem_of(const Shape& shape, const PlanArguments& arguments, const GemmOptions& options) {

@@ -8,6 +8,7 @@
 #include "cli/product_files.h"
 #include "io/location.h"
 #include "request/checkpoint.h"
+#include "support/memory.h"
 
 namespace mmaemu::cli {
 namespace {
@@ -45,21 +46,31 @@ ExitCode quantize_command(const QuantizeArguments& arguments) {
       }) != FileKind::safetensors) {
     throw InvalidArgumentError(path + ": codes and their scales need a .safetensors file");
   }
-  std::vector<NamedMatrix> tensors = detail::quantize_for_checkpoint(
-      read_input(arguments.input), {stated_format(arguments.format),
-                                    stated_recipe(arguments.recipe).value_or(Recipe::tensorwise),
-                                    arguments.tiles, arguments.sparse, arguments.lookup});
-  for (NamedMatrix& tensor : tensors)
-    tensor.name.insert(0, given_name.empty() ? "weight" : given_name);
-  return save_and_list(arguments, path, tensors);
+  const Tensor values = read_input(arguments.input);
+  Quantized operand = quantize(
+      values, {stated_format(arguments.format),
+               stated_recipe(arguments.recipe).value_or(Recipe::tensorwise), arguments.tiles});
+  if (arguments.sparse && arguments.lookup)
+    throw InvalidArgumentError("an operand is sparse or has lookup tables, not both");
+  if (arguments.sparse) operand = pruned(operand);
+  if (arguments.lookup) operand = packed_for_lookup(operand);
+  return save_and_list(
+      arguments, path,
+      checkpoint_tensors(operand, given_name.empty() ? "weight" : given_name, values.shape));
 }
 
 ExitCode dequantize_command(const QuantizeArguments& arguments) {
   detail::StoredOperand operand = read_stored(arguments.input, true);
   operand.format = stated_format(arguments.format);
-  NamedMatrix values = dequantize(operand, stated_recipe(arguments.recipe));
+  const Tensor exact = dequantize(settle(operand, stated_recipe(arguments.recipe)));
   const std::string given_name = detail::parse_location(arguments.output).tensor;
-  values.name = given_name.empty() ? "output" : given_name;
+  NamedMatrix values{given_name.empty() ? "output" : given_name,
+                     detail::build_matrix(Format::fp32, exact.rows(), exact.columns(),
+                                          [&](std::int64_t row, std::int64_t k) {
+                                            return encode(exact.value(row, k), Format::fp32);
+                                          }),
+                     operand.elements.shape};
+  if (!values.shape.empty()) values.shape.back() = exact.columns();
   return save_and_list(arguments, arguments.output, {values});
 }
 

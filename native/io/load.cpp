@@ -9,6 +9,7 @@
 
 #include "io/location.h"
 #include "mmaemu/io.h"
+#include "request/checkpoint.h"
 
 namespace mmaemu {
 namespace detail {
@@ -50,6 +51,19 @@ TensorFile load_tensor(const std::string& location) {
     result.tensor.label = location;
     return result;
   });
+}
+
+Quantized load_quantized(const std::string& location, std::optional<Format> format,
+                         std::optional<Recipe> recipe) {
+  detail::StoredOperand operand{load_tensor(location).tensor, format};
+  const detail::Location parts = detail::parse_location(location);
+  if (!parts.tensor.empty()) {
+    detail::naming(parts.path, [&] {
+      const detail::MappedFile file = detail::map_file(parts.path);
+      read_companions(file.bytes, file.owner, parts.tensor, operand);
+    });
+  }
+  return settle(operand, recipe);
 }
 
 Table load_table(const std::string& path) {

@@ -113,8 +113,8 @@ GemmOptions options_of(const Record& row, const std::string& profile) {
       .fast = row.at("fast") == "1", .out_dtype = parse_format(row.at("out")), .profile = profile};
 }
 
-/// With one call in `step`, and as many of each one's matches.
-void require_identified(int step) {
+/// With one call in `step`, and one in `match_step` of each one's matches.
+void require_identified(int step, int match_step) {
   const auto folder = recordings_folder();
   if (!folder) return;
   const TensorArchive tensors(*folder + "/gemm/tensors.safetensors");
@@ -137,7 +137,7 @@ void require_identified(int step) {
     const Identification result = identify(a, b.transposed(), d, options);
     REQUIRE(std::ranges::count(result.matches, recorded) == 1);
     ++identified;
-    for (std::size_t i = 0; i < result.matches.size(); i += step, ++matches) {
+    for (std::size_t i = 0; i < result.matches.size(); i += match_step, ++matches) {
       const Configuration& match = result.matches[i];
       require_same_bits(multiply(a, match.b_transposed ? b.transposed() : b,
                                  configured(options, match), usable_backends()[0]),
@@ -151,12 +151,16 @@ void require_identified(int step) {
 }  // namespace
 
 TEST_CASE("identify lists the configuration of sampled calls", "[recordings][no-gemm]") {
-  require_identified(59 * sample_step());
+  require_identified(59 * sample_step(), 59 * sample_step());
 }
 
-TEST_CASE("identify lists that of every call, and none that misses an output",
-          "[.][identify-all][no-gemm]") {
-  require_identified(1);
+TEST_CASE("identify lists that of every call", "[.][identify-calls][no-gemm]") {
+  require_identified(1, 31);
+}
+
+// Some minutes: three million configurations are replayed.
+TEST_CASE("identify lists none that misses an output", "[.][identify-all][no-gemm]") {
+  require_identified(1, 1);
 }
 
 TEST_CASE("every instruction set is reproduced", "[recordings][no-gemm]") {

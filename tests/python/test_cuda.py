@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 SMALL = ["gemm", "--random", "9,32,200", "--preset", "ada", "--splitk", "3,pairwise"]
+UNTUNED = ["--preset", "block=256,term=25,result=23,chunk=256"]
 # The least for which `auto` opens a GPU, since the CPU has only its reference for it.
-SLOW_ON_CPU = ["gemm", "--random", "64,128,1024", "--gpu", "b200", "--threads", "1"]
+SLOW_ON_CPU = ["gemm", "--random", "64,128,1024", *UNTUNED, "--threads", "1"]
 
 
 def fallbacks(report):
@@ -52,7 +53,7 @@ def test_a_driver_that_cannot_be_used_says_why(gpu, fault, said, is_absent):
     assert said in gpu.json("probe")["unavailable"]
     assert said in gpu.json("selftest", code=4 if is_absent else 1)["unavailable"]
     assert said in gpu(*SMALL, "--backend", "cuda", code=1).stderr
-    (warning,) = fallbacks(gpu.json("explain", 512, 512, 512, "--gpu", "b200"))
+    (warning,) = fallbacks(gpu.json("explain", 512, 512, 512, *UNTUNED))
     assert (said in warning) != is_absent
 
 

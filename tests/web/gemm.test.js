@@ -251,8 +251,8 @@ pageTest("a bad file or setting gets a message beside it, and the page goes on",
 pageTest(
   "a long run waits to be asked, leaves the page usable, and can be cancelled",
   async (page) => {
-    // The reference backend would need minutes for this.
-    await open(page, "m=2048&n=2048&k=1024&x=gpu.b200&y=gpu.b200");
+    // Only the reference has blocks of 256, and it would need minutes for this.
+    await open(page, "m=2048&n=2048&k=1024&x=preset.custom&y=preset.custom&block=256&xSplit=1");
     await shows(status(page), /waits for you/);
     await button(page, "Run").click();
     await shows(status(page), /Multiplying for X/);

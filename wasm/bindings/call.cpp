@@ -27,6 +27,10 @@ constexpr auto arrays = std::to_array<std::pair<std::string_view, ElementType>>(
     {"BigUint64Array", ElementType::uint64},
     {"Uint8Array", ElementType::e4m3},
     {"Uint8Array", ElementType::e5m2},
+    {"Uint8Array", ElementType::e3m2},
+    {"Uint8Array", ElementType::e2m3},
+    {"Uint8Array", ElementType::e2m1},
+    {"Uint8Array", ElementType::ue8m0},
     {"Uint16Array", ElementType::fp16},
     {"Uint16Array", ElementType::bf16},
     {"Float16Array", ElementType::fp16},
@@ -114,6 +118,11 @@ std::optional<Format> Call::format(const std::string& key) {
   return field ? std::optional(field->parse(parse_format)) : std::nullopt;
 }
 
+std::optional<Recipe> Call::recipe() {
+  const auto field = options().find("recipe");
+  return field ? std::optional(field->parse(parse_recipe)) : std::nullopt;
+}
+
 std::optional<float> Call::scale(const std::string& key) {
   const auto field = options().find(key);
   return field ? std::optional(to_scale(*field)) : std::nullopt;
@@ -125,9 +134,13 @@ std::vector<std::string> Call::argument_names() const {
   return names;
 }
 
+bool Call::has(const std::string& name) const { return tensors_.find(name).has_value(); }
+
 Argument Call::argument(const std::string& name) const {
   const JsonField field = tensors_.at(name);
   Argument result;
+  if (const auto recipe = field.find("recipe")) result.recipe = recipe->parse(parse_recipe);
+  if (const auto flag = field.find("hasCompanions")) result.has_companions = flag->boolean();
   Tensor& tensor = result.tensor;
   if (const auto format = field.find("format")) result.format = format->parse(parse_format);
   if (const auto scale = field.find("scale")) result.scale = to_scale(*scale);
@@ -163,6 +176,11 @@ Tensor Call::load(Tensor tensor) const {
 
 Tensor Call::tensor(const std::string& name) const {
   const Argument given = argument(name);
+  if (given.has_companions) {
+    throw InvalidArgumentError(fmt::format(
+        "{} has scales or is compressed, which this call would lose; dequantize() gives its values",
+        detail::quote(name)));
+  }
   if (given.scale.value_or(1) == 1) return load(given.tensor);
   throw InvalidArgumentError(
       fmt::format("{} has a scale, which this call would lose; for its codes alone, give "
@@ -170,12 +188,43 @@ Tensor Call::tensor(const std::string& name) const {
                   detail::quote(name)));
 }
 
+std::optional<Tensor> Call::optional_tensor(const std::string& name) const {
+  return has(name) ? std::optional(tensor(name)) : std::nullopt;
+}
+
+detail::StoredOperand Call::stored(const std::string& name) const {
+  const Argument given = argument(name);
+  if (!given.has_companions) return {given.tensor, given.format, given.scale};
+  return {given.tensor,
+          given.format,
+          given.scale,
+          optional_tensor(name + ".scales"),
+          optional_tensor(name + ".blockScales"),
+          optional_tensor(name + ".positions"),
+          optional_tensor(name + ".tables")};
+}
+
 Json Call::give(std::span<const std::byte> bytes, std::string_view array) {
   if (!host_.call<bool>("write", std::string(array), view_of(bytes))) throw std::bad_alloc();
   return {{"$array", given_++}};
 }
 
-Json Call::give(const Matrix& matrix, const std::vector<std::int64_t>& shape) {
+Json Call::give(const Matrix& matrix) { return give(matrix, {matrix.rows, matrix.columns}); }
+
+Json Call::give_bytes(const Matrix& matrix) {
+  Json json = give(matrix);
+  json.erase("format");
+  return json;
+}
+
+Json Call::give(const Matrix& given, const std::vector<std::int64_t>& shape) {
+  const bool is_row_major = given.column_stride == 1 && given.row_stride == given.columns;
+  const Matrix matrix = is_row_major
+                            ? given
+                            : detail::build_matrix(given.format, given.rows, given.columns,
+                                                   [&](std::int64_t row, std::int64_t column) {
+                                                     return given.code(row, column);
+                                                   });
   const std::span bytes(
       static_cast<const std::byte*>(matrix.data),
       detail::checked_bytes(matrix.rows, matrix.columns, info(matrix.format).bytes));
@@ -192,7 +241,9 @@ Json Call::describe(const Error& error) const {
   const auto spell = [](const Remedy& remedy) {
     const std::string option = camel_case(remedy.option);
     if (!remedy.value.empty()) return fmt::format("{{ {}: \"{}\" }}", option, remedy.value);
-    return remedy.option.ends_with("format") ? option : fmt::format("{{ {}: true }}", option);
+    return remedy.option.ends_with("format") || remedy.option.starts_with("block_scale")
+               ? option
+               : fmt::format("{{ {}: true }}", option);
   };
   return {{"name", error.name()},
           {"message", InvalidArgumentError(error.cause(), remedies).message(spell)}};

@@ -29,6 +29,8 @@ struct Argument {
   Tensor tensor;                 ///< its label is the argument's name
   std::optional<Format> format;  ///< that of its values, where their type does not say
   std::optional<float> scale;
+  std::optional<Recipe> recipe;
+  bool has_companions = false;  ///< they are the arguments NAME.scales, and so on
 };
 
 class Call {
@@ -44,19 +46,27 @@ class Call {
   std::string text(const std::string& key);  ///< empty if it is not given
   std::optional<Format> format(const std::string& key);
   std::optional<float> scale(const std::string& key);
+  std::optional<Recipe> recipe();
 
   [[nodiscard]] std::vector<std::string> argument_names() const;
+  [[nodiscard]] bool has(const std::string& name) const;
   /// Checks the array's type and length.
   [[nodiscard]] Argument argument(const std::string& name) const;
   /// With its elements copied into the module.
   [[nodiscard]] Tensor load(Tensor tensor) const;
   /// Both in one, for a call that has no place for a scale, and so refuses one.
   [[nodiscard]] Tensor tensor(const std::string& name) const;
+  [[nodiscard]] std::optional<Tensor> optional_tensor(const std::string& name) const;
+  /// With its companions loaded, but not its elements.
+  [[nodiscard]] detail::StoredOperand stored(const std::string& name) const;
 
   /// These copy to JavaScript, and return what stands for the array in the result.
   Json give(std::span<const std::byte> bytes, std::string_view array);
-  /// A whole tensor: data, shape and format. The matrix is row-major.
-  Json give(const Matrix& matrix, const std::vector<std::int64_t>& shape);
+  /// A whole tensor: data, shape and format.
+  Json give(const Matrix& given, const std::vector<std::int64_t>& shape);
+  Json give(const Matrix& matrix);
+  /// With no format, for positions and indices.
+  Json give_bytes(const Matrix& matrix);
 
   /// With those of the error's remedies that this call has, as JavaScript spells them.
   [[nodiscard]] Json describe(const Error& error) const;

@@ -1,123 +1,93 @@
 // Products. One is planned for its whole shape, and JavaScript then has it run in bands of rows.
 #include <fmt/format.h>
 
-#include "analysis/choose_operand.h"
+#include <array>
+
 #include "bindings/operations.h"
+#include "bindings/product.h"
+#include "kernel/gemm_data.h"
+#include "kernel/suitability.h"
 #include "mmaemu/exact.h"
+#include "plan/extras.h"
 #include "support/memory.h"
 
 namespace mmaemu::wasm {
 namespace {
 
-using detail::Input;
+using detail::PreparedProduct;
+using detail::Side;
 
-SplitRequest split_request(const detail::JsonField& field) {
-  if (field.is_text()) return parse_splitk(field.text());
-  if (!field.is_object()) return parse_splitk(std::to_string(field.integer(1, max_splits)));
-  field.allow({"S", "scheme"});
-  const auto scheme = field.find("scheme");
-  return parse_splitk(
-      fmt::format("{},{}", field.at("S").integer(1, max_splits), scheme ? scheme->text() : "none"));
+/// Throws the refusal, if there is one.
+Explanation planned(const PreparedProduct& product, const std::string& backend) {
+  Explanation explanation = explain(product.problem(), product.options, backend);
+  if (explanation.refusal) std::rethrow_exception(explanation.refusal);
+  return explanation;
 }
 
-GemmOptions gemm_options(Call& call) {
-  call.accept({"profile", "preset", "gpu", "aFormat", "bFormat", "outDtype", "fast", "splitk",
-               "strict", "workspace", "forgiving", "scaleA", "scaleB", "scaleResult", "accumulate",
-               "backend"});
-  GemmOptions options{.preset = preset_text(call),
-                      .fast = call.flag("fast"),
-                      .accumulate = call.flag("accumulate"),
-                      .profile = call.text("profile"),
-                      .gpu = call.text("gpu"),
-                      .strict = call.flag("strict"),
-                      .forgiving = call.flag("forgiving"),
-                      .catalog = catalog()};
-  options.out_dtype = call.format("outDtype").value_or(options.out_dtype);
-  options.scale_a = call.scale("scaleA").value_or(options.scale_a);
-  options.scale_b = call.scale("scaleB").value_or(options.scale_b);
-  options.scale_result = call.scale("scaleResult").value_or(options.scale_result);
-  if (const auto split = call.options().find("splitk")) options.splitk = split_request(*split);
-  if (const auto size = call.options().find("workspace")) {
-    options.workspace = size->integer(0, max_workspace);
-  }
-  return options;
+Json describe_plan(const PreparedProduct& product, const Explanation& explanation) {
+  Json plan = detail::explanation_json(product.problem(), product.options, explanation);
+  plan["a"] = detail::to_json(product.a);
+  plan["b"] = detail::to_json(product.b);
+  return plan;
 }
 
-std::string backend_of(Call& call) {
-  const std::string name = call.text("backend");
-  return name.empty() ? RunOptions().backend : name;
-}
-
-double elements_of(std::int64_t rows, std::int64_t columns) {
-  return static_cast<double>(rows) * static_cast<double>(columns);
-}
-
-void check_product_fits(const Shape& sizes, const Tensor& a, const Tensor& b, int out_bytes) {
-  check_fits(fmt::format("the operands and the output of {}", to_string(sizes)),
-             elements_of(sizes.m, sizes.k) * element_bytes(a.type) +
-                 elements_of(sizes.n, sizes.k) * element_bytes(b.type) +
-                 elements_of(sizes.m, sizes.n) * out_bytes);
-}
-
-/// A product's operands and options, as the command line has them after reading its files.
-class Product {
- public:
-  /// Without `with_codes`, an operand that already holds its codes stays in JavaScript.
-  Product(Call& call, bool with_codes) {
-    call.accept({"transposeB", "round", "quantize", "threads", "signal", "onProgress"});
-    options = gemm_options(call);
-    conversion_ = detail::choose_conversion(call.flag("round"), call.flag("quantize"), camel_case);
-    const Argument given_a = call.argument("a");
-    const Argument given_b = call.argument("b");
-    shape = detail::gemm_shape(given_a.tensor, given_b.tensor, call.flag("transposeB"), options,
-                               camel_case);
-    check_product_fits(shape.sizes, given_a.tensor, given_b.tensor,
-                       info(options.accumulate ? Format::fp32 : options.out_dtype).bytes);
-    inputs.push_back(read(call, given_a, with_codes, options.scale_a));
-    inputs.push_back(read(call, given_b, with_codes, options.scale_b));
-  }
-
-  [[nodiscard]] const Operand& a() const { return inputs[0].operand; }
-  [[nodiscard]] Operand b() const {
-    return shape.b_transposed ? inputs[1].operand.transposed() : inputs[1].operand;
-  }
-  [[nodiscard]] Problem problem() const {
-    return {shape.sizes.m, shape.sizes.n, shape.sizes.k, a().codes.format, b().codes.format};
-  }
-
-  /// Throws the refusal, if there is one.
-  [[nodiscard]] Explanation planned(const std::string& backend) const {
-    Explanation explanation = explain(problem(), options, backend);
-    if (explanation.refusal) std::rethrow_exception(explanation.refusal);
-    return explanation;
-  }
-  [[nodiscard]] Json describe(const Explanation& explanation) const {
-    Json plan = detail::explanation_json(problem(), options, explanation);
-    for (const Input& input : inputs) plan[input.label] = detail::to_json(input);
-    return plan;
-  }
-
-  GemmOptions options;
-  detail::GemmShape shape;
-  std::vector<Input> inputs;
-
- private:
-  Input read(Call& call, const Argument& given, bool with_codes, float& scale) const {
-    const std::string& name = given.tensor.label;
-    const auto stated = call.format(name + "Format");
-    const OperandOptions how{stated ? stated : given.format, conversion_, name + "_format"};
-    const bool stays = !with_codes && detail::choose_operand(given.tensor, how).is_view;
-    Input input(stays ? given.tensor : call.load(given.tensor), how);
-
-    const std::string option = "scale_" + name;
-    const bool has_option = call.scale(camel_case(option)).has_value();
-    if (given.scale && !has_option) scale = *given.scale;
-    adopt_scale(input, option, has_option || given.scale, scale, camel_case);
-    return input;
-  }
-
-  Conversion conversion_{};
+struct BandExtra {
+  const char* name;
+  std::optional<Matrix> Extras::* field;
+  bool is_by_row;
 };
+constexpr auto band_extras = std::to_array<BandExtra>({
+    {"rowScales", &Extras::row_scales, true},
+    {"blockScaleA", &Extras::block_scales_a, true},
+    {"aPositions", &Extras::a_positions, true},
+    {"c", &Extras::c, true},
+    {"columnScales", &Extras::column_scales, false},
+    {"blockScaleB", &Extras::block_scales_b, false},
+    {"bTables", &Extras::b_tables, false},
+    {"bias", &Extras::bias, false},
+});
+
+/// Under "byRow", each has one row for each of A's, so that a band can take its own.
+void give_extras(Call& call, Extras extras, std::int64_t m, Json& tensors) {
+  if (auto& scales = extras.row_scales; scales && scales->rows != m) scales = scales->transposed();
+  if (const auto tiles = extras.block_scales_a; tiles && tiles->rows != m) {
+    extras.block_scales_a = detail::build_matrix(
+        tiles->format, m, tiles->columns, [&](std::int64_t row, std::int64_t block) {
+          return tiles->code(detail::scale_row(*tiles, m, row), block);
+        });
+  }
+  for (const auto& [name, field, is_by_row] : band_extras) {
+    if (const auto& matrix = extras.*field)
+      tensors[is_by_row ? "byRow" : "shared"][name] = call.give(*matrix);
+  }
+}
+
+int cost_of(const Plan& plan, const std::string& backend) {
+  if (backend == "reference") return 200;
+  return detail::fp8_kernel_lacks(plan) ? 4 : 1;
+}
+
+/// The elements that one output's products take from a row of A or a column of B, with their
+/// scales.
+Json give_line(Call& call, const detail::Gemm& gemm, Side side, std::int64_t row,
+               std::int64_t line) {
+  const Plan& plan = *gemm.plan;
+  const RecipeInfo& rule = info(plan.inputs().recipe);
+  Json json = call.give(detail::build_matrix(
+      gemm.operand(side).format, 1, plan.depth(), [&](std::int64_t, std::int64_t index) {
+        return gemm.code(side, line, gemm.k_of_stored(row, index)).value_or(0);
+      }));
+  json["scale"] = detail::json_number(gemm.line_scale(side, line));
+  if (const auto& scales =
+          side == Side::a ? gemm.extras.block_scales_a : gemm.extras.block_scales_b) {
+    json["recipe"] = rule.name;
+    json["blockScales"] = call.give(detail::build_matrix(
+        scales->format, 1, scales->columns, [&](std::int64_t, std::int64_t block) {
+          return gemm.block_scale_code(side, line, block * rule.block);
+        }));
+  }
+  return json;
+}
 
 /// What bands.ts needs. `cost` is the time of one product, against that of the tuned kernel.
 Json job_json(const detail::GemmShape& shape, ElementType output, int cost, Json band_options) {
@@ -131,25 +101,13 @@ Json job_json(const detail::GemmShape& shape, ElementType output, int cost, Json
           {"options", std::move(band_options)}};
 }
 
-Matrix band_codes(Call& call, const std::string& name) {
+Matrix band_codes(const Call& call, const std::string& name, std::optional<Format> stated) {
   const Tensor tensor = call.load(call.argument(name).tensor);
-  Matrix codes = Matrix::row_major(tensor.data, call.format(name + "Format").value_or(Format{}),
-                                   tensor.rows(), tensor.columns());
-  if (info(codes.format).bytes != element_bytes(tensor.type)) {
+  const Format format = stated.value_or(format_of(tensor.type).value_or(Format{}));
+  if (info(format).bytes != element_bytes(tensor.type)) {
     throw InvalidArgumentError(name + " was changed during the call");
   }
-  codes.owner = tensor.owner;
-  return codes;
-}
-
-Problem problem_of(Call& call) {
-  const auto size = [&](const char* key) {
-    return call.options().at(key).integer(0, max_dimension);
-  };
-  Problem problem{size("M"), size("N"), size("K")};
-  problem.a_format = call.format("aFormat").value_or(problem.a_format);
-  problem.b_format = call.format("bFormat").value_or(problem.b_format);
-  return problem;
+  return detail::view_of(tensor, format);
 }
 
 Tensor exact_operand(Call& call, const std::string& name) {
@@ -157,51 +115,63 @@ Tensor exact_operand(Call& call, const std::string& name) {
 }
 
 void accept_exact_options(Call& call) {
-  call.accept(
-      {"transposeB", "aFormat", "bFormat", "scaleA", "scaleB", "threads", "signal", "onProgress"});
+  call.accept({"transposeB", "aFormat", "bFormat", "scaleA", "scaleB", "bias", "threads", "signal",
+               "onProgress"});
 }
 
 }  // namespace
 
 Json plan_product(Call& call) {
-  const Product product(call, false);
+  PreparedProduct product = read_product(call, false);
   const GemmOptions& options = product.options;
   const Problem problem = product.problem();
-  const Explanation explanation = product.planned(backend_of(call));
+  const Explanation explanation = planned(product, backend_of(call));
+  const Plan& plan = explanation.plan.value();
+  const Matrix& a = product.a.operand.codes;
+  const Matrix& b = product.b.operand.codes;
+  detail::bind_host_operands(plan, a, b, options.extras);
 
-  const Format format = explanation.plan.value().epilogue().format;
-  Json result{{"plan", product.describe(explanation)}, {"format", name(format)}};
-  for (const Input& input : product.inputs) {
-    const Matrix& codes = input.operand.codes;
-    if (codes.owner) result["converted"][input.label] = call.give(codes, input.shape);
-  }
+  const Format format = plan.epilogue().format;
+  Json result{{"plan", describe_plan(product, explanation)}, {"format", name(format)}};
+  give_extras(call, options.extras, problem.m, result);
+  if (a.owner) result["byRow"]["a"] = call.give(a);
+  if (b.owner) result["shared"]["b"] = call.give(b.transposed());
+  product.shape.b_transposed = product.shape.b_transposed || b.owner;
   // With the split given, a preset has the whole problem's plan at any M.
-  result["job"] =
-      job_json(product.shape, element_type(format), explanation.backend == "reference" ? 200 : 1,
-               {{"preset", explanation.preset},
-                {"splitk", to_string(explanation.decision.value().split)},
-                {"fast", options.fast},
-                {"aFormat", name(problem.a_format)},
-                {"bFormat", name(problem.b_format)},
-                {"outDtype", name(options.out_dtype)},
-                {"scaleA", detail::json_number(options.scale_a)},
-                {"scaleB", detail::json_number(options.scale_b)},
-                {"scaleResult", detail::json_number(options.scale_result)},
-                {"accumulate", options.accumulate},
-                {"backend", explanation.backend}});
+  Json band{{"preset", explanation.preset},
+            {"splitk", to_string(explanation.decision.value().split)},
+            {"fast", options.fast},
+            {"aFormat", name(problem.a_format)},
+            {"bFormat", name(problem.b_format)},
+            {"outDtype", name(options.out_dtype)},
+            {"scaleA", detail::json_number(options.scale_a)},
+            {"scaleB", detail::json_number(options.scale_b)},
+            {"scaleResult", detail::json_number(options.scale_result)},
+            {"accumulate", options.accumulate},
+            {"recipe", name(plan.inputs().recipe)},
+            {"biasOrder", name(options.bias_order)},
+            {"backend", explanation.backend}};
+  if (options.restart) band["restart"] = *options.restart;
+  if (options.scale_order) band["scaleOrder"] = name(*options.scale_order);
+  result["job"] = job_json(product.shape, element_type(format), cost_of(plan, explanation.backend),
+                           std::move(band));
   return result;
 }
 
 Json run_band(Call& call) {
   call.accept({"transposeB"});
-  const GemmOptions options = gemm_options(call);
-  const Matrix a = band_codes(call, "a");
-  const Matrix stored = band_codes(call, "b");
+  GemmOptions options = gemm_options(call);
+  for (const BandExtra& extra : band_extras) {
+    if (call.has(extra.name))
+      options.extras.*extra.field = band_codes(call, extra.name, std::nullopt);
+  }
+  const Matrix a = band_codes(call, "a", call.format("aFormat"));
+  const Matrix stored = band_codes(call, "b", call.format("bFormat"));
   const Matrix b = call.flag("transposeB") ? stored.transposed() : stored;
-  const Plan plan = plan_gemm({a.rows, b.columns, a.columns, a.format, b.format}, options).plan;
+  const Plan plan = plan_gemm(detail::problem_of(a, b, options.extras), options).plan;
   const std::size_t size = output_bytes(plan);
   const auto out = detail::allocate(size);
-  run_gemm(plan, a, b, {out.get(), size}, {backend_of(call)});
+  run_gemm(plan, a, b, options.extras, {out.get(), size}, {backend_of(call)});
   return call.give({out.get(), size}, "Uint8Array");
 }
 
@@ -211,6 +181,8 @@ Json plan_exact(Call& call) {
   const Tensor b = exact_operand(call, "b");
   const detail::GemmShape shape = detail::gemm_shape(a, b, call.flag("transposeB"), {}, camel_case);
   check_product_fits(shape.sizes, a, b, sizeof(double));
+  if (const auto bias = call.optional_tensor("bias"))
+    detail::check_shapes({0, shape.sizes.n}, {}, {.bias = detail::bias_of(*bias, Format::fp32)});
 
   Json options = Json::object();
   for (const Tensor* tensor : {&a, &b}) {
@@ -232,11 +204,16 @@ Json run_exact_band(Call& call) {
   std::vector<double> out = exact_product(a, call.flag("transposeB") ? b.transposed() : b);
   const double scale = double{call.scale("scaleA").value_or(1)} * call.scale("scaleB").value_or(1);
   for (double& value : out) value *= scale;
+  if (const auto given = call.optional_tensor("bias")) {
+    const Matrix bias = detail::bias_of(*given, Format::fp32);
+    for (std::int64_t i = 0; i < std::ssize(out); ++i)
+      out[i] += detail::element_of(bias, i % detail::size_of(bias));
+  }
   return call.give(std::as_bytes(std::span(out)), "Uint8Array");
 }
 
 Json report_error(Call& call) {
-  const Product product(call, true);
+  const PreparedProduct product = read_product(call, true);
   const Plan plan = plan_gemm(product.problem(), product.options).plan;
   const Tensor given = call.tensor("out");
   const Format format = plan.epilogue().format;
@@ -245,27 +222,52 @@ Json report_error(Call& call) {
         fmt::format("out is not the {} output of these operands and options", name(format)));
   }
   const Matrix out = Matrix::row_major(given.data, format, plan.problem().m, plan.problem().n);
-  return detail::to_json(error_report(product.a(), product.b(), product.options, out, plan));
+  return detail::to_json(
+      error_report(product.a.operand, product.b.operand, product.options, out, plan));
 }
 
 Json trace_call(Call& call) {
   call.accept({"row", "column"});
-  const Product product(call, true);
+  const PreparedProduct product = read_product(call, true);
   const auto index = [&](const char* key) {
     return call.options().at(key).integer(0, max_dimension);
   };
-  const Explanation explanation = product.planned("reference");
+  const Explanation explanation = planned(product, "reference");
   const Plan& plan = explanation.plan.value();
-  Json json = detail::to_json(
-      trace_output(plan, product.a().codes, product.b().codes, index("row"), index("column")),
-      plan);
-  json["plan"] = product.describe(explanation);
+  const Matrix& a = product.a.operand.codes;
+  const Matrix& b = product.b.operand.codes;
+  const auto [row, column] = std::pair(index("row"), index("column"));
+  Json json = detail::to_json(trace_output(plan, a, b, row, column, product.options.extras), plan);
+  const detail::Gemm gemm = detail::bind_operands(plan, a, b, product.options.extras);
+  json["a"] = give_line(call, gemm, Side::a, row, row);
+  json["b"] = give_line(call, gemm, Side::b, row, column);
+  json["bias"] = gemm.extras.bias ? detail::json_number(gemm.bias(column)) : Json();
+  json["plan"] = describe_plan(product, explanation);
   return json;
+}
+
+Json identify_call(Call& call) {
+  call.accept({"exhaustive"});
+  detail::ProductRequest request = product_request(call);
+  load_operands(call, request);
+  return detail::to_json(run_identify(request, call.tensor("out"), call.format("outDtype"),
+                                      {.exhaustive = call.flag("exhaustive")}, camel_case));
+}
+
+Json distinguish_call(Call& call) {
+  call.accept({"first", "second", "format"});
+  const Witness witness = distinguish(preset_text(call, "first"), preset_text(call, "second"),
+                                      call.format("format").value_or(Format::e4m3));
+  return {{"a", call.give(witness.a)},
+          {"b", call.give(witness.b)},
+          {"first", call.give(witness.first_output)},
+          {"second", call.give(witness.second_output)},
+          {"differing", witness.differing}};
 }
 
 Json explain_call(Call& call) {
   call.accept({"M", "N", "K"});
-  const GemmOptions options = gemm_options(call);
+  const GemmOptions options = options_without_operands(call);
   const Problem problem = problem_of(call);
   const Explanation explanation = explain(problem, options, backend_of(call));
   Json json = detail::explanation_json(problem, options, explanation);
@@ -280,7 +282,7 @@ Json explain_call(Call& call) {
 
 Json sweep_call(Call& call) {
   call.accept({"M", "N", "K", "to"});
-  const GemmOptions options = gemm_options(call);
+  const GemmOptions options = options_without_operands(call);
   const Problem problem = problem_of(call);
   return detail::to_json_list(
       sweep_m(problem, options, problem.m, call.options().at("to").integer(0, max_dimension)));

@@ -45,13 +45,17 @@ EMSCRIPTEN_BINDINGS(mmaemu) {
   using emscripten::function;
   function("addTable", bound<add_table>);
   function("backends", bound<list_backends>);
+  function("compress", bound<compress_call>);
   function("decode", bound<decode_call>);
+  function("dequantize", bound<dequantize_call>);
   function("deviation", bound<deviation_call>);
   function("diff", bound<diff_call>);
+  function("distinguish", bound<distinguish_call>);
   function("dot", bound<dot_call>);
   function("encode", bound<encode_call>);
   function("errorReport", bound<report_error>);
   function("explain", bound<explain_call>);
+  function("identify", bound<identify_call>);
   function("library", bound<describe_library>);
   function("memoryBytes", bound<memory_bytes>);
   function("planExact", bound<plan_exact>);
@@ -60,6 +64,7 @@ EMSCRIPTEN_BINDINGS(mmaemu) {
   function("profiles", bound<list_profiles>);
   function("quantize", bound<quantize_call>);
   function("random", bound<random_call>);
+  function("readQuantized", bound<read_quantized>);
   function("readTensor", bound<read_file>);
   function("runBand", bound<run_band>);
   function("runExactBand", bound<run_exact_band>);
@@ -68,6 +73,7 @@ EMSCRIPTEN_BINDINGS(mmaemu) {
   function("tables", bound<list_tables>);
   function("tensorNames", bound<list_file>);
   function("traceOutput", bound<trace_call>);
+  function("writeQuantized", bound<write_quantized>);
   function("writeTensors", bound<write_file>);
 }
 

@@ -21,8 +21,8 @@ Json add_table(Call& call);
 
 /// The shipped tables and those that were added.
 std::shared_ptr<const Catalog> catalog();
-/// The option "preset", which is a name or a custom preset's numbers, as parse_preset() takes it.
-std::string preset_text(Call& call);
+/// An option that is a name or a custom preset's numbers, as parse_preset() takes it.
+std::string preset_text(Call& call, const std::string& option = "preset");
 
 // gemm.cpp
 Json plan_product(Call& call);
@@ -31,20 +31,31 @@ Json plan_exact(Call& call);
 Json run_exact_band(Call& call);
 Json report_error(Call& call);
 Json trace_call(Call& call);
+Json identify_call(Call& call);
+Json distinguish_call(Call& call);
 Json explain_call(Call& call);
 Json sweep_call(Call& call);
+
+// quantized.cpp
+Json quantize_call(Call& call);
+Json compress_call(Call& call);
+Json dequantize_call(Call& call);
+Json read_quantized(Call& call);
+Json write_quantized(Call& call);
 
 // tensors.cpp
 Json dot_call(Call& call);
 Json diff_call(Call& call);
 Json deviation_call(Call& call);
 Json encode_call(Call& call);
-Json quantize_call(Call& call);
 Json decode_call(Call& call);
 Json random_call(Call& call);
 Json read_file(Call& call);
 Json list_file(Call& call);
 Json write_file(Call& call);
+
+/// A file's bytes.
+Json give_file(Call& call, FileKind kind, std::span<const NamedMatrix> tensors);
 
 /// For a call whose result cannot say that a format was assumed: raw bit patterns must have one.
 Tensor as_values(Tensor tensor, std::optional<Format> stated = std::nullopt);

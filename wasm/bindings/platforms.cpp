@@ -19,9 +19,9 @@ const auto own_catalog = std::make_shared<Catalog>();
 
 std::shared_ptr<const Catalog> catalog() { return own_catalog; }
 
-std::string preset_text(Call& call) {
-  const auto field = call.options().find("preset");
-  if (!field || field->is_text()) return call.text("preset");
+std::string preset_text(Call& call, const std::string& option) {
+  const auto field = call.options().find(option);
+  if (!field || field->is_text()) return call.text(option);
   field->allow({"block", "term", "result", "floor", "fp16Floor", "late", "chunk"});
   std::string text = "late=";
   const auto late = field->find("late");
@@ -38,6 +38,7 @@ Json describe_library(Call& /*call*/) {
   return {{"version", version()},
           {"formats", detail::to_json_list(formats())},
           {"presets", detail::to_json_list(presets())},
+          {"recipes", detail::to_json_list(recipes())},
           {"gpus", detail::gpus_json()}};
 }
 

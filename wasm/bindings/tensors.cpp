@@ -11,18 +11,6 @@
 namespace mmaemu::wasm {
 namespace {
 
-Json convert(Call& call, Conversion conversion) {
-  const Tensor tensor = as_values(call.tensor("values"));
-  const Operand operand = to_operand(tensor, {call.format("format"), conversion});
-  Json json = call.give(operand.codes, tensor.shape);
-  if (conversion == Conversion::quantize) {
-    json["scale"] = operand.scale.value_or(1);
-  } else {
-    json["rounded"] = operand.changed;
-  }
-  return json;
-}
-
 /// JavaScript's tensors are row-major, and a file's need not be.
 Json give_elements(Call& call, const Tensor& tensor) {
   if (!tensor.column_major) return call.give(bytes_of(tensor), array_name(tensor.type));
@@ -35,15 +23,6 @@ Json give_elements(Call& call, const Tensor& tensor) {
     std::memcpy(&bytes[i * size], &stored[(i % columns * rows + i / columns) * size], size);
   }
   return call.give(bytes, array_name(tensor.type));
-}
-
-template <class Work>
-auto naming_file(const std::string& name, Work work) {
-  try {
-    return work();
-  } catch (const InvalidArgumentError& error) {
-    throw InvalidArgumentError(fmt::format("{}: {}", detail::printable(name), error.cause()));
-  }
 }
 
 }  // namespace
@@ -61,8 +40,8 @@ Tensor as_values(Tensor tensor, std::optional<Format> stated) {
 }
 
 Json dot_call(Call& call) {
-  call.accept(
-      {"profile", "preset", "gpu", "aFormat", "bFormat", "accumulator", "round", "trace", "row"});
+  call.accept({"profile", "preset", "gpu", "aFormat", "bFormat", "accumulator", "round", "trace",
+               "row", "recipe", "blockScaleA", "blockScaleB"});
   const auto format_of = [&](const std::string& name) {
     const auto stated = call.format(name + "Format");
     return stated ? stated : call.argument(name).format;
@@ -77,8 +56,13 @@ Json dot_call(Call& call) {
                              call.flag("trace")};
   request.options.accumulator = call.format("accumulator").value_or(request.options.accumulator);
   if (const auto row = call.options().find("row")) request.row = row->integer(0, max_dimension);
-  const auto c = call.argument_names().size() > 2 ? std::optional(call.tensor("c")) : std::nullopt;
-  const detail::DotRecord record = run_dot(call.tensor("a"), call.tensor("b"), c, request);
+  if (call.has("scaleA") || call.has("scaleB"))
+    throw InvalidArgumentError("a dot product has no epilogue, and so takes only block scales");
+  request.options.recipe = call.recipe();
+  request.block_scales_a = call.optional_tensor("blockScaleA");
+  request.block_scales_b = call.optional_tensor("blockScaleB");
+  const detail::DotRecord record =
+      run_dot(call.tensor("a"), call.tensor("b"), call.optional_tensor("c"), request);
 
   Json plan = detail::to_json(record);
   Json result = call.give(record.result.d, {record.result.d.columns});
@@ -119,17 +103,18 @@ Json deviation_call(Call& call) {
 Json encode_call(Call& call) {
   call.accept({"format", "round"});
   if (!call.format("format")) throw InvalidArgumentError("encode() needs a format, such as e4m3");
-  return convert(call, call.flag("round") ? Conversion::round : Conversion::exact);
-}
-
-Json quantize_call(Call& call) {
-  call.accept({"format"});
-  return convert(call, Conversion::quantize);
+  const Tensor tensor = as_values(call.tensor("values"));
+  const Operand operand = to_operand(
+      tensor, {call.format("format"), call.flag("round") ? Conversion::round : Conversion::exact});
+  Json json = call.give(operand.codes, tensor.shape);
+  json["rounded"] = operand.changed;
+  return json;
 }
 
 Json decode_call(Call& call) {
   const Argument given = call.argument("codes");
-  const Tensor codes = call.load(as_values(given.tensor));
+  const Tensor codes =
+      as_values(given.has_companions ? call.tensor("codes") : call.load(given.tensor));
   Json json = call.give(to_operand(codes, {Format::fp32}).codes, codes.shape);
   if (given.scale) json["scale"] = detail::json_number(*given.scale);
   return json;
@@ -163,7 +148,7 @@ Json read_file(Call& call) {
   call.accept({"fileName", "tensorName"});
   detail::Location location = detail::parse_location(call.options().at("fileName").text());
   if (location.tensor.empty()) location.tensor = call.text("tensorName");
-  return naming_file(location.path, [&] {
+  return detail::naming(detail::printable(location.path), [&] {
     const FileKind kind = file_kind(location.path);
     const Tensor bytes = call.tensor("bytes");
     auto [tensor, notes] = read_tensor(kind, bytes_of(bytes), bytes.owner, location.tensor);
@@ -180,10 +165,18 @@ Json read_file(Call& call) {
 
 Json list_file(Call& call) { return safetensors_names(bytes_of(call.tensor("bytes"))); }
 
+Json give_file(Call& call, FileKind kind, std::span<const NamedMatrix> tensors) {
+  std::vector<std::byte> file;
+  write_tensors(kind, tensors, [&](std::span<const std::byte> piece) {
+    file.insert(file.end(), piece.begin(), piece.end());
+  });
+  return call.give(file, "Uint8Array");
+}
+
 Json write_file(Call& call) {
   call.accept({"fileName"});
   const std::string file_name = call.options().at("fileName").text();
-  return naming_file(file_name, [&] {
+  return detail::naming(detail::printable(file_name), [&] {
     const FileKind kind = file_kind(file_name);
     std::vector<NamedMatrix> tensors;
     for (const std::string& name : call.argument_names()) {
@@ -191,11 +184,7 @@ Json write_file(Call& call) {
       const Format format = format_of(tensor.type).value_or(Format::fp32);
       tensors.push_back({name, to_operand(tensor, {format}).codes, tensor.shape});
     }
-    std::vector<std::byte> file;
-    write_tensors(kind, tensors, [&](std::span<const std::byte> piece) {
-      file.insert(file.end(), piece.begin(), piece.end());
-    });
-    return call.give(file, "Uint8Array");
+    return give_file(call, kind, tensors);
   });
 }
 

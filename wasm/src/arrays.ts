@@ -7,7 +7,20 @@ export interface Argument {
   shape: unknown;
   format?: unknown;
   scale?: unknown;
+  recipe?: unknown;
+  scales?: unknown;
+  blockScales?: unknown;
+  positions?: unknown;
+  tables?: unknown;
 }
+
+/** Named arguments. */
+export type Arguments = Record<string, Argument>;
+
+export const companionKeys = ["scales", "blockScales", "positions", "tables"] as const;
+
+export const hasCompanions = (argument: Argument): boolean =>
+  companionKeys.some((key) => argument[key] !== undefined);
 
 const constructors = {
   Uint8Array,
@@ -54,9 +67,11 @@ function toElements(name: string, data: unknown): Elements | undefined {
 export function toArgument(name: string, value: unknown): Argument {
   const vector = toElements(name, value);
   if (vector) return { data: vector, shape: [vector.length] };
-  const { data, shape, format, scale } = (value ?? {}) as Partial<Argument>;
+  const { data, shape, format, scale, recipe, scales, blockScales, positions, tables } = (value ??
+    {}) as Partial<Argument>;
   const elements = toElements(name, data);
-  if (elements) return { data: elements, shape, format, scale };
+  if (elements)
+    return { data: elements, shape, format, scale, recipe, scales, blockScales, positions, tables };
   throw new InvalidArgumentError(
     `${name} must be { data, shape } with a typed array as its data, or an array; ` +
       (typeName(value) === "Object" ? `its data is ${typeName(data)}` : `it is ${typeName(value)}`),

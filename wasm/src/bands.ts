@@ -1,5 +1,12 @@
 // Runs a product that the module has planned, in bands of rows: on workers, or on this thread.
-import { type Argument, type ArrayName, bytesOf, newArray, typeName } from "./arrays.js";
+import {
+  type Argument,
+  type Arguments,
+  type ArrayName,
+  bytesOf,
+  newArray,
+  typeName,
+} from "./arrays.js";
 import type { Engine } from "./engine.js";
 import { InvalidArgumentError } from "./errors.js";
 import type { Operation } from "./mmaemu.js";
@@ -58,18 +65,22 @@ export class BandRun {
   private readonly setup: BandSetup;
   private readonly rows: number;
   private readonly bands: number;
+  private readonly widths = new Map<string, number>();
   private nextBand = 0;
   private readonly finished = new Set<number>();
 
   constructor(
     operation: Operation,
     private readonly job: Job,
-    private readonly a: Argument,
-    b: Argument,
+    /** A, and whatever else has a row for each of A's. */
+    private readonly byRow: Arguments,
+    shared: Arguments,
     private readonly options: RunOptions & { threads: number },
   ) {
     this.output = allocateOutput(job);
-    this.setup = { operation, options: job.options, b };
+    this.setup = { operation, options: job.options, shared };
+    for (const [name, { shape }] of Object.entries(byRow))
+      this.widths.set(name, (shape as number[]).at(-1) ?? 1);
     const rowWork = job.N * Math.max(job.K, 1) * job.cost;
     const mostRows = Math.max(bandWork / rowWork, leastRows / job.cost, 1);
     this.threads = Math.max(
@@ -100,18 +111,19 @@ export class BandRun {
 
   private runOnWorkers(pool: Pool): Promise<void> {
     // Posting a view would copy its whole buffer, which may be that of a checkpoint.
-    const { b } = this.setup;
-    const isWhole = b.data.byteLength === b.data.buffer.byteLength;
-    const setup = { ...this.setup, b: isWhole ? b : { ...b, data: copyOf(b.data) } };
+    const shared = mapArguments(this.setup.shared, (each) =>
+      each.data.byteLength === each.data.buffer.byteLength ? each : copyOf(each),
+    );
+    const setup = { ...this.setup, shared };
     return pool.run(
       this.threads,
       async (worker) => {
         worker.tell({ setup });
         while (this.nextBand < this.bands) {
           const band = this.nextBand++;
-          const a = this.rowsOf(band);
-          const data = copyOf(a.data);
-          this.finish(band, await worker.ask({ a: { ...a, data } }, [data.buffer as ArrayBuffer]));
+          const rows = mapArguments(this.rowsOf(band), copyOf);
+          const buffers = Object.values(rows).map(({ data }) => data.buffer as ArrayBuffer);
+          this.finish(band, await worker.ask({ rows }, buffers));
         }
         worker.tell({ setup: null });
       },
@@ -121,29 +133,35 @@ export class BandRun {
 
   private async runHere(engine: Engine): Promise<void> {
     const { signal, onProgress } = this.options;
-    const { operation, options, b } = this.setup;
+    const { operation, options, shared } = this.setup;
     this.threads = 1;
     for (let band = 0; band < this.bands; band++) {
       if (this.finished.has(band)) continue;
       // Lets an abort arrive, and a page draw.
       if (band > 0 && (signal ?? onProgress)) await new Promise((resume) => setTimeout(resume));
       signal?.throwIfAborted();
-      this.finish(band, engine.call(operation, options, { a: this.rowsOf(band), b }) as Uint8Array);
+      this.finish(
+        band,
+        engine.call(operation, options, { ...this.rowsOf(band), ...shared }) as Uint8Array,
+      );
     }
     if (this.bands === 0) onProgress?.(1);
   }
 
-  private rowsOf(band: number): Argument {
-    const { M, K } = this.job;
+  private rowsOf(band: number): Arguments {
+    const { M } = this.job;
     const first = band * this.rows;
     const rows = Math.min(this.rows, M - first);
-    if (this.a.data.length !== M * K)
-      throw new InvalidArgumentError("a was changed during the call");
-    return {
-      ...this.a,
-      data: this.a.data.subarray(first * K, (first + rows) * K),
-      shape: [rows, K],
-    };
+    return mapArguments(this.byRow, ({ data, format }, name) => {
+      const width = this.widths.get(name) ?? 0;
+      if (data.length !== M * width)
+        throw new InvalidArgumentError(`${name} was changed during the call`);
+      return {
+        data: data.subarray(first * width, (first + rows) * width),
+        shape: [rows, width],
+        format,
+      };
+    });
   }
 
   private finish(band: number, bytes: Uint8Array): void {
@@ -154,7 +172,14 @@ export class BandRun {
   }
 }
 
+function mapArguments(
+  all: Arguments,
+  change: (each: Argument, name: string) => Argument,
+): Arguments {
+  return Object.fromEntries(Object.entries(all).map(([name, each]) => [name, change(each, name)]));
+}
+
 /** The slice() of Node's Buffer makes no copy. */
-function copyOf(data: Elements): Elements {
-  return Uint8Array.prototype.slice.call(data);
+function copyOf(argument: Argument): Argument {
+  return { ...argument, data: Uint8Array.prototype.slice.call(argument.data) };
 }

@@ -1,5 +1,15 @@
 // One instance of the WebAssembly module. bindings/call.h is the other side of call().
-import { type ArrayName, bytesOf, elementBytes, newArray, toArgument, typeName } from "./arrays.js";
+import {
+  type Argument,
+  type ArrayName,
+  bytesOf,
+  companionKeys,
+  elementBytes,
+  hasCompanions,
+  newArray,
+  toArgument,
+  typeName,
+} from "./arrays.js";
 import { InvalidArgumentError } from "./errors.js";
 import { toError, toFailure } from "./failure.js";
 import createModule, { type Bindings, type Host, type Operation } from "./mmaemu.js";
@@ -27,7 +37,9 @@ const specialNumbers = new Map([
 ]);
 const floatKeys = new Set(
   `scale scale_a scale_b scale_result alpha scaled value kept sum result late_c exact partial addend
-   accumulator x y total quantizing accumulating casting error shrinkage`.split(/\s+/),
+   accumulator x y total quantizing accumulating casting error shrinkage bias expected tolerance`.split(
+    /\s+/,
+  ),
 );
 
 function toJson(value: object): string {
@@ -59,6 +71,24 @@ function fromJson(value: unknown, key: string, arrays: Elements[]): unknown {
   return result;
 }
 
+/** An operand's companions become the arguments NAME.scales, and so on. */
+function flatten(tensors: Record<string, unknown>): Map<string, Argument> {
+  const given = new Map<string, Argument>();
+  for (const [name, value] of Object.entries(tensors)) {
+    const argument = toArgument(name, value);
+    given.set(name, argument);
+    for (const key of companionKeys.filter((each) => argument[each] !== undefined))
+      given.set(`${name}.${key}`, toArgument(`${name}.${key}`, argument[key]));
+  }
+  return given;
+}
+
+function describe(argument: Argument): object {
+  const { data, shape, format, scale, recipe } = argument;
+  const [array, length] = [typeName(data), data.length];
+  return { shape, format, scale, recipe, array, length, hasCompanions: hasCompanions(argument) };
+}
+
 function succeeds(work: () => void): boolean {
   try {
     work();
@@ -85,13 +115,8 @@ export class Engine {
 
   /** Throws an MmaemuError or TableNeeded. */
   call(operation: Operation, options: object = {}, tensors: Record<string, unknown> = {}): unknown {
-    const given = new Map(
-      Object.entries(tensors).map(([name, value]) => [name, toArgument(name, value)]),
-    );
-    const described = [...given].map(
-      ([name, { data, ...rest }]) =>
-        [name, { ...rest, array: typeName(data), length: data.length }] as const,
-    );
+    const given = flatten(tensors);
+    const described = [...given].map(([name, argument]) => [name, describe(argument)] as const);
     const arrays: Elements[] = [];
     const host: Host = {
       read(name, into) {

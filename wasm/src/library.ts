@@ -1,5 +1,12 @@
 // The public functions. They pass arguments on; the module has every default and every rule.
-import { toArgument, toBytes, typeName } from "./arrays.js";
+import {
+  type Argument,
+  type Arguments,
+  hasCompanions,
+  toArgument,
+  toBytes,
+  typeName,
+} from "./arrays.js";
 import { BandRun, checkRunOptions, type Job } from "./bands.js";
 import { Engine } from "./engine.js";
 import { BackendUnavailableError, InvalidArgumentError } from "./errors.js";
@@ -13,7 +20,9 @@ import type { GemmResult, LoadOptions, Mmaemu, RunOptions, Tensor } from "./type
 interface PlannedProduct {
   plan: GemmResult["plan"];
   format: Tensor["format"];
-  converted?: { a?: Tensor; b?: Tensor };
+  /** The extras, and the codes of an operand that had to be converted. */
+  byRow?: Arguments;
+  shared?: Arguments;
   job: Job;
 }
 
@@ -21,6 +30,26 @@ function checked<Options extends object>(options: Options | undefined): Partial<
   if (options === undefined || typeName(options) === "Object") return options ?? {};
   throw new InvalidArgumentError(`the options must be an object; they are ${typeName(options)}`);
 }
+
+const tensorOptions = ["bias", "c", "blockScaleA", "blockScaleB", "aPositions", "bTables"];
+
+/** Parts the options that are tensors from the others. */
+function gather(options: object, keys = tensorOptions): [plain: object, tensors: Arguments] {
+  const [plain, tensors]: [[string, unknown][], Arguments] = [[], {}];
+  for (const [key, value] of Object.entries(options) as [string, unknown][]) {
+    const isScales = /^scale[AB]$/.test(key) && typeof value === "object";
+    if (value === undefined || value === null || !(isScales || keys.includes(key)))
+      plain.push([key, value]);
+    else tensors[key] = toArgument(key, value);
+  }
+  return [Object.fromEntries(plain), tensors];
+}
+
+const withScales = (operand: Argument, scales?: Argument): Argument =>
+  scales ? { ...operand, scales, scale: undefined } : operand;
+
+/** Its elements alone. */
+const bare = ({ data, shape, format }: Argument): Argument => ({ data, shape, format });
 
 function locate(runtime: Runtime, option: string, location: unknown): URL {
   try {
@@ -79,15 +108,40 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
     return [{ threads: threads ?? runtime.cores, signal, onProgress }, rest];
   }
 
+  function callOnProduct(
+    operation: Operation,
+    operands: object,
+    options: object,
+    signal?: AbortSignal,
+  ): Promise<never> {
+    const [plain, tensors] = gather(options);
+    const work = (): never => call(operation, plain, { ...tensors, ...operands });
+    return fetcher.retrying(work, signal) as Promise<never>;
+  }
+
+  /** With its one scale still beside it, since an option may replace that. */
+  function expanded(operand: Argument): Argument {
+    if (!hasCompanions(operand)) return operand;
+    const values: Argument = call("dequantize", {}, { operand: { ...operand, scale: undefined } });
+    return { ...values, scale: operand.scale };
+  }
+
   const scaledMm: Mmaemu["scaledMm"] = async (givenA, givenB, options) => {
     const [running, planning] = split(options);
-    const operands = { a: toArgument("a", givenA), b: toArgument("b", givenB) };
-    const { plan, format, converted, job } = (await fetcher.retrying(
-      () => call("planProduct", planning, operands),
+    const [a, b] = [toArgument("a", givenA), toArgument("b", givenB)];
+    const { plan, format, byRow, shared, job }: PlannedProduct = await callOnProduct(
+      "planProduct",
+      { a, b },
+      planning,
       running.signal,
-    )) as PlannedProduct;
-    const { a, b } = { ...operands, ...converted };
-    const bands = new BandRun("runBand", job, a, b, running);
+    );
+    const bands = new BandRun(
+      "runBand",
+      job,
+      { a: bare(a), ...byRow },
+      { b: bare(b), ...shared },
+      running,
+    );
     await bands.run(engine, pool);
     plan.warnings.push(...bands.warnings);
     const data = bands.output as GemmResult["data"];
@@ -95,47 +149,56 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
   };
 
   const library: Mmaemu = {
-    ...(engine.call("library") as Pick<Mmaemu, "version" | "formats" | "presets" | "gpus">),
+    ...(engine.call("library") as Pick<
+      Mmaemu,
+      "version" | "formats" | "presets" | "recipes" | "gpus"
+    >),
     scaledMm,
     accumulate: async (a, b, options) =>
       (await scaledMm(a, b, { ...checked(options), accumulate: true })) as never,
     async exactProduct(givenA, givenB, options) {
       const [running, planning] = split(options);
-      const [a, b] = [toArgument("a", givenA), toArgument("b", givenB)];
-      const job = engine.call("planExact", planning, { a, b }) as Job;
-      const bands = new BandRun("runExactBand", job, a, b, running);
+      const [plain, { scaleA, scaleB, ...bias }] = gather(planning, ["bias"]);
+      const stored = withScales(toArgument("b", givenB), scaleB);
+      if (hasCompanions(stored) && options?.transposeB !== true) {
+        throw new InvalidArgumentError(
+          "b has scales or tables, so its rows run along K. Use { transposeB: true }",
+        );
+      }
+      const [a, b] = [expanded(withScales(toArgument("a", givenA), scaleA)), expanded(stored)];
+      const job = engine.call("planExact", plain, { a, b, ...bias }) as Job;
+      const bands = new BandRun("runExactBand", job, { a }, { b, ...bias }, running);
       await bands.run(engine, pool);
       return { data: bands.output as Float64Array<ArrayBuffer>, shape: job.shape };
     },
     async errorReport(a, b, out, options) {
       const [{ signal }, planning] = split(options);
-      return (await fetcher.retrying(
-        () => call("errorReport", planning, { a, b, out }),
-        signal,
-      )) as never;
+      return callOnProduct("errorReport", { a, b, out }, planning, signal);
     },
+    async identify(a, b, out, options) {
+      const [{ signal }, planning] = split(options);
+      return callOnProduct("identify", { a, b, out }, planning, signal);
+    },
+    distinguish: (first, second, format) => call("distinguish", { first, second, format }),
     async traceOutput(a, b, place, options) {
       if (!Array.isArray(place)) {
         throw new InvalidArgumentError("traceOutput takes the output's place as [row, column]");
       }
       const [row, column] = place as number[];
       const [{ signal }, planning] = split(options);
-      return (await fetcher.retrying(
-        () => call("traceOutput", { ...planning, row, column }, { a, b }),
-        signal,
-      )) as never;
+      return callOnProduct("traceOutput", { a, b }, { ...planning, row, column }, signal);
     },
     async dot(a, b, options) {
-      const { c, ...rest } = checked(options);
-      return callWithTables("dot", rest, c === undefined ? { a, b } : { a, b, c });
+      const [plain, tensors] = gather(checked(options), ["c", "blockScaleA", "blockScaleB"]);
+      return callWithTables("dot", plain, { a, b, ...tensors });
     },
 
     explain: async (M, N, K, options) =>
-      callWithTables("explain", { ...checked(options), M, N, K }),
+      callOnProduct("explain", {}, { ...checked(options), M, N, K }),
     async sweepM(m, N, K, options) {
       if (!Array.isArray(m)) throw new InvalidArgumentError("sweepM takes M as [from, to]");
       const [M, to] = m as number[];
-      return callWithTables("sweepM", { ...checked(options), M, N, K, to });
+      return callOnProduct("sweepM", {}, { ...checked(options), M, N, K, to });
     },
 
     diff: (x, y, options) => call("diff", checked(options), { x, y }),
@@ -143,12 +206,22 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
     encode: (values, format, options) =>
       call("encode", { ...checked(options), format }, { values }),
     decode: (codes) => call("decode", {}, { codes }),
-    quantize: (values, format) => call("quantize", { format }, { values }),
+    quantize: (values, format, options) =>
+      call("quantize", { ...checked(options), format }, { values }),
+    compress: (operand, form) => call("compress", { form }, { operand }),
+    dequantize: (operand) => call("dequantize", {}, { operand }),
     random: (shape, options) => call("random", { ...checked(options), shape }),
 
     readTensor: (bytes, fileName, tensorName) =>
       call("readTensor", { fileName, tensorName }, { bytes: toBytes("the file", bytes) }),
     tensorNames: (bytes) => call("tensorNames", {}, { bytes: toBytes("the file", bytes) }),
+    readQuantized: (bytes, tensorName, options) =>
+      call(
+        "readQuantized",
+        { ...checked(options), tensorName },
+        { bytes: toBytes("the file", bytes) },
+      ),
+    writeQuantized: (operand, tensorName) => call("writeQuantized", { tensorName }, { operand }),
     writeTensor: (output, fileName) => call("writeTensors", { fileName }, { output }),
     writeSafetensors: (tensors) =>
       call("writeTensors", { fileName: ".safetensors" }, checked(tensors)),

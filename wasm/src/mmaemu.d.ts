@@ -3,13 +3,17 @@
 export type Operation =
   | "addTable"
   | "backends"
+  | "compress"
   | "decode"
+  | "dequantize"
   | "deviation"
   | "diff"
+  | "distinguish"
   | "dot"
   | "encode"
   | "errorReport"
   | "explain"
+  | "identify"
   | "library"
   | "memoryBytes"
   | "planExact"
@@ -18,6 +22,7 @@ export type Operation =
   | "profiles"
   | "quantize"
   | "random"
+  | "readQuantized"
   | "readTensor"
   | "runBand"
   | "runExactBand"
@@ -26,6 +31,7 @@ export type Operation =
   | "tables"
   | "tensorNames"
   | "traceOutput"
+  | "writeQuantized"
   | "writeTensors";
 
 /** Its views are of the module's memory, and last until it returns. It must not throw. */

@@ -1,17 +1,18 @@
 // What differs between browsers and Node.
 import type { Failure } from "./types.js";
-import type { Argument } from "./arrays.js";
+import type { Arguments } from "./arrays.js";
 import type { Operation } from "./mmaemu.js";
 
 /** What every band of one product shares. */
 export interface BandSetup {
   operation: Operation;
   options: object;
-  b: Argument;
+  shared: Arguments;
 }
 
 /** A worker answers each but `setup`. */
-export type Request = { code: WebAssembly.Module } | { setup: BandSetup | null } | { a: Argument };
+export type Request =
+  { code: WebAssembly.Module } | { setup: BandSetup | null } | { rows: Arguments };
 export type Reply = { bytes: Uint8Array } | { error: Failure };
 
 export interface Thread {

@@ -18,7 +18,7 @@ export function serve(
       post({ bytes: new Uint8Array() }, []);
     } else {
       if (!engine || !setup) throw new Error("the worker has no product to run");
-      const tensors = { a: request.a, b: setup.b };
+      const tensors = { ...request.rows, ...setup.shared };
       const bytes = engine.call(setup.operation, setup.options, tensors) as Uint8Array<ArrayBuffer>;
       post({ bytes }, [bytes.buffer]);
     }

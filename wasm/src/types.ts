@@ -1,12 +1,24 @@
 // What the library takes and returns. Keys are those of the command's JSON, in camelCase.
 
-export type Format = "e4m3" | "e5m2" | "fp16" | "bf16" | "tf32" | "fp32";
+export type Format =
+  "e4m3" | "e5m2" | "fp16" | "bf16" | "tf32" | "fp32" | "e3m2" | "e2m3" | "e2m1" | "ue8m0";
+export type Recipe =
+  | "tensorwise"
+  | "rowwise"
+  | "rowwise-swapped"
+  | "blockwise"
+  | "blockwise-cutlass"
+  | "mx"
+  | "nvfp4"
+  | "mxf4";
+export type ScaleOrder = "product" | "a-first" | "b-first";
+export type BiasOrder = "fused" | "after-scaling" | "after-cast";
 /** Also in any letter case, or as torch spells it. */
 export type FormatName = Format | (string & {});
 export type Scheme = "none" | "serial" | "pairwise" | "contiguous";
 export type Maturity = "validated" | "experimental" | "custom";
 
-/** FP8 is a Uint8Array of codes, fp16 and bf16 a Uint16Array, and fp32 and tf32 a Float32Array. */
+/** One code in each element: bytes up to 8 bits, a Uint16Array for 16, and a Float32Array for 32. */
 export type Codes = Uint8Array<ArrayBuffer> | Uint16Array<ArrayBuffer> | Float32Array<ArrayBuffer>;
 
 export type Elements =
@@ -19,8 +31,21 @@ export type Elements =
   | Float32Array
   | Float64Array;
 
+/** What goes with an operand whose rows run along K. A GEMM uses them unless its options have them. */
+export interface Companions<Part> {
+  recipe?: Recipe;
+  /** One for each row. */
+  scales?: Part;
+  /** [rows, or tiles of 128 rows; blocks of K] */
+  blockScales?: Part;
+  /** With these, the operand is 2:4 sparse A: [M, K/2]. */
+  positions?: TensorLike;
+  /** With these, the operand is the indices of lookup-table B: [N, 3K/8] bytes. */
+  tables?: Part;
+}
+
 /** Row-major. With no format, unsigned arrays of up to 32 bits are codes and others are values. */
-export interface TensorInput {
+export interface TensorInput extends Companions<TensorLike> {
   data: Elements | readonly number[];
   shape: readonly number[];
   format?: FormatName;
@@ -36,6 +61,14 @@ export interface Tensor<Data extends Elements = Codes> {
   shape: number[];
   format: Format;
 }
+
+/** `scale` is 1 for a recipe that has none for the whole tensor. */
+export interface Quantized extends Tensor, Companions<Tensor> {
+  scale: number;
+}
+
+/** The indices of lookup-table B have no format. */
+export type Stored = Omit<Quantized, "format"> & { format?: Format };
 
 export type Bytes = Uint8Array | ArrayBuffer;
 
@@ -66,12 +99,25 @@ export interface OperandFormats {
 }
 
 export interface Scales {
-  /** Rounded once to fp32. */
-  scaleA?: number;
-  scaleB?: number;
+  /** A number, rounded once to fp32; or one for each row of A. */
+  scaleA?: number | TensorLike;
+  /** Likewise, for the columns of B. */
+  scaleB?: number | TensorLike;
 }
 
 export interface PlanOptions extends Target, OperandFormats, Scales {
+  /** N values. */
+  bias?: TensorLike;
+  /** By default, the one that the scales select. */
+  recipe?: Recipe;
+  /** Slow accumulation restarts after this many elements, in place of the preset's number. */
+  restart?: number;
+  scaleOrder?: ScaleOrder;
+  biasOrder?: BiasOrder;
+  /** A is dense, has two zeros in each four, and runs as 2:4 sparse. */
+  sparseA?: boolean;
+  /** B is packed into lookup tables first. */
+  lookupB?: boolean;
   /** Fast accumulation. The default is slow, as in torch. */
   fast?: boolean;
   splitk?: "auto" | "assume" | 1 | "1" | `${number},${Scheme}` | { S: number; scheme: Scheme };
@@ -100,7 +146,19 @@ export interface RunOptions {
   onProgress?: (fraction: number) => void;
 }
 
-export interface GemmOptions extends PlanOptions, RunOptions {
+export interface BlockScales {
+  /** [M or N, blocks of K], whichever way B is stored. */
+  blockScaleA?: TensorLike;
+  blockScaleB?: TensorLike;
+}
+
+export interface GemmOptions extends PlanOptions, BlockScales, RunOptions {
+  /** [M, N]: where each accumulator starts. */
+  c?: TensorLike;
+  aPositions?: TensorLike;
+  bTables?: TensorLike;
+  /** As sparseA, but keeps the two largest of each four. */
+  prune?: boolean;
   /** B is [N, K], as a linear layer's weight is. */
   transposeB?: boolean;
   /** Round values that a format cannot hold: to nearest even, saturating. */
@@ -111,9 +169,11 @@ export interface GemmOptions extends PlanOptions, RunOptions {
 
 export interface ExactOptions extends OperandFormats, Scales, RunOptions {
   transposeB?: boolean;
+  bias?: TensorLike;
 }
 
-export interface DotOptions extends Target, OperandFormats {
+export interface DotOptions extends Target, OperandFormats, BlockScales {
+  recipe?: "mx" | "nvfp4" | "mxf4";
   /** Where each row's chain starts. */
   c?: TensorLike;
   accumulator?: "fp32" | "fp16";
@@ -155,6 +215,17 @@ export interface Unit {
   fp16Floor: number;
   late: boolean;
   twoFp16Steps: boolean;
+  /** How many products are summed exactly to make one term. */
+  group: number;
+}
+
+export interface RecipeInfo {
+  name: Recipe;
+  /** Elements of K for each scale; 0 for all of them. */
+  block: number;
+  scaleFormat: Format;
+  elementFormat: Format;
+  evidence: string | null;
 }
 
 export interface Preset {
@@ -170,6 +241,10 @@ export interface Preset {
     schemes: Scheme[];
     evidence: string;
   }[];
+  sparseA: boolean;
+  mxBlocks: boolean;
+  fp4Blocks: boolean;
+  lookupB: boolean;
 }
 
 export interface Gpu {
@@ -275,6 +350,14 @@ export interface Plan {
   scaleA: number;
   scaleB: number;
   scaleResult: number;
+  recipe: Recipe;
+  recipeEvidence: string | null;
+  scaleOrder: ScaleOrder;
+  /** Null without a bias. */
+  biasOrder: BiasOrder | null;
+  hasC: boolean;
+  sparseA: boolean;
+  lookupB: boolean;
   profile: string | null;
   platform: Profile | null;
   preset: string;
@@ -293,7 +376,14 @@ export interface Plan {
 }
 
 type Unreached =
-  "presetMaturity" | "evidence" | "unit" | "chunk" | "split" | "schedule" | "backend";
+  | "scaleOrder"
+  | "presetMaturity"
+  | "evidence"
+  | "unit"
+  | "chunk"
+  | "split"
+  | "schedule"
+  | "backend";
 
 /** A plan, or as much of one as there is beside the error that the call would throw. */
 export type Explanation =
@@ -391,7 +481,64 @@ export interface OutputTrace {
   scaled: number;
   value: number;
   bits: string;
+  /** The elements that are multiplied, as one row each, with their scales. */
+  a: Quantized;
+  b: Quantized;
+  bias: number | null;
   plan: GemmResult["plan"];
+}
+
+/** But for S and scheme, which are splitk, each is the option that repeats the call. */
+export interface Configuration {
+  preset: string;
+  fast: boolean;
+  S: number;
+  scheme: Scheme;
+  restart: number | null;
+  recipe: Recipe;
+  scaleOrder: ScaleOrder | null;
+  biasOrder: BiasOrder;
+  outDtype: Format;
+  transposeB: boolean;
+}
+
+/** Some outputs, and the inclusive ranges of rows and of columns that have one. */
+export interface Places {
+  count: number;
+  rows: [number, number][];
+  columns: [number, number][];
+}
+
+export interface Identification {
+  verdict: "exact" | "plausible" | "wrong";
+  outputs: number;
+  /** How many were tried. */
+  configurations: number;
+  /** Each reproduces every output. */
+  matches: Configuration[];
+  /** These fit the sampled outputs, and were not run on all. */
+  unconfirmed: Configuration[];
+  /** From here to `faults`, for an output with no match. */
+  nearest: Configuration | null;
+  mismatches: Places;
+  /** The preset whose error bound was applied, and the outputs past it. */
+  bound: string | null;
+  outliers: Places;
+  firstOutliers: {
+    row: number;
+    column: number;
+    value: number;
+    expected: number;
+    tolerance: number;
+  }[];
+  faults: string[];
+  notes: string[];
+  warnings: Warning[];
+  /** All of that in words, as the command prints it. */
+  report: { label: string; text: string }[];
+  a: OperandInfo;
+  b: OperandInfo;
+  out: OperandInfo;
 }
 
 export interface Deviation {
@@ -454,6 +601,7 @@ export interface Mmaemu {
   readonly version: string;
   readonly formats: readonly FormatInfo[];
   readonly presets: readonly Preset[];
+  readonly recipes: readonly RecipeInfo[];
   readonly gpus: readonly Gpu[];
 
   /** a [..., K] times b [K, N]. Leave their data unchanged until the promise settles. */
@@ -464,7 +612,7 @@ export interface Mmaemu {
     b: TensorLike,
     options?: GemmOptions,
   ) => Promise<GemmResult<Float32Array<ArrayBuffer>>>;
-  /** The double nearest to each exact sum of the values as given, times the scales. */
+  /** The double nearest to each exact sum of the values as given, times the scales, plus any bias. */
   exactProduct: (
     a: TensorLike,
     b: TensorLike,
@@ -477,6 +625,19 @@ export interface Mmaemu {
     out: TensorLike,
     options?: GemmOptions,
   ) => Promise<ErrorReport>;
+  /** Which modelled hardware gives `out`. A target limits the search. It runs on the calling thread. */
+  identify: (
+    a: TensorLike,
+    b: TensorLike,
+    out: TensorLike,
+    options?: GemmOptions & { exhaustive?: boolean },
+  ) => Promise<Identification>;
+  /** A short product, a [128, 64] by b [128, 64] transposed, on which two presets disagree. */
+  distinguish: (
+    first: string | CustomPreset,
+    second: string | CustomPreset,
+    format?: FormatName,
+  ) => { a: Tensor; b: Tensor; first: Tensor; second: Tensor; differing: number };
   /** How scaledMm() arrives at one output. A's leading dimensions fold into the row. */
   traceOutput: (
     a: TensorLike,
@@ -513,8 +674,16 @@ export interface Mmaemu {
   ) => Tensor & { rounded: number };
   /** The codes' exact values. A scale is passed on, and not applied. */
   decode: (codes: TensorLike) => Tensor<Float32Array<ArrayBuffer>> & { scale?: number };
-  /** Scales the largest magnitude to the format's largest, and rounds. The default is e4m3. */
-  quantize: (values: TensorLike, format?: FormatName) => Tensor & { scale: number };
+  /** Scales into the format's range, by default e4m3 or the recipe's, and rounds. Rows run along K. */
+  quantize: (
+    values: TensorLike,
+    format?: FormatName,
+    options?: { recipe?: Recipe; tiles?: boolean },
+  ) => Quantized;
+  /** Codes as 2:4 sparse A, keeping the largest; or as lookup-table B. */
+  compress: (operand: TensorLike, form: "sparse" | "lookup") => Stored;
+  /** Each element times its scales. */
+  dequantize: (operand: TensorLike) => { data: Float64Array<ArrayBuffer>; shape: number[] };
   /** The command's seeded problem has A [M, K] from stream 0, and B [N, K] from stream 1. */
   random: (
     shape: readonly number[],
@@ -525,6 +694,13 @@ export interface Mmaemu {
   readTensor: (bytes: Bytes, fileName: string, tensorName?: string) => FileTensor;
   /** Those of a safetensors file. */
   tensorNames: (bytes: Bytes) => string[];
+  /** A tensor of a safetensors file, with the scales, positions or tables beside it. */
+  readQuantized: (
+    bytes: Bytes,
+    tensorName: string,
+    options?: { format?: FormatName; recipe?: Recipe },
+  ) => Stored;
+  writeQuantized: (operand: TensorLike, tensorName: string) => Uint8Array<ArrayBuffer>;
   writeTensor: (tensor: TensorLike, fileName: string) => Uint8Array<ArrayBuffer>;
   writeSafetensors: (tensors: Record<string, TensorLike>) => Uint8Array<ArrayBuffer>;
 

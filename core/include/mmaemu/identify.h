@@ -71,7 +71,7 @@ struct Identification {
   /// The rest is for an output with no match.
   std::optional<Configuration> nearest;
   Places mismatches;  ///< against the nearest
-  /// The preset with the tightest bound that holds; or with the widest, if the verdict is wrong.
+  /// The nearest one's preset, or the next whose wider bound holds; if none does, the widest.
   std::string bound;
   Places outliers;  ///< past that bound
   std::vector<Outlier> first_outliers;

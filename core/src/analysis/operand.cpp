@@ -36,7 +36,7 @@ Format format_of_bits(const Tensor& tensor, const OperandOptions& options) {
                 {{options.format_option, "bf16", "(or fp16)"}});
 }
 
-/// Raw bytes that are wider than the format are of another one.
+/// Bytes that are wider than the format are of another one.
 void check_code_width(const Tensor& tensor, const Matrix& codes) {
   const std::uint64_t limit = 2 * std::uint64_t{info(codes.format).sign_bit()};
   for (std::int64_t row = 0; limit < 256 && row < codes.rows && codes.columns > 0; ++row) {
@@ -118,8 +118,7 @@ Operand to_operand(const Tensor& tensor, const OperandOptions& options) {
   operand.format_assumed = assumed;
   if (is_view) {
     operand.codes = detail::view_of(tensor, format);
-    if (tensor.type == ElementType::bits8 && tensor.data != nullptr)
-      check_code_width(tensor, operand.codes);
+    if (format != Format::ue8m0 && tensor.data != nullptr) check_code_width(tensor, operand.codes);
   } else if (detail::is_packed_fp4(tensor, format)) {
     operand.codes = detail::view_of(detail::unpack_fp4(tensor), format);
   } else if (options.conversion == Conversion::quantize) {

@@ -1,6 +1,7 @@
 // The reader and writer of each kind of file, and what they share. Errors do not name the file.
 #pragma once
 
+#include "mmaemu/error.h"
 #include "mmaemu/files.h"
 
 namespace mmaemu::detail {
@@ -11,6 +12,18 @@ struct Location {
 };
 
 Location parse_location(const std::string& text);
+
+/// Runs `work`, and puts the location before the cause of any error.
+template <class Work>
+auto naming(const std::string& location, Work work) {
+  try {
+    return work();
+  } catch (const UnknownNameError& error) {
+    throw UnknownNameError(location + ": " + error.cause(), error.remedies());
+  } catch (const InvalidArgumentError& error) {
+    throw InvalidArgumentError(location + ": " + error.cause(), error.remedies());
+  }
+}
 
 Tensor read_npy(std::span<const std::byte> bytes, const std::shared_ptr<const void>& owner);
 Tensor read_safetensors(std::span<const std::byte> bytes, const std::shared_ptr<const void>& owner,

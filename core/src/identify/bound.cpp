@@ -85,14 +85,16 @@ class OutputCheck {
   double largest_;
 };
 
-/// The tightest first, and one preset for each.
-std::vector<std::pair<std::string, Unit>> distinct_bounds(const Candidates& candidates) {
-  std::vector<std::pair<std::string, Unit>> bounds;
+/// The nearest configuration's bound, and then each wider one under the name of one preset.
+std::vector<std::pair<std::string, Unit>> distinct_bounds(const Candidates& candidates,
+                                                          const Summation& nearest) {
+  std::vector<std::pair<std::string, Unit>> bounds{{nearest.names[0].preset, nearest.plan.unit()}};
   const auto tightness = [](const auto& entry) {
     return std::pair(std::min(entry.second.term_bits, entry.second.result_bits),
                      entry.second.block);
   };
   for (const auto& entry : candidates.units) {
+    if (tightness(entry) > tightness(bounds[0])) continue;
     const auto place = std::ranges::find_if(
         bounds, [&](const auto& other) { return tightness(other) <= tightness(entry); });
     if (place == bounds.end() || tightness(*place) != tightness(entry)) bounds.insert(place, entry);
@@ -174,7 +176,7 @@ std::vector<SumProfile> Profiler::profiles(const Window& window) {
 
 Unit hold_against_bounds(Subject& subject, Profiler& profiler, const Candidates& candidates,
                          const Fit& nearest, Identification& result) {
-  const auto bounds = distinct_bounds(candidates);
+  const auto bounds = distinct_bounds(candidates, *nearest.summation);
   const Matrix& out = nearest.ending->out;
   const OutputCheck check(subject, *nearest.ending);
   PlaceCounter mismatches(subject.problem);

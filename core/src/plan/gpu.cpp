@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::string_view to_tf32 = "fp16 bf16 tf32";
 constexpr std::string_view to_fp8 = "fp16 bf16 tf32 e4m3 e5m2";
-constexpr std::string_view to_fp4 = "fp16 bf16 tf32 e4m3 e5m2 e3m2 e2m3 e2m1";
+constexpr std::string_view formats_to_fp4 = "fp16 bf16 tf32 e4m3 e5m2 e3m2 e2m3 e2m1";
 
 constexpr auto architectures = std::to_array<Architecture>({
     {70, "Volta", "volta", "fp16"},
@@ -24,13 +24,13 @@ constexpr auto architectures = std::to_array<Architecture>({
     {87, "Ampere", "ampere", to_tf32},
     {89, "Ada", "ada", to_fp8, 32},
     {90, "Hopper", "hopper", to_fp8, 32, true},
-    {100, "Blackwell", "blackwell_native", to_fp4, 32, true, true},
-    {101, "Blackwell", "blackwell_native", to_fp4, 32, true, true},
-    {103, "Blackwell", "blackwell_native", to_fp4, 32, true, true},
-    {107, "Rubin", "rubin", to_fp4, 64, true, true, true},
-    {110, "Blackwell", "blackwell_native", to_fp4, 32, true, true},
-    {120, "Blackwell", "blackwell_native", to_fp4, 32, true},
-    {121, "Blackwell", "blackwell_native", to_fp4, 32, true},
+    {100, "Blackwell", "blackwell_native", formats_to_fp4, 32, true, true},
+    {101, "Blackwell", "blackwell_native", formats_to_fp4, 32, true, true},
+    {103, "Blackwell", "blackwell_native", formats_to_fp4, 32, true, true},
+    {107, "Rubin", "rubin", formats_to_fp4, 64, true, true, true},
+    {110, "Blackwell", "blackwell_native", formats_to_fp4, 32, true, true},
+    {120, "Blackwell", "blackwell_native", formats_to_fp4, 32, true},
+    {121, "Blackwell", "blackwell_native", formats_to_fp4, 32, true},
 });
 
 // clang-format off

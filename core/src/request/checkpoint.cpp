@@ -1,19 +1,15 @@
 #include "request/checkpoint.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <bit>
-#include <cmath>
+#include <utility>
 
 #include "analysis/choose_operand.h"
-#include "kernel/gemm_data.h"
 #include "numerics/float_mode.h"
-#include "plan/extras.h"
 #include "support/memory.h"
-#include "support/strings.h"
 
-namespace mmaemu::detail {
+namespace mmaemu {
+namespace detail {
 namespace {
 
 /// What NAME_scale and NAME_scale_inv are shows in their type and shape.
@@ -26,34 +22,6 @@ void adopt_scales(const Tensor& scales, StoredOperand& operand) {
   } else {
     operand.block_scales = scales;
   }
-}
-
-Matrix one_float(float value) {
-  return build_matrix(Format::fp32, 1, 1, [&](std::int64_t, std::int64_t) {
-    return std::bit_cast<std::uint32_t>(value);
-  });
-}
-
-NamedMatrix stored_as(std::string name, const Matrix& matrix, std::vector<std::int64_t> shape,
-                      bool is_raw = false) {
-  if (!shape.empty()) shape.back() = matrix.columns;
-  return {std::move(name), matrix, std::move(shape), is_raw};
-}
-
-Matrix expanded_codes(const StoredOperand& operand, std::optional<Recipe> recipe) {
-  if (operand.tables) {
-    const Matrix indices = bytes_in(operand.elements);
-    return decode_lookup({indices, tables_of(*operand.tables, indices.columns / 3 * 8)});
-  }
-  const auto format = implied_format(operand, recipe, true);
-  if (!format && is_bit_pattern(operand.elements.type)) {
-    refuse_tensor(operand.elements, "the file does not say its codes' format",
-                  {{"format", "e4m3", "(or another) to state it"}});
-  }
-  Matrix codes =
-      to_operand(operand.elements, {format ? format : format_of(operand.elements.type)}).codes;
-  return operand.positions ? expand_sparse({codes, positions_of(*operand.positions, codes.columns)})
-                           : codes;
 }
 
 }  // namespace
@@ -90,68 +58,54 @@ std::vector<std::string> read_companions(std::span<const std::byte> file,
   return found;
 }
 
-std::vector<NamedMatrix> quantize_for_checkpoint(const Tensor& values,
-                                                 const QuantizeRequest& request) {
-  const RecipeInfo& rule = info(request.recipe);
-  if (request.sparse && (request.lookup || rule.block != 0)) {
-    throw InvalidArgumentError(
-        "a sparse operand has one scale or row-wise scales, and no lookup table");
+Quantized settle(const StoredOperand& operand, std::optional<Recipe> recipe) {
+  const auto format = implied_format(operand, recipe, true);
+  if (!format && !operand.tables && is_bit_pattern(operand.elements.type)) {
+    refuse_tensor(operand.elements, "the file does not say its codes' format",
+                  {{"format", "e4m3", "(or another) to state it"}});
   }
-  if (request.in_tiles && rule.stage != ScaleStage::chain) {
-    throw InvalidArgumentError("only block-wise scales can serve tiles",
-                               {{"recipe", "blockwise", "for those"}});
+  Quantized result{operand.tables ? bytes_in(operand.elements)
+                                  : to_operand(operand.elements,
+                                               {format ? format : format_of(operand.elements.type)})
+                                        .codes};
+  std::int64_t k = result.codes.columns;
+  if (operand.tables) result.tables = tables_of(*operand.tables, k = k / 3 * 8);
+  if (operand.positions)
+    result.positions = positions_of(*operand.positions, std::exchange(k, 2 * k));
+  result.scale = operand.scale;
+  if (operand.line_scales) result.line_scales = line_scales_of(*operand.line_scales);
+  result.recipe = recipe.value_or(operand.block_scales  ? implied_recipe(*operand.block_scales, k)
+                                  : operand.line_scales ? Recipe::rowwise
+                                                        : Recipe::tensorwise);
+  if (operand.block_scales)
+    result.block_scales = block_scales_of(*operand.block_scales, result.recipe, k);
+  return result;
+}
+
+}  // namespace detail
+
+std::vector<NamedMatrix> checkpoint_tensors(const Quantized& operand, const std::string& name,
+                                            std::vector<std::int64_t> shape) {
+  if (shape.empty()) shape = {operand.codes.rows, 0};
+  shape.back() = operand.codes.columns;
+  std::vector<NamedMatrix> tensors{{name, operand.codes, shape, operand.tables.has_value()}};
+  const auto add = [&](const char* suffix, const std::optional<Matrix>& matrix) {
+    if (matrix) tensors.push_back({name + suffix, *matrix, {matrix->rows, matrix->columns}});
+  };
+  if (operand.positions) tensors.push_back({name + "_positions", *operand.positions, shape, true});
+  add("_tables", operand.tables);
+  if (const auto& lines = operand.line_scales)
+    add("_scale", lines->columns == 1 ? *lines : lines->transposed());
+  add(info(operand.recipe).stage == ScaleStage::chain ? "_scale_inv" : "_scale",
+      operand.block_scales);
+  if (const auto scale = operand.scale) {
+    const auto bits = [&](std::int64_t, std::int64_t) {
+      return std::bit_cast<std::uint32_t>(*scale);
+    };
+    tensors.push_back({name + (operand.line_scales || operand.block_scales ? "_scale_2" : "_scale"),
+                       detail::build_matrix(Format::fp32, 1, 1, bits)});
   }
-  const Operand operand = to_operand(
-      values, {request.format, Conversion::quantize, "format", request.recipe, request.in_tiles});
-  if (!operand.original && rule.recipe != Recipe::tensorwise) {
-    refuse_tensor(values, fmt::format("it holds codes of {} already; quantising takes wider values",
-                                      name(operand.codes.format)));
-  }
-  std::vector<NamedMatrix> tensors{stored_as("", operand.codes, values.shape)};
-  if (request.sparse) {
-    const SparseMatrix sparse = compress_sparse(operand.codes, true);
-    tensors = {stored_as("", sparse.values, values.shape),
-               stored_as("_positions", sparse.positions, values.shape, true)};
-  } else if (request.lookup) {
-    const LookupMatrix packed = pack_lookup(operand.codes);
-    tensors = {stored_as("", packed.indices, values.shape, true),
-               stored_as("_tables", packed.tables, {packed.tables.rows, 0})};
-  }
-  if (const auto& scales = operand.scales) {
-    tensors.push_back(stored_as(rule.stage == ScaleStage::chain ? "_scale_inv" : "_scale", *scales,
-                                {scales->rows, 0}));
-  }
-  if (operand.scale)
-    tensors.push_back(
-        stored_as(operand.scales ? "_scale_2" : "_scale", one_float(*operand.scale), {}));
   return tensors;
 }
 
-NamedMatrix dequantize(const StoredOperand& operand, std::optional<Recipe> recipe) {
-  const Matrix codes = expanded_codes(operand, recipe);
-  Extras extras;
-  if (operand.line_scales) extras.row_scales = line_scales_of(*operand.line_scales);
-  if (operand.block_scales) {
-    recipe = recipe.value_or(implied_recipe(*operand.block_scales, codes.columns));
-    extras.block_scales_a = block_scales_of(*operand.block_scales, *recipe, codes.columns);
-  }
-  const Problem problem{codes.rows, 0, codes.columns};
-  const RecipeInfo& rule =
-      info(choose_inputs(problem, {.extras = extras, .recipe = recipe}).recipe);
-  check_shapes(problem, rule.recipe, extras);
-
-  const DefaultFloatMode float_mode;
-  const Matrix values =
-      build_matrix(Format::fp32, codes.rows, codes.columns, [&](std::int64_t row, std::int64_t k) {
-        double scale = extras.row_scales ? element_of(*extras.row_scales, row) : 1;
-        if (const auto& blocks = extras.block_scales_a)
-          scale = blocks->value(scale_row(*blocks, codes.rows, row), k / rule.block);
-        return encode(codes.value(row, k) *
-                          (rule.recipe == Recipe::nvfp4 ? std::abs(scale) : scale) *
-                          operand.scale.value_or(1),
-                      Format::fp32);
-      });
-  return stored_as("", values, operand.elements.shape);
-}
-
-}  // namespace mmaemu::detail
+}  // namespace mmaemu

@@ -85,8 +85,10 @@ class OperandPreparer {
   Input read(const LoadTensor& load) const {
     const OperandOptions how{format_, request_.conversion, is_a_ ? "a_format" : "b_format",
                              recipe(), !is_a_};
+    const OperandChoice choice = choose_operand(stored_.elements, how);
+    // Codes of under 8 bits are checked.
     const bool reads =
-        compresses() || stored_.tables || !choose_operand(stored_.elements, how).is_view;
+        compresses() || stored_.tables || !choice.is_view || info(choice.format).sign_bit() < 0x80;
     const Tensor tensor = load && reads ? load(stored_.elements) : stored_.elements;
     // Otherwise it is read as it is stored, so that a message gives an index that its owner knows.
     const bool turns_first =
@@ -184,6 +186,16 @@ PreparedProduct prepare_product(const ProductRequest& request, SpellOption spell
   if (request.bias) options.extras.bias = bias_of(*request.bias, options.out_dtype);
   if (request.c) options.extras.c = start_of(*request.c, shape.sizes.m);
   return {shape, std::move(a), std::move(b), std::move(options)};
+}
+
+GemmOptions with_epilogue_inputs(GemmOptions options, const StoredOperand& a,
+                                 const StoredOperand& b, const std::optional<Tensor>& bias) {
+  options.scale_a = a.scale.value_or(1);
+  options.scale_b = b.scale.value_or(1);
+  if (a.line_scales) options.extras.row_scales = line_scales_of(*a.line_scales);
+  if (b.line_scales) options.extras.column_scales = line_scales_of(*b.line_scales);
+  if (bias) options.extras.bias = bias_of(*bias, options.out_dtype);
+  return options;
 }
 
 IdentifyRecord run_identify(ProductRequest request, const Tensor& out, std::optional<Format> format,

@@ -44,6 +44,10 @@ using LoadTensor = std::function<Tensor(const Tensor&)>;
 PreparedProduct prepare_product(const ProductRequest& request, SpellOption spell,
                                 const LoadTensor& load = {});
 
+/// For planning with no operands: of these two, only the scales are read.
+GemmOptions with_epilogue_inputs(GemmOptions options, const StoredOperand& a,
+                                 const StoredOperand& b, const std::optional<Tensor>& bias);
+
 struct IdentifyRecord {
   PreparedProduct product;
   Input out;

@@ -6,12 +6,18 @@
 #include <vector>
 
 #include "mmaemu/files.h"
+#include "mmaemu/quantized.h"
 #include "mmaemu/table.h"
 
 namespace mmaemu {
 
 /// Maps the file into memory. It must not be changed while the tensor, or a matrix on it, lives.
 TensorFile load_tensor(const std::string& location);
+
+/// FILE.safetensors:NAME, with the scales, positions or tables that the file has beside it.
+/// `format` is for codes whose file does not say it.
+Quantized load_quantized(const std::string& location, std::optional<Format> format = std::nullopt,
+                         std::optional<Recipe> recipe = std::nullopt);
 
 Table load_table(const std::string& path);
 

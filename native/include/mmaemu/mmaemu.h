@@ -25,6 +25,7 @@
 #include "mmaemu/preset.h"
 #include "mmaemu/probe.h"
 #include "mmaemu/profile.h"
+#include "mmaemu/quantized.h"
 #include "mmaemu/recipe.h"
 #include "mmaemu/scaled_mm.h"
 #include "mmaemu/schedule.h"

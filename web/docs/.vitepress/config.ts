@@ -80,6 +80,8 @@ export default defineConfig({
         text: "Use",
         items: pages({
           "command-line": "Command line",
+          recipes: "Recipes",
+          identify: "Identify",
           javascript: "JavaScript",
           library: "C++ library",
           files: "Files",

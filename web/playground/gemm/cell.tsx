@@ -16,7 +16,7 @@ import type { Cell, Report } from "./job";
 import { type Side, targetTitle } from "./options";
 import { SideMark } from "./side-form";
 
-function chainOf(cell: Cell, { plan }: OutputTrace, { kRanges }: ChainTrace): Chain {
+function chainOf({ plan, a, b }: OutputTrace, { kRanges }: ChainTrace): Chain {
   const ks = kRanges.flatMap(([begin, end]) =>
     Array.from({ length: end - begin }, (_, index) => begin + index),
   );
@@ -28,8 +28,13 @@ function chainOf(cell: Cell, { plan }: OutputTrace, { kRanges }: ChainTrace): Ch
     );
   };
   return {
-    a: gather(cell.a),
-    b: gather(cell.b),
+    a: gather(a),
+    b: gather(b),
+    // Block-wise scales meet a chain only once it has ended.
+    scales:
+      a.blockScales && b.blockScales && !plan.recipe.startsWith("blockwise")
+        ? { a: a.blockScales, b: b.blockScales, recipe: plan.recipe }
+        : undefined,
     c: 0,
     accumulator: "fp32",
     preset: plan.preset,
@@ -59,7 +64,7 @@ function ChainSteps({ chain }: { chain: Chain }): JSX.Element {
   );
 }
 
-function Chains({ cell, trace }: { cell: Cell; trace: OutputTrace }): JSX.Element | null {
+function Chains({ trace }: { trace: OutputTrace }): JSX.Element | null {
   const [wanted, setIndex] = useState(0);
   const chains = useMemo(
     () => trace.splits.flatMap((split, owner) => split.chains.map((traced) => ({ owner, traced }))),
@@ -67,13 +72,13 @@ function Chains({ cell, trace }: { cell: Cell; trace: OutputTrace }): JSX.Elemen
   );
   const index = Math.min(wanted, chains.length - 1);
   const chosen = chains[index];
-  const chain = useMemo(() => chosen && chainOf(cell, trace, chosen.traced), [cell, trace, chosen]);
+  const chain = useMemo(() => chosen && chainOf(trace, chosen.traced), [trace, chosen]);
   if (!chosen || !chain) return null;
   return (
     <>
       <Stepper label="Chain" index={index} length={chains.length} onChange={setIndex} />
       <dl class="ledger chain">
-        <dt>k</dt>
+        <dt>{trace.plan.sparseA ? "stored elements" : "k"}</dt>
         <dd>{rangesText(chosen.traced)}</dd>
         <dt>exact sum</dt>
         <dd>{decimal(chosen.traced.exact)}</dd>
@@ -88,12 +93,10 @@ function Chains({ cell, trace }: { cell: Cell; trace: OutputTrace }): JSX.Elemen
 }
 
 function SideTrace({
-  cell,
   side,
   trace,
   title,
 }: {
-  cell: Cell;
   side: Side;
   trace: OutputTrace;
   title: string;
@@ -133,7 +136,7 @@ function SideTrace({
       </div>
       <div>
         <h4>Chains</h4>
-        <Chains cell={cell} trace={trace} />
+        <Chains trace={trace} />
       </div>
     </section>
   );
@@ -153,7 +156,7 @@ export function CellDetails({ cell, report }: { cell: Cell; report: Report }): J
       </div>
       <div class="traces">
         {cell.traces.map(([side, trace]) => (
-          <SideTrace key={side} {...{ cell, side, trace }} title={targetTitle(report.of[side])} />
+          <SideTrace key={side} {...{ side, trace }} title={targetTitle(report.of[side])} />
         ))}
       </div>
     </section>

@@ -2,7 +2,6 @@
 import type { JSX } from "preact";
 
 import { type GemmCase, type Inputs, settings, type ViewProps } from "../link/cases";
-import { Warnings } from "../parts/evidence";
 import {
   binder,
   CheckField,
@@ -13,15 +12,17 @@ import {
   SelectField,
   TextField,
 } from "../parts/fields";
-import { FileDrop } from "../parts/file-drop";
 import { counted, inputsTitle } from "../parts/text";
+import { FileField } from "./file-field";
 import type { Part, Report } from "./job";
-import type { OperandName } from "./options";
 import { isFp8 } from "./read-job";
+import { sidesFor, withRecipe } from "./suit";
 import type { FileState } from "./use-files";
 
 const codecs = settings.gemm;
 const conversions = { quantize: "Quantise", round: "Round", exact: "As they are" };
+
+const compressions = { none: "None", sparse: "2:4 sparse A", lookup: "Lookup-table B" };
 
 const scaleKeys = { a: "scaleA", b: "scaleB" } as const;
 
@@ -29,66 +30,6 @@ interface DataProps extends ViewProps<GemmCase> {
   fileState: FileState;
   problemAt: (part: Part) => string | undefined;
   rounded?: Report["rounded"];
-}
-
-function FileField({
-  name,
-  value,
-  fileState,
-  problemAt,
-}: DataProps & { name: OperandName }): JSX.Element {
-  const slot = fileState.slots[name];
-  const letter = name.toUpperCase();
-  const linked = value[`${name}File`];
-  const { tensor } = slot ?? {};
-  const notes = (tensor?.notes ?? []).map((note) =>
-    note.replace(/codes' format$/, "$&, so Inputs does"),
-  );
-  if (isFp8(tensor))
-    notes.push(
-      slot?.scale === undefined
-        ? "No single scale was found beside these codes."
-        : "Its scale is from the file.",
-    );
-  let detail = linked
-    ? "The link cannot hold this file. Drop it here."
-    : "Drop or choose a .npy, .safetensors or .csv file";
-  if (slot)
-    detail = slot.isReading
-      ? "Reading…"
-      : tensor
-        ? `[${tensor.shape.join(", ")}] ${tensor.format ?? ""}`
-        : "Drop another";
-  return (
-    <div class="operand" data-operand={name}>
-      <FileDrop
-        label={`File for ${letter}`}
-        accept=".npy,.safetensors,.csv,.tsv,.txt"
-        onFiles={(files) => {
-          fileState.drop(name, files);
-        }}
-      >
-        <b>
-          {letter}
-          {(slot?.fileName ?? linked) && `: ${slot?.fileName ?? linked}`}
-        </b>
-        <span>{detail}</span>
-      </FileDrop>
-      {slot && slot.names.length > 1 && (
-        <SelectField
-          label={`Tensor for ${letter}`}
-          value={slot.name}
-          onChange={(chosen) => {
-            fileState.pick(name, chosen);
-          }}
-        >
-          {options(slot.names)}
-        </SelectField>
-      )}
-      <Problem>{slot?.isReading ? undefined : (slot?.problem ?? problemAt(name))}</Problem>
-      <Warnings warnings={[]} notes={notes} />
-    </div>
-  );
 }
 
 export function DataForm(props: DataProps): JSX.Element {
@@ -102,7 +43,7 @@ export function DataForm(props: DataProps): JSX.Element {
         (isFp8(props.fileState.slots[name]?.tensor) || value[scaleKeys[name]] !== 1)),
   );
   const changeInputs = (inputs: Inputs): void => {
-    // Only FP8 is so narrow that it needs a scale.
+    // Only formats of up to 8 bits are so narrow that they need a scale.
     change({
       inputs,
       convert: value.convert === "quantize" && !inputs.startsWith("e") ? "round" : value.convert,
@@ -126,8 +67,8 @@ export function DataForm(props: DataProps): JSX.Element {
         </div>
       ) : (
         <>
-          <FileField name="a" {...props} />
-          <FileField name="b" {...props} />
+          <FileField name="a" {...props} problem={problemAt("a")} />
+          <FileField name="b" {...props} problem={problemAt("b")} />
           <CheckField {...bind("transposeB", "B is [N, K], as a layer's weight is")} />
           {rows !== undefined && rows === columns && (
             <p class="rounding">
@@ -145,6 +86,27 @@ export function DataForm(props: DataProps): JSX.Element {
         </SelectField>
         <SelectField {...bind("out", "Output")}>{options(codecs.out.options)}</SelectField>
       </div>
+      <div class="fields">
+        <SelectField
+          label="Recipe"
+          value={value.recipe}
+          onChange={(recipe) => {
+            change(withRecipe(value, recipe));
+          }}
+        >
+          {options(codecs.recipe.options)}
+        </SelectField>
+        <SelectField
+          label="Compression"
+          value={value.compress}
+          onChange={(compress) => {
+            change({ compress, ...sidesFor({ ...value, compress }) });
+          }}
+        >
+          {options(codecs.compress.options, (key) => compressions[key as GemmCase["compress"]])}
+        </SelectField>
+      </div>
+      <FileField name="bias" {...props} />
       {scaled.length > 0 && (
         <div class="fields">
           {scaled.map((name) => (

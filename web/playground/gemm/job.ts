@@ -3,9 +3,10 @@ import { sha256 } from "@noble/hashes/sha2.js";
 import { bytesToHex } from "@noble/hashes/utils.js";
 import type {
   ErrorReport,
-  FileTensor,
   GemmOptions,
   GemmResult,
+  Identification,
+  FileTensor,
   OutputTrace,
   Tensor,
 } from "libmmaemu";
@@ -14,10 +15,11 @@ import { formatsOf, mmaemu } from "../library";
 import type { GemmCase } from "../link/cases";
 import { count, messageOf } from "../parts/text";
 import { cornerSide, type GrowthPoint, measureGrowth } from "./growth";
-import { convert, fromFile, lines, type Operand, seeded } from "./operands";
+import { type Files, firstLines, givenOperand, type Operand, prepare } from "./operands";
 import {
   givenScales,
-  isTransposed,
+  isPlain,
+  recipeOptions,
   type OperandName,
   operandOptions,
   type Side,
@@ -51,8 +53,6 @@ export interface Report extends UlpsSummary {
 export interface Cell {
   row: number;
   column: number;
-  a: Tensor;
-  b: Tensor;
   exact: number;
   traces: [Side, OutputTrace][];
 }
@@ -63,53 +63,35 @@ export type Part = OperandName | Side | "data";
 export type RunOutcome =
   { report: Report } | { problem: string; part: Part } | { waitsForClick: true };
 
-export type Files = Partial<Record<OperandName, FileTensor>>;
-
 const mostOutputs = 2 ** 24;
 /** The most that starts unasked, in products of the tuned kernel: a few seconds' worth. */
 const unaskedWork = 2 ** 33;
 const referenceCost = 200;
+const wideCost = 4;
 
-let last: { a: Operand; b: Operand; report: Report; outputs: Map<Side, Tensor> } | undefined;
+let last:
+  | { a: Operand; b: Operand; options: GemmOptions; report: Report; outputs: Map<Side, Tensor> }
+  | undefined;
 
-function codeOptions(value: GemmCase, a: Operand, b: Operand): GemmOptions {
-  return {
-    transposeB: isTransposed(value),
-    scaleA: a.scale,
-    scaleB: b.scale,
-    ...givenScales(value),
-  };
-}
-
-/** [count, k] for each operand. */
-function corner(
-  value: GemmCase,
-  a: Operand,
-  b: Operand,
-  first: [number, number],
-  counts: [number, number],
-  k: number,
-): [Tensor, Tensor] {
-  const isColumns = !isTransposed(value) && b.codes.shape.length > 1;
-  return [
-    lines(a.codes, false, first[0], counts[0], k),
-    lines(b.codes, isColumns, first[1], counts[1], k),
-  ];
+/** K, from the length of a row that may be compressed. */
+function depthOf(tensor: NonNullable<Files["a"]>, stored: number): number {
+  return "positions" in tensor ? 2 * stored : "tables" in tensor ? (stored * 8) / 3 : stored;
 }
 
 function shapeOf(value: GemmCase, { a, b }: Files): Report["shape"] {
   if (!a || !b) return { M: value.m, N: value.n, K: value.k };
-  const K = a.shape.at(-1) ?? 1;
+  const width = a.shape.at(-1) ?? 1;
+  const K = depthOf(a, width);
   const [rows = 1, columns] = b.shape;
   const [N, kOfB] =
     columns === undefined ? [1, rows] : value.transposeB ? [rows, columns] : [columns, rows];
-  if (K !== kOfB || b.shape.length > 2) {
+  if (K !== depthOf(b, kOfB) || b.shape.length > 2) {
     const reading = value.transposeB ? "[N, K]" : "[K, N]";
     throw new Error(
       `A is [${a.shape.join(", ")}] and B is [${b.shape.join(", ")}], which is not ${reading} with K = ${K}.`,
     );
   }
-  return { M: a.data.length / K, N, K };
+  return { M: a.data.length / width, N, K };
 }
 
 function checkSize({ M, N, K }: Report["shape"]): void {
@@ -135,13 +117,23 @@ class Run {
     const shape = shapeOf(this.value, this.files);
     checkSize(shape);
     const { M, N, K } = shape;
-    const costs = { x: 0, y: (this.value.inputs === "e4m3" ? 5 : 50) * M * N * K };
+    const costs = {
+      x: 0,
+      y: (this.value.inputs === "e4m3" && isPlain(this.value) ? 5 : 50) * M * N * K,
+    };
     for (const side of gpuSides(this.value)) {
       this.part = side;
-      const options = { ...sideOptions(this.value, side), ...formatsOf(this.value.inputs) };
-      const { validation, backend } = await mmaemu.explain(M, N, K, options);
-      if (validation !== "ok") throw new Error(validation.message);
-      costs[side] = (backend === "reference" ? referenceCost : 1) * M * N * K;
+      const { prune, ...recipe } = recipeOptions(this.value);
+      const explanation = await mmaemu.explain(M, N, K, {
+        ...sideOptions(this.value, side),
+        ...formatsOf(this.value.inputs),
+        ...recipe,
+        sparseA: prune,
+      });
+      if (explanation.validation !== "ok") throw new Error(explanation.validation.message);
+      const isNarrow = explanation.unit.term <= 13;
+      costs[side] =
+        (explanation.backend === "reference" ? referenceCost : isNarrow ? 1 : wideCost) * M * N * K;
     }
     return [shape, costs];
   }
@@ -150,7 +142,8 @@ class Run {
     const { value } = this;
     this.onProgress(0, "Preparing the operands");
     const [a, b] = [this.operand("a"), this.operand("b")];
-    const options = codeOptions(value, a, b);
+    const { bias } = this.files;
+    const options = { transposeB: !b.isColumns, bias, ...givenScales(value) };
     const progressOf = (side: Side) => (fraction: number) => {
       const done = (side === "y" ? costs.x : 0) + fraction * costs[side];
       this.onProgress(
@@ -173,6 +166,7 @@ class Run {
       const errors = await mmaemu.errorReport(a.given, b.given, output, {
         ...operandOptions(value),
         ...own,
+        bias,
       });
       reports.push({
         side,
@@ -195,11 +189,13 @@ class Run {
       Math.min(shape.M, cornerSide(shape.K)),
       Math.min(shape.N, cornerSide(shape.K)),
     ];
-    const growth = await measureGrowth(
-      (k) => corner(value, a, b, [0, 0], counts, k),
-      shape.K,
-      reports.map(({ side, plan }) => [side, plan.preset]),
-    );
+    const growth = isPlain(value)
+      ? await measureGrowth(
+          (k) => [firstLines(a, counts[0], k), firstLines(b, counts[1], k)],
+          shape.K,
+          reports.map(({ side, plan }) => [side, plan.preset]),
+        )
+      : [];
     const report = {
       ...summarize(ulps, shape.M, shape.N),
       ...{
@@ -214,21 +210,13 @@ class Run {
       },
       differing: y ? mmaemu.diff(x, y).mismatches : misrounded,
     };
-    last = { a, b, report, outputs };
+    last = { a, b, options, report, outputs };
     return report;
   }
 
   private operand(name: OperandName): Operand {
-    const { value } = this;
-    const file = this.files[name];
-    const format = formatsOf(value.inputs)[`${name}Format`];
-    this.part = file ? name : "data";
-    const given = file
-      ? fromFile(file, format)
-      : name === "a"
-        ? seeded(value, value.m, 0, format)
-        : seeded(value, value.n, 1, format);
-    return convert(given, format, value.convert);
+    this.part = this.files[name] ? name : "data";
+    return prepare(this.value, this.files, name);
   }
 }
 
@@ -255,8 +243,7 @@ function lastRun(): NonNullable<typeof last> {
 }
 
 export async function openCell(row: number, column: number): Promise<Cell> {
-  const { a, b, report } = lastRun();
-  const options = codeOptions(report.of, a, b);
+  const { a, b, options, report } = lastRun();
   const traces: Cell["traces"] = [];
   for (const { side } of report.sides) {
     traces.push([
@@ -267,9 +254,25 @@ export async function openCell(row: number, column: number): Promise<Cell> {
       }),
     ]);
   }
-  const [x, y] = corner(report.of, a, b, [row, column], [1, 1], report.shape.K);
-  const { data } = await mmaemu.exactProduct(x, y, { ...options, transposeB: true, threads: 1 });
-  return { row, column, a: x, b: y, exact: data[0] ?? NaN, traces };
+  const trace = traces[0]?.[1];
+  const bias = trace?.bias === null ? undefined : [trace?.bias ?? 0];
+  const exact =
+    trace && (await mmaemu.exactProduct(trace.a, trace.b, { bias, transposeB: true, threads: 1 }));
+  return { row, column, exact: exact?.data[0] ?? NaN, traces };
+}
+
+export async function identify(
+  value: GemmCase,
+  files: Files,
+  output: FileTensor,
+): Promise<Identification> {
+  checkSize(shapeOf(value, files));
+  const isRaw = !output.format && output.data.BYTES_PER_ELEMENT <= 2;
+  return mmaemu.identify(givenOperand(value, files, "a"), givenOperand(value, files, "b"), output, {
+    ...operandOptions(value),
+    bias: files.bias,
+    outDtype: isRaw ? value.out : undefined,
+  });
 }
 
 export function fileOf(side: Side, fileName: string): Uint8Array<ArrayBuffer> {

@@ -8,6 +8,16 @@ import { presetTitle } from "../parts/text";
 export const sides = ["x", "y"] as const;
 export type Side = (typeof sides)[number];
 export type OperandName = "a" | "b";
+export type FileName = OperandName | "bias" | "result";
+
+/** With one scale for each operand, and no compression. */
+export const isPlain = ({ recipe, compress }: GemmCase): boolean =>
+  recipe === "tensorwise" && compress === "none";
+
+export function recipeOptions({ recipe, compress }: GemmCase): GemmOptions {
+  if (recipe === "tensorwise" && compress === "none") return {};
+  return { recipe, prune: compress === "sparse", lookupB: compress === "lookup" };
+}
 
 /** Those that are not the exact product. */
 export const gpuSides = (value: GemmCase): Side[] =>
@@ -20,6 +30,8 @@ export function sideOptions(value: GemmCase, side: Side): GemmOptions {
     fast: value[`${side}Fast`],
     splitk: value[`${side}Split`] as GemmOptions["splitk"],
     outDtype: value.out,
+    ...(value[`${side}Restart`] > 0 &&
+      !value[`${side}Fast`] && { restart: value[`${side}Restart`] }),
   };
 }
 
@@ -40,6 +52,7 @@ export function operandOptions(value: GemmCase): GemmOptions {
     quantize: value.convert === "quantize",
     round: value.convert === "round",
     ...givenScales(value),
+    ...recipeOptions(value),
   };
 }
 

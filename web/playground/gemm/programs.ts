@@ -6,8 +6,11 @@ import { formatsOf } from "../library";
 import type { GemmCase } from "../link/cases";
 import type { Programs } from "../parts/share";
 import { cppFields, cppProgram, cppString, flags, jsObject, jsProgram } from "../parts/spelling";
+import type { Files } from "./operands";
 import {
+  type FileName,
   givenScales,
+  isPlain,
   isTransposed,
   type OperandName,
   operandOptions,
@@ -19,13 +22,17 @@ import {
 const operands = ["a", "b"] as const;
 
 /** With ./ before it, no name can pass for an option. */
-const pathOf = (value: GemmCase, name: OperandName): string =>
+const pathOf = (value: GemmCase, name: FileName): string =>
   `./${value[`${name}File`] || `${name}.npy`}`;
 
-function locationOf(value: GemmCase, name: OperandName): string {
+function locationOf(value: GemmCase, name: FileName): string {
   const tensor = value[`${name}Tensor`];
   return pathOf(value, name) + (tensor && `:${tensor}`);
 }
+
+/** Whether it is a checkpoint's tensor, which brings its own scales. */
+const isStored = (files: Files, name: OperandName): boolean =>
+  !!files[name] && !("notes" in files[name]);
 
 function command(value: GemmCase): string {
   const { m, n, k, seed } = value;
@@ -33,7 +40,8 @@ function command(value: GemmCase): string {
   const data = isSeeded
     ? `--random ${m},${n},${k} --seed ${seed}`
     : operands.map((name) => quote(locationOf(value, name))).join(" ");
-  const shared = flags({ ...operandOptions(value), ...(isSeeded && { transposeB: false }) });
+  const bias = value.biasFile && ` --bias ${quote(locationOf(value, "bias"))}`;
+  const shared = flags({ ...operandOptions(value), ...(isSeeded && { transposeB: false }) }) + bias;
   return [
     "d=$(mktemp -d)",
     ...gpuSides(value).map(
@@ -43,6 +51,60 @@ function command(value: GemmCase): string {
     ...(value.y === "exact" ? [] : ['mmaemu diff "$d/x.safetensors" "$d/y.safetensors"']),
     "",
   ].join("\n");
+}
+
+const cppBias = (value: GemmCase, options: string): string[] =>
+  value.biasFile
+    ? [
+        `const Tensor ${options}_bias = load_tensor(${cppString(locationOf(value, "bias"))}).tensor;`,
+        `${options}.extras.bias = to_operand(${options}_bias, {format_of(${options}_bias.type).value_or(Format::fp32), Conversion::round}).codes;`,
+      ]
+    : [];
+
+const cppDiff =
+  'std::printf("%lld outputs differ\\n", static_cast<long long>(diff(x, y).mismatches()));';
+
+/** For a recipe or compression, whose operands carry their scales. */
+function cppQuantized(value: GemmCase, files: Files): string {
+  const operand = (name: OperandName, stream: number): string[] => {
+    const location = cppString(locationOf(value, name));
+    if (isStored(files, name)) return [`Quantized ${name} = load_quantized(${location});`];
+    const format = `Format::${formatsOf(value.inputs)[`${name}Format`]}`;
+    const shape = `${name === "a" ? value.m : value.n}, ${value.k}`;
+    const values =
+      value.data === "files"
+        ? `load_tensor(${location}).tensor${name === "b" && !value.transposeB ? ".transposed()" : ""}`
+        : `{ElementType::fp32, {${shape}}, false, random_matrix(${shape}, Format::fp32, ${value.seed}, ${stream}).data}`;
+    const tiles = name === "b" && value.recipe.startsWith("blockwise");
+    return [
+      value.convert === "quantize"
+        ? `Quantized ${name} = quantize(${values}, {${format}, parse_recipe("${value.recipe}"), ${String(tiles)}});`
+        : `Quantized ${name}{to_operand(${values}, {${format}, Conversion::round}).codes};`,
+    ];
+  };
+  const compressing = {
+    none: [],
+    sparse: ["if (!a.positions) a = pruned(a);"],
+    lookup: ["if (!b.tables) b = packed_for_lookup(b);"],
+  };
+  const side = (name: Side): string[] => [
+    "",
+    `GemmOptions ${name}_options = with_scales({}, a, b);`,
+    ...cppFields(`${name}_options`, {
+      ...sideOptions(value, name),
+      ...givenScales(value),
+      recipe: value.recipe,
+    }),
+    ...cppBias(value, `${name}_options`),
+    `const Matrix ${name} = scaled_mm(a.codes, b.codes.transposed(), ${name}_options).output;`,
+  ];
+  return cppProgram([
+    ...operands.flatMap(operand),
+    ...compressing[value.compress],
+    ...gpuSides(value).flatMap(side),
+    "",
+    value.y === "exact" ? 'std::printf("x[0, 0] = %.9g\\n", x.value(0, 0));' : cppDiff,
+  ]);
 }
 
 function cpp(value: GemmCase): string {
@@ -64,12 +126,13 @@ function cpp(value: GemmCase): string {
     "",
     `GemmOptions ${name}_options{.scale_a = a.scale.value_or(1), .scale_b = b.scale.value_or(1)};`,
     ...cppFields(`${name}_options`, { ...sideOptions(value, name), ...givenScales(value) }),
+    ...cppBias(value, `${name}_options`),
     `const Matrix ${name} = scaled_mm(a.codes, b_operand.codes, ${name}_options).output;`,
   ];
   const ending =
     value.y === "exact"
       ? ['std::printf("error %g\\n", error_report(a, b_operand, x_options, x).total);']
-      : ['std::printf("%lld outputs differ\\n", static_cast<long long>(diff(x, y).mismatches()));'];
+      : [cppDiff];
   return cppProgram([
     ...operands.flatMap(operand),
     `const Operand b_operand = b${isTransposed(value) ? ".transposed()" : ""};`,
@@ -79,20 +142,26 @@ function cpp(value: GemmCase): string {
   ]);
 }
 
-function javascript(value: GemmCase): string {
+function javascript(value: GemmCase, files: Files): string {
+  const bytes = (name: FileName): string =>
+    `await readFile(${JSON.stringify(pathOf(value, name))})`;
+  const read = (name: FileName): string =>
+    `mmaemu.readTensor(${bytes(name)}, ${JSON.stringify(locationOf(value, name))})`;
   const isSeeded = value.data === "seed";
   const operand = (name: OperandName, stream: number): string => {
     if (isSeeded) {
       const format = value.convert === "exact" ? formatsOf(value.inputs)[`${name}Format`] : "fp32";
       return `const ${name} = mmaemu.random([${name === "a" ? value.m : value.n}, ${value.k}], ${jsObject({ format, seed: value.seed, stream })});`;
     }
-    return `const ${name} = mmaemu.readTensor(await readFile(${JSON.stringify(pathOf(value, name))}), ${JSON.stringify(locationOf(value, name))});`;
+    if (!isStored(files, name)) return `const ${name} = ${read(name)};`;
+    return `const ${name} = mmaemu.readQuantized(${bytes(name)}, ${JSON.stringify(value[`${name}Tensor`])});`;
   };
   const call = (options: GemmOptions): string => jsObject(options).replace("{", "{ ...data,");
   return jsProgram(
     [
       ...operands.map(operand),
       `const data = ${jsObject(operandOptions(value))};`,
+      ...(value.biasFile ? [`data.bias = ${read("bias")};`] : []),
       ...gpuSides(value).map(
         (side) => `const ${side} = await mmaemu.scaledMm(a, b, ${call(sideOptions(value, side))});`,
       ),
@@ -100,10 +169,14 @@ function javascript(value: GemmCase): string {
         ? `console.log("error", (await mmaemu.errorReport(a, b, x, ${call(sideOptions(value, "x"))})).total);`
         : 'console.log(mmaemu.diff(x, y).mismatches, "outputs differ");',
     ],
-    isSeeded ? [] : ['import { readFile } from "node:fs/promises";'],
+    isSeeded && !value.biasFile ? [] : ['import { readFile } from "node:fs/promises";'],
   );
 }
 
-export function programsOf(value: GemmCase): Programs {
-  return { command: command(value), cpp: cpp(value), javascript: javascript(value) };
+export function programsOf(value: GemmCase, files: Files = {}): Programs {
+  return {
+    command: command(value),
+    cpp: isPlain(value) ? cpp(value) : cppQuantized(value, files),
+    javascript: javascript(value, files),
+  };
 }

@@ -1,4 +1,4 @@
-import type { FileTensor } from "libmmaemu";
+import type { FileTensor, Stored } from "libmmaemu";
 
 import { mmaemu } from "../library";
 import { messageOf } from "../parts/text";
@@ -11,6 +11,8 @@ export interface ReadOperand {
   tensor?: FileTensor;
   /** For FP8 codes: the one number that the file has beside them as their scale. */
   scale?: number;
+  /** The tensor with what the file has beside it, if that is more than one scale. */
+  stored?: Stored;
   problem?: string;
 }
 
@@ -31,6 +33,16 @@ function scaleOf(bytes: ArrayBuffer, { fileName, names, name }: ReadOperand): nu
   const scale =
     tensor?.format && tensor.data.length === 1 ? mmaemu.decode(tensor).data[0] : undefined;
   return Number.isFinite(scale) ? scale : undefined;
+}
+
+function storedOf(bytes: ArrayBuffer, { names, name }: ReadOperand): Stored | undefined {
+  const stem = name.replace(/_packed$/, "");
+  if (
+    !["scale", "scale_inv", "positions", "tables"].some((end) => names.includes(`${stem}_${end}`))
+  )
+    return undefined;
+  const stored = mmaemu.readQuantized(bytes, name);
+  return (stored.recipe ?? stored.positions ?? stored.tables) ? stored : undefined;
 }
 
 /** Reads the first of `wanted` that the file has, or else a likely tensor. */
@@ -54,7 +66,9 @@ export async function readOperand(file: File, wanted: string[]): Promise<ReadOpe
         `This tensor is [${tensor.shape.join(", ")}]; the page takes from 1 to 2^26 elements.`,
       );
     }
-    return { ...read, tensor, scale: isFp8(tensor) ? scaleOf(bytes, read) : undefined };
+    const stored = storedOf(bytes, read);
+    const scale = stored?.scale ?? (isFp8(tensor) ? scaleOf(bytes, read) : undefined);
+    return { ...read, tensor, scale, stored };
   } catch (error) {
     return { ...read, problem: messageOf(error) };
   }

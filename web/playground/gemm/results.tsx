@@ -258,32 +258,34 @@ export function Results({ report, isCurrent, value, change }: ResultsProps): JSX
           <CellDetails {...opened} />
         </div>
       )}
-      <section class="card" aria-label="Growth with K">
-        <div class="toolbar">
-          <h2>
-            As K grows{" "}
-            <small>
-              the unsplit accumulators of {report.corner.join(" × ")} outputs, against their exact
-              sums
-            </small>
-          </h2>
-          <GrowthKey points={report.growth} />
-        </div>
-        <div class="row halves">
-          <div>
-            <h3>
-              Error <small>relative RMS</small>
-            </h3>
-            <Growth points={report.growth} measure="error" />
+      {report.growth.length > 0 && (
+        <section class="card" aria-label="Growth with K">
+          <div class="toolbar">
+            <h2>
+              As K grows{" "}
+              <small>
+                the unsplit accumulators of {report.corner.join(" × ")} outputs, against their exact
+                sums
+              </small>
+            </h2>
+            <GrowthKey points={report.growth} />
           </div>
-          <div>
-            <h3>
-              Shrinkage <small>the share by which cutting pulls sums toward zero</small>
-            </h3>
-            <Growth points={report.growth} measure="shrinkage" />
+          <div class="row halves">
+            <div>
+              <h3>
+                Error <small>relative RMS</small>
+              </h3>
+              <Growth points={report.growth} measure="error" />
+            </div>
+            <div>
+              <h3>
+                Shrinkage <small>the share by which cutting pulls sums toward zero</small>
+              </h3>
+              <Growth points={report.growth} measure="shrinkage" />
+            </div>
           </div>
-        </div>
-      </section>
+        </section>
+      )}
       <Downloads sides={report.sides} />
     </div>
   );

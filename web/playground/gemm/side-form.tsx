@@ -85,6 +85,13 @@ export function SideForm({
             codec={settings.gemm.xSplit}
             suggestions={splitSuggestions}
           />
+          {!value[`${side}Fast`] && (
+            <TextField
+              {...bind(`${side}Restart`, "Restart every")}
+              help="How many products one chain takes; 0 for the preset's own number"
+              codec={settings.gemm.xRestart}
+            />
+          )}
           <CheckField {...bind(`${side}Fast`, "Fast accumulation")} />
         </div>
       )}

@@ -5,31 +5,44 @@ import { Background } from "../jobs/background";
 import { formatsOf } from "../library";
 import { type GemmCase, type Inputs, settings, type ViewProps } from "../link/cases";
 import { messageOf } from "../parts/text";
-import type { Files } from "./job";
-import type { OperandName } from "./options";
+import type { Files } from "./operands";
+import { type FileName, isPlain } from "./options";
+import { sidesFor } from "./suit";
 import type { ReadOperand } from "./read-job";
 
 export type Slot = ReadOperand & { file: File; isReading?: boolean };
-export type Slots = Partial<Record<OperandName, Slot>>;
+export type Slots = Partial<Record<FileName, Slot>>;
 
 export interface FileState {
   slots: Slots;
   /** What a run needs; undefined while a file is missing. */
   files?: Files;
-  drop: (name: OperandName, files: File[]) => void;
-  pick: (name: OperandName, tensorName: string) => void;
+  drop: (name: FileName, files: File[]) => void;
+  pick: (name: FileName, tensorName: string) => void;
 }
 
-const noFiles: Files = {};
-
-/** The settings that two tensors leave no doubt about: FP8 formats, and B's orientation. */
+/** The settings that two tensors leave no doubt about: formats, a recipe, and B's orientation. */
 function evidentSettings(value: GemmCase, { a, b }: Files): Partial<GemmCase> {
   const changes: Partial<GemmCase> = {};
   const stated = formatsOf(value.inputs);
   const ownA = a?.format?.startsWith("e") ? a.format : stated.aFormat;
   const ownB = b?.format?.startsWith("e") ? b.format : stated.bFormat;
-  const inputs = (ownA === ownB ? ownA : `${ownA}x${ownB}`) as Inputs;
+  // Values follow a checkpoint's FP4.
+  const inputs = (
+    ownA === ownB || (ownB === "e2m1" && b && "recipe" in b && b.recipe === "nvfp4")
+      ? ownB
+      : `${ownA}x${ownB}`
+  ) as Inputs;
   if (settings.gemm.inputs.options.includes(inputs)) changes.inputs = inputs;
+  const recipe = [b, a]
+    .map((each) => (each && "recipe" in each ? each.recipe : undefined))
+    .find(Boolean);
+  if (recipe) changes.recipe = recipe;
+  if (a && "positions" in a) changes.compress = "sparse";
+  if (b && "tables" in b) changes.compress = "lookup";
+  if (changes.recipe ?? changes.compress)
+    Object.assign(changes, sidesFor({ ...value, ...changes }));
+  if (b && !("notes" in b)) return { ...changes, transposeB: true };
   const [k, rows, columns] = [a?.shape.at(-1), b?.shape[0], b?.shape[1]];
   if (columns !== undefined && (k === rows) !== (k === columns)) changes.transposeB = k === columns;
   return changes;
@@ -37,14 +50,14 @@ function evidentSettings(value: GemmCase, { a, b }: Files): Partial<GemmCase> {
 
 export function useFiles({ value, change }: ViewProps<GemmCase>): FileState {
   const [slots, setSlots] = useState<Slots>({});
-  const readers = useRef({ a: new AbortController(), b: new AbortController() });
+  const readers = useRef<Partial<Record<FileName, AbortController>>>({});
   const latest = useRef({ value, slots });
   useEffect(() => {
     latest.current = { value, slots };
   }, [value, slots]);
 
-  async function read(name: OperandName, file: File, wanted: string[]): Promise<Slot | undefined> {
-    readers.current[name].abort();
+  async function read(name: FileName, file: File, wanted: string[]): Promise<Slot | undefined> {
+    readers.current[name]?.abort();
     const { signal } = (readers.current[name] = new AbortController());
     const blank = { file, fileName: file.name, names: [], name: "" };
     setSlots((old) => ({
@@ -65,20 +78,25 @@ export function useFiles({ value, change }: ViewProps<GemmCase>): FileState {
     const isLinked =
       latest.current.value[`${name}File`] === file.name &&
       latest.current.value[`${name}Tensor`] === slot.name;
-    const evident: Partial<GemmCase> = isLinked
-      ? {}
-      : evidentSettings(latest.current.value, { a: now.a?.tensor, b: now.b?.tensor });
-    if (!isLinked) evident[name === "a" ? "scaleA" : "scaleB"] = slot.scale ?? 1;
+    const isNewOperand = !isLinked && (name === "a" || name === "b");
+    const [a, b] = [now.a, now.b].map((each) => each?.stored ?? each?.tensor);
+    const evident = isNewOperand ? evidentSettings(latest.current.value, { a, b }) : {};
+    if (isNewOperand) evident[name === "a" ? "scaleA" : "scaleB"] = slot.scale ?? 1;
     // As `mmaemu gemm --save-operands` writes it.
-    if (!isLinked && slot.name === "b" && slot.names.includes("scale_b")) evident.transposeB = true;
+    if (isNewOperand && slot.name === "b" && slot.names.includes("scale_b"))
+      evident.transposeB = true;
     change({ [`${name}File`]: file.name, [`${name}Tensor`]: slot.name, ...evident });
     return slot;
   }
 
-  async function drop(name: OperandName, [first, second]: File[]): Promise<void> {
-    const readAs = (operand: OperandName, file: File) =>
+  async function drop(name: FileName, [first, second]: File[]): Promise<void> {
+    const readAs = (operand: FileName, file: File) =>
       read(operand, file, [value[`${operand}Tensor`], operand]);
     if (!first) return;
+    if (name === "bias" || name === "result") {
+      await read(name, first, [value[`${name}Tensor`], name === "bias" ? name : "output"]);
+      return;
+    }
     if (second) {
       // Files come in no set order, so a link's names or the alphabet decide.
       const isReversed =
@@ -98,19 +116,25 @@ export function useFiles({ value, change }: ViewProps<GemmCase>): FileState {
   }
 
   // A link may name other files than those that are held.
-  const held = (name: OperandName): Slot | undefined => {
+  const held = (name: FileName): Slot | undefined => {
     const slot = slots[name];
     return slot?.isReading ||
       (slot?.fileName === value[`${name}File`] && slot.name === value[`${name}Tensor`])
       ? slot
       : undefined;
   };
-  const shown = { a: held("a"), b: held("b") };
-  const [a, b] = [shown.a, shown.b].map((slot) => (slot?.isReading ? undefined : slot?.tensor));
-  const both = useMemo(() => a && b && { a, b }, [a, b]);
+  const shown = { a: held("a"), b: held("b"), bias: held("bias"), result: held("result") };
+  const [a, b, bias] = [shown.a, shown.b, shown.bias].map((slot) =>
+    slot?.isReading ? undefined : isPlain(value) ? slot?.tensor : (slot?.stored ?? slot?.tensor),
+  );
+  const [isSeeded, lacksBias] = [value.data === "seed", value.biasFile !== "" && !bias];
+  const files = useMemo(() => {
+    if (lacksBias) return undefined;
+    return isSeeded ? { bias } : a && b && { a, b, bias };
+  }, [isSeeded, lacksBias, a, b, bias]);
   return {
     slots: shown,
-    files: value.data === "seed" ? noFiles : both,
+    files,
     drop: (name, files) => void drop(name, files),
     pick(name, tensorName) {
       if (slots[name]) void read(name, slots[name].file, [tensorName]);

@@ -6,7 +6,8 @@ import { Background } from "../jobs/background";
 import type { GemmCase } from "../link/cases";
 import { messageOf } from "../parts/text";
 import { pause } from "../parts/use-async";
-import type { Files, Part, Report, RunOutcome } from "./job";
+import type { Part, Report, RunOutcome } from "./job";
+import type { Files } from "./operands";
 
 export const worker = new Background();
 
@@ -28,8 +29,14 @@ export function useRun(
   tables: unknown,
 ): RunState & { run: () => void; cancel: () => void } {
   const [state, setState] = useState<RunState>({ status: "idle" });
-  // Opening a cell changes no result.
-  const settings = JSON.stringify({ ...value, row: -1, column: -1 });
+  // Neither an opened cell nor a GPU's output changes a result.
+  const settings = JSON.stringify({
+    ...value,
+    row: -1,
+    column: -1,
+    resultFile: "",
+    resultTensor: "",
+  });
   const [wish, setWish] = useState<{ settings: string; files?: Files; kind: "run" | "cancel" }>();
   const present = wish?.settings === settings && wish.files === files ? wish : undefined;
 

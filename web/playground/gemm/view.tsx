@@ -9,6 +9,7 @@ import { Problem } from "../parts/fields";
 import { Heading } from "../parts/share";
 import { count } from "../parts/text";
 import { DataForm } from "./data-form";
+import { Identify } from "./identify";
 import type { Part } from "./job";
 import { sides } from "./options";
 import { programsOf } from "./programs";
@@ -25,7 +26,7 @@ function statusText({ status, report, progress }: RunState, needsFiles: boolean)
   if (status === "waiting") return "This would take more than a few seconds, so it waits for you.";
   if (status === "cancelled") return "Cancelled.";
   if (status === "failed") return "This cannot run. The message above says why.";
-  return needsFiles ? "Waiting for both files." : `${progress?.stage ?? "Starting"}…`;
+  return needsFiles ? "Waiting for the files." : `${progress?.stage ?? "Starting"}…`;
 }
 
 export function GemmView({ value, change }: ViewProps<GemmCase>): JSX.Element {
@@ -44,10 +45,11 @@ export function GemmView({ value, change }: ViewProps<GemmCase>): JSX.Element {
       <Heading
         title="One matrix product, two GPUs"
         fragment={() => toFragment("gemm", value)}
-        programs={() => programsOf(value)}
+        programs={() => programsOf(value, fileState.files)}
         caveat={
-          (value.data === "files" ? "This has the files' names, and not their contents. " : "") +
-          ownTableCaveat(sides.map((side) => value[side].replace(/^profile\./, "")))
+          (value.data === "files" || value.biasFile
+            ? "This has the files' names, and not their contents. "
+            : "") + ownTableCaveat(sides.map((side) => value[side].replace(/^profile\./, "")))
         }
       >
         The same operands go to X and to Y. See how many outputs differ, which stage is to blame,
@@ -86,6 +88,7 @@ export function GemmView({ value, change }: ViewProps<GemmCase>): JSX.Element {
       {report && (current ?? isRunning) && (
         <Results {...{ report, value, change }} isCurrent={status === "done"} />
       )}
+      <Identify {...{ value, change, fileState }} />
     </>
   );
 }

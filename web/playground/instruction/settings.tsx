@@ -2,7 +2,7 @@
 import type { JSX } from "preact";
 
 import { formatsOf, valueOf, valuesOf } from "../library";
-import { type Inputs, type InstructionCase, mostProducts, settings } from "../link/cases";
+import { type InstructionCase, mostProducts, settings } from "../link/cases";
 import { integer } from "../link/codecs";
 import { binder, options, ScaleField, SelectField, TextField } from "../parts/fields";
 import { inputsTitle } from "../parts/text";
@@ -22,7 +22,7 @@ export function Settings({ value, edit }: SettingsProps): JSX.Element {
   });
 
   // A new format keeps the values, not the codes.
-  const changeInputs = (inputs: Inputs): void => {
+  const changeInputs = (inputs: InstructionCase["inputs"]): void => {
     const convert = (row: "a" | "b") =>
       rounded(
         valuesOf(value[row], formatsOf(value.inputs)[`${row}Format`]),

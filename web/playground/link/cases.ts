@@ -7,7 +7,19 @@ export const mostProducts = 32768;
 
 const largestDimension = 2 ** 31 - 1;
 const fp8Inputs = ["e4m3", "e5m2", "e4m3xe5m2", "e5m2xe4m3"] as const;
-const inputs = oneOf([...fp8Inputs, "fp16", "bf16", "tf32"], "e4m3");
+const wideInputs = [...fp8Inputs, "fp16", "bf16", "tf32"] as const;
+const recipes = [
+  "tensorwise",
+  "rowwise",
+  "rowwise-swapped",
+  "blockwise",
+  "blockwise-cutlass",
+  "mx",
+  "nvfp4",
+  "mxf4",
+] as const;
+/** 0 is the preset's own interval. */
+const restart = integer(0, 2 ** 20, 0);
 const outputs = ["fp32", "bf16", "fp16", "e4m3", "e5m2"] as const;
 const label = matching(/^[^\0]{0,1024}$/, "Give a name of up to 1024 characters.", "");
 const target = /^(profile|gpu|preset)\.[\w.-]{1,64}$/;
@@ -33,7 +45,7 @@ export const customSettings = {
 
 export const settings = {
   instruction: {
-    inputs,
+    inputs: oneOf(wideInputs, "e4m3"),
     a: list(code, 1, mostRowLength, [0]),
     b: list(code, 1, mostRowLength, [0]),
     c: code,
@@ -63,7 +75,7 @@ export const settings = {
     bFile: label,
     bTensor: label,
     transposeB: flag(false),
-    inputs,
+    inputs: oneOf([...wideInputs, "e3m2", "e2m3", "e2m1", "e4m3xe2m1"], "e4m3"),
     convert: oneOf(["quantize", "round", "exact"], "quantize"),
     scaleA: scale,
     scaleB: scale,
@@ -77,6 +89,15 @@ export const settings = {
     /** The output that is opened; -1 for none. */
     row: integer(-1, largestDimension, -1),
     column: integer(-1, largestDimension, -1),
+    recipe: oneOf(recipes, "tensorwise"),
+    compress: oneOf(["none", "sparse", "lookup"], "none"),
+    xRestart: restart,
+    yRestart: restart,
+    biasFile: label,
+    biasTensor: label,
+    /** A GPU's output, to identify. */
+    resultFile: label,
+    resultTensor: label,
     ...customSettings,
   },
   splitk: {
@@ -104,7 +125,7 @@ export type InstructionCase = Cases["instruction"];
 export type GemmCase = Cases["gemm"];
 export type SplitCase = Cases["splitk"];
 export type Custom = ValuesOf<typeof customSettings>;
-export type Inputs = InstructionCase["inputs"];
+export type Inputs = GemmCase["inputs"];
 
 export interface ViewProps<Case> {
   value: Case;

@@ -54,6 +54,7 @@ export function cppFields(name: string, options: Options): string[] {
     // C++ would read a long run of digits as an integer, which may not fit one.
     if (typeof value === "number" && Math.abs(value) >= 2 ** 24) text = value.toExponential();
     if (key === "splitk") text = `parse_splitk(${text})`;
+    if (key === "recipe") text = `parse_recipe(${text})`;
     if (key === "outDtype" || key === "accumulator") text = `Format::${plain(value)}`;
     return `${name}.${snakeCase(key)} = ${text};`;
   });

@@ -6,6 +6,7 @@ const controls: [RegExp, string][] = [
   [/\{ splitk: "([^"]*)" \}/g, "Split-K “$1”"],
   [/\{ round: true \}/g, "Values “Round”"],
   [/\{ quantize: true \}/g, "Values “Quantise”"],
+  [/\{ transposeB: true \}/g, "“B is [N, K]”"],
   [/\{ fast: true \}/g, "fast accumulation"],
   [/\{ accumulator: "(\w+)" \}/g, "the accumulator $1"],
   [/\{ preset: "(\w+)" \}/g, "the preset $1"],

@@ -1,0 +1,105 @@
+#include "mmaemu/quantized.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "analysis/choose_operand.h"
+#include "kernel/gemm_data.h"
+#include "mmaemu/compressed.h"
+#include "numerics/float_mode.h"
+#include "plan/extras.h"
+#include "support/memory.h"
+
+namespace mmaemu {
+namespace {
+
+void check_uncompressed(const Quantized& operand) {
+  if (operand.positions || operand.tables)
+    throw InvalidArgumentError("the operand is compressed already");
+}
+
+Matrix dense_codes(const Quantized& operand) {
+  if (operand.tables) return decode_lookup({operand.codes, *operand.tables});
+  return operand.positions ? expand_sparse({operand.codes, *operand.positions}) : operand.codes;
+}
+
+}  // namespace
+
+Quantized quantize(const Tensor& values, const QuantizeOptions& options) {
+  const RecipeInfo& rule = info(options.recipe);
+  if (options.in_tiles && rule.stage != ScaleStage::chain) {
+    throw InvalidArgumentError("only block-wise scales can serve tiles",
+                               {{"recipe", "blockwise", "for those"}});
+  }
+  const Operand operand = to_operand(
+      values, {options.format, Conversion::quantize, "format", options.recipe, options.in_tiles});
+  if (!operand.original && rule.recipe != Recipe::tensorwise) {
+    detail::refuse_tensor(values,
+                          fmt::format("it holds codes of {} already; quantising takes wider values",
+                                      name(operand.codes.format)));
+  }
+  Quantized result{operand.codes, rule.recipe, operand.scale};
+  (rule.block != 0 ? result.block_scales : result.line_scales) = operand.scales;
+  return result;
+}
+
+Quantized pruned(Quantized a) {
+  check_uncompressed(a);
+  if (a.block_scales)
+    throw InvalidArgumentError("a sparse operand has one scale or row-wise scales, not blocks");
+  const SparseMatrix sparse = compress_sparse(a.codes, true);
+  a.codes = sparse.values;
+  a.positions = sparse.positions;
+  return a;
+}
+
+Quantized packed_for_lookup(Quantized b) {
+  check_uncompressed(b);
+  const LookupMatrix packed = pack_lookup(b.codes);
+  b.codes = packed.indices;
+  b.tables = packed.tables;
+  return b;
+}
+
+Tensor dequantize(const Quantized& operand) {
+  const Matrix codes = dense_codes(operand);
+  const Extras extras{.row_scales = operand.line_scales, .block_scales_a = operand.block_scales};
+  const Problem problem{codes.rows, 0, codes.columns};
+  const RecipeInfo& rule =
+      info(detail::choose_inputs(problem, {.extras = extras, .recipe = operand.recipe}).recipe);
+  detail::check_shapes(problem, rule.recipe, extras);
+
+  const detail::DefaultFloatMode float_mode;
+  const auto values = detail::allocate(detail::checked_bytes(codes.rows, codes.columns, 8));
+  for (std::int64_t row = 0; row < codes.rows && codes.columns > 0; ++row) {
+    double scale = extras.row_scales ? detail::element_of(*extras.row_scales, row) : 1;
+    for (std::int64_t k = 0; k < codes.columns; ++k) {
+      if (const auto& blocks = operand.block_scales; blocks && k % rule.block == 0) {
+        scale = blocks->value(detail::scale_row(*blocks, codes.rows, row), k / rule.block);
+        if (rule.recipe == Recipe::nvfp4) scale = std::abs(scale);
+      }
+      detail::store(values.get(), row * codes.columns + k,
+                    codes.value(row, k) * scale * operand.scale.value_or(1));
+    }
+  }
+  return {ElementType::fp64, {codes.rows, codes.columns}, false, values.get(), values};
+}
+
+GemmOptions with_scales(GemmOptions options, const Quantized& a, const Quantized& b) {
+  if (a.tables || b.positions)
+    throw InvalidArgumentError("only A can be sparse, and only B can have lookup tables");
+  options.recipe = options.recipe.value_or(b.recipe != Recipe::tensorwise ? b.recipe : a.recipe);
+  options.scale_a = a.scale.value_or(1);
+  options.scale_b = b.scale.value_or(1);
+  Extras& extras = options.extras;
+  extras.row_scales = a.line_scales;
+  extras.column_scales = b.line_scales;
+  extras.block_scales_a = a.block_scales;
+  extras.block_scales_b = b.block_scales;
+  extras.a_positions = a.positions;
+  extras.b_tables = b.tables;
+  return options;
+}
+
+}  // namespace mmaemu
