@@ -12,8 +12,8 @@
 namespace mmaemu::cuda {
 namespace {
 
-std::string entry_point(std::string_view header, std::string_view arguments, int threads,
-                        std::string_view function) {
+std::string entry_point(std::string_view header, std::string_view arguments,
+                        std::string_view bounds, std::string_view function) {
   return fmt::format(
       "#include \"cuda/kernels/{}\"\n"
       "using namespace mmaemu::kernels;\n"
@@ -21,7 +21,7 @@ std::string entry_point(std::string_view header, std::string_view arguments, int
       "{{\n"
       "  {}(given);\n"
       "}}\n",
-      header, threads, arguments, function);
+      header, bounds, arguments, function);
 }
 
 template <class Tile>
@@ -44,15 +44,17 @@ std::string_view name(Engine engine) {
 }
 
 std::string Kernel::source() const {
-  return entry_point(engine == Engine::plain ? "plain.h" : "tiled.h", "Arguments", threads,
-                     function);
+  // Left to choose how many blocks share an SM, the compiler would rather spill.
+  if (engine == Engine::plain)
+    return entry_point("plain.h", "Arguments", fmt::format("{}, 1", threads), function);
+  return entry_point("tiled.h", "Arguments", std::to_string(threads), function);
 }
 
 std::string Kernel::variant() const {
   return block == 0 ? "any unit" : fmt::format("blocks of {}, {} x {}", block, rows, columns);
 }
 
-std::string counter_source() { return entry_point("counter.h", "Counting", 1024, "count"); }
+std::string counter_source() { return entry_point("counter.h", "Counting", "1024", "count"); }
 
 const std::vector<Kernel>& all_kernels() {
   using namespace kernels;

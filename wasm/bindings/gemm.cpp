@@ -129,7 +129,8 @@ Json plan_product(Call& call) {
   const Plan& plan = explanation.plan.value();
   const Matrix& a = product.a.operand.codes;
   const Matrix& b = product.b.operand.codes;
-  detail::bind_host_operands(plan, a, b, options.extras);
+  // Here, a message can name the row of the whole.
+  if (const auto& positions = options.extras.a_positions) detail::check_positions(*positions);
 
   const Format format = plan.epilogue().format;
   Json result{{"plan", describe_plan(product, explanation)}, {"format", name(format)}};
