@@ -44,9 +44,9 @@ test("any number of workers gives the same bits, and leaves the operands whole",
   const exact = (threads) =>
     mmaemu.exactProduct(mmaemu.random([70, 2048]), b, { transposeB: true, threads });
   assertSameBits(await exact(2), await exact(1));
-  const values = mmaemu.random([60, 300], { format: "fp32" });
+  const values = mmaemu.random([600, 600], { format: "fp32" });
   const slow = { gpu: "a100", transposeB: true, round: true, aFormat: "tf32", bFormat: "tf32" };
-  const wide = mmaemu.random([200, 300], { format: "tf32" });
+  const wide = mmaemu.random([400, 600], { format: "tf32" });
   const onTwo = await mmaemu.scaledMm(values, wide, { ...slow, threads: 2 });
   assert.equal(onTwo.threads, 2);
   assertSameBits(onTwo, await mmaemu.scaledMm(values, wide, { ...slow, threads: 1 }));
