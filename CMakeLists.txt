@@ -4,6 +4,7 @@ project(libmmaemu VERSION 0.1.0 LANGUAGES CXX
 
 option(MMAEMU_CLI "Build the mmaemu command (needs CLI11 and OpenSSL)" ON)
 option(MMAEMU_CUDA "Build the CUDA backends, if the headers of CUDA are found" ON)
+option(MMAEMU_PYTHON "Build the Python package (needs the command, and nanobind 3.1)" OFF)
 option(MMAEMU_TESTS "Build the tests (needs Catch2 2)" OFF)
 option(MMAEMU_BENCH "Build the benchmark (needs OpenBLAS)" OFF)
 set(MMAEMU_PORTABLE_HEADERS "" CACHE PATH

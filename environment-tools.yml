@@ -21,3 +21,6 @@ dependencies:
   - openblas=0.3.34
   - pip
   - pytorch=2.13=cpu_generic*
+  - pip:
+      - nanobind==3.1.0
+      - nanobind-backend==1.0.0

@@ -21,7 +21,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - run: ./dev package
+      - run: ./dev package web
       - uses: actions/upload-pages-artifact@v4
         with:
           path: build/dist/site

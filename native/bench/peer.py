@@ -1,77 +1,52 @@
-"""Times the Python package mmaemu beside our command, in turns, on one thread and the same data.
+"""Times the Python package beside the package mmaemu, in turns, on one thread and the same data."""
 
-Usage: python peer.py PATH_OF_OUR_COMMAND
-"""
-
-import hashlib
-import importlib.util
-import json
-import os
 import subprocess
 import sys
 import tempfile
-import time
-from pathlib import Path
+import timeit
+from functools import partial
+from typing import Any
 
-M, N, K = 256, 1024, 1920
-ROUNDS = 3
+import torch
 
+import libmmaemu
 
-def run_ours(command: str, *arguments: str) -> tuple[float, str]:
-    """Returns the call's seconds and its output's hash."""
-    options = ["--preset", "hopper", "--fast", "--out-dtype", "bf16", "--threads", "1", "--json"]
-    report = json.loads(subprocess.check_output([command, "gemm", *arguments, *options]))
-    return report["seconds"], report["sha256"]
+ROUNDS = 5
 
 
-def compare(command: str, folder: Path) -> None:
-    import mmaemu
-    import numpy as np
-    import torch
-
-    torch.set_num_threads(1)
-    torch.manual_seed(0)
-    a = torch.randn(M, K).to(torch.float8_e4m3fn)
-    b = torch.randn(N, K).to(torch.float8_e4m3fn)
-    files = [str(folder / "a.npy"), str(folder / "b.npy")]
-    for file, operand in zip(files, (a, b), strict=True):
-        np.save(file, operand.view(torch.uint8).numpy())
-    one = torch.tensor(1.0)
-
-    ours, theirs = [], []
-    for _ in range(ROUNDS):
-        seconds, our_hash = run_ours(command, *files, "--transpose-b")
-        ours.append(seconds)
-        start = time.perf_counter()
-        out = mmaemu.scaled_mm(
-            a,
-            b.t(),
-            one,
-            one,
-            out_dtype=torch.bfloat16,
-            use_fast_accum=True,
-            profile="hopper",
-            splitk=1,
-        )
-        theirs.append(time.perf_counter() - start)
-        if hashlib.sha256(out.view(torch.uint8).numpy().tobytes()).hexdigest() != our_hash:
-            sys.exit("mmaemu's output differs from ours")
-
-    our_rate, their_rate = (M * N * K / min(times) / 1e9 for times in (ours, theirs))
-    print(
-        f"hopper at {M} x {N} x {K}, one thread, the same bits: ours {our_rate:.2f} GMAC/s, "
-        f"mmaemu {mmaemu.__version__} {their_rate:.3f}: {our_rate / their_rate:.0f} times"
-    )
+def operands(m: int, n: int, k: int) -> tuple[Any, ...]:
+    a, b = (torch.randn(rows, k).to(torch.float8_e4m3fn) for rows in (m, n))
+    return a, b.t(), torch.tensor(1.0), torch.tensor(1.0)
 
 
 def main() -> None:
-    if not all(importlib.util.find_spec(name) for name in ("mmaemu", "numpy")):
-        print(f"SKIPPED: {sys.executable} lacks mmaemu or numpy (see MMAEMU_PEER_PYTHON)")
-        return
-    os.environ["MMAEMU_DISABLE_CUDA"] = "1"
-    with tempfile.TemporaryDirectory() as folder:
-        compare(sys.argv[1], Path(folder))
+    import mmaemu
+
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    options: Any = {"out_dtype": torch.bfloat16, "use_fast_accum": True, "splitk": 1}
+    m, n, k = 256, 1024, 1920
+    large, small = operands(m, n, k), operands(16, 16, 32)
+    ours = partial(libmmaemu.scaled_mm, threads=1, **options)
+    theirs = partial(mmaemu.scaled_mm, **options)
+    libmmaemu.testing.assert_bitwise_equal(ours(*large), theirs(*large))
+
+    cases = [(ours, large, 5), (theirs, large, 1), (ours, small, 2000), (theirs, small, 20)]
+    rounds = [
+        [timeit.timeit(partial(call, *given), number=count) / count for call, given, count in cases]
+        for _ in range(ROUNDS)
+    ]
+    our_time, their_time, our_call, their_call = map(min, zip(*rounds, strict=True))
+    print(
+        f"hopper at {m} x {n} x {k}, the same bits: {m * n * k / our_time / 1e9:.2f} GMAC/s, and "
+        f"mmaemu {m * n * k / their_time / 1e9:.3f}: {their_time / our_time:.0f} times\n"
+        f"a call of 16 x 16 x 32: {our_call * 1e6:.1f} us, and mmaemu {their_call * 1e6:.0f}"
+    )
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as folder:
+        install = ["pip", "install", "--quiet", "--no-deps", "--target", folder, "mmaemu==0.1.0"]
+        subprocess.run([sys.executable, "-m", *install], check=True)
+        sys.path.append(folder)
+        main()

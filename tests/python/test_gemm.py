@@ -196,7 +196,10 @@ def test_quantize_saves_operands_that_repeat_the_call(mmaemu):
 
 
 def test_experimental_presets_and_fallbacks_warn_on_stderr(mmaemu):
-    for preset, name in [("rubin", "ExperimentalPreset"), ("block=256,term=40,result=23,chunk=256", "BackendFallback")]:
+    for preset, name in [
+        ("rubin", "ExperimentalPreset"),
+        ("block=256,term=40,result=23,chunk=256", "BackendFallback"),
+    ]:
         result = mmaemu("gemm", "a.csv", "b.csv", "--preset", preset, "--json")
         assert json.loads(result.stdout)["warnings"][-1]["name"] == f"{name}Warning"
         assert name in result.stderr

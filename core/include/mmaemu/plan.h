@@ -55,6 +55,10 @@ struct GemmOptions {
   /// For planning without data; `extras` imply them.
   bool sparse_a = false;
   bool lookup_b = false;
+  /// What cuBLASLt sees of the caller's strides, under a profile. The tables have no padded
+  /// operands, and a column-major output is the product of the transposes.
+  bool padded_operands = false;
+  bool column_major_output = false;
 };
 
 /// The recipe, and which of the Extras a run must have.

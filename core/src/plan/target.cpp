@@ -179,12 +179,17 @@ void refuse_unequal_k(const GemmOptions& options, const std::string& cause,
 SplitQuery split_query(const Target& target, const Problem& problem, const Inputs& inputs,
                        const GemmOptions& options) {
   const bool assumes = target.assumes && std::holds_alternative<SplitRule>(options.splitk);
-  return {{problem.m, problem.n, problem.k},
-          {problem.a_format, problem.b_format, options.out_dtype, options.fast},
+  const auto [m, n, k, a, b] =
+      options.column_major_output
+          ? Problem{problem.n, problem.m, problem.k, problem.b_format, problem.a_format}
+          : problem;
+  return {{m, n, k},
+          {a, b, options.out_dtype, options.fast},
           assumes ? SplitRule::assume : options.splitk,
           options.strict.value_or(false),
           inputs.bias,
-          is_rowwise(inputs.recipe)};
+          is_rowwise(inputs.recipe),
+          options.padded_operands};
 }
 
 Maturity maturity_for(const PresetMode& mode, Use use) {

@@ -58,6 +58,7 @@ class Steps {
 
   [[nodiscard]] Answer table() const {
     if (!platform_.table) return "the profile has no table";
+    if (query_.is_padded) return "no shape is recorded with padded strides";
     const auto found = platform_.table->find(query_.shape, setting_);
     if (found) return from_table(chosen(*found, "recorded for this shape and setting"));
     return std::ranges::binary_search(platform_.table->settings(), setting_)
@@ -68,6 +69,7 @@ class Steps {
   [[nodiscard]] Answer live_query() const {
     if (table_ == nullptr) return "the profile names no GPU";
     if (is_empty()) return "the product is empty";
+    if (query_.is_padded) return "the query has no padded strides";
     LiveQuery live;
     try {
       live = platform_.live_query(table_->device);

@@ -22,6 +22,7 @@ struct SplitQuery {
   bool strict;
   bool has_bias = false;
   bool is_rowwise = false;
+  bool is_padded = false;
 };
 
 struct Resolution {

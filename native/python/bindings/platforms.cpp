@@ -1,0 +1,56 @@
+// Presets, profiles and backends.
+#include "bindings/arguments.h"
+#include "cuda/services.h"
+#include "plan/planner.h"
+
+namespace mmaemu::python {
+namespace {
+
+using detail::Json;
+
+nb::object describe_profile(const std::optional<std::string>& name,
+                            std::optional<std::int64_t> workspace) {
+  const GemmOptions options =
+      with_environment(GemmOptions{.profile = name.value_or(""), .forgiving = false});
+  const std::string named = detail::choose_target({}, {}, options).platform.value().profile.name;
+  return to_python(detail::to_json(options.catalog->profile(named, workspace)));
+}
+
+/// With no GPU named, it is the first.
+bool profile_matches(const std::string& name,
+                     const std::optional<std::pair<std::string, int>>& gpu) {
+  const Profile profile = user_catalog()->profile(name);
+  try {
+    Device device = cuda::present_device();
+    if (gpu) std::tie(device.name, device.sm_count) = *gpu;
+    return profile.matches(device);
+  } catch (const BackendUnavailableError&) {
+    return false;
+  }
+}
+
+nb::object self_test() {
+  Json list = Json::array();
+  for (const auto& [device, backend, variant, outcome, reason] : selftest_cuda())
+    list.push_back({device, backend, variant, outcome == KernelVerdict::passed, reason});
+  return to_python(list);
+}
+
+}  // namespace
+
+void bind_platforms(nb::module_& module) {
+  module.def("preset", [](const std::string& text) {
+    return to_python(detail::to_json(parse_preset(text)));
+  });
+  module.def("presets", [] { return to_python(detail::to_json_list(presets())); });
+  module.def("recipes", [] { return to_python(detail::to_json_list(recipes())); });
+  module.def("profile", describe_profile, nb::arg().none(), nb::arg().none());
+  module.def("profiles",
+             [] { return to_python(detail::to_json_list(user_catalog()->profiles())); });
+  module.def("profile_matches", profile_matches, nb::arg(), nb::arg().none());
+  module.def("cpu_backends", [] { return to_python(detail::to_json_list(backends())); });
+  module.def("cuda_backends", [] { return to_python(detail::to_json_list(cuda_backends())); });
+  module.def("selftest_cuda", self_test);
+}
+
+}  // namespace mmaemu::python

@@ -1,0 +1,78 @@
+"""NVIDIA tensor-core matrix products, bit for bit, on any machine. See docs/python.md."""
+
+from . import _native, distributed, errors, model, testing
+from .backends import BackendStatus, GateResult, backends_status, selftest
+from .emulation import Emulation, emulate
+from .errors import (
+    AssumedSplitWarning,
+    BackendFallbackWarning,
+    BackendUnavailableError,
+    ExperimentalPresetWarning,
+    InvalidArgumentError,
+    MmaemuError,
+    NothingEmulatedWarning,
+    ReferenceRejectsError,
+    SchemeError,
+    SplitKUnknownError,
+    UnknownNameError,
+    UnsupportedFeatureError,
+    UnvalidatedEnvelopeWarning,
+    UnverifiedSplitWarning,
+)
+from .identification import Configuration, Identification, identify
+from .layers import Conversion, ErrorReport, LayerError, convert
+from .plans import CallPlan, SplitDecision, SplitK
+from .platforms import Preset, Profile, get_preset, get_profile, list_presets, list_profiles
+from .products import accumulate, explain, resolve_splitk, scaled_mm
+from .scales import BlockScales, Quantized, quantize
+
+__version__: str = _native.version
+__all__ = [
+    "AssumedSplitWarning",
+    "BackendFallbackWarning",
+    "BackendStatus",
+    "BackendUnavailableError",
+    "BlockScales",
+    "CallPlan",
+    "Configuration",
+    "Conversion",
+    "Emulation",
+    "ErrorReport",
+    "ExperimentalPresetWarning",
+    "GateResult",
+    "Identification",
+    "InvalidArgumentError",
+    "LayerError",
+    "MmaemuError",
+    "NothingEmulatedWarning",
+    "Preset",
+    "Profile",
+    "Quantized",
+    "ReferenceRejectsError",
+    "SchemeError",
+    "SplitDecision",
+    "SplitK",
+    "SplitKUnknownError",
+    "UnknownNameError",
+    "UnsupportedFeatureError",
+    "UnvalidatedEnvelopeWarning",
+    "UnverifiedSplitWarning",
+    "accumulate",
+    "backends_status",
+    "convert",
+    "distributed",
+    "emulate",
+    "errors",
+    "explain",
+    "get_preset",
+    "get_profile",
+    "identify",
+    "list_presets",
+    "list_profiles",
+    "model",
+    "quantize",
+    "resolve_splitk",
+    "scaled_mm",
+    "selftest",
+    "testing",
+]

@@ -1,0 +1,208 @@
+"""The aten kernels that emulate() puts in place of torch's.
+
+Patched functions and torch's modes each miss some calls: from subclasses, compiled graphs or other
+threads. Every route ends in these kernels.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from ._arrays import Array, DType
+from .errors import InvalidArgumentError, UnsupportedFeatureError
+from .scales import BlockScales
+
+if TYPE_CHECKING:
+    from .emulation import Emulation
+
+# torch's ScalingType and SwizzleType
+_TENSORWISE, _ROWWISE, _BLOCKS_OF_16, _BLOCKS_OF_32, _BLOCKS_OF_128, _TILES = range(6)
+_NO_SWIZZLE, _SWIZZLE_32_4_4 = range(2)
+_REFUSED = (
+    "_scaled_grouped_mm",
+    "_scaled_grouped_mm_v2",
+    "_scaled_addmm",
+    "_scaled_addmm_",
+)
+
+
+def _recipe_for(a: Array, scale_a: Any) -> str | None:
+    """cuBLAS runs MXFP4 on the FP4 instruction."""
+    scales = scale_a.values if isinstance(scale_a, BlockScales) else scale_a
+    is_mxfp4 = a.dtype == torch.float4_e2m1fn_x2 and scales.dtype == torch.float8_e8m0fnu
+    return "mxf4" if is_mxfp4 else None
+
+
+def _scaled_mm(
+    block: Emulation,
+    a: Array,
+    b: Array,
+    scale_a: Any,
+    scale_b: Any,
+    bias: Array = None,
+    scale_result: Array = None,
+    out_dtype: DType = None,
+    use_fast_accum: bool = False,
+    *,
+    out: Array = None,
+) -> Array:
+    if a.is_cuda and scale_a.dtype.itemsize == 1:
+        scale_a, scale_b = (BlockScales(each, swizzled=True) for each in (scale_a, scale_b))
+    operands = (a, b, scale_a, scale_b, bias, scale_result)
+    return block.run(
+        "_scaled_mm", operands, out_dtype, use_fast_accum, out, _recipe_for(a, scale_a)
+    )
+
+
+def _scale_of(
+    scales: Sequence[Array],
+    kinds: Sequence[int],
+    swizzles: Sequence[int],
+    operand: Array,
+    is_a: bool,
+) -> Any:
+    """`operand` is [M, K] or [N, K]."""
+    kind, swizzle = tuple(kinds), swizzles[0] if swizzles else _NO_SWIZZLE
+    if swizzle not in (_NO_SWIZZLE, _SWIZZLE_32_4_4):
+        names = {
+            int(value): name for name, value in torch.nn.functional.SwizzleType.__members__.items()
+        }
+        raise UnsupportedFeatureError(f"the swizzle {names.get(swizzle, swizzle)} is not emulated")
+    if not scales or len(scales) != len(kind):
+        raise InvalidArgumentError(f"{len(scales)} scales are given for {len(kind)} scaling types")
+    (lines, stored), values = operand.shape, scales[0]
+    if kind == (_TENSORWISE,) and values.numel() == 1:
+        return values
+    if kind == (_ROWWISE,) and values.numel() == lines:
+        return values.reshape((lines, 1) if is_a else (1, lines))
+    if kind in ((_BLOCKS_OF_16,), (_BLOCKS_OF_16, _TENSORWISE), (_BLOCKS_OF_32,)):
+        if swizzle == _NO_SWIZZLE and values.dim() == 1 and lines and values.numel() % lines == 0:
+            values = values.reshape(lines, -1)
+        whole = scales[1] if len(scales) == 2 else None
+        recipe = "mx" if kind[0] == _BLOCKS_OF_32 else "nvfp4"
+        return BlockScales(values, whole, swizzle == _SWIZZLE_32_4_4, recipe)
+    if kind == (_BLOCKS_OF_128,) and swizzle == _NO_SWIZZLE:
+        return BlockScales(values, recipe="blockwise")
+    if kind == (_TILES,) and swizzle == _NO_SWIZZLE and values.dim() == 2:
+        blocks = -(-stored // 128)
+        if values.shape[0] in (blocks, -(-blocks // 4) * 4):
+            return BlockScales(values[:blocks].T, recipe="blockwise")
+    raise UnsupportedFeatureError(
+        f"the scaling types {list(kind)} are not emulated with scales of {list(values.shape)}"
+    )
+
+
+def _scaled_mm_v2(
+    block: Emulation,
+    a: Array,
+    b: Array,
+    scales_a: Sequence[Array],
+    kinds_a: Sequence[int],
+    swizzles_a: Sequence[int],
+    scales_b: Sequence[Array],
+    kinds_b: Sequence[int],
+    swizzles_b: Sequence[int],
+    bias: Array,
+    out_dtype: DType,
+    contraction_dim: Sequence[int] = (),
+    use_fast_accum: bool = False,
+    *,
+    out: Array = None,
+) -> Array:
+    if a.dim() != 2 or b.dim() != 2 or [dim % 2 for dim in contraction_dim] not in ([], [1, 0]):
+        raise UnsupportedFeatureError(
+            "_scaled_mm_v2 is emulated for matrices with contraction_dim (1, 0)"
+        )
+    scale_a = _scale_of(scales_a, kinds_a, swizzles_a, a, True)
+    scale_b = _scale_of(scales_b, kinds_b, swizzles_b, b.T, False)
+    operands = (a, b, scale_a, scale_b, bias, None)
+    recipe = _recipe_for(a, scale_a) if a.dtype == b.dtype else None
+    return block.run("_scaled_mm_v2", operands, out_dtype, use_fast_accum, out, recipe)
+
+
+def _refuse(name: str, block: Emulation, *arguments: Any, **keywords: Any) -> Array:
+    raise UnsupportedFeatureError(
+        f"aten::{name} is not emulated: no recording shows its order of sums. Call "
+        "torch._scaled_mm for each product, or leave the block"
+    )
+
+
+def _layer(block: Emulation, op: str, a: Array, b: Array, bias: Array, out: Array) -> Array:
+    if not block.linear or a.dtype not in (torch.bfloat16, torch.float16) or b.dtype != a.dtype:
+        return NotImplemented
+    if bias is not None and (bias.shape != b.shape[-1:] or a.shape[-1] == 0):
+        raise UnsupportedFeatureError(
+            "aten::addmm is emulated only with a bias of N elements, and K > 0"
+        )
+    one = torch.ones((), dtype=torch.float32, device="cpu")
+    return block.run(op, (a, b, one, one, bias, None), a.dtype, False, out)
+
+
+def _mm(block: Emulation, a: Array, b: Array, *, out: Array = None) -> Array:
+    return _layer(block, "mm", a, b, None, out)
+
+
+def _addmm(
+    block: Emulation,
+    bias: Array,
+    a: Array,
+    b: Array,
+    *,
+    beta: Any = 1,
+    alpha: Any = 1,
+    out: Array = None,
+) -> Array:
+    if (beta, alpha) != (1, 1) and block.linear and a.dtype.itemsize == 2:
+        raise UnsupportedFeatureError("aten::addmm is emulated only with beta = alpha = 1")
+    return _layer(block, "addmm", a, b, bias, out)
+
+
+def _bmm(block: Emulation, a: Array, b: Array) -> Array:
+    """A layer comes here, with its weight repeated, if its input's batches cannot be folded."""
+    if a.dim() != 3 or b.dim() != 3 or b.stride(0) != 0 or not a.shape[0] == b.shape[0] > 0:
+        return NotImplemented
+    rows = _layer(block, "bmm", a.flatten(0, 1), b[0], None, None)
+    return rows if rows is NotImplemented else rows.unflatten(0, a.shape[:2])
+
+
+def override(linear: bool, present: Callable[[], Emulation | None]) -> Callable[[], None]:
+    """Overrides the kernels of layers, or those of FP8. Returns what undoes that."""
+    if not hasattr(torch.library, "get_kernel"):
+        raise UnsupportedFeatureError(
+            f"emulate() needs torch 2.9 or later, not {torch.__version__}"
+        )
+    kernels: dict[str, Callable[..., Array]] = {"mm": _mm, "addmm": _addmm, "bmm": _bmm}
+    if not linear:
+        kernels = {name: functools.partial(_refuse, name) for name in _REFUSED}
+        kernels |= {"_scaled_mm": _scaled_mm, "_scaled_mm_v2": _scaled_mm_v2}
+
+    def replace(name: str, key: str, kernel: Callable[..., Array]) -> None:
+        has_own = torch._C._dispatch_has_computed_kernel_for_dispatch_key(f"aten::{name}", key)
+        own = torch.library.get_kernel(f"aten::{name}", key) if has_own else None
+
+        def ours(keys: Any, *arguments: Any, **keywords: Any) -> Array:
+            block = present()
+            result = NotImplemented if block is None else kernel(block, *arguments, **keywords)
+            if result is not NotImplemented:
+                return result
+            if own is None:
+                raise NotImplementedError(f"torch has no aten::{name} for {key}")
+            return own.call_boxed(keys, *arguments, **keywords)
+
+        library.impl(name, ours, key, with_keyset=True, allow_override=True)
+
+    with contextlib.ExitStack() as stack:
+        library = stack.enter_context(torch.library._scoped_library("aten", "IMPL"))
+        for op, kernel in kernels.items():
+            overloads = (
+                getattr(torch.ops.aten, op).overloads() if hasattr(torch.ops.aten, op) else []
+            )
+            for overload, name in (("default", op), ("out", f"{op}.out")):
+                for key in ("CPU", "CUDA") if overload in overloads and name != "bmm.out" else ():
+                    replace(name, key, kernel)
+        return stack.pop_all().close

@@ -1,0 +1,31 @@
+"""The library returns its warnings as data. This shows each once in a process."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from collections.abc import Iterable
+from types import FrameType
+
+from . import errors
+
+_shown: set[str] = set()
+_package = os.path.dirname(__file__) + os.sep
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Blames the first caller outside this package."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_code.co_filename.startswith(_package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def show(found: Iterable[tuple[str, str, bool]]) -> None:
+    for name, message, every_use in found:
+        if every_use or message not in _shown:
+            warn(message, getattr(errors, name))
+            # Only now, so that a warning which is an error stays one.
+            _shown.add(message)

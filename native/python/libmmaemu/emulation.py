@@ -1,0 +1,163 @@
+"""Runs an unmodified torch program's products with another GPU's bits."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, ClassVar, cast
+
+from . import _native, _warnings
+from ._arrays import Array, DType
+from ._call import Options, ScaledCall, TargetOptions, plain_options
+from .errors import NothingEmulatedWarning
+from .plans import CallPlan
+from .platforms import get_profile
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+@dataclass
+class Seen:
+    """Calls that have one plan."""
+
+    op: str
+    plan: CallPlan
+    count: int = 0
+
+    def __str__(self) -> str:
+        facts, split = self.plan.details, self.plan.split
+        how = "empty"
+        if split is not None:
+            how = f"S = {split.S}{'' if split.S == 1 else ' ' + split.scheme} ({split.source})"
+        return (
+            f"{self.count:>6} x {self.op} {facts['M']} x {facts['N']} x {facts['K']}, "
+            f"{facts['a_format']} x {facts['b_format']} to {facts['out_dtype']}, "
+            f"{facts['recipe']}, {'fast' if facts['fast'] else 'slow'}, {how}"
+        )
+
+
+class Emulation:
+    """The block that emulate() opens. Its text is its summary."""
+
+    _lock: ClassVar = threading.RLock()
+    _open: ClassVar[list[Emulation]] = []
+    _undo: ClassVar[dict[bool, Callable[[], None]]] = {}
+
+    def __init__(self, linear: bool, options: TargetOptions) -> None:
+        self.linear = linear
+        self._options = TargetOptions(splitk="assume") | options
+        plain = plain_options(self._options)
+        if unknown := set(options) - set(TargetOptions.__annotations__):
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        # Finds a bad name now, and not in the middle of a model.
+        facts, _ = _native.Product((0, 0, 0, "e4m3", "e4m3"), plain).describe("reference")
+        self._target = f"the {'profile' if facts['profile'] else 'preset'} {facts['profile'] or facts['preset']}"
+        self._wide_options = self._options.copy()
+        if facts["profile"]:
+            # A profile is a platform for FP8 alone.
+            self._wide_options |= {"profile": None, "preset": get_profile(facts["profile"]).preset}
+        self._seen: dict[object, Seen] = {}
+        self._thread: int | None = None
+
+    @property
+    def calls(self) -> list[Seen]:
+        with self._lock:
+            return list(self._seen.values())
+
+    def summary(self) -> str:
+        calls = self.calls
+        total = sum(each.count for each in calls)
+        notes = dict.fromkeys(text for each in calls for text in each.plan.warnings)
+        heading = f"{total} call{'s' * (total != 1)} under {self._target}"
+        return "\n".join([heading, *map(str, calls), *(f"warning: {text}" for text in notes)])
+
+    __str__ = summary
+
+    def __enter__(self) -> Emulation:
+        with self._lock:
+            if self in self._open:
+                raise RuntimeError("this block is open already; call emulate() again")
+            self._thread = threading.get_ident()
+            self._open.append(self)
+            try:
+                self._register()
+            except BaseException:
+                self._open.remove(self)
+                raise
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        with self._lock:
+            self._open.remove(self)
+            self._register()
+        if kind is None and not self._seen:
+            _warnings.warn(
+                "this block met no product that it emulates, so every bit was torch's own. It takes "
+                "torch._scaled_mm and F.scaled_mm, and with linear=True 16-bit layers; "
+                "libmmaemu.convert() gives a model FP8 layers",
+                NothingEmulatedWarning,
+            )
+
+    @classmethod
+    def _register(cls) -> None:
+        """Overrides just the kernels that an open block needs."""
+        from . import _kernels
+
+        for linear, needed in (
+            (False, bool(cls._open)),
+            (True, any(each.linear for each in cls._open)),
+        ):
+            if needed and linear not in cls._undo:
+                with warnings.catch_warnings():
+                    warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered")
+                    cls._undo[linear] = _kernels.override(linear, cls._present)
+            elif not needed and linear in cls._undo:
+                cls._undo.pop(linear)()
+
+    @classmethod
+    def _present(cls) -> Emulation | None:
+        """This thread's innermost block, else the last that any opened."""
+        blocks = cls._open[::-1]
+        own = (block for block in blocks if block._thread == threading.get_ident())
+        return next(own, blocks[0] if blocks else None)
+
+    def run(
+        self,
+        op: str,
+        operands: tuple[Array, Array, Any, Any, Array, Array],
+        out_dtype: DType,
+        fast: bool,
+        out: Array,
+        recipe: str | None = None,
+    ) -> Array:
+        """For the kernels. The operands are scaled_mm()'s first six arguments."""
+        is_wide = operands[0].dtype.itemsize > 1
+        options = cast(Options, (self._wide_options if is_wide else self._options).copy())
+        if recipe is not None:
+            options["recipe"] = recipe
+        call = ScaledCall(*operands, out_dtype, fast, out, options)
+        result = call.result()
+        key = (op, call.problem, *call.options.items(), *call.extras)
+        with self._lock:
+            if key not in self._seen:
+                self._seen[key] = Seen(op, call.explain())
+            self._seen[key].count += 1
+        return result
+
+
+def emulate(*, linear: bool = False, **options: Unpack[TargetOptions]) -> Emulation:
+    """In this block, torch's FP8 products have the bits of the profile, preset or GPU.
+
+    It holds for every thread. `linear` adds bf16 and fp16 layers. An unknown split is assumed to be
+    none, with a warning, unless splitk="auto".
+    """
+    return Emulation(linear, options)

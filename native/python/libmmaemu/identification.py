@@ -1,0 +1,107 @@
+"""Which modelled hardware gave an output, or what is wrong with it. See docs/identify.md."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from . import _arrays, _native
+from ._arrays import Array, Codes
+from ._call import Call, Options
+from .errors import InvalidArgumentError
+from .plans import SplitK
+from .scales import BlockScales
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+@dataclass(frozen=True)
+class Configuration:
+    preset: str
+    fast: bool
+    S: int
+    scheme: str
+    restart: int | None
+    recipe: str
+    scale_order: str | None
+    bias_order: str
+    out_dtype: str
+    """Narrower than the output's type, if that holds only such values."""
+    transpose_b: bool
+    """It takes the transpose of mat2, which is square."""
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """Those of scaled_mm() that repeat the call, but for the two fields above."""
+        return {
+            "preset": self.preset,
+            "use_fast_accum": self.fast,
+            "splitk": SplitK(self.S, self.scheme),
+            "restart": self.restart,
+            "recipe": self.recipe,
+            "scale_order": self.scale_order,
+            "bias_order": self.bias_order,
+        }
+
+
+@dataclass(frozen=True)
+class Identification:
+    """Its text is the command's report."""
+
+    verdict: Literal["exact", "plausible", "wrong"]
+    matches: list[Configuration]
+    nearest: Configuration | None
+    faults: list[str]
+    details: dict[str, Any] = field(repr=False)
+    """As `mmaemu identify --json` has it."""
+
+    def __str__(self) -> str:
+        return "\n".join(f"{line['label']:<9}{line['text']}" for line in self.details["report"])
+
+
+def identify(
+    input: Array,
+    mat2: Array,
+    out: Array,
+    scale_a: Array | BlockScales = None,
+    scale_b: Array | BlockScales = None,
+    bias: Array = None,
+    scale_result: Array = None,
+    *,
+    exhaustive: bool = False,
+    **options: Unpack[Options],
+) -> Identification:
+    """`out` is said to be input [M, K] times mat2 [K, N]. A target limits the search to it."""
+    for key in ("plan", "splitk", "restart", "scale_order", "bias_order"):
+        if key in options:
+            raise TypeError(f"identify() searches for the plan, and takes no {key}")
+    call = Call(input, mat2, False, options)
+    library = call.library
+    _arrays.check_owned(library, out=out)
+    call.take(scale_a=scale_a, scale_b=scale_b, bias=bias, scale_result=scale_result)
+    call.read_operands()
+    one = library.empty((), library.dtype("fp32"))
+    one[...] = 1
+    scale_a, scale_b = (one if scale is None else scale for scale in (scale_a, scale_b))
+    call.read_epilogue(scale_a, scale_b, bias, scale_result)
+    out_format = _arrays.format_of(out.dtype)
+    if tuple(out.shape) != call.problem[:2] or out_format not in _arrays.OUTPUT_FORMATS:
+        raise InvalidArgumentError(
+            f"out is {out.dtype} {list(out.shape)}, and the product is {list(call.problem[:2])} "
+            "in floats of up to 32 bits"
+        )
+    call.move_to_host()
+    call.options["out_dtype"] = out_format
+    output = Codes(library.readable(library.on_host(out)), out_format)
+    a, b, result = (library.view(codes) for codes in (call.a, call.b, output))
+    found = _native.identify(
+        a, b, result, call.native_options(), bool(exhaustive), options.get("threads")
+    )
+    return Identification(
+        found["verdict"],
+        [Configuration(**each) for each in found["matches"]],
+        found["nearest"] and Configuration(**found["nearest"]),
+        found["faults"],
+        found,
+    )

@@ -1,0 +1,62 @@
+"""The parts of a product: one chain of instructions, and the epilogue."""
+
+from __future__ import annotations
+
+from .. import _arrays, _native, _warnings
+from .._arrays import Array, Codes, DType, Library, format_of
+from ..errors import InvalidArgumentError
+from ..platforms import Preset, Profile, get_preset, list_presets, target_options
+from . import epilogue
+
+__all__ = ["Preset", "dot", "epilogue", "get_preset", "list_presets"]
+
+
+def _rows(library: Library, array: Array, columns: int, format: str | None) -> Codes:
+    matrix = library.host_matrix(array, columns)
+    if matrix.format == "fp64" and format is not None:
+        return Codes(_native.encode(library.view(matrix), format, library.allocate), format)
+    return library.codes(matrix.array, format, 1)
+
+
+def dot(
+    a: Array,
+    b: Array,
+    c: Array = None,
+    *,
+    preset: str | Preset | None = None,
+    fmt: DType | str | tuple[DType | str, DType | str] = None,
+    profile: str | Profile | None = None,
+    gpu: str | None = None,
+) -> Array:
+    """One chain for each row of a and b [..., K], from c [...]. The default preset is ada.
+
+    float64 holds values of `fmt`. The result is float32, or float16 if c is.
+    """
+    library = _arrays.library_of("a", a)
+    _arrays.check_owned(library, b=b, **({} if c is None else {"c": c}))
+    shape = tuple(a.shape[:-1])
+    if not a.shape or a.shape != b.shape or (c is not None and tuple(c.shape) != shape):
+        raise InvalidArgumentError(
+            f"a and b must both be [..., K], and c [...], not {list(a.shape)} and {list(b.shape)}"
+            + ("" if c is None else f", and {list(c.shape)}")
+        )
+    operands = []
+    for array, format in zip((a, b), _arrays.stated_formats(fmt), strict=True):
+        own = format_of(array.dtype)
+        if own not in _arrays.DTYPE_NAMES or (own in ("fp64", "fp32", "bytes") and format is None):
+            raise TypeError(f"a tensor core takes no {array.dtype}; fmt can name what it holds")
+        operands.append(_rows(library, array, a.shape[-1], format))
+    if c is not None and format_of(c.dtype) not in ("fp64", "fp32", "fp16"):
+        raise TypeError(
+            f"c must be float32, float16, or float64 with values of fp32, not {c.dtype}"
+        )
+    start = None if c is None else _rows(library, c, 1, "fp32" if c.dtype.itemsize == 8 else None)
+    rows, found = _native.dot(
+        library.view(operands[0]),
+        library.view(operands[1]),
+        None if start is None else library.view(start),
+        target_options(profile, preset, gpu) or {"preset": "ada"},
+        library.allocate,
+    )
+    _warnings.show(found)
+    return library.beside(rows.reshape(shape), a)

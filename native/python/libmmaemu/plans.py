@@ -1,0 +1,118 @@
+"""What planning decides, as plain data that can be pickled."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from .errors import InvalidArgumentError, MmaemuError, UnknownNameError
+
+
+@dataclass(frozen=True)
+class SplitK:
+    S: int = 1
+    scheme: str = "none"
+
+    def __post_init__(self) -> None:
+        if type(self.S) is not int or self.S < 1:
+            raise InvalidArgumentError(f"S must be an integer of 1 or more, not {self.S!r}")
+        valid = ("none",) if self.S == 1 else ("serial", "pairwise", "contiguous")
+        if self.scheme not in valid:
+            raise InvalidArgumentError(
+                f"S = {self.S} takes the scheme {' or '.join(valid)}, not {self.scheme!r}"
+            )
+
+
+SplitRequest: TypeAlias = Literal["auto", "assume", 1] | SplitK | tuple[int, str]
+
+
+@dataclass(frozen=True)
+class SplitDecision:
+    S: int
+    scheme: str
+    source: str
+    verified: bool
+    table_id: str | None
+    note: str
+
+    @property
+    def splitk(self) -> SplitK:
+        return SplitK(self.S, self.scheme)
+
+
+@dataclass
+class CallPlan:
+    """What scaled_mm() would do. Given back as its `plan`, it runs a part of that product."""
+
+    validation: Literal["ok"] | tuple[str, str] = "ok"
+    """Otherwise the name and the message of the error that the call would raise."""
+    profile: str = ""
+    preset: str = ""
+    preset_maturity: str = ""
+    split: SplitDecision | None = None
+    backend: str = ""
+    fallbacks: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict, repr=False)
+    """The plan as `mmaemu explain --json` has it."""
+
+
+def split_text(splitk: SplitRequest) -> str:
+    if isinstance(splitk, str):
+        if splitk in ("auto", "assume"):
+            return splitk
+    elif isinstance(splitk, SplitK):
+        return "1" if splitk.S == 1 else f"{splitk.S},{splitk.scheme}"
+    elif type(splitk) is int:
+        return split_text(SplitK(splitk))
+    elif isinstance(splitk, (tuple, list)) and len(splitk) == 2:
+        return split_text(SplitK(*splitk))
+    raise TypeError(f'splitk must be "auto", "assume", 1, a SplitK or (S, scheme), not {splitk!r}')
+
+
+def failure_of(error: Exception) -> tuple[str, str]:
+    """Invalid arguments have the names of Python's own errors, which they also are."""
+    if isinstance(error, InvalidArgumentError):
+        return "KeyError" if isinstance(error, UnknownNameError) else "ValueError", str(error)
+    return type(error).__name__ if isinstance(error, MmaemuError) else "TypeError", str(error)
+
+
+def call_plan(details: dict[str, Any], refusal: Exception | None) -> CallPlan:
+    split, found = details["split"], details["warnings"]
+    return CallPlan(
+        validation="ok" if refusal is None else failure_of(refusal),
+        profile=details["profile"] or "",
+        preset=details["preset"],
+        preset_maturity=details["preset_maturity"] or "",
+        split=split and SplitDecision(**split),
+        backend=details["backend"] or "",
+        fallbacks=[each["message"] for each in found if each["name"] == "BackendFallbackWarning"],
+        warnings=[each["message"] for each in found],
+        details=details,
+    )
+
+
+def options_of_part(
+    plan: CallPlan, problem: tuple[int, int, int, str, str], options: dict[str, Any]
+) -> dict[str, Any]:
+    """With the split given, a preset has the whole product's arithmetic at any M and N."""
+    whole = plan.details
+    if plan.validation != "ok":
+        raise InvalidArgumentError(f"this plan is of a call that is refused: {plan.validation[1]}")
+    m, n, k, a_format, b_format = problem
+    if m > whole["M"] or n > whole["N"]:
+        raise InvalidArgumentError(
+            f"a [{m}, {n}] output is no part of the plan's [{whole['M']}, {whole['N']}]"
+        )
+    accumulates = options.get("accumulate", False)
+    for key, ours in [
+        ("K", k),
+        ("a_format", a_format),
+        ("b_format", b_format),
+        ("fast", options["fast"]),
+        ("out_dtype", whole["out_dtype"] if accumulates else options["out_dtype"]),
+    ]:
+        if ours != whole[key]:
+            raise InvalidArgumentError(f"the plan has {key} = {whole[key]}, and the call {ours}")
+    split = plan.split.splitk if plan.split else SplitK()
+    return {**whole["choices"], "preset": plan.preset, "splitk": split_text(split)}

@@ -1,0 +1,152 @@
+"""Matrix products, and their plans."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING
+
+from . import _arrays, _native, _warnings
+from ._arrays import Array, DType
+from ._call import Call, Options, ScaledCall, plain_options
+from .errors import InvalidArgumentError, MmaemuError
+from .plans import CallPlan, SplitDecision, SplitRequest, failure_of
+from .platforms import Preset, Profile, get_profile
+from .scales import BlockScales
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def scaled_mm(
+    input: Array,
+    mat2: Array,
+    scale_a: Array | BlockScales,
+    scale_b: Array | BlockScales,
+    bias: Array = None,
+    scale_result: Array = None,
+    out_dtype: DType = None,
+    use_fast_accum: bool = False,
+    *,
+    out: Array = None,
+    **options: Unpack[Options],
+) -> Array:
+    """torch._scaled_mm, with the bits of the profile, preset or GPU that `options` name.
+
+    input is [M, K] and mat2 is [K, N], both tensors or both NumPy arrays. The output's type is
+    out_dtype, else that of out, else that of input.
+    """
+    call = ScaledCall(
+        input, mat2, scale_a, scale_b, bias, scale_result, out_dtype, use_fast_accum, out, options
+    )
+    call.check_no_gradient()
+    return call.result()
+
+
+def explain(
+    input: Array,
+    mat2: Array,
+    scale_a: Array | BlockScales,
+    scale_b: Array | BlockScales,
+    bias: Array = None,
+    scale_result: Array = None,
+    out_dtype: DType = None,
+    use_fast_accum: bool = False,
+    *,
+    out: Array = None,
+    **options: Unpack[Options],
+) -> CallPlan:
+    """What scaled_mm() would do, or raise. It reads no element, so meta tensors serve."""
+    try:
+        call = ScaledCall(
+            input,
+            mat2,
+            scale_a,
+            scale_b,
+            bias,
+            scale_result,
+            out_dtype,
+            use_fast_accum,
+            out,
+            options,
+        )
+        call.check_no_gradient()
+        return call.explain()
+    except (MmaemuError, TypeError) as error:
+        return _refused(error, options)
+
+
+def _refused(error: Exception, options: Options) -> CallPlan:
+    plan = CallPlan(failure_of(error))
+    if not any(options.get(key) for key in ("preset", "gpu", "plan")):
+        try:
+            profile = get_profile(options.get("profile"))
+        except (MmaemuError, TypeError):
+            return plan
+        plan.profile, plan.preset, plan.preset_maturity = (
+            profile.name,
+            profile.preset,
+            profile.maturity,
+        )
+    return plan
+
+
+def _output_format(dtype: DType) -> str:
+    format = _arrays.format_of(dtype)
+    if format not in _arrays.OUTPUT_FORMATS:
+        raise TypeError(
+            f"the output's type must be float32, bfloat16, float16 or a float8, not {dtype}"
+        )
+    return format
+
+
+def accumulate(
+    a: Array,
+    b: Array,
+    *,
+    use_fast_accum: bool,
+    out_dtype_for_split: DType = "float32",
+    **options: Unpack[Options],
+) -> Array:
+    """The raw fp32 accumulators of a [M, K] times b [N, K] transposed, at any size and strides."""
+    _arrays.check_owned(_arrays.library_of("a", a), b=b)
+    call = Call(a, b.T if len(b.shape) == 2 else b, use_fast_accum, options)
+    call.read_operands()
+    call.check_no_gradient()
+    call.options |= {"accumulate": True, "out_dtype": _output_format(out_dtype_for_split)}
+    return call.run(call.library.dtype("fp32"))
+
+
+def resolve_splitk(
+    M: int,
+    N: int,
+    K: int,
+    *,
+    a_dtype: DType,
+    b_dtype: DType,
+    out_dtype: DType,
+    use_fast_accum: bool,
+    profile: str | Profile | None = None,
+    preset: str | Preset | None = None,
+    gpu: str | None = None,
+    splitk: SplitRequest = "auto",
+    layout_std: bool = True,
+    strict: bool | None = None,
+    dry: bool = False,
+) -> SplitDecision:
+    """How K is split. `layout_std` is false for padded strides, and `dry` gives no warning."""
+    m, n, k = map(operator.index, (M, N, K))
+    if not all(0 <= size < 2**31 for size in (m, n, k)):
+        raise InvalidArgumentError(f"M, N and K must be from 0 to 2^31 - 1, not {m}, {n} and {k}")
+    options = plain_options(
+        Options(profile=profile, preset=preset, gpu=gpu, splitk=splitk, strict=strict)
+    )
+    options |= {
+        "fast": bool(use_fast_accum),
+        "out_dtype": _output_format(out_dtype),
+        "padded_operands": not layout_std,
+    }
+    problem = (m, n, k, _arrays.named_format(a_dtype), _arrays.named_format(b_dtype))
+    decision, found = _native.resolve_split(problem, options)
+    if not dry:
+        _warnings.show(found)
+    return SplitDecision(**decision)
