@@ -7,10 +7,9 @@ import statistics
 import warnings
 from typing import Any
 
+import libmmaemu
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
-
-import libmmaemu
 
 MODEL = "openai-community/gpt2"
 TEXT = (

@@ -7,9 +7,8 @@ import timeit
 from functools import partial
 from typing import Any
 
-import torch
-
 import libmmaemu
+import torch
 
 ROUNDS = 5
 

@@ -4,6 +4,7 @@
 #include "cli/inputs.h"
 #include "cli/options.h"
 #include "cli/outputs.h"
+#include "cli/product_files.h"
 #include "cli/trace_report.h"
 #include "io/machine.h"
 #include "mmaemu/environment.h"
@@ -13,6 +14,19 @@ namespace mmaemu::cli {
 namespace {
 
 using detail::DotRecord;
+
+/// An operand, and its block scales.
+std::pair<Tensor, std::optional<Tensor>> read_rows(const Text& location, const Text& scales,
+                                                   bool adopt) {
+  if (scales) return {read_input(location.value_or("")), read_input(*scales)};
+  const detail::StoredOperand stored = read_stored(location.value_or(""), adopt);
+  if (stored.positions || stored.tables)
+    throw InvalidArgumentError(stored.elements.label + " is compressed, which only gemm takes");
+  if (stored.scale || stored.line_scales)
+    say("note",
+        stored.elements.label + ": a dot product has no epilogue, so it applies only block scales");
+  return {stored.elements, stored.block_scales};
+}
 
 DotRecord compute(const DotArguments& arguments) {
   const DotOptions options =
@@ -24,15 +38,16 @@ DotRecord compute(const DotArguments& arguments) {
                                   {},
                                   {},
                                   stated_recipe(arguments.recipe)});
-  const Tensor a = read_input(arguments.a.value_or(""));
-  const Tensor b = read_input(arguments.b.value_or(""));
+  const auto [a, scales_a] =
+      read_rows(arguments.a, arguments.block_scale_a, arguments.recipe.has_value());
+  const auto [b, scales_b] =
+      read_rows(arguments.b, arguments.block_scale_b, arguments.recipe.has_value());
   const auto c = read_optional(arguments.c);
   detail::check_fits_in_memory("the output", 4 * static_cast<double>(a.rows()));
   return detail::run_dot(
       a, b, c,
       {options, stated_format(arguments.a_format), stated_format(arguments.b_format),
-       arguments.round, arguments.trace, arguments.row, read_optional(arguments.block_scale_a),
-       read_optional(arguments.block_scale_b)});
+       arguments.round, arguments.trace, arguments.row, scales_a, scales_b});
 }
 
 void print_words(const DotRecord& record, const Text& output) {

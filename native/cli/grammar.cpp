@@ -156,7 +156,7 @@ CLI::App* add_identify(CLI::App& app, IdentifyArguments& arguments) {
   add_text(command, "--profile", arguments.profile, "NAME", "The same for a profile's");
   add_format_options(command, arguments);
   add_text(command, "--out-dtype", arguments.out_dtype, "FORMAT",
-           "OUT's format (default: its file's type, or a narrower one that holds all its values)");
+           "OUT's format (default: its file's type, or one of 16 bits that holds all its values)");
   command.add_flag("--accumulate", arguments.accumulate, "OUT is the raw fp32 accumulator");
   add_scale_options(command, arguments);
   add_operand_options(command, arguments);

@@ -23,6 +23,8 @@ void complete(StoredOperand& operand, const std::string& location, bool adopt) {
   }
   const StoredOperand found = read_stored(location, adopt);
   operand.elements = found.elements;
+  operand.rows_along_k = found.rows_along_k;
+  operand.is_from_checkpoint = found.is_from_checkpoint;
   if (!operand.scale && !operand.line_scales) {
     operand.scale = found.scale;
     operand.line_scales = found.line_scales;

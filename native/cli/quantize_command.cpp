@@ -46,10 +46,19 @@ ExitCode quantize_command(const QuantizeArguments& arguments) {
       }) != FileKind::safetensors) {
     throw InvalidArgumentError(path + ": codes and their scales need a .safetensors file");
   }
-  const Tensor values = read_input(arguments.input);
-  Quantized operand = quantize(
-      values, {stated_format(arguments.format),
-               stated_recipe(arguments.recipe).value_or(Recipe::tensorwise), arguments.tiles});
+  detail::StoredOperand stored = read_stored(arguments.input, true);
+  const Tensor& values = stored.elements;
+  stored.format = stated_format(arguments.format);
+  const std::optional<Recipe> recipe = stated_recipe(arguments.recipe);
+  // A checkpoint's tensor keeps its codes and its scales.
+  Quantized operand =
+      stored.is_from_checkpoint
+          ? settle(stored, recipe)
+          : quantize(values, {stored.format, recipe.value_or(Recipe::tensorwise), arguments.tiles});
+  if (stored.is_from_checkpoint && !arguments.sparse && !arguments.lookup) {
+    throw InvalidArgumentError(arguments.input +
+                               " is quantised already; dequantize gives its values");
+  }
   if (arguments.sparse && arguments.lookup)
     throw InvalidArgumentError("an operand is sparse or has lookup tables, not both");
   if (arguments.sparse) operand = pruned(operand);

@@ -186,6 +186,49 @@ TEST_CASE("a correct kernel that sums in another order is plausible") {
   CHECK(in_floats.nearest.value_or(Configuration{}).preset == "blackwell_native");
 }
 
+TEST_CASE("on positive data, sums may shrink but not grow or vanish") {
+  if (sample_step() > 1) return;
+  const Recipe recipe = GENERATE(Recipe::tensorwise, Recipe::blockwise);
+  constexpr int k = 4096;
+  Product product(24, 32, k);
+  for (Matrix* operand : {&product.a, &product.b}) {
+    Codes codes = all_codes(*operand);
+    for (std::uint32_t& code : codes) code &= 0x7F;
+    *operand = matrix_of(Format::e4m3, operand->rows, k, codes);
+  }
+  GemmOptions options{.preset = "hopper", .recipe = recipe};
+  if (recipe == Recipe::blockwise) {
+    options.extras.block_scales_a = options.extras.block_scales_b =
+        matrix_of(Format::fp32, 1, k / 128, Codes(k / 128, encode(1, Format::fp32)));
+  }
+  const Matrix in_floats = product.summed(backwards(k), Format::fp32);
+  const auto verdict_at = [&](double gain) {
+    Codes codes = all_codes(in_floats);
+    for (std::uint32_t& code : codes)
+      code = encode(decode(code, Format::fp32) * gain, Format::fp32);
+    return product.identified(matrix_of(Format::fp32, 24, 32, codes), options).verdict;
+  };
+  CHECK(verdict_at(1) == Verdict::plausible);
+  CHECK(verdict_at(1.05) == Verdict::wrong);
+  CHECK(verdict_at(0) == Verdict::wrong);
+  // Only a long chain can lose that much.
+  CHECK(verdict_at(0.9) == (recipe == Recipe::blockwise ? Verdict::wrong : Verdict::plausible));
+}
+
+TEST_CASE("a missing bias and a small gain are found inside each output's bound") {
+  if (sample_step() > 1) return;
+  const Product product(32, 64, 4096);
+  const Matrix in_floats = product.summed(backwards(4096), Format::fp32);
+  const Matrix bias = random_matrix(1, 64, Format::bf16, 3);
+  Identification result =
+      product.identified(in_floats, {.preset = "hopper", .extras = {.bias = bias}});
+  CHECK(result.faults == std::vector<std::string>{"the bias is not added"});
+  result = product.identified(product.output({.preset = "blackwell_native", .scale_a = 1.02F}),
+                              {"hopper"});
+  CHECK(result.verdict == Verdict::wrong);
+  CHECK(result.outliers.count == 0);
+}
+
 TEST_CASE("no modelled unit is wrong for running K backwards, whatever the data") {
   Dice dice(92);
   int inexact = 0;

@@ -201,3 +201,37 @@ def test_distinguish_writes_an_input_that_identify_decides(mmaemu):
     assert {m["preset"] for m in mmaemu.json("identify", *files)["matches"]} == {"rubin_k64"}
     mmaemu("distinguish", "rubin", "blackwell_native", "-o", "same.safetensors", code=1)
     assert not Path("same.safetensors").exists()
+
+
+@pytest.mark.parametrize("recipe", ["rowwise", "nvfp4"])
+def test_a_square_weight_keeps_its_scales_and_its_orientation(mmaemu, recipe):
+    random = np.random.default_rng(3)
+    np.save("x.npy", random.normal(size=(8, 64)))
+    np.save("w.npy", random.normal(size=(64, 64)))
+    options = ["--recipe", recipe, "--gpu", "b200", "--quantize"]
+    for flags in ([], ["--transpose-b"]):
+        saving = ["-o", "y.npy", "--save-operands", "saved.safetensors"]
+        mmaemu("gemm", "x.npy", "w.npy", *options, *flags, *saving)
+        found = mmaemu.json("identify", "x.npy", "w.npy", "y.npy", *options)
+        assert (found["verdict"], found["matches"][0]["transpose_b"]) == ("exact", bool(flags))
+    saved = ["saved.safetensors:a", "saved.safetensors:b", "--recipe", "auto", "--gpu", "b200"]
+    assert mmaemu.json("identify", *saved[:2], "y.npy", *saved[2:])["verdict"] == "exact"
+    assert "--transpose-b" in mmaemu("gemm", *saved, code=2).stderr
+
+    plain = ["x.npy", "w.npy", "--quantize", "--gpu", "h100"]
+    mmaemu("gemm", *plain, "-o", "y.npy")
+    mmaemu("identify", *plain[:2], "y.npy", *plain[2:], "--transpose-b", code=1)
+
+
+def test_no_command_drops_a_checkpoints_scale_or_guesses_its_format(mmaemu, layer):
+    mmaemu("quantize", "w.npy", "-o", "w.safetensors")
+    mmaemu("quantize", "w.safetensors:weight", "--sparse", "-o", "sparse.safetensors")
+    for name in ("w", "sparse"):
+        mmaemu("dequantize", f"{name}.safetensors:weight", "-o", f"{name}-values.npy")
+    assert np.load("w-values.npy").max() == np.load("sparse-values.npy").max()
+
+    mmaemu("quantize", "w.npy", "--recipe", "mx", "--format", "e2m3", "-o", "fp6.safetensors")
+    words = ["gemm", "x.npy", "fp6.safetensors:weight", "--transpose-b", "--quantize"]
+    words += ["--recipe", "auto", "--gpu", "b200"]
+    assert "--b-format" in mmaemu(*words, code=2).stderr
+    assert mmaemu.json(*words, "--b-format", "e2m3")["b_format"] == "e2m3"

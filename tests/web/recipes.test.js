@@ -83,6 +83,10 @@ test("scales as options are an operand's own, and no call loses them", async () 
     await mmaemu.exactProduct(a, b, { transposeB: true }),
     await mmaemu.exactProduct(mmaemu.dequantize(a), mmaemu.dequantize(b), { transposeB: true }),
   );
+  const rows = mmaemu.quantize(values([2, 4], 0), "e4m3", { recipe: "rowwise" });
+  const replaced = await mmaemu.exactProduct(rows, [1, 1, 1, 1], { scaleA: [2, 4], bias: [1] });
+  const unscaled = await mmaemu.exactProduct(bare(rows), [1, 1, 1, 1]);
+  assert.deepEqual([...replaced.data], [2 * unscaled.data[0] + 1, 4 * unscaled.data[1] + 1]);
   for (const [call, message] of [
     [() => mmaemu.scaledMm(a, b, { gpu: "b200" }), /transposeB: true/],
     [() => mmaemu.exactProduct(a, b), /transposeB: true/],

@@ -201,7 +201,8 @@ detail::StoredOperand Call::stored(const std::string& name) const {
           optional_tensor(name + ".scales"),
           optional_tensor(name + ".blockScales"),
           optional_tensor(name + ".positions"),
-          optional_tensor(name + ".tables")};
+          optional_tensor(name + ".tables"),
+          true};
 }
 
 Json Call::give(std::span<const std::byte> bytes, std::string_view array) {

@@ -110,6 +110,14 @@ Matrix band_codes(const Call& call, const std::string& name, std::optional<Forma
   return detail::view_of(tensor, format);
 }
 
+Extras extras_of_band(const Call& call) {
+  Extras extras;
+  for (const BandExtra& extra : band_extras) {
+    if (call.has(extra.name)) extras.*extra.field = band_codes(call, extra.name, std::nullopt);
+  }
+  return extras;
+}
+
 Tensor exact_operand(Call& call, const std::string& name) {
   return as_values(call.argument(name).tensor, call.format(name + "Format"));
 }
@@ -162,10 +170,7 @@ Json plan_product(Call& call) {
 Json run_band(Call& call) {
   call.accept({"transposeB"});
   GemmOptions options = gemm_options(call);
-  for (const BandExtra& extra : band_extras) {
-    if (call.has(extra.name))
-      options.extras.*extra.field = band_codes(call, extra.name, std::nullopt);
-  }
+  options.extras = extras_of_band(call);
   const Matrix a = band_codes(call, "a", call.format("aFormat"));
   const Matrix stored = band_codes(call, "b", call.format("bFormat"));
   const Matrix b = call.flag("transposeB") ? stored.transposed() : stored;
@@ -182,20 +187,18 @@ Json plan_exact(Call& call) {
   const Tensor b = exact_operand(call, "b");
   const detail::GemmShape shape = detail::gemm_shape(a, b, call.flag("transposeB"), {}, camel_case);
   check_product_fits(shape.sizes, a, b, sizeof(double));
-  if (const auto bias = call.optional_tensor("bias"))
-    detail::check_shapes({0, shape.sizes.n}, {}, {.bias = detail::bias_of(*bias, Format::fp32)});
+  const GemmOptions scales = with_given_scales(call, {});
+  detail::check_shapes({shape.sizes.m, shape.sizes.n}, {}, scales.extras);
 
-  Json options = Json::object();
-  for (const Tensor* tensor : {&a, &b}) {
-    const std::string& name = tensor->label;
-    if (const auto format = call.format(name + "Format"))
-      options[name + "Format"] = mmaemu::name(*format);
-    const std::string key = camel_case("scale_" + name);
-    options[key] =
-        detail::json_number(call.scale(key).value_or(call.argument(name).scale.value_or(1)));
+  Json options{{"scaleA", detail::json_number(scales.scale_a)},
+               {"scaleB", detail::json_number(scales.scale_b)}};
+  for (const char* key : {"aFormat", "bFormat"}) {
+    if (const auto format = call.format(key)) options[key] = name(*format);
   }
   const bool is_e4m3 = a.type == ElementType::e4m3 && b.type == ElementType::e4m3;
-  return job_json(shape, ElementType::fp64, is_e4m3 ? 4 : 60, std::move(options));
+  Json result{{"job", job_json(shape, ElementType::fp64, is_e4m3 ? 4 : 60, std::move(options))}};
+  give_extras(call, scales.extras, shape.sizes.m, result);
+  return result;
 }
 
 Json run_exact_band(Call& call) {
@@ -203,12 +206,15 @@ Json run_exact_band(Call& call) {
   const Tensor a = call.load(exact_operand(call, "a"));
   const Tensor b = call.load(exact_operand(call, "b"));
   std::vector<double> out = exact_product(a, call.flag("transposeB") ? b.transposed() : b);
+  const Extras extras = extras_of_band(call);
   const double scale = double{call.scale("scaleA").value_or(1)} * call.scale("scaleB").value_or(1);
-  for (double& value : out) value *= scale;
-  if (const auto given = call.optional_tensor("bias")) {
-    const Matrix bias = detail::bias_of(*given, Format::fp32);
-    for (std::int64_t i = 0; i < std::ssize(out); ++i)
-      out[i] += detail::element_of(bias, i % detail::size_of(bias));
+  const auto at = [](const std::optional<Matrix>& vector, std::int64_t index) -> double {
+    return vector ? detail::element_of(*vector, index) : 1;
+  };
+  const std::int64_t n = call.flag("transposeB") ? b.rows() : b.columns();
+  for (std::int64_t i = 0; i < std::ssize(out); ++i) {
+    out[i] *= scale * at(extras.row_scales, i / n) * at(extras.column_scales, i % n);
+    if (extras.bias) out[i] += at(extras.bias, i % n);
   }
   return call.give(std::as_bytes(std::span(out)), "Uint8Array");
 }

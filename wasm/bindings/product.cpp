@@ -31,13 +31,6 @@ void apply_scales(Call& call, const std::string& letter, StoredOperand& operand)
   if (call.has(key)) operand.set_scales(call.tensor(key));
 }
 
-void require_weight_layout(Call& call) {
-  if (call.argument("b").has_companions && !call.flag("transposeB")) {
-    throw InvalidArgumentError("b has scales or tables, so its rows run along K",
-                               {{"transpose_b", "", "to say that it is [N, K]"}});
-  }
-}
-
 }  // namespace
 
 GemmOptions gemm_options(Call& call) {
@@ -89,7 +82,6 @@ detail::ProductRequest product_request(Call& call) {
   call.accept({"transposeB", "round", "quantize", "prune", "blockScaleA", "blockScaleB", "c",
                "aPositions", "bTables", "threads", "signal", "onProgress"});
   const GemmOptions options = gemm_options(call);
-  require_weight_layout(call);
   detail::ProductRequest request{
       call.stored("a"),
       call.stored("b"),
@@ -130,17 +122,21 @@ detail::PreparedProduct read_product(Call& call, bool with_codes) {
   });
 }
 
+GemmOptions with_given_scales(Call& call, const GemmOptions& options) {
+  StoredOperand a{.scale = call.has("a") ? call.argument("a").scale : std::nullopt};
+  StoredOperand b{.scale = call.has("b") ? call.argument("b").scale : std::nullopt};
+  apply_scales(call, "A", a);
+  apply_scales(call, "B", b);
+  return with_epilogue_inputs(options, a, b, call.optional_tensor("bias"));
+}
+
 GemmOptions options_without_operands(Call& call) {
   const GemmOptions options = gemm_options(call);
   for (const std::string& name : call.argument_names()) {
     if (name != "bias" && !name.starts_with("scale"))
       throw InvalidArgumentError(fmt::format("{} is for a call that has operands", name));
   }
-  StoredOperand a;
-  StoredOperand b;
-  apply_scales(call, "A", a);
-  apply_scales(call, "B", b);
-  return with_epilogue_inputs(options, a, b, call.optional_tensor("bias"));
+  return with_given_scales(call, options);
 }
 
 Problem problem_of(Call& call) {

@@ -7,7 +7,9 @@ namespace mmaemu::wasm {
 
 /// With no tensor among them.
 GemmOptions gemm_options(Call& call);
-/// With the scales and the bias, for a call that has sizes in place of operands.
+/// With the bias, and the scales of the options or else of the operands.
+GemmOptions with_given_scales(Call& call, const GemmOptions& options);
+/// Both, for a call that has sizes in place of operands.
 GemmOptions options_without_operands(Call& call);
 Problem problem_of(Call& call);
 std::string backend_of(Call& call);

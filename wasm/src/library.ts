@@ -45,9 +45,6 @@ function gather(options: object, keys = tensorOptions): [plain: object, tensors:
   return [Object.fromEntries(plain), tensors];
 }
 
-const withScales = (operand: Argument, scales?: Argument): Argument =>
-  scales ? { ...operand, scales, scale: undefined } : operand;
-
 /** Its elements alone. */
 const bare = ({ data, shape, format }: Argument): Argument => ({ data, shape, format });
 
@@ -119,8 +116,9 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
     return fetcher.retrying(work, signal) as Promise<never>;
   }
 
-  /** With its one scale still beside it, since an option may replace that. */
-  function expanded(operand: Argument): Argument {
+  /** With its one scale still beside it. An option replaces that, and the scales of its rows. */
+  function expanded(given: Argument, option: unknown): Argument {
+    const operand = option === undefined ? given : { ...given, scales: undefined };
     if (!hasCompanions(operand)) return operand;
     const values: Argument = call("dequantize", {}, { operand: { ...operand, scale: undefined } });
     return { ...values, scale: operand.scale };
@@ -158,16 +156,17 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
       (await scaledMm(a, b, { ...checked(options), accumulate: true })) as never,
     async exactProduct(givenA, givenB, options) {
       const [running, planning] = split(options);
-      const [plain, { scaleA, scaleB, ...bias }] = gather(planning, ["bias"]);
-      const stored = withScales(toArgument("b", givenB), scaleB);
+      const [plain, tensors] = gather(planning, ["bias"]);
+      const stored = toArgument("b", givenB);
       if (hasCompanions(stored) && options?.transposeB !== true) {
         throw new InvalidArgumentError(
           "b has scales or tables, so its rows run along K. Use { transposeB: true }",
         );
       }
-      const [a, b] = [expanded(withScales(toArgument("a", givenA), scaleA)), expanded(stored)];
-      const job = engine.call("planExact", plain, { a, b, ...bias }) as Job;
-      const bands = new BandRun("runExactBand", job, { a }, { b, ...bias }, running);
+      const a = expanded(toArgument("a", givenA), options?.scaleA);
+      const b = expanded(stored, options?.scaleB);
+      const { job, byRow, shared }: PlannedProduct = call("planExact", plain, { a, b, ...tensors });
+      const bands = new BandRun("runExactBand", job, { a, ...byRow }, { b, ...shared }, running);
       await bands.run(engine, pool);
       return { data: bands.output as Float64Array<ArrayBuffer>, shape: job.shape };
     },

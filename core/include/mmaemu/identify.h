@@ -82,11 +82,13 @@ struct Identification {
 };
 
 struct IdentifyOptions {
-  /// An fp32 `out` may have been widened from a narrower format that holds all its values.
+  /// An fp32 `out` may have been widened from a format of 16 bits that holds all its values.
   bool may_be_widened = false;
   /// Confirm every configuration, however long that takes.
   bool exhaustive = false;
   RunOptions run;  ///< its progress is an estimate
+  /// A square B is tried as its transpose too.
+  bool either_orientation = true;
 };
 
 /// `out` is said to be a [M, K] times b [K, N], with the scales, extras and recipe of `options`.

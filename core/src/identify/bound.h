@@ -1,6 +1,8 @@
 // How far a correct kernel's output can be from the exact product. docs/identify.md derives it.
 #pragma once
 
+#include <cmath>
+
 #include "identify/search.h"
 
 namespace mmaemu::detail {
@@ -8,8 +10,14 @@ namespace mmaemu::detail {
 /// What the bound needs to know of one output's products.
 struct SumProfile {
   double sum;
-  double peak;       ///< what its partial sums stay below
-  double imbalance;  ///< how many more products have one sign than the other
+  double start;      ///< the magnitude of c
+  double norm;       ///< the root of the sum of their squares
+  double imbalance;  ///< the number of positive ones, less that of negative ones
+
+  /// What its partial sums stay below.
+  [[nodiscard]] double peak() const {
+    return (std::isfinite(sum) ? std::abs(sum) : 0) + start + 3 * norm;
+  }
 };
 
 /// The last place that a unit keeps of a partial sum at the peak.
@@ -39,7 +47,8 @@ class Profiler {
   Plan squares_plan_;
 };
 
-/// Sets the mismatches, the bound and the outliers. Returns the unit whose bound it is.
+/// Sets the mismatches, the bound and the outliers, and a fault if the errors are too large as a
+/// whole. Returns the unit whose bound it is.
 Unit hold_against_bounds(Subject& subject, Profiler& profiler, const Candidates& candidates,
                          const Fit& nearest, Identification& result);
 

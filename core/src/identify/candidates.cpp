@@ -144,7 +144,7 @@ std::vector<Ending> list_endings(const Subject& subject, const Matrix& out, bool
   Inputs inputs = subject.inputs;
   inputs.recipe = searched_recipes(subject)[0];
   std::vector<Matrix> outputs{out};
-  for (const Format format : {Format::bf16, Format::fp16, Format::e4m3, Format::e5m2}) {
+  for (const Format format : {Format::bf16, Format::fp16}) {
     if (!may_be_widened || out.format != Format::fp32 || options.accumulate) break;
     if (const auto narrow = narrowed(out, format)) outputs.push_back(*narrow);
   }

@@ -51,6 +51,26 @@ class LineFit {
   double ttrr_ = 0;
 };
 
+struct Point {
+  double term;
+  double residual;
+  double common;  ///< what all outputs gain or lose in proportion to, when sums are cut
+};
+
+/// Fits what is left of the terms and the residuals once their common part is taken out.
+LineFit fit_beside_common(const std::vector<Point>& points) {
+  Point along{};
+  for (const auto& [term, residual, common] : points)
+    along = {along.term + term * common, along.residual + residual * common,
+             along.common + common * common};
+  LineFit fit;
+  for (const auto& [term, residual, common] : points) {
+    const double share = along.common > 0 ? common / along.common : 0;
+    fit.add(term - share * along.term, residual - share * along.residual);
+  }
+  return fit;
+}
+
 /// One sampled output, before any scale of the result.
 struct Sampled {
   std::int64_t i;  ///< its place in the window
@@ -63,10 +83,7 @@ struct Sampled {
 std::vector<Sampled> sample_outputs(Subject& subject, Profiler& profiler, const Fit& nearest,
                                     const Unit& unit, const Window& window) {
   const Ending& ending = *nearest.ending;
-  const Matrix codes =
-      subject.finish(subject.accumulators(subject.gemm(nearest.summation->b_transposed),
-                                          nearest.summation->plan, window),
-                     window, ending);
+  const Matrix codes = outputs_of(subject, nearest, window);
   const std::vector<SumProfile> profiles = profiler.profiles(window);
   const double largest = decode(info(codes.format).largest_code, codes.format);
   const double result_scale = ending.constants.result_scale;
@@ -84,7 +101,8 @@ std::vector<Sampled> sample_outputs(Subject& subject, Profiler& profiler, const 
 }
 
 std::optional<std::string> epilogue_fault(const Subject& subject, const Window& window,
-                                          const std::vector<Sampled>& samples) {
+                                          const std::vector<Sampled>& samples,
+                                          double most_unexplained) {
   constexpr std::array names{"A's scale is applied twice",
                              "B's scale is applied twice",
                              "both scales are applied twice",
@@ -107,13 +125,27 @@ std::optional<std::string> epilogue_fault(const Subject& subject, const Window& 
       fits[fault].add(changes[fault], sample.residual);
   }
   std::optional<std::string> best;
-  double least = 0.01;
+  double least = most_unexplained;
   for (std::size_t fault = 0; fault < fits.size(); ++fault) {
     if (!(fits[fault].unexplained(1) < least)) continue;
     least = fits[fault].unexplained(1);
     best = names[fault];
   }
   return best;
+}
+
+/// A bias that hides in the noise shows in the means of the columns.
+std::optional<std::string> bias_fault(const Subject& subject, const Window& window,
+                                      const std::vector<Sampled>& samples) {
+  std::vector<Point> columns(window.columns.count);
+  for (const Sampled& sample : samples) {
+    const double bias = subject.biases[window.column(sample.j)];
+    Point& sums = columns[sample.j];
+    sums = {sums.term + bias, sums.residual + sample.residual, sums.common + sample.nearest - bias};
+  }
+  const LineFit fit = fit_beside_common(columns);
+  if (fit.shows(-1)) return "the bias is not added";
+  return fit.shows(1) ? std::optional<std::string>("the bias is added twice") : std::nullopt;
 }
 
 std::vector<LineFit> fit_products(const Subject& subject, const Gemm& gemm, const Window& window,
@@ -129,16 +161,25 @@ std::vector<LineFit> fit_products(const Subject& subject, const Gemm& gemm, cons
   };
   const std::vector<double> a = decoded(Side::a, window.rows);
   const std::vector<double> b = decoded(Side::b, window.columns);
-  std::vector<LineFit> fits(depth);
+  std::vector<Point> outputs;
   for (const Sampled& sample : samples) {
-    const double scale = double{subject.row_scales[window.row(sample.i)]} *
-                         subject.column_scales[window.column(sample.j)];
-    const double residual = sample.residual / scale / sample.last_place;
-    for (std::int64_t k = 0; k < depth && std::isfinite(residual); ++k) {
+    const double unit = double{subject.row_scales[window.row(sample.i)]} *
+                        subject.column_scales[window.column(sample.j)] * sample.last_place;
+    outputs.push_back({0, sample.residual / unit,
+                       (sample.nearest - subject.biases[window.column(sample.j)]) / unit});
+  }
+  std::vector<LineFit> fits;
+  std::vector<Point> points;
+  for (std::int64_t k = 0; k < depth; ++k) {
+    points.clear();
+    for (std::size_t index = 0; index < samples.size(); ++index) {
+      const Sampled& sample = samples[index];
       const double term = a[sample.i * depth + k] * b[sample.j * depth + k] / sample.last_place;
       // A correct unit can cut a smaller product to nothing.
-      if (std::abs(term) > 4) fits[k].add(term, residual);
+      if (std::abs(term) > 4 && std::isfinite(outputs[index].residual + outputs[index].common))
+        points.push_back({term, outputs[index].residual, outputs[index].common});
     }
+    fits.push_back(fit_beside_common(points));
   }
   return fits;
 }
@@ -155,11 +196,13 @@ std::vector<std::string> find_faults(Subject& subject, Profiler& profiler, const
                         static_cast<std::int64_t>(std::sqrt(static_cast<double>(outputs)))));
   const Window window = subject.sample(rows, outputs / rows);
   const std::vector<Sampled> samples = sample_outputs(subject, profiler, nearest, unit, window);
-  if (const auto fault = has_outliers && samples.size() > 3
-                             ? epilogue_fault(subject, window, samples)
-                             : std::nullopt)
-    return {*fault};
+  // An output within the bound takes more evidence to be called wrong.
+  if (samples.size() >= (has_outliers ? 4 : fewest_outputs_fitted)) {
+    if (const auto fault = epilogue_fault(subject, window, samples, has_outliers ? 0.01 : 0.001))
+      return {*fault};
+  }
   if (samples.size() < fewest_outputs_fitted) return {};
+  if (const auto fault = bias_fault(subject, window, samples)) return {*fault};
 
   const std::vector<LineFit> fits =
       fit_products(subject, subject.gemm(nearest.summation->b_transposed), window, samples);

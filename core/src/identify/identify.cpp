@@ -54,7 +54,9 @@ void judge_inexact(detail::Subject& subject, const detail::Candidates& candidate
                    const Fit& nearest, Identification& result) {
   detail::Profiler profiler(subject, nearest.summation->b_transposed);
   const Unit unit = hold_against_bounds(subject, profiler, candidates, nearest, result);
-  result.faults = find_faults(subject, profiler, nearest, unit, result.outliers.count > 0);
+  const auto named = find_faults(subject, profiler, nearest, unit,
+                                 result.outliers.count > 0 || !result.faults.empty());
+  if (!named.empty()) result.faults = named;
   result.verdict =
       result.outliers.count == 0 && result.faults.empty() ? Verdict::plausible : Verdict::wrong;
 }
@@ -84,7 +86,7 @@ GemmOptions configured(GemmOptions options, const Configuration& configuration) 
 Identification identify(const Matrix& a, const Matrix& b, const Matrix& out,
                         const GemmOptions& options, const IdentifyOptions& search) {
   const detail::DefaultFloatMode float_mode;
-  detail::Subject subject(a, b, out, options, search.run);
+  detail::Subject subject(a, b, out, options, search);
   const detail::Candidates candidates =
       list_candidates(subject, options, out, search.may_be_widened);
   detail::SearchResult found = search_candidates(subject, candidates, search.exhaustive);

@@ -23,10 +23,8 @@ LineRange spread_over(std::int64_t total, std::int64_t wanted) {
 }  // namespace
 
 Subject::Subject(const Matrix& a, const Matrix& b, const Matrix& out, const GemmOptions& given,
-                 RunOptions run)
-    : problem(problem_of(a, b, given.extras)),
-      options(configured(given, {})),
-      run_(std::move(run)) {
+                 const IdentifyOptions& search)
+    : problem(problem_of(a, b, given.extras)), options(configured(given, {})), run_(search.run) {
   options.recipe = given.recipe;
   inputs = choose_inputs(problem, options);
   Matrix dense_b = b;
@@ -59,7 +57,7 @@ Subject::Subject(const Matrix& a, const Matrix& b, const Matrix& out, const Gemm
   accurate.accumulate = true;
   const Plan& plan = accurate_plan_.emplace(plan_gemm(problem, accurate).plan);
   orientations_.push_back(bind_operands(plan, a, dense_b, options.extras));
-  if (problem.n == problem.k && problem.n > 1 && !inputs.lookup_b) {
+  if (search.either_orientation && problem.n == problem.k && problem.n > 1 && !inputs.lookup_b) {
     orientations_.push_back(bind_operands(plan, a, dense_b.transposed(), options.extras));
   }
 }

@@ -32,7 +32,7 @@ struct Ending {
 class Subject {
  public:
   Subject(const Matrix& a, const Matrix& b, const Matrix& out, const GemmOptions& given,
-          RunOptions run);
+          const IdentifyOptions& search);
   Subject(const Subject&) = delete;
   Subject& operator=(const Subject&) = delete;
   ~Subject() = default;

@@ -52,7 +52,7 @@ std::string describe_verdict(const Identification& result) {
         counted(result.configurations, "configuration"), result.bound);
   }
   if (result.outliers.count == 0)
-    return "wrong: the errors are small, but they are not those of rounding";
+    return "wrong: each output is within the bound, but the errors are not those of rounding";
   return fmt::format("wrong: outputs are past the widest error bound, which is that of {}",
                      result.bound);
 }

@@ -32,13 +32,30 @@ std::vector<std::string> read_companions(std::span<const std::byte> file,
   const std::vector<std::string> names = safetensors_names(file);
   const std::string stem(name.ends_with("_packed") ? name.substr(0, name.rfind('_')) : name);
   std::vector<std::string> found;
-  const auto read = [&](const char* suffix) -> std::optional<Tensor> {
-    if (std::ranges::count(names, stem + suffix) == 0) return std::nullopt;
+  const auto read_named = [&](const std::string& wanted) -> std::optional<Tensor> {
+    if (std::ranges::count(names, wanted) == 0) return std::nullopt;
     Tensor tensor =
-        read_tensor(FileKind::safetensors, file, owner, found.emplace_back(stem + suffix)).tensor;
-    tensor.label = found.back();
+        read_tensor(FileKind::safetensors, file, owner, found.emplace_back(wanted)).tensor;
+    tensor.label = wanted;
+    // ModelOpt keeps the axes of its tiles.
+    if (const auto shape = tensor.shape; shape.size() == 4 && shape[1] == 1 && shape[3] == 1)
+      tensor.shape = {shape[0], shape[2]};
     return tensor;
   };
+  const auto read = [&](const char* suffix) { return read_named(stem + suffix); };
+  if (stem.ends_with(".weight")) {
+    if (const auto scales = read_named(stem.substr(0, stem.rfind('.')) + ".scale"))
+      adopt_scales(*scales, operand);
+  }
+  // As --save-operands writes them. It writes a scale of 1 too, which is not worth a mention.
+  if (const auto scales = read_named("scale_" + stem)) {
+    operand.set_scales(*scales);
+    if (operand.scale == 1) {
+      operand.scale.reset();
+      found.pop_back();
+    }
+  }
+  if (const auto scales = read_named("block_scale_" + stem)) operand.block_scales = scales;
   if (const auto scales = read("_scale")) adopt_scales(*scales, operand);
   if (const auto scales = read("_scale_inv")) {
     // DeepSeek's name: it multiplies too, and is block-wise even if there is one block.
@@ -55,6 +72,8 @@ std::vector<std::string> read_companions(std::span<const std::byte> file,
   }
   operand.positions = read("_positions");
   operand.tables = read("_tables");
+  operand.rows_along_k = operand.line_scales || operand.block_scales || operand.tables;
+  operand.is_from_checkpoint = !found.empty();
   return found;
 }
 

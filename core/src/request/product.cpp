@@ -20,8 +20,16 @@ const StoredOperand& stored_on(const ProductRequest& request, Side side) {
 }
 
 std::optional<Format> format_on(const ProductRequest& request, Side side) {
-  return implied_format(stored_on(request, side), request.options.recipe,
-                        has_k_last(request, side));
+  const StoredOperand& operand = stored_on(request, side);
+  const auto format = implied_format(operand, request.options.recipe, has_k_last(request, side));
+  if (!format && operand.is_from_checkpoint && !operand.tables &&
+      operand.elements.type == ElementType::bits8) {
+    refuse_tensor(
+        operand.elements,
+        "it has scales, but its file does not say its codes' format, and int8 is not modelled",
+        {{side == Side::a ? "a_format" : "b_format", "e4m3", "(or another) to state it"}});
+  }
+  return format;
 }
 
 /// With the shape that it would have as one code in each element.
@@ -166,9 +174,29 @@ Input read_output(const Tensor& out, std::optional<Format> format) {
   }
 }
 
+IdentifyRecord identify_as(const ProductRequest& request, const Input& output,
+                           const IdentifyOptions& search, SpellOption spell) {
+  PreparedProduct product = prepare_product(request, spell);
+  const auto [m, n, k] = product.shape.sizes;
+  Matrix codes = output.operand.codes;
+  if (codes.rows != m && std::min(m, n) == 1) codes = codes.transposed();
+  if (codes.rows != m || codes.columns != n) {
+    throw InvalidArgumentError(fmt::format("{} is {}, but the product is {}", output.label,
+                                           shape_text(output.shape),
+                                           shape_text(product.shape.output)));
+  }
+  Identification result =
+      identify(product.a.operand.codes, product.b.operand.codes, codes, product.options, search);
+  return {std::move(product), output, std::move(result)};
+}
+
 }  // namespace
 
 GemmShape product_shape(const ProductRequest& request, SpellOption spell) {
+  if (request.b.rows_along_k && !has_k_last(request, Side::b)) {
+    refuse_tensor(request.b.elements, "it has scales or tables, so its rows run along K",
+                  {{"transpose_b", "", "to say that it is [N, K]"}});
+  }
   return gemm_shape(as_if_dense(request, Side::a), as_if_dense(request, Side::b),
                     request.transpose_b, request.options, spell);
 }
@@ -200,28 +228,30 @@ GemmOptions with_epilogue_inputs(GemmOptions options, const StoredOperand& a,
 
 IdentifyRecord run_identify(ProductRequest request, const Tensor& out, std::optional<Format> format,
                             IdentifyOptions search, SpellOption spell) {
-  Input output = read_output(out, format);
-  Matrix codes = output.operand.codes;
-  request.options.out_dtype = codes.format;
-  if (!request.transpose_b && request.b.elements.shape.size() == 2) {
-    ProductRequest turned = request;
-    turned.transpose_b = true;
-    const std::int64_t k = as_if_dense(turned, Side::a).columns();
-    request.transpose_b = request.b.tables || (as_if_dense(turned, Side::b).columns() == k &&
-                                               as_if_dense(request, Side::b).rows() != k);
-  }
-  PreparedProduct product = prepare_product(request, spell);
-  const auto [m, n, k] = product.shape.sizes;
-  if (codes.rows != m && std::min(m, n) == 1) codes = codes.transposed();
-  if (codes.rows != m || codes.columns != n) {
-    throw InvalidArgumentError(fmt::format("{} is {}, but the product is {}", out.label,
-                                           shape_text(out.shape),
-                                           shape_text(product.shape.output)));
-  }
+  const Input output = read_output(out, format);
+  request.options.out_dtype = output.operand.codes.format;
+  request.transpose_b = request.transpose_b || request.b.rows_along_k || request.b.tables;
   search.may_be_widened = !format;
-  Identification result =
-      identify(product.a.operand.codes, product.b.operand.codes, codes, product.options, search);
-  return {std::move(product), std::move(output), std::move(result)};
+  search.either_orientation = !request.transpose_b;
+  if (request.transpose_b || request.b.elements.shape.size() != 2)
+    return identify_as(request, output, search, spell);
+
+  ProductRequest turned = request;
+  turned.transpose_b = true;
+  const std::int64_t k = as_if_dense(turned, Side::a).columns();
+  if (as_if_dense(turned, Side::b).columns() != k)
+    return identify_as(request, output, search, spell);
+  // Packing, scales and tables all run along K, so with them the two ways have other codes.
+  const bool has_own_codes =
+      request.options.lookup_b ||
+      (request.conversion == Conversion::quantize && recipe_of(request, k) != Recipe::tensorwise);
+  const bool fits_both = as_if_dense(request, Side::b).rows() == k;
+  if (fits_both && !has_own_codes) return identify_as(request, output, search, spell);
+  search.either_orientation = false;
+  IdentifyRecord as_weight = identify_as(turned, output, search, spell);
+  if (!fits_both || as_weight.result.verdict == Verdict::exact) return as_weight;
+  IdentifyRecord as_given = identify_as(request, output, search, spell);
+  return as_given.result.verdict < as_weight.result.verdict ? as_given : as_weight;
 }
 
 }  // namespace mmaemu::detail

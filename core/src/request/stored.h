@@ -19,6 +19,8 @@ struct StoredOperand {
   std::optional<Tensor> block_scales;
   std::optional<Tensor> positions;  ///< of sparse A
   std::optional<Tensor> tables;     ///< of lookup-table B
+  bool rows_along_k = false;        ///< its own scales or tables say so
+  bool is_from_checkpoint = false;  ///< no format is then assumed for raw bytes
 
   /// One element is the scale, and more are line scales.
   void set_scales(const Tensor& tensor);

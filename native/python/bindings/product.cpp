@@ -158,7 +158,8 @@ nb::object identify_output(const View& a, const View& b, const View& out, const 
   Identification result;
   run_interruptibly("auto", threads, [&](const RunOptions& running) {
     const HostOperands host(a, b, options);
-    result = identify(host.a, host.b, to_matrix(out), host.options, {true, exhaustive, running});
+    result =
+        identify(host.a, host.b, to_matrix(out), host.options, {true, exhaustive, running, false});
   });
   return to_python(detail::to_json(result, false));
 }

@@ -17,7 +17,7 @@ from .plans import CallPlan
 from .platforms import get_profile
 
 if TYPE_CHECKING:
-    from typing_extensions import Unpack
+    from typing_extensions import Self, Unpack
 
 
 @dataclass
@@ -55,7 +55,8 @@ class Emulation:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         # Finds a bad name now, and not in the middle of a model.
         facts, _ = _native.Product((0, 0, 0, "e4m3", "e4m3"), plain).describe("reference")
-        self._target = f"the {'profile' if facts['profile'] else 'preset'} {facts['profile'] or facts['preset']}"
+        kind = "profile" if facts["profile"] else "preset"
+        self._target = f"the {kind} {facts[kind]}"
         self._wide_options = self._options.copy()
         if facts["profile"]:
             # A profile is a platform for FP8 alone.
@@ -77,7 +78,7 @@ class Emulation:
 
     __str__ = summary
 
-    def __enter__(self) -> Emulation:
+    def __enter__(self) -> Self:
         with self._lock:
             if self in self._open:
                 raise RuntimeError("this block is open already; call emulate() again")
@@ -101,8 +102,8 @@ class Emulation:
             self._register()
         if kind is None and not self._seen:
             _warnings.warn(
-                "this block met no product that it emulates, so every bit was torch's own. It takes "
-                "torch._scaled_mm and F.scaled_mm, and with linear=True 16-bit layers; "
+                "this block met no product that it emulates, so every bit was torch's own. "
+                "It takes torch._scaled_mm and F.scaled_mm, and with linear=True 16-bit layers; "
                 "libmmaemu.convert() gives a model FP8 layers",
                 NothingEmulatedWarning,
             )

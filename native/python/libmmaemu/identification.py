@@ -28,12 +28,10 @@ class Configuration:
     bias_order: str
     out_dtype: str
     """Narrower than the output's type, if that holds only such values."""
-    transpose_b: bool
-    """It takes the transpose of mat2, which is square."""
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """Those of scaled_mm() that repeat the call, but for the two fields above."""
+        """Those of scaled_mm() that repeat the call, but for out_dtype."""
         return {
             "preset": self.preset,
             "use_fast_accum": self.fast,
@@ -58,6 +56,10 @@ class Identification:
 
     def __str__(self) -> str:
         return "\n".join(f"{line['label']:<9}{line['text']}" for line in self.details["report"])
+
+
+def _configuration(found: dict[str, Any]) -> Configuration:
+    return Configuration(**{key: value for key, value in found.items() if key != "transpose_b"})
 
 
 def identify(
@@ -100,8 +102,8 @@ def identify(
     )
     return Identification(
         found["verdict"],
-        [Configuration(**each) for each in found["matches"]],
-        found["nearest"] and Configuration(**found["nearest"]),
+        [_configuration(each) for each in found["matches"]],
+        found["nearest"] and _configuration(found["nearest"]),
         found["faults"],
         found,
     )

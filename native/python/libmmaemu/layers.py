@@ -16,7 +16,7 @@ from .errors import InvalidArgumentError, MmaemuError, UnsupportedFeatureError
 from .scales import Quantized, default_format, quantize
 
 if TYPE_CHECKING:
-    from typing_extensions import Unpack
+    from typing_extensions import Self, Unpack
 
 _STAGES = ("quantizing", "accumulating", "casting", "total")
 _ALIGNMENT = 16
@@ -182,7 +182,7 @@ class Conversion:
             for forward in self._forwards:
                 report[forward.name], forward.samples = _combined(forward.samples or []), None
 
-    def __enter__(self) -> Conversion:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *failure: object) -> None:
@@ -222,7 +222,7 @@ def convert(
     use_fast_accum: bool = False,
     **options: Unpack[TargetOptions],
 ) -> Conversion:
-    """Changes the model's Linear and Conv1D layers in place, or those that include(name, layer) takes.
+    """Changes the Linear and Conv1D layers in place, or those that include(name, layer) takes.
 
     Each then quantises its weight once and its input at each call, to `dtype` by the recipe, and
     fuses its bias. The product's output is out_dtype: by default the input's type if that has 16

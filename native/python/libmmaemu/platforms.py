@@ -74,7 +74,11 @@ def get_preset(name: str | Preset, *, warn: bool = True) -> Preset:
         _warnings.show(_native.Product(problem, {"preset": name, "fast": True}).warnings())
     return Preset(
         found["name"],
-        *(unit[key] for key in ("block", "term", "result", "floor", "late")),
+        nfma=unit["block"],
+        frac=unit["term"],
+        frac_out=unit["result"],
+        min_exp=unit["floor"],
+        late_c=unit["late"],
         slow_chunk=mode["slow_chunk"] or None,
         maturity=mode["dot_maturity"],
         validated_scope=mode["evidence"],

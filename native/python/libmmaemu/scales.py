@@ -61,11 +61,13 @@ def quantize(
         raise InvalidArgumentError(f"torch packs FP4 in pairs, and K = {values.shape[1]} is odd")
     matrix = library.host_matrix(values, values.shape[1])
     found = _native.quantize(library.view(matrix), format, recipe, tiles, library.allocate)
-    codes, scale, rows, blocks = (
-        None if each is None else library.beside(each, values) for each in found
+    codes: Array = found[0]
+    scale, rows, blocks = (
+        None if each is None else library.beside(each, values) for each in found[1:]
     )
     if packs:
         codes = (codes[:, 0::2] | codes[:, 1::2] << 4).view(library.dtype(_arrays.PACKED_FP4))
+    codes = library.beside(codes, values)
     scale = None if scale is None else scale.reshape(())
     if blocks is not None:
         return Quantized(codes, BlockScales(blocks, scale, recipe=recipe))

@@ -37,10 +37,10 @@ def assert_bitwise_equal(
         return
     zero_sign = int(((ours == 0) & (theirs == 0)).sum())
     payload = int(both_nan[counted].sum())
-    lines = [
-        f"{lead}{counted.size} of {x.size} elements differ (zero_sign={zero_sign}, "
-        f"nan_payload={payload}, value={counted.size - zero_sign - payload})"
-    ]
+    kinds = (
+        f"zero_sign={zero_sign}, nan_payload={payload}, value={counted.size - zero_sign - payload}"
+    )
+    lines = [f"{lead}{counted.size} of {x.size} elements differ ({kinds})"]
     for index in counted[:_PLACES_SHOWN]:
         place = places[index]
         lines.append(

@@ -37,11 +37,15 @@ function scaleOf(bytes: ArrayBuffer, { fileName, names, name }: ReadOperand): nu
 
 function storedOf(bytes: ArrayBuffer, { names, name }: ReadOperand): Stored | undefined {
   const stem = name.replace(/_packed$/, "");
-  if (
-    !["scale", "scale_inv", "positions", "tables"].some((end) => names.includes(`${stem}_${end}`))
-  )
+  if (!names.some((each) => each !== name && /scale|positions|tables/.test(each))) return undefined;
+  let stored: Stored;
+  try {
+    stored = mmaemu.readQuantized(bytes, name);
+  } catch (error) {
+    // Raw codes with nothing of their own beside them take their format from the form.
+    if (names.some((each) => each !== name && each.startsWith(`${stem}_`))) throw error;
     return undefined;
-  const stored = mmaemu.readQuantized(bytes, name);
+  }
   return (stored.recipe ?? stored.positions ?? stored.tables) ? stored : undefined;
 }
 
