@@ -17,7 +17,8 @@ set_target_properties(mmaemu_wasm PROPERTIES
 # With no eval(), a page's content security policy can stay strict.
 target_link_options(mmaemu_wasm PRIVATE --no-entry -sEXPORT_ES6 -sENVIRONMENT=web -sFILESYSTEM=0
   -sDYNAMIC_EXECUTION=0 -sINCOMING_MODULE_JS_API=instantiateWasm -sMAXIMUM_MEMORY=2GB
-  -sINITIAL_HEAP=8MB -Oz "SHELL:-Wl,-mllvm,-enable-merge-functions" "SHELL:-Wl,-mllvm,-inline-threshold=-10")
+  -sINITIAL_HEAP=8MB -sMALLOC=emmalloc -sBINARYEN_EXTRA_PASSES=--gufa,-Oz -Oz
+  "SHELL:-Wl,-mllvm,-enable-merge-functions" "SHELL:-Wl,-mllvm,-inline-threshold=-10")
 
 # Bundlers find a file only through a URL that is spelled out.
 set(urls "")

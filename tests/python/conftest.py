@@ -110,3 +110,4 @@ def peers(tmp_path_factory):
     install = ["pip", "install", "--quiet", "--no-deps", "--target", folder]
     subprocess.run([sys.executable, "-m", *install, "mmaemu==0.1.0", "mmasim==2.1.1"], check=True)
     sys.path.append(str(folder))
+    return folder

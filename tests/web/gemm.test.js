@@ -128,8 +128,8 @@ pageTest("two profiles on seeded data: the numbers, a cell and the download", as
     new RegExp(`${x.sha256}.*${y.sha256}.* ${diff.mismatches} of 12288`, "s"),
   );
   assert.deepEqual(
-    [printed.cpp, printed.javascript],
-    Array(2).fill(`${diff.mismatches} outputs differ\n`),
+    [printed.cpp, printed.javascript, printed.python],
+    Array(3).fill(`${diff.mismatches} outputs differ\n`),
   );
 });
 
@@ -203,8 +203,8 @@ pageTest("dropped files give the command's bits, and their names stay text", asy
   assert.match(printed.command, new RegExp(`${x.sha256}.*${y.sha256}`, "s"));
   const { mismatches } = native("diff hopper.npy ada.npy", own);
   assert.deepEqual(
-    [printed.cpp, printed.javascript],
-    Array(2).fill(`${mismatches} outputs differ\n`),
+    [printed.cpp, printed.javascript, printed.python],
+    Array(3).fill(`${mismatches} outputs differ\n`),
   );
   assert.throws(() => readFileSync(join(own, "hit")));
 

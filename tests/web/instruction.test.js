@@ -256,11 +256,16 @@ pageTest(
 
     const assertCopiesAgree = async () => {
       const shown = await page.locator(".score:not(.exact) .number").allTextContents();
-      const { command: printed, cpp, javascript } = runCopies(await copies(page), scratchFolder());
+      const {
+        command: printed,
+        cpp,
+        javascript,
+        python,
+      } = runCopies(await copies(page), scratchFolder());
       const numbersIn = (text, pattern) =>
         [...text.matchAll(pattern)].map(([, number]) => Math.fround(number));
       assert.deepEqual(numbersIn(printed, /^ {2}(?:0x\w+ +)?(-?[\d.]+)$/gm), shown.map(Number));
-      for (const text of [cpp, javascript])
+      for (const text of [cpp, javascript, python])
         assert.deepEqual(numbersIn(text, / (\S+)\n/g), shown.map(Number));
     };
     await assertCopiesAgree();

@@ -167,7 +167,10 @@ pageTest("a checkpoint, a bias and a GPU's output on the page", async (page) => 
   await shows(shownHash(page, 0), sha256);
   const printed = runCopies(await copies(page), here);
   assert.match(printed.command, new RegExp(sha256));
-  assert.deepEqual([printed.cpp, printed.javascript], Array(2).fill("0 outputs differ\n"));
+  assert.deepEqual(
+    [printed.cpp, printed.javascript, printed.python],
+    Array(3).fill("0 outputs differ\n"),
+  );
 
   await dropped("result", "good.safetensors");
   await shows(region(page, "Identify"), /exact: .*blackwell_native/);

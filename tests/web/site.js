@@ -110,7 +110,7 @@ export async function drop(target, files) {
 export async function copies(page) {
   await button(page, "Share or copy").click();
   const forms = {};
-  for (const name of ["Link", "Command", "C++", "JavaScript"]) {
+  for (const name of ["Link", "Command", "Python", "C++", "JavaScript"]) {
     await page.getByRole("radio", { name }).check();
     forms[name] = await field(page, "The case").inputValue();
   }
@@ -121,7 +121,7 @@ export async function copies(page) {
 function output(cwd, program, ...words) {
   const { status, stdout, stderr } = spawnSync(program, words, {
     cwd,
-    env: { ...commandEnvironment, TMPDIR: cwd },
+    env: { ...commandEnvironment, TMPDIR: cwd, PYTHONPATH: join(root, "build/native/python") },
     encoding: "utf8",
   });
   // diff and explain give 1 for an answer of no.
@@ -157,5 +157,6 @@ export function runCopies(forms, folder) {
     command: output(folder, "bash", "-ec", forms.Command),
     cpp: output(folder, "./copied"),
     javascript: output(folder, process.execPath, "copied.mjs"),
+    python: output(folder, "python", "-c", forms.Python),
   };
 }

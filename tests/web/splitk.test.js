@@ -79,6 +79,7 @@ pageTest("the steps, tiles, order and map are the command's", async (page) => {
   const printed = runCopies(await copies(page), scratchFolder());
   assert.match(printed.command, /S = 7/);
   assert.deepEqual([printed.cpp, printed.javascript], ["7,pairwise\n", "7 pairwise explicit\n"]);
+  assert.equal(printed.python, printed.javascript);
 });
 
 pageTest("models' layers fill the shape, and a refusal is told", async (page) => {

@@ -35,6 +35,9 @@ Quantized pruned(Quantized a);
 /// As lookup-table B.
 Quantized packed_for_lookup(Quantized b);
 
+/// [rows, K], with any compression undone.
+Matrix dense_codes(const Quantized& operand);
+
 /// Each element times its scales, in fp64: [rows, K].
 Tensor dequantize(const Quantized& operand);
 

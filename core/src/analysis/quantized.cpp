@@ -19,12 +19,12 @@ void check_uncompressed(const Quantized& operand) {
     throw InvalidArgumentError("the operand is compressed already");
 }
 
+}  // namespace
+
 Matrix dense_codes(const Quantized& operand) {
   if (operand.tables) return decode_lookup({operand.codes, *operand.tables});
   return operand.positions ? expand_sparse({operand.codes, *operand.positions}) : operand.codes;
 }
-
-}  // namespace
 
 Quantized quantize(const Tensor& values, const QuantizeOptions& options) {
   const RecipeInfo& rule = info(options.recipe);

@@ -17,14 +17,14 @@ namespace {
 std::optional<std::string> doubt_about(const TableDescription& table, const CallKind& kind,
                                        std::int64_t k, const SplitK& split) {
   if (split.count == 1) return std::nullopt;
-  if (!std::ranges::binary_search(table.verified, VerifiedSplit{kind, split.count, split.scheme})) {
-    return "no GPU output of this combination has been replayed";
-  }
   if (split.scheme == Scheme::contiguous) {
     const std::int64_t tiles = divide_up(k, tile_width(kind.a, split.scheme));
     if ((split.count - 1) * divide_up(tiles, split.count) >= tiles) {
-      return "the last split has no tile of K, which no recorded call shows";
+      return fmt::format("the last split has no tile of K = {}, which no recorded call shows", k);
     }
+  }
+  if (!std::ranges::binary_search(table.verified, VerifiedSplit{kind, split.count, split.scheme})) {
+    return "no GPU output of this combination has been replayed";
   }
   return std::nullopt;
 }

@@ -68,7 +68,7 @@ void set_option(GemmOptions& options, const std::string& key, nb::handle value) 
     options.restart = nb::cast<int>(value);
   } else if (key == "strict") {
     options.strict = nb::cast<bool>(value);
-  } else {
+  } else if (key != "prune") {
     throw nb::key_error(key.c_str());
   }
 }
@@ -98,7 +98,12 @@ Tensor to_tensor(const View& view, const std::string& label) {
 GemmOptions to_options(const nb::dict& given) {
   GemmOptions options{.forgiving = false};
   for (const auto [key, value] : given) set_option(options, nb::cast<std::string>(key), value);
+  if (prunes(given)) options.sparse_a = true;
   return with_environment(std::move(options));
+}
+
+bool prunes(const nb::dict& given) {
+  return given.contains("prune") && nb::cast<bool>(given["prune"]);
 }
 
 nb::object to_array(const Matrix& matrix, const nb::callable& allocate) {

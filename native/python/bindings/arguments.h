@@ -26,6 +26,8 @@ Matrix to_matrix(const View& view);
 Tensor to_tensor(const View& view, const std::string& label);
 /// The keys are those of the struct's fields. Strict where C++ forgives, and with the environment.
 GemmOptions to_options(const nb::dict& given);
+/// The one further key: A is made sparse first.
+bool prunes(const nb::dict& given);
 
 /// A copy, in the array that allocate(format, rows, columns) gives with its address.
 nb::object to_array(const Matrix& matrix, const nb::callable& allocate);

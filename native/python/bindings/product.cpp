@@ -29,10 +29,10 @@ struct HostOperands {
   Matrix b;
   GemmOptions options;
 
-  HostOperands(const View& given_a, const View& given_b, GemmOptions given)
+  HostOperands(const View& given_a, const View& given_b, GemmOptions given, bool prunes)
       : a(to_matrix(given_a)), b(to_matrix(given_b)), options(std::move(given)) {
     if (options.sparse_a) {
-      const SparseMatrix sparse = compress_sparse(a);
+      const SparseMatrix sparse = compress_sparse(a, prunes);
       a = sparse.values;
       options.extras.a_positions = sparse.positions;
     }
@@ -49,31 +49,29 @@ class Product {
  public:
   /// A refusal is kept, with what was found until then.
   Product(const ProblemTuple& problem, const nb::dict& options)
-      : problem_(to_problem(problem)), options_(to_options(options)) {
+      : problem_(to_problem(problem)), options_(to_options(options)), prunes_(prunes(options)) {
     detail::Planner planner(problem_, options_);
     try {
       CallPlan call = planner.plan();
       plan_ = std::move(call.plan);
       warnings_ = std::move(call.warnings);
-    } catch (const Error& error) {
+    } catch (const Error&) {
       warnings_ = planner.found().warnings;
-      refusal = to_python(error, has_foreign_scheme(planner.found()) ? "SchemeError" : "");
+      refusal_ = std::current_exception();
+      has_foreign_scheme_ = has_foreign_scheme(planner.found());
     }
   }
+
+  /// Made afresh: once raised, one that was kept would hold this object through its traceback.
+  [[nodiscard]] nb::object refusal() const { return exception_of(refusal_); }
 
   [[nodiscard]] nb::list warnings() const { return to_python(warnings_); }
 
   /// As `mmaemu explain --json` has it, and the backend's own refusal.
   [[nodiscard]] nb::tuple describe(const std::string& backend) const {
     const Explanation explanation = explain_scaled_mm(problem_, options_, {backend});
-    nb::object failure = refusal;
-    try {
-      if (explanation.refusal && failure.is_none()) std::rethrow_exception(explanation.refusal);
-    } catch (const Error& error) {
-      failure = to_python(error);
-    }
     return nb::make_tuple(to_python(detail::explanation_json(problem_, options_, explanation)),
-                          failure);
+                          exception_of(refusal_ ? refusal_ : explanation.refusal));
   }
 
   void check_fits() const {
@@ -84,7 +82,7 @@ class Product {
                              const std::string& backend, std::optional<int> threads) const {
     RunReport report;
     run_interruptibly(backend, threads, [&](const RunOptions& running) {
-      const HostOperands host(a, b, options_);
+      const HostOperands host(a, b, options_, prunes_);
       detail::Gemm gemm = detail::bind_host_operands(plan(), host.a, host.b, host.options.extras);
       gemm.out = static_cast<std::byte*>(pointer_to(out));
       report = cuda::run_anywhere(gemm, running);
@@ -124,15 +122,25 @@ class Product {
                      options_, to_matrix(out), plan())));
   }
 
-  nb::object refusal = nb::none();
-
  private:
+  [[nodiscard]] nb::object exception_of(const std::exception_ptr& thrown) const {
+    try {
+      if (thrown) std::rethrow_exception(thrown);
+    } catch (const Error& error) {
+      return to_python(error, has_foreign_scheme_ ? "SchemeError" : "");
+    }
+    return nb::none();
+  }
+
   [[nodiscard]] const Plan& plan() const { return plan_.value(); }
 
   Problem problem_;
   GemmOptions options_;
+  bool prunes_;
   std::optional<Plan> plan_;
   std::vector<Warning> warnings_;
+  std::exception_ptr refusal_;
+  bool has_foreign_scheme_ = false;
 };
 
 /// The decision alone, with none of the platform's rejections; and the warnings.
@@ -155,9 +163,10 @@ nb::object identify_output(const View& a, const View& b, const View& out, const 
   GemmOptions options = to_options(given);
   // MMAEMU_PROFILE does not limit the search.
   if (!given.contains("profile")) options.profile.clear();
+  const bool is_pruned = prunes(given);
   Identification result;
   run_interruptibly("auto", threads, [&](const RunOptions& running) {
-    const HostOperands host(a, b, options);
+    const HostOperands host(a, b, options, is_pruned);
     result =
         identify(host.a, host.b, to_matrix(out), host.options, {true, exhaustive, running, false});
   });
@@ -170,7 +179,7 @@ void bind_product(nb::module_& module) {
   const nb::arg required;
   nb::class_<Product>(module, "Product")
       .def(nb::init<const ProblemTuple&, const nb::dict&>())
-      .def_ro("refusal", &Product::refusal)
+      .def_prop_ro("refusal", &Product::refusal)
       .def("warnings", &Product::warnings)
       .def("describe", &Product::describe)
       .def("check_fits", &Product::check_fits)

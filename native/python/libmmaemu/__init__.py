@@ -21,10 +21,11 @@ from .errors import (
 )
 from .identification import Configuration, Identification, identify
 from .layers import Conversion, ErrorReport, LayerError, convert
+from .operands import Quantized, encode, load, load_quantized, quantize, random
 from .plans import CallPlan, SplitDecision, SplitK
 from .platforms import Preset, Profile, get_preset, get_profile, list_presets, list_profiles
 from .products import accumulate, explain, resolve_splitk, scaled_mm
-from .scales import BlockScales, Quantized, quantize
+from .scales import BlockScales
 
 __version__: str = _native.version
 __all__ = [
@@ -62,6 +63,7 @@ __all__ = [
     "convert",
     "distributed",
     "emulate",
+    "encode",
     "errors",
     "explain",
     "get_preset",
@@ -69,8 +71,11 @@ __all__ = [
     "identify",
     "list_presets",
     "list_profiles",
+    "load",
+    "load_quantized",
     "model",
     "quantize",
+    "random",
     "resolve_splitk",
     "scaled_mm",
     "selftest",

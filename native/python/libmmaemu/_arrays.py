@@ -98,7 +98,7 @@ class Library(ABC):
     def to_numpy(self, array: Array) -> Array: ...
 
     def allocate(self, format: str, rows: int, columns: int) -> tuple[Array, int]:
-        array = self.empty((rows, columns), self.dtype(format))
+        array = self.empty((rows, columns), self.dtype("fp32" if format == "tf32" else format))
         return array, self.address(array)
 
     def host_matrix(self, array: Array, columns: int) -> Codes:
@@ -240,9 +240,9 @@ numpy = functools.cache(NumPy)
 
 
 def library_of(name: str, value: object) -> Library:
-    if "torch" in sys.modules and torch().owns(value):
+    if sys.modules.get("torch") and torch().owns(value):
         return torch()
-    if "numpy" in sys.modules and numpy().owns(value):
+    if sys.modules.get("numpy") and numpy().owns(value):
         return numpy()
     raise TypeError(f"{name} must be a torch.Tensor or a numpy.ndarray, not {type(value).__name__}")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import Any, TypedDict
+from typing import Any, NoReturn, TypedDict
 
 from . import _arrays, _native, _platform_rules, _warnings
 from ._arrays import OUTPUT_FORMATS, Array, Codes, DType, format_of, size_of
@@ -36,6 +36,7 @@ class Options(TargetOptions, total=False):
     fmt: DType | str | tuple[DType | str, DType | str]
     c: Array
     sparse_a: bool
+    prune: bool
     lookup_b: bool
 
 
@@ -46,6 +47,7 @@ _CHOICES = {
     "scale_order": str,
     "bias_order": str,
     "sparse_a": bool,
+    "prune": bool,
     "lookup_b": bool,
 }
 _SCALARS = {**_CHOICES, "strict": bool, "backend": str, "threads": int, "plan": CallPlan}
@@ -227,7 +229,7 @@ class Call:
         if not self.is_torch or not self.inputs[0].is_cuda or _arrays.torch().torch.version.hip:
             return False
         # Compressing is done on the host.
-        compresses = self.options.get("sparse_a") or self.options.get("lookup_b")
+        compresses = any(map(self.options.get, ("sparse_a", "prune", "lookup_b")))
         backend = self._backend().strip().lower()
         return not compresses and (backend in ("", "auto") or backend.startswith("cuda"))
 
@@ -270,6 +272,13 @@ _INPUT_FORMATS = frozenset({"e4m3", "e5m2", "fp16", "bf16", "tf32", "e3m2", "e2m
 _SCALE_FORMATS = frozenset({"fp64", "fp32", "bf16", "fp16"})
 
 
+def _no_output(dtype: DType) -> NoReturn:
+    raise InvalidArgumentError(
+        f"no product has an output of {dtype}; give out_dtype as float32, bfloat16, float16 or a "
+        "float8"
+    )
+
+
 class ScaledCall(Call):
     """With the arguments of torch._scaled_mm."""
 
@@ -286,6 +295,12 @@ class ScaledCall(Call):
         out: Array,
         given: Options,
     ) -> None:
+        bad_split = None
+        try:
+            split_text(given.get("splitk", "auto"))
+        except (InvalidArgumentError, TypeError) as error:
+            # As in mmaemu, the platform's rejections come first, and an empty call needs no split.
+            bad_split, given = error, given | Options(splitk=1)
         super().__init__(input, mat2, fast, given)
         if scale_a is None or scale_b is None:
             _arrays.check_owned(self.library, scale_a=scale_a, scale_b=scale_b)
@@ -304,14 +319,17 @@ class ScaledCall(Call):
             self.options["splitk"] = "1"
         if out_format not in OUTPUT_FORMATS:
             if not self.is_empty:
-                raise InvalidArgumentError(
-                    f"no product has an output of {self.dtype}; give out_dtype as float32, "
-                    "bfloat16, float16 or a float8"
-                )
+                _no_output(self.dtype)
             out_format = "e4m3"
         self.options["out_dtype"] = out_format
+        if bad_split and not (self.is_empty or self.leaves_out):
+            self.accepted(warns=False)
+            raise bad_split
 
     def _output_type(self, out_dtype: DType) -> DType:
+        if isinstance(out_dtype, str) and not self.is_torch:
+            format = _arrays.named_format(out_dtype)
+            out_dtype = self.library.dtype(format) if format != "tf32" else _no_output(format)
         if out_dtype is not None and not self.library.is_dtype(out_dtype):
             raise TypeError(f"out_dtype must be a dtype of input's library, not {out_dtype!r}")
         if self.out is None:

@@ -62,10 +62,12 @@ class NothingEmulatedWarning(UserWarning):
 def _spell(option: str, value: str) -> str | None:
     if option == "fast":
         return "use_fast_accum=True"
+    if option in ("round", "prune"):
+        return f"{option}=True"
     if option == "splitk" and "," in value:
         count, scheme = value.split(",")
         return f"splitk=({count}, {scheme!r})"
-    if option in ("preset", "profile", "gpu", "backend", "recipe", "splitk"):
+    if option in ("preset", "profile", "gpu", "backend", "recipe", "splitk", "dtype"):
         return f"{option}={value if value.isdigit() else repr(value)}"
     return None
 

@@ -13,7 +13,8 @@ from . import _arrays
 from ._arrays import Array, DType
 from ._call import Options, ScaledCall, TargetOptions, plain_options
 from .errors import InvalidArgumentError, MmaemuError, UnsupportedFeatureError
-from .scales import Quantized, default_format, quantize
+from .operands import Quantized, quantize
+from .scales import default_format
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack

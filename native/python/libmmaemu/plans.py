@@ -64,7 +64,7 @@ def split_text(splitk: SplitRequest) -> str:
     elif isinstance(splitk, SplitK):
         return "1" if splitk.S == 1 else f"{splitk.S},{splitk.scheme}"
     elif type(splitk) is int:
-        return split_text(SplitK(splitk))
+        return "1" if splitk == 1 else split_text(SplitK(splitk))
     elif isinstance(splitk, (tuple, list)) and len(splitk) == 2:
         return split_text(SplitK(*splitk))
     raise TypeError(f'splitk must be "auto", "assume", 1, a SplitK or (S, scheme), not {splitk!r}')
@@ -84,7 +84,7 @@ def call_plan(details: dict[str, Any], refusal: Exception | None) -> CallPlan:
         profile=details["profile"] or "",
         preset=details["preset"],
         preset_maturity=details["preset_maturity"] or "",
-        split=split and SplitDecision(**split),
+        split=SplitDecision(**split) if split and refusal is None else None,
         backend=details["backend"] or "",
         fallbacks=[each["message"] for each in found if each["name"] == "BackendFallbackWarning"],
         warnings=[each["message"] for each in found],

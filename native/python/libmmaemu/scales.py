@@ -1,11 +1,11 @@
-"""Scales: quantising values, and reading the forms in which torch gives scales."""
+"""Reads the forms in which torch gives scales."""
 
 from __future__ import annotations
 
 from typing import Any, NamedTuple
 
 from . import _arrays, _native
-from ._arrays import Array, Codes, DType, Library, format_of, size_of
+from ._arrays import Array, Codes, Library, format_of, size_of
 from .errors import InvalidArgumentError
 
 
@@ -21,57 +21,11 @@ class BlockScales(NamedTuple):
     recipe: str | None = None
 
 
-class Quantized(NamedTuple):
-    """Ready to be scaled_mm()'s input and scale_a. For mat2 and scale_b, take `T` of [N, K]."""
-
-    codes: Array
-    scale: Array | BlockScales
-
-    @property
-    def T(self) -> Quantized:
-        is_rowwise = not isinstance(self.scale, BlockScales) and len(self.scale.shape) == 2
-        rows: Array = self.scale
-        return Quantized(self.codes.T, rows.T if is_rowwise else self.scale)
-
-
 _RECIPES = {recipe["name"]: recipe for recipe in _native.recipes()}
 
 
 def default_format(recipe: str) -> str:
     return str(_RECIPES.get(recipe, _RECIPES["tensorwise"])["element_format"])
-
-
-def quantize(
-    values: Array, dtype: DType | str = None, *, recipe: str = "tensorwise", tiles: bool = False
-) -> Quantized:
-    """Quantises [rows, K] as `mmaemu quantize` does, by default to the recipe's format.
-
-    `tiles` gives block-wise scales for each 128 x 128, as weights have. In torch, FP4 comes packed
-    two to a byte, and FP6 as uint8, for which scaled_mm() needs `fmt`.
-    """
-    library = _arrays.library_of("values", values)
-    if len(values.shape) != 2 or format_of(values.dtype) not in ("fp64", "fp32", "bf16", "fp16"):
-        raise InvalidArgumentError(
-            f"values must be a matrix of floats of 16 bits or more, not {values.dtype} "
-            f"{list(values.shape)}"
-        )
-    format = default_format(recipe) if dtype is None else _arrays.named_format(dtype)
-    packs = format == "e2m1" and isinstance(library, _arrays.Torch)
-    if packs and values.shape[1] % 2:
-        raise InvalidArgumentError(f"torch packs FP4 in pairs, and K = {values.shape[1]} is odd")
-    matrix = library.host_matrix(values, values.shape[1])
-    found = _native.quantize(library.view(matrix), format, recipe, tiles, library.allocate)
-    codes: Array = found[0]
-    scale, rows, blocks = (
-        None if each is None else library.beside(each, values) for each in found[1:]
-    )
-    if packs:
-        codes = (codes[:, 0::2] | codes[:, 1::2] << 4).view(library.dtype(_arrays.PACKED_FP4))
-    codes = library.beside(codes, values)
-    scale = None if scale is None else scale.reshape(())
-    if blocks is not None:
-        return Quantized(codes, BlockScales(blocks, scale, recipe=recipe))
-    return Quantized(codes, scale if rows is None else rows)
 
 
 def _round_up(count: int, step: int) -> int:

@@ -80,6 +80,7 @@ export default defineConfig({
         text: "Use",
         items: pages({
           "command-line": "Command line",
+          python: "Python and PyTorch",
           recipes: "Recipes",
           identify: "Identify",
           javascript: "JavaScript",

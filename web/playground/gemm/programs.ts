@@ -5,7 +5,18 @@ import { quote } from "shlex";
 import { formatsOf } from "../library";
 import type { GemmCase } from "../link/cases";
 import type { Programs } from "../parts/share";
-import { cppFields, cppProgram, cppString, flags, jsObject, jsProgram } from "../parts/spelling";
+import {
+  cppFields,
+  cppProgram,
+  cppString,
+  flags,
+  jsObject,
+  jsProgram,
+  pyKeywords,
+  pyNumber,
+  pyProgram,
+  pyString,
+} from "../parts/spelling";
 import type { Files } from "./operands";
 import {
   type FileName,
@@ -14,6 +25,7 @@ import {
   isTransposed,
   type OperandName,
   operandOptions,
+  recipeOptions,
   type Side,
   sideOptions,
   gpuSides,
@@ -173,10 +185,63 @@ function javascript(value: GemmCase, files: Files): string {
   );
 }
 
+/** A Quantized whose rows run along K. */
+function pythonOperand(value: GemmCase, files: Files, name: OperandName, stream: number): string {
+  const format = `"${formatsOf(value.inputs)[`${name}Format`]}"`;
+  const location = pyString(locationOf(value, name));
+  if (isStored(files, name)) return `libmmaemu.load_quantized(${location})`;
+  const file = files[name];
+  const holdsCodes = !!file && file.data.BYTES_PER_ELEMENT <= (file.format ? 1 : 2);
+  const quantizes = value.convert === "quantize" && !holdsCodes;
+  const turn = name === "b" && !isTransposed(value) && file?.shape.length !== 1 ? ".T" : "";
+  const how = quantizes ? "" : `, ${format}`;
+  const values =
+    value.data === "seed"
+      ? `libmmaemu.random((${name === "a" ? value.m : value.n}, ${value.k})${how}, seed=${value.seed}, stream=${stream})`
+      : `libmmaemu.load(${location}${how}${value.convert === "round" ? ", round=True" : ""})${turn}`;
+  if (!quantizes) return `libmmaemu.Quantized(${values}, np.float32(1))`;
+  const tiles = name === "b" && value.recipe.startsWith("blockwise") ? ", tiles=True" : "";
+  return `libmmaemu.quantize(${values}, ${format}, recipe="${value.recipe}"${tiles})`;
+}
+
+function python(value: GemmCase, files: Files): string {
+  const scales = givenScales(value);
+  const operand = (name: OperandName, stream: number): string[] => {
+    const scale = scales[name === "a" ? "scaleA" : "scaleB"];
+    const made = `${name} = ${pythonOperand(value, files, name, stream)}`;
+    if (typeof scale !== "number") return [made];
+    const one = `np.float32(${pyNumber(scale)})`;
+    const hasBlocks = value.recipe !== "tensorwise" && !value.recipe.startsWith("rowwise");
+    return [
+      made,
+      `${name} = ${name}._replace(scale=${hasBlocks ? `${name}.scale._replace(scale=${one})` : one})`,
+    ];
+  };
+  const biasType = files.bias && !files.bias.format ? ', "fp32", round=True' : "";
+  const bias =
+    value.biasFile && `, libmmaemu.load(${pyString(locationOf(value, "bias"))}${biasType})`;
+  const shared = { ...recipeOptions(value), ...(value.inputs === "tf32" && { fmt: "tf32" }) };
+  return pyProgram([
+    ...operands.flatMap(operand),
+    `operands = a.codes, b.T.codes, a.scale, b.T.scale${bias}`,
+    ...gpuSides(value).map(
+      (side) =>
+        `${side} = libmmaemu.scaled_mm(*operands, ${pyKeywords({ ...sideOptions(value, side), ...shared })})`,
+    ),
+    ...(value.y === "exact"
+      ? ['print("x[0, 0] =", float(x[0, 0]))']
+      : [
+          'bits = f"u{x.itemsize}"',
+          'print((x.view(bits) != y.view(bits)).sum(), "outputs differ")',
+        ]),
+  ]);
+}
+
 export function programsOf(value: GemmCase, files: Files = {}): Programs {
   return {
     command: command(value),
     cpp: isPlain(value) ? cpp(value) : cppQuantized(value, files),
     javascript: javascript(value, files),
+    python: python(value, files),
   };
 }

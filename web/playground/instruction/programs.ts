@@ -4,7 +4,17 @@ import type { Format } from "libmmaemu";
 import { formatsOf, hex, layoutOf, valueOf, valuesOf } from "../library";
 import type { InstructionCase } from "../link/cases";
 import type { Programs } from "../parts/share";
-import { cppFields, cppProgram, flags, jsNumber, jsObject, jsProgram } from "../parts/spelling";
+import {
+  cppFields,
+  cppProgram,
+  flags,
+  jsNumber,
+  jsObject,
+  jsProgram,
+  pyKeywords,
+  pyNumber,
+  pyProgram,
+} from "../parts/spelling";
 import { decimal } from "../parts/text";
 import { optionsOf } from "./evaluate";
 
@@ -87,10 +97,35 @@ function javascript(value: InstructionCase, presets: string[]): string {
   ]);
 }
 
+function python(value: InstructionCase, presets: string[]): string {
+  const formats = formatsOf(value.inputs);
+  const row = (name: "a" | "b"): string => {
+    const format = formats[`${name}Format`];
+    const list = `[${valuesOf(value[name], format).map(pyNumber).join(", ")}]`;
+    return `${name} = libmmaemu.encode(np.array([${list}${value.repeat === 1 ? "" : ` * ${value.repeat}`}]), "${format}")`;
+  };
+  const isChain = value.sum === "chain";
+  const fmt = value.inputs === "tf32" ? "tf32" : undefined;
+  const call = (name: string): string => {
+    const { preset, fast, outDtype } = optionsOf(value, name);
+    const keywords = pyKeywords({ preset, fast, outDtype, fmt });
+    return isChain ? `model.dot(a, b, c, ${keywords})` : `scaled_mm(a, b.T, *scales, ${keywords})`;
+  };
+  return pyProgram([
+    row("a"),
+    row("b"),
+    isChain
+      ? `c = np.array([${pyNumber(valueOf(value.c, value.accumulator))}], "float${value.accumulator.slice(2)}")`
+      : `scales = np.float32(${pyNumber(value.scale)}), np.float32(1)`,
+    ...presets.map((name) => `print("${name}", libmmaemu.${call(name)}.item())`),
+  ]);
+}
+
 export function programsOf(value: InstructionCase, presets: string[]): Programs {
   return {
     command: command(value, presets),
     cpp: cpp(value, presets),
     javascript: javascript(value, presets),
+    python: python(value, presets),
   };
 }

@@ -8,9 +8,16 @@ export interface Programs {
   command: string;
   cpp: string;
   javascript: string;
+  python: string;
 }
 
-const kinds = { link: "Link", command: "Command", cpp: "C++", javascript: "JavaScript" };
+const kinds = {
+  link: "Link",
+  command: "Command",
+  python: "Python",
+  cpp: "C++",
+  javascript: "JavaScript",
+};
 
 interface ShareProps {
   fragment: () => string;

@@ -75,3 +75,26 @@ export function jsProgram(statements: string[], imports: string[] = []): string 
     "",
   ].join("\n");
 }
+
+export const pyNumber = (value: number): string =>
+  Number.isFinite(value) && !Object.is(value, -0)
+    ? value.toString().replace(/^-?\d+$/, "$&.0")
+    : `float("${decimal(value)}")`;
+
+/** For any text, JSON's escapes are also Python's. */
+export const pyString = cppString;
+
+/** Keyword arguments. Scales are not among them, but are operands in Python. */
+export function pyKeywords(options: Options & { fmt?: string }): string {
+  const items = given(options).map(([key, value]) => {
+    let text = typeof value === "number" ? String(value) : pyString(plain(value));
+    if (value === true) text = "True";
+    if (key === "splitk")
+      text = text.replace(/^"1"$/, "1").replace(/^"\s*(\d+)\s*,\s*(\w+)\s*"$/, '($1, "$2")');
+    return `${key === "fast" ? "use_fast_accum" : snakeCase(key)}=${text}`;
+  });
+  return items.join(", ");
+}
+
+export const pyProgram = (statements: string[]): string =>
+  ["import libmmaemu", "import numpy as np", "", ...statements, ""].join("\n");

@@ -14,7 +14,7 @@ __all__ = ["Preset", "dot", "epilogue", "get_preset", "list_presets"]
 def _rows(library: Library, array: Array, columns: int, format: str | None) -> Codes:
     matrix = library.host_matrix(array, columns)
     if matrix.format == "fp64" and format is not None:
-        return Codes(_native.encode(library.view(matrix), format, library.allocate), format)
+        return Codes(_native.encode(library.view(matrix), format, False, library.allocate), format)
     return library.codes(matrix.array, format, 1)
 
 

@@ -1,0 +1,120 @@
+"""Makes operands: from values, files and seeds."""
+
+from __future__ import annotations
+
+import math
+import operator
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from . import _arrays, _native, _warnings
+from ._arrays import Array, Codes, DType, Library, format_of, named_format
+from .errors import InvalidArgumentError
+from .scales import BlockScales, default_format
+
+
+class Quantized(NamedTuple):
+    """Ready to be scaled_mm()'s input and scale_a. For mat2 and scale_b, take `T` of [N, K]."""
+
+    codes: Array
+    scale: Array | BlockScales
+
+    @property
+    def T(self) -> Quantized:
+        is_rowwise = not isinstance(self.scale, BlockScales) and len(self.scale.shape) == 2
+        rows: Array = self.scale
+        return Quantized(self.codes.T, rows.T if is_rowwise else self.scale)
+
+
+def _float_matrix(library: Library, values: Array) -> Codes:
+    if len(values.shape) != 2 or format_of(values.dtype) not in ("fp64", "fp32", "bf16", "fp16"):
+        raise InvalidArgumentError(
+            f"values must be a matrix of floats of 16 bits or more, not {values.dtype} "
+            f"{list(values.shape)}"
+        )
+    return library.host_matrix(values, values.shape[1])
+
+
+def _packed(library: Library, codes: Array, format: str) -> Array:
+    """torch has FP4 only in pairs."""
+    if format != "e2m1" or not isinstance(library, _arrays.Torch):
+        return codes
+    if codes.shape[1] % 2:
+        raise InvalidArgumentError(f"torch packs FP4 in pairs, and K = {codes.shape[1]} is odd")
+    return (codes[:, 0::2] | codes[:, 1::2] << 4).view(library.dtype(_arrays.PACKED_FP4))
+
+
+def _quantized(codes: Array, scale: Array, rows: Array, blocks: Array, recipe: str) -> Quantized:
+    scale = None if scale is None else scale.reshape(())
+    if blocks is not None:
+        return Quantized(codes, BlockScales(blocks, scale, recipe=recipe))
+    if rows is not None:
+        return Quantized(codes, rows.reshape(len(codes), 1))
+    return Quantized(codes, _arrays.numpy().numpy.float32(1) if scale is None else scale)
+
+
+def quantize(
+    values: Array, dtype: DType | str = None, *, recipe: str = "tensorwise", tiles: bool = False
+) -> Quantized:
+    """Quantises [rows, K] as `mmaemu quantize` does, by default to the recipe's format.
+
+    `tiles` gives block-wise scales for each 128 x 128, as weights have. In torch, FP4 comes packed
+    two to a byte, and FP6 as uint8, for which scaled_mm() needs `fmt`.
+    """
+    library = _arrays.library_of("values", values)
+    format = default_format(recipe) if dtype is None else named_format(dtype)
+    matrix = _float_matrix(library, values)
+    codes, *scales, recipe = _native.quantize(
+        library.view(matrix), format, recipe, bool(tiles), library.allocate
+    )
+    codes, scale, rows, blocks = (
+        None if each is None else library.beside(each, values)
+        for each in (_packed(library, codes, format), *scales)
+    )
+    return _quantized(codes, scale, rows, blocks, recipe)
+
+
+def encode(values: Array, dtype: DType | str, *, round: bool = False) -> Array:
+    """A matrix in another format, unscaled. A value that it cannot hold is an error.
+
+    With `round`, values go to the nearest even, and saturate. tf32 comes as float32.
+    """
+    library, format = _arrays.library_of("values", values), named_format(dtype)
+    matrix = _float_matrix(library, values)
+    codes = _native.encode(library.view(matrix), format, bool(round), library.allocate)
+    return library.beside(_packed(library, codes, format), values)
+
+
+def random(
+    shape: Sequence[int], dtype: DType | str = "fp32", *, seed: int = 0, stream: int = 0
+) -> Array:
+    """The command's seeded values, in NumPy. Its A is stream 0, and its B [N, K] stream 1."""
+    sizes = [operator.index(size) for size in shape]
+    if not sizes or min(sizes) < 0 or max(math.prod(sizes[:-1]), sizes[-1]) >= 2**31:
+        raise InvalidArgumentError(f"shape must have rows and columns below 2^31, not {sizes}")
+    if not (0 <= seed < 2**64 and 0 <= stream < 2**32):
+        raise InvalidArgumentError("seed must fit 64 bits and stream 32, without a sign")
+    rows, allocate = math.prod(sizes[:-1]), _arrays.numpy().allocate
+    matrix = _native.random(rows, sizes[-1], named_format(dtype), seed, stream, allocate)
+    return matrix.reshape(sizes)
+
+
+def load(
+    location: str | os.PathLike[str], dtype: DType | str = None, *, round: bool = False
+) -> Array:
+    """A file as the command reads it, as a NumPy matrix: leading dimensions become rows.
+
+    With a dtype, values are converted as by encode(), and raw bytes are its codes.
+    """
+    format = None if dtype is None else named_format(dtype)
+    matrix, notes = _native.load(os.fspath(location), format, bool(round), _arrays.numpy().allocate)
+    for note in notes:
+        _warnings.warn(note, UserWarning)
+    return matrix
+
+
+def load_quantized(location: str, dtype: DType | str = None) -> Quantized:
+    """FILE.safetensors:NAME in NumPy, with the scales beside it. A compressed one is expanded."""
+    format = None if dtype is None else named_format(dtype)
+    return _quantized(*_native.load_quantized(location, format, _arrays.numpy().allocate))

@@ -1,0 +1,200 @@
+"""Each route by which torch reaches an FP8 product, inside emulate()."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import libmmaemu
+import pytest
+import torch
+import torch.nn.functional as F
+from arrays import seeded, to_torch
+from libmmaemu.testing import assert_bitwise_equal
+from torch.utils._pytree import tree_map_only
+
+Kind, Swizzle = F.ScalingType, F.SwizzleType
+FAST = {"out_dtype": torch.float32, "use_fast_accum": True}
+
+
+def plain(*operands):
+    return torch._scaled_mm(*operands, **FAST)
+
+
+def functional(a, b, scale_a, scale_b):
+    whole = Kind.TensorWise
+    return F.scaled_mm(
+        a, b, scale_a, whole, scale_b, whole, output_dtype=torch.float32, use_fast_accum=True
+    )
+
+
+def functional_out(a, b, scale_a, scale_b):
+    scales = [scale_a], [0], [0], [scale_b], [0], [0]
+    out = torch.empty(len(a), b.shape[1])
+    torch.ops.aten._scaled_mm_v2.out(a, b, *scales, None, out.dtype, [], True, out=out)
+    return out
+
+
+class Wrapper(torch.Tensor):
+    """Turns mm into an FP8 product below torch's modes, as torchao's tensors do."""
+
+    @staticmethod
+    def __new__(cls, codes, scale):
+        wrapper = torch.Tensor._make_wrapper_subclass(cls, codes.shape, dtype=torch.float32)
+        wrapper.parts = codes, scale
+        return wrapper
+
+    @classmethod
+    def __torch_dispatch__(cls, op, types, arguments=(), keywords=None):
+        (a, scale_a), (b, scale_b) = tree_map_only(cls, lambda each: each.parts, arguments)
+        return torch.ops.aten._scaled_mm.default(a, b, scale_a, scale_b, **FAST)
+
+
+def in_a_thread(*operands):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(plain, *operands).result()
+
+
+def in_inference_mode(*operands):
+    with torch.inference_mode():
+        return plain(*operands)
+
+
+ROUTES = {
+    "_scaled_mm": plain,
+    "_scaled_mm.out": lambda *given: torch._scaled_mm(*given, **FAST, out=torch.empty(0)),
+    "F.scaled_mm": functional,
+    "_scaled_mm_v2.out": functional_out,
+    "subclass": lambda a, b, x, w: torch.mm(Wrapper(a, x), Wrapper(b, w)),
+    "thread": in_a_thread,
+    "inference mode": in_inference_mode,
+    "compiled": lambda *given: torch.compile(plain, backend="aot_eager", fullgraph=True)(*given),
+    "inductor": pytest.param(
+        lambda *given: torch.compile(plain, fullgraph=True)(*given), marks=pytest.mark.full
+    ),
+}
+
+
+@pytest.mark.parametrize("route", ROUTES.values(), ids=ROUTES)
+def test_each_route_is_emulated_inside_the_block_only(route):
+    operands = (*seeded(16, 256, 4096)[:2], torch.tensor(0.5), torch.tensor(3.0))
+    expected, own = libmmaemu.scaled_mm(*operands, profile="ada", **FAST), plain(*operands)
+    assert not torch.equal(own, expected)
+    with libmmaemu.emulate(profile="ada") as block:
+        found = route(*operands)
+    assert_bitwise_equal(found, expected)
+    assert [(each.count, each.plan.split.source) for each in block.calls] == [(1, "table")]
+    assert_bitwise_equal(plain(*operands), own)
+
+
+def swizzled(scales):
+    """As cuBLAS's manual gives the layout, element by element."""
+    rows, columns = scales.shape
+    across = -(-columns // 4)
+    flat = torch.zeros(-(-rows // 128) * across * 512, dtype=torch.uint8)
+    row, column = torch.meshgrid(torch.arange(rows), torch.arange(columns), indexing="ij")
+    tile = row // 128 * across + column // 4
+    flat[tile * 512 + row % 32 * 16 + row % 128 // 32 * 4 + column % 4] = scales.view(torch.uint8)
+    return flat.view(scales.dtype)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "kinds", "gpu"),
+    [
+        ("rowwise", [Kind.RowWise], "h100"),
+        ("mx", [Kind.BlockWise1x32], "b200"),
+        ("mxf4", [Kind.BlockWise1x32], "b200"),
+        ("nvfp4", [Kind.BlockWise1x16, Kind.TensorWise], "b200"),
+        ("blockwise", [Kind.BlockWise1x128], "h100"),
+    ],
+)
+def test_scaling_types_and_swizzles(recipe, kinds, gpu):
+    x, w = (to_torch(libmmaemu.random((rows, 384), stream=rows)) for rows in (130, 256))
+    tiles = recipe == "blockwise"
+    a, b = libmmaemu.quantize(x, recipe=recipe), libmmaemu.quantize(w, recipe=recipe, tiles=tiles).T
+    expected = libmmaemu.scaled_mm(
+        a.codes, b.codes, a.scale, b.scale, out_dtype=torch.bfloat16, gpu=gpu
+    )
+    options, kinds_b = {}, kinds
+    if recipe == "rowwise":
+        scales = a.scale, b.scale
+    elif tiles:
+        scales, kinds_b = (a.scale.values, F.pad(b.scale.values, (0, 1)).T), [Kind.BlockWise128x128]
+    else:
+        scales = [[swizzled(each.values), each.scale][: len(kinds)] for each in (a.scale, b.scale)]
+        options = dict.fromkeys(("swizzle_a", "swizzle_b"), Swizzle.SWIZZLE_32_4_4)
+    with libmmaemu.emulate(gpu=gpu):
+        found = F.scaled_mm(a.codes, b.codes, scales[0], kinds, scales[1], kinds_b, **options)
+    assert_bitwise_equal(found, expected)
+
+
+def test_a_grouped_product_is_refused_by_name():
+    a, b, *_ = seeded(16, 16, 32)
+    refusal = pytest.raises(libmmaemu.UnsupportedFeatureError, match="_scaled_grouped_mm")
+    with refusal, libmmaemu.emulate(preset="hopper"):
+        torch._scaled_grouped_mm(a[None], b[None], torch.ones(1, 16), torch.ones(1, 16))
+
+
+def test_a_block_that_met_no_call_warns():
+    with pytest.warns(libmmaemu.NothingEmulatedWarning), libmmaemu.emulate():
+        torch.ones(2, 2).bfloat16() @ torch.ones(2, 2).bfloat16()
+
+
+def test_a_bad_name_is_found_before_the_block():
+    with pytest.raises(libmmaemu.UnknownNameError):
+        libmmaemu.emulate(gpu="h1000")
+    with pytest.raises(libmmaemu.InvalidArgumentError):
+        libmmaemu.emulate(gpu="h100", preset="ada")
+
+
+def test_the_summary_lists_shapes_splits_and_warnings():
+    assumed = pytest.warns(libmmaemu.AssumedSplitWarning)
+    with assumed, libmmaemu.emulate(profile="hopper") as block:
+        for shape in [(16, 1024, 8192), (7, 48, 768), (7, 48, 768)]:
+            plain(*seeded(*shape))
+    heading, split, unknown, warning = str(block).splitlines()
+    assert heading == "3 calls under the profile hopper"
+    assert "1 x _scaled_mm 16 x 1024 x 8192" in split
+    assert split.endswith("contiguous (table)")
+    assert "2 x _scaled_mm 7 x 48 x 768" in unknown
+    assert unknown.endswith("S = 1 (assumed)")
+    assert warning.startswith("warning: ")
+    with pytest.raises(libmmaemu.SplitKUnknownError), libmmaemu.emulate(splitk="auto"):
+        plain(*seeded(7, 48, 768))
+
+
+def test_the_innermost_block_holds():
+    operands = seeded(4, 16, 512)
+    with libmmaemu.emulate(preset="ada"):
+        with libmmaemu.emulate(preset="hopper"):
+            inner = plain(*operands)
+        outer = plain(*operands)
+    for found, preset in ((inner, "hopper"), (outer, "ada")):
+        assert_bitwise_equal(found, libmmaemu.scaled_mm(*operands, preset=preset, **FAST))
+
+
+@pytest.mark.parametrize("has_bias", [True, False])
+@pytest.mark.parametrize("dtype", ["bf16", "fp16"])
+def test_linear_layers_on_request(dtype, has_bias):
+    a, b, *scales = seeded(24, 40, 512, dtype)
+    bias = a[0, :40] if has_bias else None
+    # Coarse enough that its bits are never torch's own.
+    preset = "block=8,term=9,result=7,chunk=64"
+    expected = libmmaemu.scaled_mm(a, b, *scales, bias, preset=preset)
+    own = F.linear(a.float(), b.T.float())
+    with libmmaemu.emulate(preset=preset, linear=True):
+        assert_bitwise_equal(F.linear(a, b.T, bias), expected)
+        assert_bitwise_equal(F.linear(a.view(2, 12, -1), b.T, bias).flatten(0, 1), expected)
+        assert_bitwise_equal(F.linear(a.float(), b.T.float()), own)
+        if not has_bias:
+            turned = F.linear(a.view(2, 12, -1).transpose(0, 1), b.T)
+            assert_bitwise_equal(turned.transpose(0, 1).flatten(0, 1), expected)
+    assert not torch.equal(F.linear(a, b.T, bias), expected)
+
+
+def test_gradients_of_a_layer_are_emulated_too():
+    a, b, *scales = seeded(8, 16, 64, "bf16")
+    weight = b.T.clone().requires_grad_()
+    with libmmaemu.emulate(profile="hopper", linear=True) as block:
+        out = F.linear(a, weight)
+        out.backward(out.detach())
+    assert len(block.calls) == 2
+    expected = libmmaemu.scaled_mm(out.detach().T, a, *scales, preset="hopper")
+    assert_bitwise_equal(weight.grad, expected)

@@ -1,0 +1,71 @@
+"""The package as users get it, and the example."""
+
+import os
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.full
+
+SYSTEM_PYTHON = "/usr/bin/python3"
+TRIAL = """
+import libmmaemu, numpy as np
+ones, one = libmmaemu.encode(np.ones((1, 20000)), "e4m3"), np.float32(1)
+print(libmmaemu.scaled_mm(ones, ones.T, one, one, None, None, "fp32", True, gpu="h100").item())
+print(open("/proc/self/maps").read())
+"""
+
+
+def run(*command, env=None):
+    result = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def skip_without(packages):
+    status = ["sh", "-c", f"dpkg --status {' '.join(packages)}"]
+    if subprocess.run(status, capture_output=True, check=False).returncode:
+        pytest.skip(f"needs Debian's {' '.join(packages)}")
+
+
+def install_and_use(requirement, mmaemu, root):
+    """In a new virtual environment, with none of the project's tools on the path."""
+    kept = {key: text for key, text in os.environ.items() if re.match("PIP_|HOME$|SSL_", key)}
+    env = kept | {"PATH": "/usr/bin:/bin", "MMAEMU_DISABLE_CUDA": "1"}
+    run(SYSTEM_PYTHON, "-m", "venv", "venv", env=env)
+    run("venv/bin/pip", "install", requirement, env=env)
+    value, mapped = run("venv/bin/python", "-c", TRIAL, env=env).split("\n", 1)
+    assert value == "16384.0"
+    assert str(root) not in mapped
+    assert str(Path(sys.prefix).parent) not in mapped
+    assert mmaemu.json("gemm")["sha256"] in run("venv/bin/mmaemu", "gemm", env=env)
+
+
+def test_the_wheel_needs_only_the_systems_python(mmaemu, root):
+    skip_without(["python3-venv"])
+    wheel = root / run(root / "dev", "package", "wheel").strip()
+    assert "-abi3-manylinux" in wheel.name
+    assert {"libmmaemu/py.typed", "libmmaemu/_native.pyi"} < set(zipfile.ZipFile(wheel).namelist())
+    install_and_use(wheel, mmaemu, root)
+
+
+def test_pip_builds_the_repository_with_the_readmes_packages(mmaemu, root):
+    listed = re.search(r"apt-get install (.*?)\npip", (root / "README.md").read_text(), re.DOTALL)
+    skip_without(listed[1].replace("\\", " ").split())
+    install_and_use(f"git+file://{root}", mmaemu, root)
+
+
+def test_the_gpt2_example_prints_its_table(root):
+    run(sys.executable, "-m", "venv", "--system-site-packages", "venv")
+    run("venv/bin/pip", "install", "transformers>=5,<6")
+    env = os.environ | {"PYTHONPATH": str(root / "build/native/python")}
+    printed = run("venv/bin/python", root / "examples/gpt2.py", env=env)
+    # The losses also depend on torch's own fp32 kernels, which differ between processors.
+    rows = re.compile(r"(?m)^\| (fp32|`\w+` \| (?:fast|slow)) \|")
+    assert rows.findall(printed) == rows.findall((root / "docs/python.md").read_text()) != []
+    assert "converted 48" in printed
+    assert "skipped lm_head" in printed
