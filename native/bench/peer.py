@@ -26,11 +26,17 @@ def main() -> None:
     options: Any = {"out_dtype": torch.bfloat16, "use_fast_accum": True, "splitk": 1}
     m, n, k = 256, 1024, 1920
     large, small = operands(m, n, k), operands(16, 16, 32)
-    ours = partial(libmmaemu.scaled_mm, threads=1, **options)
+    ours = partial(libmmaemu.scaled_mm, **options)
     theirs = partial(mmaemu.scaled_mm, **options)
     libmmaemu.testing.assert_bitwise_equal(ours(*large), theirs(*large))
 
-    cases = [(ours, large, 5), (theirs, large, 1), (ours, small, 2000), (theirs, small, 20)]
+    on_one_thread = partial(ours, threads=1)
+    cases = [
+        (on_one_thread, large, 5),
+        (theirs, large, 1),
+        (ours, small, 2000),
+        (theirs, small, 20),
+    ]
     rounds = [
         [timeit.timeit(partial(call, *given), number=count) / count for call, given, count in cases]
         for _ in range(ROUNDS)
@@ -45,7 +51,16 @@ def main() -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        install = ["pip", "install", "--quiet", "--no-deps", "--target", folder, "mmaemu==0.1.0"]
+        install = [
+            "pip",
+            "install",
+            "--quiet",
+            "--root-user-action=ignore",
+            "--no-deps",
+            "--target",
+            folder,
+            "mmaemu==0.1.0",
+        ]
         subprocess.run([sys.executable, "-m", *install], check=True)
         sys.path.append(folder)
         main()

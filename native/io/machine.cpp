@@ -24,12 +24,11 @@ double memory_bytes() {
 }
 
 int count_cores() {
-  auto cores = static_cast<int>(std::thread::hardware_concurrency());
 #ifdef __linux__
   cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) cores = CPU_COUNT(&allowed);
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
 #endif
-  return cores;
+  return static_cast<int>(std::thread::hardware_concurrency());
 }
 
 double cpu_quota() {

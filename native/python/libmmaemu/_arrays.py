@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import math
+import struct
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -171,6 +173,9 @@ class Torch(Library):
         return array.resolve_neg().contiguous()
 
     def float_bits(self, scalar: Array) -> int:
+        # The quick way would change a NaN, and a subnormal where those are flushed.
+        if 2.0**-126 <= abs(value := scalar.item()) <= 2.0**127:
+            return int.from_bytes(struct.pack("<f", value), "little")
         return int(scalar.float().resolve_neg().view(self.torch.int32).item()) & 0xFFFFFFFF
 
     def to_numpy(self, array: Array) -> Array:
@@ -254,9 +259,7 @@ def check_owned(library: Library, **arguments: object) -> None:
 
 
 def size_of(array: Array) -> int:
-    count = 1
-    for size in array.shape:
-        count *= size
+    count: int = math.prod(array.shape)
     return count
 
 
