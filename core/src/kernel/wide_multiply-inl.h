@@ -307,6 +307,7 @@ inline void multiply(const Unit& unit, const std::byte* packed_a, const std::byt
                are_ordinary(sums, count * panel_width);
       };
       if (const bool whole = is_quick(group_rows); whole || is_quick(1)) {
+        // NOLINTNEXTLINE(misc-redundant-expression): they are the same only where a group is a row
         (whole ? quick_rows<group_rows> : quick_rows<1>)(unit, a + row, b, depth, sums);
         row += whole ? group_rows : 1;
         continue;

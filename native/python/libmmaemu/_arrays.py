@@ -103,9 +103,15 @@ class Library(ABC):
         array = self.empty((rows, columns), self.dtype("fp32" if format == "tf32" else format))
         return array, self.address(array)
 
+    def filled(self, shape: Sequence[int], value: float) -> Array:
+        """fp32, on the host."""
+        array = self.empty(shape, self.dtype("fp32"))
+        array[...] = value
+        return array
+
     def host_matrix(self, array: Array, columns: int) -> Codes:
         """Row-major, with its leading dimensions folded."""
-        rows = size_of(array) // columns if columns else 0
+        rows = size_of(array) // columns if columns else math.prod(array.shape[:-1])
         matrix = self.contiguous(self.on_host(array)).reshape(rows, columns)
         return Codes(matrix, format_of(array.dtype))
 
@@ -119,7 +125,7 @@ class Library(ABC):
         if (own, stated) == ("fp32", "tf32"):
             return Codes(self.readable(array), stated)
         if own != "bytes" or stated not in ("e4m3", "e5m2", *_NARROW_BITS):
-            raise InvalidArgumentError(f"fmt says {stated}, but an operand is {array.dtype}")
+            raise TypeError(f"fmt says {stated}, but an operand is {array.dtype}")
         if size_of(array) and int(array.max()) >> _NARROW_BITS.get(stated, 8):
             raise InvalidArgumentError(f"the byte {int(array.max())} is no code of {stated}")
         return Codes(self.readable(array), stated)
@@ -152,7 +158,14 @@ class Torch(Library):
 
     def view(self, codes: Codes) -> _native.View:
         array = codes.array
-        return (array.data_ptr(), codes.format, *array.shape, *array.stride())
+        address = array.data_ptr() if array.layout is self.torch.strided else 0
+        # A view of no storage has its offset as its address.
+        if (not address or address == array.storage_offset() * array.itemsize) and array.numel():
+            raise InvalidArgumentError(
+                f"a {type(array).__name__} {list(array.shape)} has no elements of its own in "
+                "memory. Give a plain, dense tensor"
+            )
+        return (address, codes.format, *array.shape, *array.stride())
 
     def address(self, array: Array) -> int:
         return int(array.data_ptr())

@@ -29,6 +29,7 @@ _REFUSED = (
     "_scaled_addmm",
     "_scaled_addmm_",
 )
+_REFUSED_LAYERS = ("addmm_", "_addmm_activation")
 
 
 def _recipe_for(a: Array, scale_a: Any) -> str | None:
@@ -132,12 +133,18 @@ def _refuse(name: str, block: Emulation, *arguments: Any, **keywords: Any) -> Ar
     )
 
 
+def _is_layer(block: Emulation, a: Array, *others: Array) -> bool:
+    has_one_type = all(each is None or each.dtype == a.dtype for each in others)
+    return block.linear and a.dtype in (torch.bfloat16, torch.float16) and has_one_type
+
+
 def _layer(block: Emulation, op: str, a: Array, b: Array, bias: Array, out: Array) -> Array:
-    if not block.linear or a.dtype not in (torch.bfloat16, torch.float16) or b.dtype != a.dtype:
+    if not _is_layer(block, a, b, bias):
         return NotImplemented
-    if bias is not None and (bias.shape != b.shape[-1:] or a.shape[-1] == 0):
+    if bias is not None and (bias.shape not in (b.shape[-1:], (1, b.shape[-1])) or not len(b)):
         raise UnsupportedFeatureError(
-            "aten::addmm is emulated only with a bias of N elements, and K > 0"
+            f"aten::{op} is emulated only with K > 0 and a bias of [N] or [1, N], not "
+            f"{list(bias.shape)}"
         )
     one = torch.ones((), dtype=torch.float32, device="cpu")
     return block.run(op, (a, b, one, one, bias, None), a.dtype, False, out)
@@ -157,9 +164,15 @@ def _addmm(
     alpha: Any = 1,
     out: Array = None,
 ) -> Array:
-    if (beta, alpha) != (1, 1) and block.linear and a.dtype.itemsize == 2:
+    if (beta, alpha) != (1, 1) and _is_layer(block, a, b, bias):
         raise UnsupportedFeatureError("aten::addmm is emulated only with beta = alpha = 1")
     return _layer(block, "addmm", a, b, bias, out)
+
+
+def _refuse_layer(name: str, block: Emulation, *operands: Array, **keywords: Any) -> Array:
+    if not _is_layer(block, *operands):
+        return NotImplemented
+    raise UnsupportedFeatureError(f"aten::{name} is not emulated; addmm and mm are")
 
 
 def _bmm(block: Emulation, a: Array, b: Array) -> Array:
@@ -177,6 +190,7 @@ def override(linear: bool, present: Callable[[], Emulation | None]) -> Callable[
             f"emulate() needs torch 2.9 or later, not {torch.__version__}"
         )
     kernels: dict[str, Callable[..., Array]] = {"mm": _mm, "addmm": _addmm, "bmm": _bmm}
+    kernels |= {name: functools.partial(_refuse_layer, name) for name in _REFUSED_LAYERS}
     if not linear:
         kernels = {name: functools.partial(_refuse, name) for name in _REFUSED}
         kernels |= {"_scaled_mm": _scaled_mm, "_scaled_mm_v2": _scaled_mm_v2}
@@ -198,6 +212,11 @@ def override(linear: bool, present: Callable[[], Emulation | None]) -> Callable[
 
     with contextlib.ExitStack() as stack:
         library = stack.enter_context(torch.library._scoped_library("aten", "IMPL"))
+        if linear:
+            # A transformer's fused path would bypass its layers.
+            attention = torch.backends.mha
+            stack.callback(attention.set_fastpath_enabled, attention.get_fastpath_enabled())
+            attention.set_fastpath_enabled(False)
         for op, kernel in kernels.items():
             overloads = (
                 getattr(torch.ops.aten, op).overloads() if hasattr(torch.ops.aten, op) else []

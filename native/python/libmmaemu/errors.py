@@ -56,7 +56,7 @@ class BackendFallbackWarning(RuntimeWarning):
 
 
 class NothingEmulatedWarning(UserWarning):
-    """A block of emulate() ended without a call that it could take."""
+    """A block of emulate() met no call that it could take, or convert() no layer."""
 
 
 def _spell(option: str, value: str) -> str | None:

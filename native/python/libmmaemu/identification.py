@@ -83,8 +83,7 @@ def identify(
     _arrays.check_owned(library, out=out)
     call.take(scale_a=scale_a, scale_b=scale_b, bias=bias, scale_result=scale_result)
     call.read_operands()
-    one = library.empty((), library.dtype("fp32"))
-    one[...] = 1
+    one = library.filled((), 1)
     scale_a, scale_b = (one if scale is None else scale for scale in (scale_a, scale_b))
     call.read_epilogue(scale_a, scale_b, bias, scale_result)
     out_format = _arrays.format_of(out.dtype)

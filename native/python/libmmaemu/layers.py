@@ -9,10 +9,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
-from . import _arrays
+from . import _arrays, _warnings
 from ._arrays import Array, DType
 from ._call import Options, ScaledCall, TargetOptions, plain_options
-from .errors import InvalidArgumentError, MmaemuError, UnsupportedFeatureError
+from .errors import (
+    InvalidArgumentError,
+    MmaemuError,
+    NothingEmulatedWarning,
+    UnsupportedFeatureError,
+)
 from .operands import Quantized, quantize
 from .scales import default_format
 
@@ -60,13 +65,32 @@ class _Settings:
     options: Options
 
 
+def _keep_unfused(*arguments: object) -> None:
+    """Any hook keeps TransformerEncoderLayer from its fused path, which calls no layer."""
+
+
+def _fingerprint(weight: Array) -> list[Array]:
+    """torch's version counter misses a change through `data`.
+
+    The sums wrap, and so can miss a like change to every element, which the first row shows.
+    """
+    import torch
+
+    bits = weight.detach().view(getattr(torch, f"int{8 * weight.itemsize}"))
+    return [bits[:1].clone(), *(bits.sum(axis, dtype=bits.dtype) for axis in (0, 1))]
+
+
 class _Forward:
     """Stands in for one module's forward(). The module keeps its class, hooks and parameters."""
 
     def __init__(self, name: str, module: Any, settings: _Settings) -> None:
         self.name, self.module, self.settings = name, module, settings
         self.samples: list[dict[str, Any]] | None = None
-        self._weight: tuple[object, Quantized] | None = None
+        self._weight: tuple[object, list[Array], Quantized] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """torch cannot unpickle FP8 tensors."""
+        return vars(self) | {"_weight": None, "samples": None}
 
     def _values(self) -> Array:
         """[N, K], with zeros up to the sizes that cuBLASLt takes."""
@@ -75,12 +99,14 @@ class _Forward:
 
     def _quantized_weight(self) -> Quantized:
         weight, settings = self.module.weight, self.settings
-        state = (id(weight), weight.data_ptr(), None if weight.is_inference() else weight._version)
-        if self._weight is None or self._weight[0] != state:
+        version = None if weight.is_inference() else weight._version
+        kind, sums = (weight.dtype, weight.device, version), _fingerprint(weight)
+        known = self._weight
+        if not known or known[0] != kind or not all(map(type(sums[0]).equal, sums, known[1])):
             tiles = settings.recipe.startswith("blockwise")
             codes = quantize(self._values(), settings.format, recipe=settings.recipe, tiles=tiles)
-            self._weight = state, codes.T
-        return self._weight[1]
+            known = self._weight = kind, sums, codes.T
+        return known[2]
 
     def __call__(self, input: Array) -> Array:
         try:
@@ -99,12 +125,15 @@ class _Forward:
             raise InvalidArgumentError(f"the input is {list(input.shape)}, not [..., {k}]")
         if input.numel() == 0:
             return type(module).forward(module, input)
+        if torch.is_autocast_enabled(input.device.type) and input.dtype != torch.float64:
+            input = input.to(torch.get_autocast_dtype(input.device.type))
         values = _padded(input.reshape(-1, k), rows=False)
         a, b = quantize(values, settings.format, recipe=settings.recipe), self._quantized_weight()
         dtype = settings.out_dtype or (input.dtype if input.dtype.itemsize == 2 else torch.bfloat16)
-        bias = (
-            None if module.bias is None else _padded(module.bias.detach()[None], False)[0].to(dtype)
-        )
+        bias = module.bias
+        if bias is not None:
+            bias_type = dtype if dtype.itemsize > 1 else torch.bfloat16
+            bias = _padded(bias.detach()[None], rows=False)[0].to(bias_type)
         call = ScaledCall(
             a.codes,
             b.codes,
@@ -160,16 +189,16 @@ def _combined(samples: list[dict[str, Any]]) -> LayerError | None:
 class Conversion:
     """What convert() did. As a context manager, it restores the model at the end."""
 
-    def __init__(self, forwards: list[_Forward], skipped: dict[str, str]) -> None:
-        self._forwards = forwards
+    def __init__(
+        self, forwards: list[_Forward], skipped: dict[str, str], undo: contextlib.ExitStack
+    ) -> None:
+        self._forwards, self._undo = forwards, undo
         self.converted = [forward.name for forward in forwards]
         self.skipped = skipped
         """Each layer's name, and the reason."""
 
     def restore(self) -> None:
-        for forward in self._forwards:
-            if vars(forward.module).get("forward") is forward:
-                del forward.module.forward
+        self._undo.close()
 
     @contextlib.contextmanager
     def measure(self) -> Iterator[ErrorReport]:
@@ -197,12 +226,10 @@ class Conversion:
 def _reason_to_skip(module: Any, parent: Any, ties: list[str]) -> str | None:
     import torch
 
-    if "forward" in vars(module):
-        return (
-            "it is converted already"
-            if isinstance(module.forward, _Forward)
-            else "its forward is patched"
-        )
+    if "forward" in vars(module) and not isinstance(module.forward, _Forward):
+        return "its forward is patched"
+    if type(module.weight) not in (torch.Tensor, torch.nn.Parameter):
+        return f"its weight is a {type(module.weight).__name__}"
     if not _is_conv1d(module) and type(module).forward is not torch.nn.Linear.forward:
         return "its class has a forward of its own"
     if isinstance(parent, torch.nn.MultiheadAttention):
@@ -210,6 +237,43 @@ def _reason_to_skip(module: Any, parent: Any, ties: list[str]) -> str | None:
     if _arrays.format_of(module.weight.dtype) not in ("fp64", "fp32", "bf16", "fp16"):
         return f"its weight is {module.weight.dtype}"
     return f"its weight is tied to {ties[0]}; tied_heads=True converts it" if ties else None
+
+
+def _try_out(settings: _Settings, has_bias: bool) -> None:
+    """Finds a bad setting before the model is changed."""
+    import torch
+
+    zeros = torch.zeros(_ALIGNMENT, _ALIGNMENT, dtype=torch.bfloat16, device="cpu")
+    a = quantize(zeros, settings.format, recipe=settings.recipe)
+    dtype = settings.out_dtype or torch.bfloat16
+    bias = zeros[0].to(dtype if dtype.itemsize == 2 else zeros.dtype) if has_bias else None
+    operands = (a.codes, a.T.codes, a.scale, a.T.scale, bias, None)
+    options = settings.options | Options(splitk=1)
+    ScaledCall(*operands, dtype, settings.fast, None, options).run(dtype, warns=False)
+
+
+def _uninstall(forward: _Forward, earlier: _Forward | None) -> None:
+    attributes = vars(forward.module)
+    if attributes.get("forward") is forward:
+        del attributes["forward"]
+        attributes.update({"forward": earlier} if earlier else {})
+
+
+def _install(forwards: list[_Forward], model: Any) -> contextlib.ExitStack:
+    """Returns what undoes it."""
+    import torch
+
+    undo = contextlib.ExitStack()
+    for forward in forwards:
+        undo.callback(_uninstall, forward, vars(forward.module).get("forward"))
+        forward.module.forward = forward
+    for module in model.modules():
+        if isinstance(module, torch.nn.TransformerEncoderLayer):
+            undo.callback(module.register_forward_pre_hook(_keep_unfused).remove)
+        if isinstance(module, torch.nn.TransformerEncoder):
+            undo.callback(setattr, module, "use_nested_tensor", module.use_nested_tensor)
+            module.use_nested_tensor = False
+    return undo
 
 
 def convert(
@@ -225,7 +289,7 @@ def convert(
 ) -> Conversion:
     """Changes the Linear and Conv1D layers in place, or those that include(name, layer) takes.
 
-    Each then quantises its weight once and its input at each call, to `dtype` by the recipe, and
+    Each then quantises its input, and its weight if that has changed, to `dtype` by the recipe, and
     fuses its bias. The product's output is out_dtype: by default the input's type if that has 16
     bits, else bfloat16. It is then cast to the input's type. No parameter is changed.
     """
@@ -237,14 +301,6 @@ def convert(
     settings = _Settings(
         recipe, format, out_dtype, use_fast_accum, given | Options(fmt=format, recipe=recipe)
     )
-    # Finds a bad setting now, before the model is changed.
-    trial = quantize(torch.zeros(_ALIGNMENT, _ALIGNMENT, device="cpu"), format, recipe=recipe)
-    dry = settings.options | Options(splitk=1)
-    operands = (trial.codes, trial.T.codes, trial.scale, trial.T.scale, None, None)
-    ScaledCall(*operands, out_dtype or torch.bfloat16, use_fast_accum, None, dry).run(
-        out_dtype or torch.bfloat16, warns=False
-    )
-
     modules = dict(model.named_modules())
     embeddings = defaultdict(list)
     for name, module in modules.items():
@@ -262,6 +318,8 @@ def convert(
             forwards.append(_Forward(name, module, settings))
         else:
             skipped[name] = reason
-    for forward in forwards:
-        forward.module.forward = forward
-    return Conversion(forwards, skipped)
+    _try_out(settings, any(forward.module.bias is not None for forward in forwards))
+    conversion = Conversion(forwards, skipped, _install(forwards, model))
+    if not forwards:
+        _warnings.warn(f"no layer is converted\n{conversion}", NothingEmulatedWarning)
+    return conversion

@@ -62,6 +62,11 @@ def _as_blocks(library: Library, name: str, scale: Array, lines: int, k: int) ->
             f"{name} is {list(shape)}, which both plain and swizzled scales can be. Flatten "
             "swizzled ones, or give BlockScales(values, swizzled=...)"
         )
+    if len(shape) != 2 and not may_be_swizzled:
+        raise InvalidArgumentError(
+            f"{name} is {list(shape)}. Plain block scales are [{lines}, {blocks}]; flat ones are "
+            f"swizzled, and padded to {_round_up(lines, 128)} x {_round_up(blocks, 4)}"
+        )
     return BlockScales(scale, swizzled=may_be_swizzled and shape != (lines, blocks))
 
 

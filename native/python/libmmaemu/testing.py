@@ -12,6 +12,13 @@ from .identification import Identification, identify
 _PLACES_SHOWN = 5
 
 
+def bits(t: Array) -> Array:
+    """A view of the elements as integers, which are signed unless they are bytes."""
+    library, size = _arrays.library_of("t", t), t.dtype.itemsize
+    name = "uint8" if size == 1 else f"int{8 * size}"
+    return t.view(getattr(library.torch, name) if isinstance(library, _arrays.Torch) else name)
+
+
 def assert_bitwise_equal(
     actual: Array, expected: Array, *, nan: Literal["bits", "mask"] = "bits", msg: str = ""
 ) -> None:

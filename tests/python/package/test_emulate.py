@@ -198,3 +198,14 @@ def test_gradients_of_a_layer_are_emulated_too():
     assert len(block.calls) == 2
     expected = libmmaemu.scaled_mm(out.detach().T, a, *scales, preset="hopper")
     assert_bitwise_equal(weight.grad, expected)
+
+
+def test_no_layer_of_a_transformer_escapes():
+    layer = torch.nn.TransformerEncoderLayer(32, 2, 64, batch_first=True).bfloat16().eval()
+    x = torch.randn(2, 4, 32).bfloat16()
+    with libmmaemu.emulate(gpu="h100", linear=True) as block, torch.no_grad():
+        layer(x)
+        with pytest.raises(libmmaemu.UnsupportedFeatureError, match="addmm_"):
+            x[0, :, :4].clone().addmm_(x[0], x[1].T)
+    assert sum(each.count for each in block.calls) == 4
+    assert torch.backends.mha.get_fastpath_enabled()

@@ -1,5 +1,7 @@
 """convert(), on a small model with each kind of layer."""
 
+import pickle
+
 import libmmaemu
 import pytest
 import torch
@@ -68,12 +70,13 @@ def test_a_tied_head_of_an_odd_size_leaves_its_embedding_alone(model):
         assert_bitwise_equal(model[0](TOKENS), embedded)
 
 
-def test_a_changed_weight_is_quantised_again(model):
-    x = torch.randn(2, 256)
-    with libmmaemu.convert(model, tied_heads=True, preset="ada"):
-        before = model[3](x)
-        model[3].weight.mul_(2)
-        assert_bitwise_equal(model[3](x), before * 2)
+@pytest.mark.parametrize("rows", [slice(None), slice(7, 8)])
+def test_a_changed_weight_is_quantised_again(rows):
+    layer, x = nn.Linear(512, 512, bias=False), torch.randn(2, 512)
+    with libmmaemu.convert(layer, preset="ada", recipe="rowwise"), torch.no_grad():
+        before = layer(x)
+        layer.weight.data[rows] *= 2
+        assert_bitwise_equal(layer(x)[:, rows], before[:, rows] * 2)
 
 
 def test_the_report_splits_the_error(model):
@@ -94,7 +97,44 @@ def test_the_report_splits_the_error(model):
 def test_a_bad_setting_changes_nothing_and_a_gradient_is_refused(model):
     with pytest.raises(libmmaemu.UnsupportedFeatureError):
         libmmaemu.convert(model, gpu="a100")
+    with pytest.raises(libmmaemu.ReferenceRejectsError, match="bias"):
+        libmmaemu.convert(model, out_dtype=torch.float32)
     assert "forward" not in vars(model[1])
     refusal = pytest.raises(libmmaemu.UnsupportedFeatureError, match=r"^1: .*no_grad")
     with libmmaemu.convert(model), torch.enable_grad(), refusal:
         model(TOKENS)
+
+
+def test_a_transformers_fused_path_is_not_taken():
+    layer = nn.TransformerEncoderLayer(32, 2, 64, batch_first=True)
+    encoder = nn.TransformerEncoder(layer, 1).eval()
+    padding = torch.tensor([[False] * 4, [False, False, True, True]])
+    with libmmaemu.convert(encoder) as layers, layers.measure() as report, torch.no_grad():
+        encoder(torch.randn(2, 4, 32), src_key_padding_mask=padding)
+    assert [error.calls for error in report.values()] == [1, 1]
+    assert encoder.use_nested_tensor
+
+
+def test_a_pickled_copy_can_be_converted_again(model):
+    with libmmaemu.convert(model, gpu="b200"):
+        on_b200 = model(TOKENS)
+    with libmmaemu.convert(model, gpu="h100", use_fast_accum=True):
+        on_h100 = model(TOKENS)
+        copy = pickle.loads(pickle.dumps(model))
+    assert not torch.equal(on_b200, on_h100)
+    with libmmaemu.convert(copy, gpu="b200"):
+        assert_bitwise_equal(copy(TOKENS), on_b200)
+    assert_bitwise_equal(copy(TOKENS), on_h100)
+
+
+def test_a_layer_follows_autocast(model):
+    x = torch.randn(2, 256)
+    with libmmaemu.convert(model):
+        expected = model[1](x.half())
+        with torch.autocast("cpu", torch.float16):
+            assert_bitwise_equal(model[1](x), expected)
+
+
+def test_converting_nothing_warns(model):
+    with pytest.warns(libmmaemu.NothingEmulatedWarning, match="filter"):
+        libmmaemu.convert(model, include=lambda name, layer: False)

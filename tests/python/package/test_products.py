@@ -187,6 +187,32 @@ def test_a_bad_call_names_its_cause(change, error, words):
         libmmaemu.scaled_mm(**call | {"preset": "ada"} | change)
 
 
+def test_a_tensor_with_no_memory_is_refused():
+    a, b, *_ = seeded(32, 16, 64)
+    freed = a.clone()[16:]
+    freed.untyped_storage().resize_(0)
+    for operand in (freed, torch.ones(2, 64).bfloat16().to_sparse()):
+        with pytest.raises(libmmaemu.InvalidArgumentError, match="no elements of its own"):
+            libmmaemu.accumulate(operand, b.T.to(operand.dtype), use_fast_accum=True, preset="ada")
+
+
+def test_the_cast_alone_and_an_empty_chain_are_mmaemus(peers):
+    import mmaemu.model.epilogue
+    import mmaemu.testing
+
+    codes = np.array([0x7FC00001, 0x80000000, 0xFF800000, 0x4F000000, 1, 0x3F8CCCCD], "u4")
+    values, scale = to_torch(codes.view("f4")), torch.tensor(0.3)
+    assert libmmaemu.model.epilogue.OUT_DTYPES == mmaemu.model.epilogue.OUT_DTYPES
+    for dtype in libmmaemu.model.epilogue.OUT_DTYPES:
+        ours, theirs = (
+            each.testing.bits(each.model.epilogue.to_out_dtype(values, dtype, scale))
+            for each in (libmmaemu, mmaemu)
+        )
+        assert_bitwise_equal(ours, theirs)
+    empty = seeded(3, 1, 0)[0]
+    assert_bitwise_equal(libmmaemu.model.dot(empty, empty), mmaemu.model.dot(empty, empty))
+
+
 def test_an_output_past_the_memory_is_refused():
     a = seeded(1, 1, 32)[0].expand(2**30, -1)
     with pytest.raises(libmmaemu.InvalidArgumentError, match=r"limit|memory"):
@@ -248,7 +274,7 @@ def test_it_needs_no_torch_and_carries_the_command(script):
         sys.stdout.flush()
         subprocess.run([sys.executable, "-m", "libmmaemu", "--version"], check=True)
     """)
-    assert printed.split() == ["[[16384.]]", "mmaemu", libmmaemu.__version__]
+    assert printed.split() == ["[[16384.]]", libmmaemu.__version__]
 
 
 def test_other_threads_run_and_ctrl_c_stops_a_long_call(script):
