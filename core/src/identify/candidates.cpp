@@ -54,8 +54,8 @@ std::vector<Hardware> searched_hardware(const Subject& subject, const GemmOption
         try {
           const PresetMode mode = mode_for(preset, a, b, inputs);
           if (mode.gemm_maturity == maturity) found.push_back({preset.name, recipe, mode});
-        } catch (
-            const UnsupportedFeatureError&) {  // NOLINT(bugprone-empty-catch): it is no candidate
+        } catch (const UnsupportedFeatureError&) {
+          continue;
         }
       }
     }

@@ -153,6 +153,7 @@ std::vector<LineFit> fit_products(const Subject& subject, const Gemm& gemm, cons
   const std::int64_t depth = subject.problem.k;
   const auto decoded = [&](Side side, const LineRange& lines) {
     std::vector<double> values;
+    values.reserve(static_cast<std::size_t>(lines.count * depth));
     for (std::int64_t index = 0; index < lines.count * depth; ++index) {
       values.push_back(
           gemm.scaled_value(side, lines.first + index / depth * lines.step, index % depth));

@@ -12,7 +12,8 @@ nb::object describe_profile(const std::optional<std::string>& name,
                             std::optional<std::int64_t> workspace) {
   const GemmOptions options =
       with_environment(GemmOptions{.profile = name.value_or(""), .forgiving = false});
-  const std::string named = detail::choose_target({}, {}, options).platform.value().profile.name;
+  const auto platform = detail::choose_target({}, {}, options).platform;
+  const std::string named = platform ? platform->profile.name : options.profile;
   return to_python(detail::to_json(options.catalog->profile(named, workspace)));
 }
 

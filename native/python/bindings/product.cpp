@@ -132,7 +132,10 @@ class Product {
     return nb::none();
   }
 
-  [[nodiscard]] const Plan& plan() const { return plan_.value(); }
+  [[nodiscard]] const Plan& plan() const {
+    if (!plan_) std::rethrow_exception(refusal_);
+    return *plan_;
+  }
 
   Problem problem_;
   GemmOptions options_;

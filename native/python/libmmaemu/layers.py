@@ -295,6 +295,8 @@ def convert(
     """
     import torch
 
+    if out_dtype is not None and not isinstance(out_dtype, torch.dtype):
+        raise TypeError(f"out_dtype must be a torch.dtype, not {out_dtype!r}")
     format = default_format(recipe) if dtype is None else _arrays.named_format(dtype)
     given = cast(Options, TargetOptions(splitk="assume") | options)
     plain_options(given)
