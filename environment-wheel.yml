@@ -1,9 +1,10 @@
-# What the wheel's build adds. With this older compiler, it needs no newer libstdc++ than Debian 12's.
+# What the wheel's build adds. With this older compiler and glibc, it runs on older systems too.
 channels:
   - conda-forge
   - nodefaults
 dependencies:
   - gxx=12
+  - sysroot_linux-64=2.28
   - python=3.12
   - pip
   - auditwheel=6

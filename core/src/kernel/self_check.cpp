@@ -55,17 +55,18 @@ std::optional<std::string> check_fp8_kernel(const MicroKernel& kernel, Random& r
 }
 
 std::optional<std::string> check_wide_kernel(const MicroKernel& kernel, Random& random) {
-  struct Trial {
+  struct WideTrial {
     const char* preset;
     Format format;
     Recipe recipe;
   };
   // fp16 and FP6 take the quick loop, and the others the general one.
-  for (const auto& [preset, format, recipe] : {Trial{"hopper", Format::fp16, Recipe::tensorwise},
-                                               {"ampere", Format::tf32, Recipe::tensorwise},
-                                               {"sm90_mma_sync", Format::e4m3, Recipe::tensorwise},
-                                               {"blackwell_native", Format::e3m2, Recipe::mx},
-                                               {"blackwell_native", Format::e2m1, Recipe::nvfp4}}) {
+  for (const auto& [preset, format, recipe] :
+       {WideTrial{"hopper", Format::fp16, Recipe::tensorwise},
+        {"ampere", Format::tf32, Recipe::tensorwise},
+        {"sm90_mma_sync", Format::e4m3, Recipe::tensorwise},
+        {"blackwell_native", Format::e3m2, Recipe::mx},
+        {"blackwell_native", Format::e2m1, Recipe::nvfp4}}) {
     const Matrix a = awkward_operand(format, 2 * kernel.group_rows + 1, 70, true, random);
     const Matrix b =
         awkward_operand(format, kernel.panel_width + 1, 70, true, random, format != Format::fp16);

@@ -18,13 +18,13 @@ Json configuration_json(const Configuration& each, bool b_transposed) {
 }
 
 Json places_json(const Places& places) {
-  Json json{{"count", places.count}};
+  Json places_found{{"count", places.count}};
   for (const auto& [key, ranges] :
        {std::pair{"rows", &places.rows}, {"columns", &places.columns}}) {
-    Json& list = json[key] = Json::array();
+    Json& list = places_found[key] = Json::array();
     for (const auto& [from, to] : *ranges) list.push_back({from, to});
   }
-  return json;
+  return places_found;
 }
 
 }  // namespace
