@@ -147,6 +147,29 @@ pageTest("the page runs each recipe and compression as the command does", async 
   }
 });
 
+pageTest("a starting accumulator on the page", async (page) => {
+  const here = scratchFolder();
+  const start = values([8, 16], 2);
+  save("c.npy", start, here);
+  const gemm = "gemm --random 8,16,256 --quantize --out-dtype fp32 --c c.npy";
+  const x = native(`${gemm} --gpu h100 --fast -o x.npy`, here);
+  native(`${gemm} --gpu l4 -o y.npy`, here);
+
+  await open(page, "m=8&n=16&k=256&out=fp32&x=gpu.h100&y=gpu.l4&yFast=0&row=3&column=5");
+  await drop(zone(page, "c"), { "c.npy": read("c.npy", here) });
+  await shows(shownHash(page, 0), x.sha256);
+  const trace = region(page, "Trace of X");
+  await shows(trace, new RegExp(`starts at ${mmaemu.decode(start).data[3 * 16 + 5]}`));
+  const printed = runCopies(await copies(page), here);
+  assert.match(printed.command, new RegExp(x.sha256));
+  assert.deepEqual(
+    [printed.cpp, printed.javascript, printed.python],
+    Array(3).fill(`${native("diff x.npy y.npy", here).mismatches} outputs differ\n`),
+  );
+  await field(page, "What Y runs on").selectOption("exact");
+  await shows(region(page, "Side Y"), /takes no starting accumulator/);
+});
+
 pageTest("a checkpoint, a bias and a GPU's output on the page", async (page) => {
   const here = scratchFolder();
   save("x.npy", values([6, 64], 0), here);

@@ -48,8 +48,8 @@ struct GemmOptions {
 
   Extras extras;
   std::optional<Recipe> recipe;  ///< by default, the one that the scales select
-  std::optional<int>
-      restart;  ///< elements in a chain of slow accumulation, in place of the preset's
+  /// Elements in a chain of slow accumulation, in place of the preset's.
+  std::optional<int> restart;
   std::optional<ScaleOrder> scale_order;  ///< in place of the recipe's
   BiasOrder bias_order = BiasOrder::fused;
   /// For planning without data; `extras` imply them.

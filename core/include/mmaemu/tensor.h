@@ -52,8 +52,8 @@ struct Tensor {
   const void* data = nullptr;
   std::shared_ptr<const void> owner;  ///< keeps `data` alive; null if it is borrowed
   std::string label;                  ///< what messages call it, such as its file's name
-  bool is_unpacked =
-      false;  ///< raw bytes that hold one code each even if it is FP4, as ml_dtypes saves them
+  /// Raw bytes that hold one code each even if it is FP4, as ml_dtypes saves them.
+  bool is_unpacked = false;
 
   [[nodiscard]] std::int64_t rows() const;
   [[nodiscard]] std::int64_t columns() const { return shape.empty() ? 1 : shape.back(); }

@@ -283,6 +283,7 @@ def test_other_threads_run_and_ctrl_c_stops_a_long_call(script):
         import os, signal, threading, libmmaemu, numpy as np
         a = np.broadcast_to(libmmaemu.random((1, 2**22), "e4m3"), (2048, 2**22))
         out, one = np.zeros((2048, 2048), "f4"), np.float32(1)
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             libmmaemu.scaled_mm(a, a.T, one, one, out=out, preset="hopper")

@@ -3,7 +3,7 @@ import type { ChainTrace, OutputTrace, Tensor } from "libmmaemu";
 import type { JSX } from "preact";
 import { useCallback, useMemo, useState } from "preact/hooks";
 
-import { codesOf, tensorOf } from "../library";
+import { codesOf, nearestCodes, tensorOf } from "../library";
 import { Problem } from "../parts/fields";
 import { count, counted, decimal, splitTitle } from "../parts/text";
 import { useAsync } from "../parts/use-async";
@@ -16,7 +16,7 @@ import type { Cell, Report } from "./job";
 import { type Side, targetTitle } from "./options";
 import { SideMark } from "./side-form";
 
-function chainOf({ plan, a, b }: OutputTrace, { kRanges }: ChainTrace): Chain {
+function chainOf({ plan, a, b }: OutputTrace, { kRanges }: ChainTrace, start = 0): Chain {
   const ks = kRanges.flatMap(([begin, end]) =>
     Array.from({ length: end - begin }, (_, index) => begin + index),
   );
@@ -35,7 +35,8 @@ function chainOf({ plan, a, b }: OutputTrace, { kRanges }: ChainTrace): Chain {
       a.blockScales && b.blockScales && !plan.recipe.startsWith("blockwise")
         ? { a: a.blockScales, b: b.blockScales, recipe: plan.recipe }
         : undefined,
-    c: 0,
+    // Where chains restart, the start is added to their results instead.
+    c: plan.chunk === 0 ? (nearestCodes([start], "fp32")[0] ?? 0) : 0,
     accumulator: "fp32",
     preset: plan.preset,
     unit: plan.unit,
@@ -64,7 +65,7 @@ function ChainSteps({ chain }: { chain: Chain }): JSX.Element {
   );
 }
 
-function Chains({ trace }: { trace: OutputTrace }): JSX.Element | null {
+function Chains({ trace, start }: { trace: OutputTrace; start?: number }): JSX.Element | null {
   const [wanted, setIndex] = useState(0);
   const chains = useMemo(
     () => trace.splits.flatMap((split, owner) => split.chains.map((traced) => ({ owner, traced }))),
@@ -72,7 +73,10 @@ function Chains({ trace }: { trace: OutputTrace }): JSX.Element | null {
   );
   const index = Math.min(wanted, chains.length - 1);
   const chosen = chains[index];
-  const chain = useMemo(() => chosen && chainOf(trace, chosen.traced), [trace, chosen]);
+  const chain = useMemo(
+    () => chosen && chainOf(trace, chosen.traced, start),
+    [trace, chosen, start],
+  );
   if (!chosen || !chain) return null;
   return (
     <>
@@ -96,10 +100,12 @@ function SideTrace({
   side,
   trace,
   title,
+  start,
 }: {
   side: Side;
   trace: OutputTrace;
   title: string;
+  start?: number;
 }): JSX.Element {
   return (
     <section class="trace" aria-label={`Trace of ${side.toUpperCase()}`}>
@@ -136,7 +142,8 @@ function SideTrace({
       </div>
       <div>
         <h4>Chains</h4>
-        <Chains trace={trace} />
+        {start !== undefined && <p class="hint">The accumulator starts at {decimal(start)}.</p>}
+        <Chains {...{ trace, start }} />
       </div>
     </section>
   );
@@ -156,7 +163,12 @@ export function CellDetails({ cell, report }: { cell: Cell; report: Report }): J
       </div>
       <div class="traces">
         {cell.traces.map(([side, trace]) => (
-          <SideTrace key={side} {...{ side, trace }} title={targetTitle(report.of[side])} />
+          <SideTrace
+            key={side}
+            {...{ side, trace }}
+            start={cell.start}
+            title={targetTitle(report.of[side])}
+          />
         ))}
       </div>
     </section>

@@ -107,6 +107,7 @@ export function DataForm(props: DataProps): JSX.Element {
         </SelectField>
       </div>
       <FileField name="bias" {...props} />
+      <FileField name="c" {...props} />
       {scaled.length > 0 && (
         <div class="fields">
           {scaled.map((name) => (

@@ -9,7 +9,11 @@ import { type FileName, isPlain } from "./options";
 import { isFp8 } from "./read-job";
 import type { FileState } from "./use-files";
 
-const titles = { a: "A", b: "B", bias: "Bias", result: "Output" };
+const titles = { a: "A", b: "B", bias: "Bias", c: "Starting accumulator", result: "Output" };
+const hints: Partial<Record<FileName, string>> = {
+  bias: "Optional: a file of N values",
+  c: "Optional: a file of M × N values",
+};
 
 interface FileProps extends ViewProps<GemmCase> {
   name: FileName;
@@ -40,9 +44,7 @@ export function FileField({ name, value, change, fileState, problem }: FileProps
     );
   let detail = linked
     ? "The link cannot hold this file. Drop it here."
-    : name === "bias"
-      ? "Optional: a file of N values"
-      : "Drop or choose a .npy, .safetensors or .csv file";
+    : (hints[name] ?? "Drop or choose a .npy, .safetensors or .csv file");
   if (slot)
     detail = slot.isReading
       ? "Reading…"

@@ -54,6 +54,8 @@ export interface Cell {
   row: number;
   column: number;
   exact: number;
+  /** The starting accumulator, if there is one. */
+  start?: number;
   traces: [Side, OutputTrace][];
 }
 
@@ -116,6 +118,12 @@ class Run {
   async plan(): Promise<[Report["shape"], Record<Side, number>]> {
     const shape = shapeOf(this.value, this.files);
     checkSize(shape);
+    if (this.files.c && this.value.y === "exact") {
+      this.part = "y";
+      throw new Error(
+        "The exact product takes no starting accumulator. Choose a GPU, and see Error by stage.",
+      );
+    }
     const { M, N, K } = shape;
     const costs = {
       x: 0,
@@ -142,8 +150,8 @@ class Run {
     const { value } = this;
     this.onProgress(0, "Preparing the operands");
     const [a, b] = [this.operand("a"), this.operand("b")];
-    const { bias } = this.files;
-    const options = { transposeB: !b.isColumns, bias, ...givenScales(value) };
+    const { bias, c } = this.files;
+    const options = { transposeB: !b.isColumns, bias, ...(c && { c }), ...givenScales(value) };
     const progressOf = (side: Side) => (fraction: number) => {
       const done = (side === "y" ? costs.x : 0) + fraction * costs[side];
       this.onProgress(
@@ -167,6 +175,7 @@ class Run {
         ...operandOptions(value),
         ...own,
         bias,
+        c,
       });
       reports.push({
         side,
@@ -242,6 +251,11 @@ function lastRun(): NonNullable<typeof last> {
   return last;
 }
 
+function startAt({ data, format }: FileTensor, index: number): number {
+  const element = { data: data.subarray(index, index + 1), shape: [1], format };
+  return mmaemu.decode(mmaemu.encode(element, "fp32", { round: true })).data[0] ?? NaN;
+}
+
 export async function openCell(row: number, column: number): Promise<Cell> {
   const { a, b, options, report } = lastRun();
   const traces: Cell["traces"] = [];
@@ -258,7 +272,9 @@ export async function openCell(row: number, column: number): Promise<Cell> {
   const bias = trace?.bias === null ? undefined : [trace?.bias ?? 0];
   const exact =
     trace && (await mmaemu.exactProduct(trace.a, trace.b, { bias, transposeB: true, threads: 1 }));
-  return { row, column, exact: exact?.data[0] ?? NaN, traces };
+  const start = options.c && startAt(options.c as FileTensor, row * report.shape.N + column);
+  const offset = start && trace ? start * trace.a.scale * trace.b.scale : 0;
+  return { row, column, exact: (exact?.data[0] ?? NaN) + offset, start, traces };
 }
 
 export async function identify(
@@ -271,6 +287,7 @@ export async function identify(
   return mmaemu.identify(givenOperand(value, files, "a"), givenOperand(value, files, "b"), output, {
     ...operandOptions(value),
     bias: files.bias,
+    c: files.c,
     outDtype: isRaw ? value.out : undefined,
   });
 }

@@ -6,7 +6,7 @@ import type { GemmCase } from "../link/cases";
 import { isTransposed, type OperandName } from "./options";
 
 /** A checkpoint's tensor comes with its scales. */
-export type Files = Partial<Record<OperandName | "bias", FileTensor | Stored>>;
+export type Files = Partial<Record<OperandName | "bias" | "c", FileTensor | Stored>>;
 
 export interface Operand {
   /** As generated or read. */

@@ -8,7 +8,7 @@ import { presetTitle } from "../parts/text";
 export const sides = ["x", "y"] as const;
 export type Side = (typeof sides)[number];
 export type OperandName = "a" | "b";
-export type FileName = OperandName | "bias" | "result";
+export type FileName = OperandName | "bias" | "c" | "result";
 
 /** With one scale for each operand, and no compression. */
 export const isPlain = ({ recipe, compress }: GemmCase): boolean =>

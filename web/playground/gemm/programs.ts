@@ -33,6 +33,10 @@ import {
 
 const operands = ["a", "b"] as const;
 
+/** The further files that the case has. */
+const extrasOf = (value: GemmCase): ("bias" | "c")[] =>
+  (["bias", "c"] as const).filter((name) => value[`${name}File`]);
+
 /** With ./ before it, no name can pass for an option. */
 const pathOf = (value: GemmCase, name: FileName): string =>
   `./${value[`${name}File`] || `${name}.npy`}`;
@@ -52,8 +56,9 @@ function command(value: GemmCase): string {
   const data = isSeeded
     ? `--random ${m},${n},${k} --seed ${seed}`
     : operands.map((name) => quote(locationOf(value, name))).join(" ");
-  const bias = value.biasFile && ` --bias ${quote(locationOf(value, "bias"))}`;
-  const shared = flags({ ...operandOptions(value), ...(isSeeded && { transposeB: false }) }) + bias;
+  const extras = extrasOf(value).map((name) => ` --${name} ${quote(locationOf(value, name))}`);
+  const shared =
+    flags({ ...operandOptions(value), ...(isSeeded && { transposeB: false }) }) + extras.join("");
   return [
     "d=$(mktemp -d)",
     ...gpuSides(value).map(
@@ -65,13 +70,16 @@ function command(value: GemmCase): string {
   ].join("\n");
 }
 
-const cppBias = (value: GemmCase, options: string): string[] =>
-  value.biasFile
-    ? [
-        `const Tensor ${options}_bias = load_tensor(${cppString(locationOf(value, "bias"))}).tensor;`,
-        `${options}.extras.bias = to_operand(${options}_bias, {format_of(${options}_bias.type).value_or(Format::fp32), Conversion::round}).codes;`,
-      ]
-    : [];
+const cppExtras = (value: GemmCase, options: string): string[] =>
+  extrasOf(value).flatMap((name) => {
+    const tensor = `${options}_${name}`;
+    const format =
+      name === "c" ? "Format::fp32" : `format_of(${tensor}.type).value_or(Format::fp32)`;
+    return [
+      `const Tensor ${tensor} = load_tensor(${cppString(locationOf(value, name))}).tensor;`,
+      `${options}.extras.${name} = to_operand(${tensor}, {${format}, Conversion::round}).codes;`,
+    ];
+  });
 
 const cppDiff =
   'std::printf("%lld outputs differ\\n", static_cast<long long>(diff(x, y).mismatches()));';
@@ -107,7 +115,7 @@ function cppQuantized(value: GemmCase, files: Files): string {
       ...givenScales(value),
       recipe: value.recipe,
     }),
-    ...cppBias(value, `${name}_options`),
+    ...cppExtras(value, `${name}_options`),
     `const Matrix ${name} = scaled_mm(a.codes, b.codes.transposed(), ${name}_options).output;`,
   ];
   return cppProgram([
@@ -138,7 +146,7 @@ function cpp(value: GemmCase): string {
     "",
     `GemmOptions ${name}_options{.scale_a = a.scale.value_or(1), .scale_b = b.scale.value_or(1)};`,
     ...cppFields(`${name}_options`, { ...sideOptions(value, name), ...givenScales(value) }),
-    ...cppBias(value, `${name}_options`),
+    ...cppExtras(value, `${name}_options`),
     `const Matrix ${name} = scaled_mm(a.codes, b_operand.codes, ${name}_options).output;`,
   ];
   const ending =
@@ -173,7 +181,7 @@ function javascript(value: GemmCase, files: Files): string {
     [
       ...operands.map(operand),
       `const data = ${jsObject(operandOptions(value))};`,
-      ...(value.biasFile ? [`data.bias = ${read("bias")};`] : []),
+      ...extrasOf(value).map((name) => `data.${name} = ${read(name)};`),
       ...gpuSides(value).map(
         (side) => `const ${side} = await mmaemu.scaledMm(a, b, ${call(sideOptions(value, side))});`,
       ),
@@ -181,7 +189,9 @@ function javascript(value: GemmCase, files: Files): string {
         ? `console.log("error", (await mmaemu.errorReport(a, b, x, ${call(sideOptions(value, "x"))})).total);`
         : 'console.log(mmaemu.diff(x, y).mismatches, "outputs differ");',
     ],
-    isSeeded && !value.biasFile ? [] : ['import { readFile } from "node:fs/promises";'],
+    isSeeded && extrasOf(value).length === 0
+      ? []
+      : ['import { readFile } from "node:fs/promises";'],
   );
 }
 
@@ -224,9 +234,12 @@ function python(value: GemmCase, files: Files): string {
   return pyProgram([
     ...operands.flatMap(operand),
     `operands = a.codes, b.T.codes, a.scale, b.T.scale${bias}`,
+    ...(value.cFile
+      ? [`c = libmmaemu.load(${pyString(locationOf(value, "c"))}, "fp32", round=True)`]
+      : []),
     ...gpuSides(value).map(
       (side) =>
-        `${side} = libmmaemu.scaled_mm(*operands, ${pyKeywords({ ...sideOptions(value, side), ...shared })})`,
+        `${side} = libmmaemu.scaled_mm(*operands, ${value.cFile && "c=c, "}${pyKeywords({ ...sideOptions(value, side), ...shared })})`,
     ),
     ...(value.y === "exact"
       ? ['print("x[0, 0] =", float(x[0, 0]))']

@@ -93,8 +93,8 @@ export function useFiles({ value, change }: ViewProps<GemmCase>): FileState {
     const readAs = (operand: FileName, file: File) =>
       read(operand, file, [value[`${operand}Tensor`], operand]);
     if (!first) return;
-    if (name === "bias" || name === "result") {
-      await read(name, first, [value[`${name}Tensor`], name === "bias" ? name : "output"]);
+    if (name !== "a" && name !== "b") {
+      await read(name, first, [value[`${name}Tensor`], name === "result" ? "output" : name]);
       return;
     }
     if (second) {
@@ -123,15 +123,22 @@ export function useFiles({ value, change }: ViewProps<GemmCase>): FileState {
       ? slot
       : undefined;
   };
-  const shown = { a: held("a"), b: held("b"), bias: held("bias"), result: held("result") };
-  const [a, b, bias] = [shown.a, shown.b, shown.bias].map((slot) =>
+  const shown = {
+    a: held("a"),
+    b: held("b"),
+    bias: held("bias"),
+    c: held("c"),
+    result: held("result"),
+  };
+  const [a, b, bias, c] = [shown.a, shown.b, shown.bias, shown.c].map((slot) =>
     slot?.isReading ? undefined : isPlain(value) ? slot?.tensor : (slot?.stored ?? slot?.tensor),
   );
-  const [isSeeded, lacksBias] = [value.data === "seed", value.biasFile !== "" && !bias];
+  const isSeeded = value.data === "seed";
+  const lacksOne = (value.biasFile !== "" && !bias) || (value.cFile !== "" && !c);
   const files = useMemo(() => {
-    if (lacksBias) return undefined;
-    return isSeeded ? { bias } : a && b && { a, b, bias };
-  }, [isSeeded, lacksBias, a, b, bias]);
+    if (lacksOne) return undefined;
+    return isSeeded ? { bias, c } : a && b && { a, b, bias, c };
+  }, [isSeeded, lacksOne, a, b, bias, c]);
   return {
     slots: shown,
     files,

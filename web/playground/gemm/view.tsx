@@ -47,7 +47,7 @@ export function GemmView({ value, change }: ViewProps<GemmCase>): JSX.Element {
         fragment={() => toFragment("gemm", value)}
         programs={() => programsOf(value, fileState.files)}
         caveat={
-          (value.data === "files" || value.biasFile
+          (value.data === "files" || value.biasFile || value.cFile
             ? "This has the files' names, and not their contents. "
             : "") + ownTableCaveat(sides.map((side) => value[side].replace(/^profile\./, "")))
         }

@@ -95,6 +95,9 @@ export const settings = {
     yRestart: restart,
     biasFile: label,
     biasTensor: label,
+    /** Where the accumulators start. */
+    cFile: label,
+    cTensor: label,
     /** A GPU's output, to identify. */
     resultFile: label,
     resultTensor: label,
