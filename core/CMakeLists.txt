@@ -87,6 +87,7 @@ set_source_files_properties(src/kernel/tile_driver.cpp PROPERTIES COMPILE_OPTION
 set_source_files_properties(src/kernel/simd_targets.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(EMSCRIPTEN)
   # The rest is compiled for size. This also replaces -frounding-math, as there is only one mode.
+  # These files keep away from fmt, or their larger copy of it would be the one that is linked.
   set_source_files_properties(src/kernel/simd_targets.cpp src/kernel/tile_driver.cpp
     src/kernel/reference.cpp src/numerics/chain.cpp src/numerics/step.cpp src/numerics/format.cpp
     src/analysis/exact.cpp src/files/tensor.cpp src/kernel/wide_gather.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-lto")

@@ -340,7 +340,7 @@ test("10,000 calls in a row, good and bad, do not grow the memory", async () => 
 
 test("the module is under 300 kB gzipped, and holds no table", () => {
   const dist = join(packageFolder, "dist");
-  const size = gzipSync(readFileSync(join(dist, "mmaemu.wasm")), { level: 9 }).length;
+  const size = gzipSync(readFileSync(join(dist, "mmaemu.wasm"))).length;
   assert.ok(size < 300_000, `${size} bytes`);
   for (const table of readdirSync(join(dist, "tables"))) {
     const start = readFileSync(join(dist, "tables", table)).subarray(0, 64);

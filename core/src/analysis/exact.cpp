@@ -1,7 +1,5 @@
 #include "mmaemu/exact.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -58,8 +56,8 @@ class DecodedLine {
 
 std::vector<double> exact_product(const Tensor& a, const Tensor& b) {
   if (a.columns() != b.rows()) {
-    throw InvalidArgumentError(
-        fmt::format("A has K = {}, and B has K = {}", a.columns(), b.rows()));
+    throw InvalidArgumentError("A has K = " + std::to_string(a.columns()) +
+                               ", and B has K = " + std::to_string(b.rows()));
   }
   const std::int64_t m = a.rows();
   const std::int64_t n = b.columns();

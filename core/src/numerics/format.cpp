@@ -1,7 +1,5 @@
 #include "mmaemu/format.h"
 
-#include <fmt/format.h>
-
 #include <array>
 #include <bit>
 #include <utility>
@@ -89,8 +87,8 @@ Format parse_format(std::string_view text) {
     if (key == alias) return format;
   }
   throw UnknownNameError(
-      fmt::format("unknown format {}; the formats are {}", detail::quote(text),
-                  detail::join(format_table, [](const FormatInfo& row) { return row.name; })));
+      "unknown format " + detail::quote(text) + "; the formats are " +
+      detail::join(format_table, [](const FormatInfo& row) { return row.name; }));
 }
 
 double decode(std::uint32_t code, Format format) {

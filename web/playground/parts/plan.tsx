@@ -20,7 +20,7 @@ export function PlanSummary({ plan }: { plan: Explanation | GemmResult["plan"] }
   // The evidence is told once, though a warning and a note may each have it.
   const evidence = plan.evidence ?? "";
   const isWarnedOf = plan.warnings.some(({ message }) => message.includes(evidence));
-  const notes = plan.notes.map((note) => note.replace(` Evidence: ${evidence}`, ""));
+  const notes = plan.notes.map((note) => note.replace(`. Evidence: ${evidence}`, ""));
   const device = platform?.device;
   return (
     <>
