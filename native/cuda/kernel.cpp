@@ -45,9 +45,10 @@ std::string_view name(Engine engine) {
 
 std::string Kernel::source() const {
   // Left to choose how many blocks share an SM, the compiler would rather spill.
-  if (engine == Engine::plain)
-    return entry_point("plain.h", "Arguments", fmt::format("{}, 1", threads), function);
-  return entry_point("tiled.h", "Arguments", std::to_string(threads), function);
+  const bool is_plain = engine == Engine::plain;
+  const std::string bounds =
+      fmt::format("{}{}", threads, is_plain || rows == kernels::SmallTile::rows ? ", 1" : "");
+  return entry_point(is_plain ? "plain.h" : "tiled.h", "Arguments", bounds, function);
 }
 
 std::string Kernel::variant() const {
