@@ -16,6 +16,7 @@ add_library(mmaemu_core STATIC
   src/files/files.cpp
   src/files/npy.cpp
   src/files/safetensors.cpp
+  src/files/shards.cpp
   src/files/tensor.cpp
   src/files/text.cpp
   src/identify/bound.cpp
@@ -55,8 +56,13 @@ add_library(mmaemu_core STATIC
   src/report/identify_json.cpp
   src/report/json.cpp
   src/request/checkpoint.cpp
+  src/request/identify_request.cpp
+  src/request/layouts.cpp
+  src/request/markers.cpp
   src/request/product.cpp
   src/request/request.cpp
+  src/request/saving.cpp
+  src/request/scales.cpp
   src/request/stored.cpp
   src/splitk/advice.cpp
   src/splitk/container.cpp

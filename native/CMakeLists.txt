@@ -84,6 +84,7 @@ if(MMAEMU_CLI)
     cli/grammar.cpp
     cli/identify_command.cpp
     cli/info_command.cpp
+    cli/input_files.cpp
     cli/inputs.cpp
     cli/options.cpp
     cli/outputs.cpp

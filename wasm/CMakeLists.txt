@@ -3,6 +3,7 @@ set(package ${PROJECT_BINARY_DIR}/package)
 
 add_executable(mmaemu_wasm
   bindings/call.cpp
+  bindings/files.cpp
   bindings/gemm.cpp
   bindings/module.cpp
   bindings/platforms.cpp

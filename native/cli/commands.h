@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "mmaemu/error.h"
+#include "mmaemu/files.h"
 
 namespace mmaemu::cli {
 
@@ -27,6 +28,8 @@ struct UnitArguments {
   Text a_format;
   Text b_format;
   Text recipe;
+  Text tf32_rounding;
+  TextOptions text;
   bool json = false;
 };
 
@@ -99,6 +102,7 @@ struct QuantizeArguments {
   bool tiles = false;
   bool sparse = false;
   bool lookup = false;
+  TextOptions text;
   bool json = false;
 };
 
@@ -135,6 +139,7 @@ struct RecordArguments {
   Text shapes;
   Text workspace;
   int alignment = 0;
+  TextOptions text;
   bool json = false;
 };
 
@@ -152,6 +157,7 @@ struct DiffArguments {
   Text format;
   bool round = false;
   int places = 10;
+  TextOptions text;
   bool json = false;
 };
 

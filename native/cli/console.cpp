@@ -24,13 +24,23 @@ void print_field(std::string_view label, std::string_view text) {
   print(fmt::format("{:<9}{}", label, text));
 }
 
-void print_json(const Json& json) {
-  std::puts(json.dump(2, ' ', false, Json::error_handler_t::replace).c_str());
+std::string json_text(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace);
+}
+
+void print_json(const Json& json) { std::puts(json_text(json).c_str()); }
+
+Json failure_json(const Error& error, const std::string& message) {
+  return {{"validation", {{"name", error.name()}, {"message", message}}}};
+}
+
+std::string line_to_say(std::string_view kind, std::string_view message) {
+  return fmt::format("mmaemu: {}: {}\n", kind, detail::printable(message));
 }
 
 void say(std::string_view kind, std::string_view message) {
   std::fflush(stdout);  // Keeps the order where both go to one place.
-  std::fputs(fmt::format("mmaemu: {}: {}\n", kind, detail::printable(message)).c_str(), stderr);
+  std::fputs(line_to_say(kind, message).c_str(), stderr);
 }
 
 void say_warnings(std::span<const Warning> warnings) {

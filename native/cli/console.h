@@ -25,9 +25,13 @@ std::string flag_of(std::string_view option);
 void print(std::string_view line);
 /// A labelled line of a report.
 void print_field(std::string_view label, std::string_view text);
+std::string json_text(const Json& json);
 void print_json(const Json& json);
+/// What --json prints for a command that fails.
+Json failure_json(const Error& error, const std::string& message);
 /// One line to stderr, after "mmaemu: KIND: ".
 void say(std::string_view kind, std::string_view message);
+std::string line_to_say(std::string_view kind, std::string_view message);
 
 void say_warnings(std::span<const Warning> warnings);
 /// As part of a report.

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "cli/commands.h"
+#include "cli/input_files.h"
 #include "cli/inputs.h"
 #include "mmaemu/diff.h"
 #include "support/strings.h"
@@ -41,8 +42,8 @@ void print_places(const Diff& result, std::span<const std::int64_t> shape, Forma
 }  // namespace
 
 ExitCode diff_command(const DiffArguments& arguments) {
-  const Tensor x_tensor = read_input(arguments.x);
-  const Tensor y_tensor = read_input(arguments.y);
+  const Tensor x_tensor = read_input(arguments.x, arguments.text);
+  const Tensor y_tensor = read_input(arguments.y, arguments.text);
   if (const auto reason = detail::shape_mismatch(x_tensor, y_tensor)) {
     if (arguments.json) {
       print_json({{"equal", false}, {"reason", *reason}, {"validation", "ok"}});
@@ -55,6 +56,7 @@ ExitCode diff_command(const DiffArguments& arguments) {
   const detail::DiffRecord record =
       detail::run_diff(x_tensor, y_tensor, stated_format(arguments.format), arguments.round,
                        static_cast<std::size_t>(arguments.places));
+  check_inputs_are_unchanged();
   const auto& [x, y, result, notes] = record;
   for (const std::string& note : notes) say("note", note);
   if (arguments.json) {

@@ -15,39 +15,23 @@ namespace {
 
 using detail::DotRecord;
 
-/// An operand, and its block scales.
-std::pair<Tensor, std::optional<Tensor>> read_rows(const Text& location, const Text& scales,
-                                                   bool adopt) {
-  if (scales) return {read_input(location.value_or("")), read_input(*scales)};
-  const detail::StoredOperand stored = read_stored(location.value_or(""), adopt);
-  if (stored.positions || stored.tables)
-    throw InvalidArgumentError(stored.elements.label + " is compressed, which only gemm takes");
-  if (stored.scale || stored.line_scales)
-    say("note",
-        stored.elements.label + ": a dot product has no epilogue, so it applies only block scales");
-  return {stored.elements, stored.block_scales};
+detail::StoredOperand read_rows(detail::Side side, const DotArguments& arguments) {
+  detail::StoredOperand operand = read_operand(side, arguments, arguments);
+  if (operand.scale || operand.line_scales)
+    say("note", operand.elements.label +
+                    ": a dot product has no epilogue, so it applies only block scales");
+  return operand;
 }
 
-DotRecord compute(const DotArguments& arguments) {
-  const DotOptions options =
-      with_environment(DotOptions{arguments.preset,
-                                  stated_format(arguments.accumulator).value_or(Format::fp32),
-                                  arguments.profile,
-                                  arguments.gpu,
-                                  {},
-                                  {},
-                                  {},
-                                  stated_recipe(arguments.recipe)});
-  const auto [a, scales_a] =
-      read_rows(arguments.a, arguments.block_scale_a, arguments.recipe.has_value());
-  const auto [b, scales_b] =
-      read_rows(arguments.b, arguments.block_scale_b, arguments.recipe.has_value());
-  const auto c = read_optional(arguments.c);
-  detail::check_fits_in_memory("the output", 4 * static_cast<double>(a.rows()));
-  return detail::run_dot(
-      a, b, c,
-      {options, stated_format(arguments.a_format), stated_format(arguments.b_format),
-       arguments.round, arguments.trace, arguments.row, scales_a, scales_b});
+detail::DotRequest dot_request(const DotArguments& arguments) {
+  const DotOptions options{
+      .preset = arguments.preset,
+      .accumulator = stated_format(arguments.accumulator).value_or(Format::fp32),
+      .profile = arguments.profile,
+      .gpu = arguments.gpu,
+      .recipe = stated_recipe(arguments.recipe)};
+  return {with_environment(options), arguments.round, arguments.trace, arguments.row,
+          stated_rounding(arguments.tf32_rounding)};
 }
 
 void print_words(const DotRecord& record, const Text& output) {
@@ -87,9 +71,14 @@ Json dot_json(const DotRecord& record, const Text& output) {
 }  // namespace
 
 ExitCode dot_command(const DotArguments& arguments) {
+  const detail::DotRequest request = dot_request(arguments);
+  const detail::StoredOperand a = read_rows(detail::Side::a, arguments);
+  const detail::StoredOperand b = read_rows(detail::Side::b, arguments);
+  const auto c = read_optional(arguments.c, arguments.text);
+  detail::check_fits_in_memory("the output", 4 * static_cast<double>(a.elements.rows()));
   Outputs outputs;
   OutputFile* file = outputs.open(arguments.output);
-  const DotRecord record = compute(arguments);
+  const DotRecord record = run_dot(a, b, c, request);
   const Matrix& d = record.result.d;
   // As text, D is a column: one line for each row of A.
   if (file) file->write({{.matrix = d.transposed(), .shape = {d.columns}}});

@@ -7,6 +7,7 @@
 #include "cli/console.h"
 #include "cli/options.h"
 #include "cli/plan_report.h"
+#include "cli/product_files.h"
 #include "mmaemu/scaled_mm.h"
 #include "numerics/make_schedule.h"
 #include "support/strings.h"
@@ -90,10 +91,21 @@ bool is_assumed(const SweepRange& range) {
   return range.split && range.sources[0] == SplitSource::assumed;
 }
 
+std::string shares_text(const SweepRange& range) {
+  return detail::join(range.shares_if_split, [](const auto& each) {
+    return fmt::format("{:.1f}% if S = {}", 100 * each.second, each.first);
+  });
+}
+
 void print_sweep(const std::vector<SweepRange>& ranges) {
   const auto print_row = [](auto... cells) {
     print(detail::trim(fmt::format("{:<15} {:<19} {:<27} {}", cells...)));
   };
+  // They are the same for every range that has them.
+  const auto unsure = std::ranges::find_if(
+      ranges, [](const SweepRange& range) { return !range.shares_if_split.empty(); });
+  if (ranges.size() > 1 && unsure != ranges.end())
+    print_field("unknown", "a split there would change sampled outputs: " + shares_text(*unsure));
   print("");
   print_row("M", "split", "source", "sampled outputs that change");
   for (const SweepRange& range : ranges) {
@@ -103,7 +115,7 @@ void print_sweep(const std::vector<SweepRange>& ranges) {
     }
     const std::string share =
         range.samples == 0
-            ? ""
+            ? (ranges.size() == 1 ? shares_text(range) : "")
             : fmt::format("{:.1f}% ({} of {})", 100.0 * range.changed / range.samples,
                           range.changed, range.samples);
     print_row(range.from == range.to ? fmt::to_string(range.from)
@@ -134,7 +146,8 @@ void print_words(const Problem& problem, const GemmOptions& options,
 ExitCode explain_command(const ExplainArguments& arguments, const Speller& spell) {
   const Shape shape{parse_size("M", arguments.m), parse_size("N", arguments.n),
                     parse_size("K", arguments.k)};
-  const GemmOptions options = with_plan_files(parse_options(arguments), arguments);
+  const GemmOptions options =
+      options_without_operands(read_epilogue(arguments, parse_options(arguments)), shape);
   const Problem problem = problem_of(shape, arguments, options);
   const Explanation explanation = explain_scaled_mm(problem, options, {arguments.backend});
 

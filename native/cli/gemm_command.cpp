@@ -35,11 +35,13 @@ Shape parse_random(const GemmArguments& arguments) {
   return {sizes[0], sizes[1], sizes[2]};
 }
 
+/// Its operands are outlines until generate() is called.
 ProductRequest seeded_product(const GemmArguments& arguments, const GemmOptions& options) {
-  ProductRequest request = read_companions(arguments, options);
-  const Problem problem = problem_of(parse_random(arguments), arguments, options);
-  const auto [m, n, k, a_format, b_format] = problem;
-  const std::uint64_t seed = detail::parse_seed(arguments.seed.value_or("0"), flag_of);
+  ProductRequest request = read_product(arguments, options);
+  const auto [m, n, k, a_format, b_format] =
+      problem_of(parse_random(arguments), arguments, options);
+  for (const auto& [what, size] : {std::pair{"M", m}, {"N", n}, {"K", k}})
+    detail::check_dimension(what, size);
   request.transpose_b = true;
   request.prune = request.prune || options.sparse_a;
   const bool has_scales =
@@ -49,22 +51,35 @@ ProductRequest seeded_product(const GemmArguments& arguments, const GemmOptions&
 
   // Where it is to be rounded or quantised, an operand starts as fp32 values.
   const bool converts = request.conversion != Conversion::exact;
-  const auto output = static_cast<double>(
-      output_bytes(plan_gemm(problem, with_plan_files(options, arguments)).plan));
-  const int value_bytes = converts ? info(Format::fp32).bytes : 0;
-  const double operands = static_cast<double>(m * k) * (info(a_format).bytes + value_bytes) +
-                          static_cast<double>(n * k) * (info(b_format).bytes + value_bytes);
-  detail::check_fits_in_memory("the operands and the output", operands + output);
-  const auto generate = [&](detail::StoredOperand& operand, std::int64_t rows, Format format,
-                            std::uint32_t stream) {
-    operand.elements = detail::tensor_of(
-        random_matrix(rows, problem.k, converts ? Format::fp32 : format, seed, stream));
-    operand.elements.label = fmt::format("seed {}", seed);
-    operand.format = format;
-  };
-  generate(request.a, m, a_format, 0);
-  generate(request.b, n, b_format, 1);
+  const std::string label =
+      fmt::format("seed {}", detail::parse_seed(arguments.seed.value_or("0"), flag_of));
+  for (const auto& [operand, rows, format] :
+       {std::tuple{&request.a, m, a_format}, {&request.b, n, b_format}}) {
+    operand->elements = {
+        .type = element_type(converts ? Format::fp32 : format), .shape = {rows, k}, .label = label};
+    operand->format = format;
+  }
   return request;
+}
+
+void generate(ProductRequest& request, const GemmArguments& arguments, double output_bytes) {
+  const bool converts = request.conversion != Conversion::exact;
+  double bytes = output_bytes;
+  for (const detail::StoredOperand* operand : {&request.a, &request.b}) {
+    bytes += static_cast<double>(operand->elements.size()) *
+             (info(operand->format.value()).bytes + (converts ? info(Format::fp32).bytes : 0));
+  }
+  detail::check_fits_in_memory("the operands and the output", bytes);
+  const std::uint64_t seed = detail::parse_seed(arguments.seed.value_or("0"), flag_of);
+  std::uint32_t stream = 0;
+  for (detail::StoredOperand* operand : {&request.a, &request.b}) {
+    Tensor& elements = operand->elements;
+    const Matrix seeded =
+        random_matrix(elements.rows(), elements.columns(),
+                      converts ? Format::fp32 : operand->format.value(), seed, stream++);
+    elements.data = seeded.data;
+    elements.owner = seeded.owner;
+  }
 }
 
 ProductRequest stored_product(const GemmArguments& arguments, const GemmOptions& options) {
@@ -90,37 +105,6 @@ void note_unused_scales(const GemmArguments& arguments, const GemmOptions& optio
   if (options.accumulate && arguments.bias) say("note", "--accumulate adds no bias");
 }
 
-/// As torch._scaled_mm takes them: a [M, K], and b [N, K] to be transposed. The others are named as
-/// their flags are.
-std::vector<NamedMatrix> operands_to_save(const PreparedProduct& product) {
-  const GemmOptions& options = product.options;
-  const Extras& extras = options.extras;
-  std::vector<NamedMatrix> tensors;
-  const auto add = [&](const char* name, const std::optional<Matrix>& matrix, bool is_raw = false) {
-    if (matrix) tensors.push_back({name, *matrix, {matrix->rows, matrix->columns}, is_raw});
-  };
-  const auto add_scale = [&](const char* name, const float& scale) {
-    tensors.push_back({name, Matrix::row_major(&scale, Format::fp32, 1, 1)});
-  };
-  const auto as_column = [](const Matrix& vector) {
-    return vector.columns == 1 ? vector : vector.transposed();
-  };
-  add("a", product.a.operand.codes);
-  add("b", product.b.operand.codes.transposed(), extras.b_tables.has_value());
-  extras.row_scales ? add("scale_a", as_column(*extras.row_scales))
-                    : add_scale("scale_a", options.scale_a);
-  extras.column_scales ? add("scale_b", as_column(*extras.column_scales).transposed())
-                       : add_scale("scale_b", options.scale_b);
-  add_scale("scale_result", options.scale_result);
-  if (extras.bias) tensors.push_back({"bias", as_column(*extras.bias), {product.shape.sizes.n}});
-  add("block_scale_a", extras.block_scales_a);
-  add("block_scale_b", extras.block_scales_b);
-  add("c", extras.c);
-  add("a_positions", extras.a_positions, true);
-  add("b_tables", extras.b_tables);
-  return tensors;
-}
-
 std::pair<GemmResult, double> run_timed(const PreparedProduct& product,
                                         const GemmArguments& arguments) {
   ProgressBar bar;
@@ -139,27 +123,30 @@ std::pair<GemmResult, double> run_timed(const PreparedProduct& product,
 
 ExitCode gemm_command(const GemmArguments& arguments) {
   const GemmOptions stated = parse_options(arguments);
+  note_unused_scales(arguments, stated);
+  ProductRequest request =
+      arguments.a ? stored_product(arguments, stated) : seeded_product(arguments, stated);
+
+  // Every refusal comes before the operands are made or converted.
+  PreparedProduct product = detail::outline_product(request, flag_of);
   Outputs outputs;
   OutputFile* output_file = outputs.open(arguments.output);
-  note_unused_scales(arguments, stated);
-  const PreparedProduct product = detail::prepare_product(
-      arguments.a ? stored_product(arguments, stated) : seeded_product(arguments, stated), flag_of);
-  const GemmOptions& options = product.options;
-
-  const std::vector<NamedMatrix> operands = operands_to_save(product);
-  OutputFile* operands_file = outputs.open(arguments.save_operands, names_of(operands));
-  if (operands_file)
-    protect_inputs(operands_file->path(), {arguments.a, arguments.b}, "--save-operands");
-
+  OutputFile* operands_file = outputs.open(arguments.save_operands,
+                                           names_of(operands_to_save(product, Recipe::tensorwise)));
   // This also unpacks the table and readies the kernel, which would count against the speed.
   const Explanation explanation =
-      explain_scaled_mm(product.problem(), options, {arguments.backend, arguments.threads});
+      explain_scaled_mm(product.problem(), product.options, {arguments.backend, arguments.threads});
   if (explanation.refusal) std::rethrow_exception(explanation.refusal);
+
+  if (!arguments.a)
+    generate(request, arguments, static_cast<double>(output_bytes(explanation.plan.value())));
+  if (!arguments.a || product.is_outline) product = detail::prepare_product(request, flag_of);
+  const GemmOptions& options = product.options;
   const auto [result, seconds] = run_timed(product, arguments);
   const ErrorReport error =
       error_report(product.a.operand, product.b.operand, options, result.output, result.call.plan);
   if (output_file) output_file->write({{.matrix = result.output, .shape = product.shape.output}});
-  if (operands_file) operands_file->write(operands);
+  if (operands_file) operands_file->write(operands_to_save(product, explanation.inputs.recipe));
   outputs.commit();
 
   report_gemm({product.a, product.b, product.shape.b_transposed, options, explanation, result,

@@ -9,8 +9,11 @@ void add_format_options(CLI::App& command, UnitArguments& arguments) {
   add_text(command, "--b-format,--b", arguments.b_format, "FORMAT", "B's format, likewise");
   add_text(command, "--recipe", arguments.recipe, "NAME",
            "tensorwise, rowwise, rowwise-swapped, blockwise, blockwise-cutlass, mx, nvfp4, mxf4; "
-           "or auto, for the one that the scales select. "
-           "With any of them, a checkpoint's tensor brings its own scales");
+           "or auto (default), for the one that a file records or the scales select");
+  add_text(command, "--tf32-rounding", arguments.tf32_rounding, "HOW",
+           "How fp32 values become tf32: away (a GEMM's default, as in cuBLAS), even, or cut (the "
+           "default of dot)");
+  add_text_file_options(command, arguments.text);
   add_json(command, arguments.json);
 }
 
@@ -23,7 +26,8 @@ void add_unit_options(CLI::App& command, UnitArguments& arguments) {
            "A tensor core's arithmetic alone: hopper, ada, another in `mmaemu info`, or a custom "
            "one such as block=32,term=14,result=13,floor=-132,chunk=128");
   add_text(command, "--gpu", arguments.gpu, "NAME",
-           "The preset of a GPU: h100, a100, l40s, rtx4090, b200, sm_120 and so on");
+           "A GPU, with the best that is known of its split-K: h100, a100, l40s, rtx4090, b200, "
+           "sm_120 and so on");
   add_format_options(command, arguments);
 }
 
@@ -50,7 +54,7 @@ void add_scale_options(CLI::App& command, PlanArguments& arguments) {
 
 void add_operand_options(CLI::App& command, ProductArguments& arguments) {
   command.add_flag("--transpose-b", arguments.transpose_b,
-                   "B is [N, K], as a linear layer's weight is");
+                   "B is [N, K], as a linear layer's weight is. One with scales always is");
   command.add_flag(
       "--quantize", arguments.quantize,
       "Find the recipe's scales for each operand, then round; codes of up to 8 bits are kept");
@@ -156,7 +160,7 @@ CLI::App* add_identify(CLI::App& app, IdentifyArguments& arguments) {
   add_text(command, "--profile", arguments.profile, "NAME", "The same for a profile's");
   add_format_options(command, arguments);
   add_text(command, "--out-dtype", arguments.out_dtype, "FORMAT",
-           "OUT's format (default: its file's type, or one of 16 bits that holds all its values)");
+           "OUT's format (default: its file's type, or one of 16 bits that many values show)");
   command.add_flag("--accumulate", arguments.accumulate, "OUT is the raw fp32 accumulator");
   add_scale_options(command, arguments);
   add_operand_options(command, arguments);
@@ -198,6 +202,7 @@ CLI::App* add_quantize(CLI::App& app, QuantizeArguments& arguments) {
                    "Keep the two largest of each four, with their positions");
   command.add_flag("--lookup", arguments.lookup,
                    "Pack as Rubin's lookup-table B, fitting each table to its weights");
+  add_text_file_options(command, arguments.text);
   add_json(command, arguments.json);
   command.footer(std::string(files_help) +
                  "Example:\n  mmaemu quantize w.npy --recipe nvfp4 -o w.safetensors");
@@ -213,6 +218,7 @@ CLI::App* add_dequantize(CLI::App& app, QuantizeArguments& arguments) {
            "By default, the one that the scales select");
   add_text(command, "--format", arguments.format, "FORMAT",
            "Of the codes, if they are stored as integers");
+  add_text_file_options(command, arguments.text);
   add_json(command, arguments.json);
   command.footer(std::string(files_help) +
                  "Example:\n  mmaemu dequantize w.safetensors:weight -o w.npy");

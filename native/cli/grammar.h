@@ -8,7 +8,7 @@
 namespace mmaemu::cli {
 
 inline constexpr const char* files_help =
-    "Files: .npy, FILE.safetensors:NAME, .csv, .tsv, .txt\n"
+    "Files: .npy, FILE.safetensors:NAME, MODEL_FOLDER:NAME, .csv, .tsv, .txt\n"
     "Formats: e4m3, e5m2, e3m2, e2m3, e2m1, fp16, bf16, tf32, fp32, or torch's names\n\n";
 
 /// An empty value is refused, since an unset shell variable would otherwise select a default.
@@ -24,6 +24,13 @@ CLI::Option* add_text(CLI::App& command, const char* names, Target& target, cons
 
 inline void add_json(CLI::App& command, bool& json) {
   command.add_flag("--json", json, "Print the result as JSON");
+}
+
+inline void add_text_file_options(CLI::App& command, TextOptions& text) {
+  command.add_flag(
+      "--header,!--no-header", text.header,
+      "Whether the first row of each text file holds labels, where it could be 0, 1, 2...");
+  command.add_flag("--index,!--no-index", text.index, "The same for the first column");
 }
 
 /// Each returns its subcommand.

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "cli/commands.h"
+#include "cli/input_files.h"
 #include "cli/inputs.h"
 #include "cli/options.h"
 #include "cli/outputs.h"
@@ -24,6 +25,7 @@ std::string flags_of(const Configuration& each, bool b_transposed) {
   if (each.bias_order != BiasOrder::fused)
     flags += fmt::format(" --bias-order {}", name(each.bias_order));
   if (each.out_dtype != Format::fp32) flags += fmt::format(" --out-dtype {}", name(each.out_dtype));
+  if (each.tf32_rounding) flags += fmt::format(" --tf32-rounding {}", name(*each.tf32_rounding));
   return each.b_transposed != b_transposed ? flags + " --transpose-b" : flags;
 }
 
@@ -32,7 +34,7 @@ detail::IdentifyRecord search_files(const IdentifyArguments& arguments) {
   // MMAEMU_PROFILE does not limit the search.
   options.profile = arguments.profile;
   const detail::ProductRequest request = read_product(arguments, options);
-  const Tensor out = read_input(arguments.out);
+  const Tensor out = read_input(arguments.out, arguments.text);
   ProgressBar bar;
   const Execution execution{"auto", arguments.threads, [&](double fraction) {
                               bar.update(fraction);
@@ -46,6 +48,7 @@ detail::IdentifyRecord search_files(const IdentifyArguments& arguments) {
 
 ExitCode identify_command(const IdentifyArguments& arguments) {
   const detail::IdentifyRecord record = search_files(arguments);
+  check_inputs_are_unchanged();
   const Identification& result = record.result;
   say_warnings(result.warnings);
   if (arguments.json) {

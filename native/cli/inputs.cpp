@@ -2,19 +2,37 @@
 
 #include <fmt/format.h>
 
-#include "mmaemu/io.h"
+#include "cli/input_files.h"
 #include "support/strings.h"
 
 namespace mmaemu::cli {
+namespace {
 
-Tensor read_input(const std::string& location) {
-  TensorFile file = load_tensor(location);
-  for (const std::string& note : file.notes) say("note", fmt::format("{}: {}", location, note));
+void say_notes(const std::string& location, std::span<const std::string> notes) {
+  for (const std::string& note : notes) say("note", fmt::format("{}: {}", location, note));
+}
+
+}  // namespace
+
+Tensor read_input(const std::string& location, const TextOptions& text) {
+  TensorFile file = detail::load_tensor(location, {text, open_input});
+  say_notes(location, file.notes);
   return std::move(file.tensor);
 }
 
-std::optional<Tensor> read_optional(const std::optional<std::string>& location) {
-  return location ? std::optional(read_input(*location)) : std::nullopt;
+std::optional<Tensor> read_optional(const std::optional<std::string>& location,
+                                    const TextOptions& text) {
+  return location ? std::optional(read_input(*location, text)) : std::nullopt;
+}
+
+detail::StoredOperand read_stored(const std::string& location, const detail::StoredOptions& options,
+                                  const TextOptions& text) {
+  auto [operand, companions, notes] = load_stored(location, options, {text, open_input});
+  if (!companions.empty())
+    say("note",
+        fmt::format("{} is read with {}", location, detail::join(companions, std::identity{})));
+  say_notes(location, notes);
+  return std::move(operand);
 }
 
 std::optional<Format> stated_format(const std::optional<std::string>& text) {

@@ -5,14 +5,17 @@
 #include <string>
 
 #include "cli/console.h"
+#include "request/checkpoint.h"
 #include "request/request.h"
 
 namespace mmaemu::cli {
 
-/// load_tensor(), saying what was left out in reading.
-Tensor read_input(const std::string& location);
-
-std::optional<Tensor> read_optional(const std::optional<std::string>& location);
+/// These say what was left out in reading, and what came with a tensor.
+Tensor read_input(const std::string& location, const TextOptions& text);
+std::optional<Tensor> read_optional(const std::optional<std::string>& location,
+                                    const TextOptions& text);
+detail::StoredOperand read_stored(const std::string& location, const detail::StoredOptions& options,
+                                  const TextOptions& text);
 
 /// The format that an option gives, if it is given.
 std::optional<Format> stated_format(const std::optional<std::string>& text);

@@ -6,6 +6,8 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/grammar.h"
+#include "cli/input_files.h"
+#include "cli/outputs.h"
 #include "mmaemu/cuda.h"
 #include "mmaemu/version.h"
 
@@ -39,6 +41,7 @@ CLI::App* add_record(CLI::App& tables, RecordArguments& arguments) {
   add_text(command, "--m", arguments.batches, "SIZES",
            "The batch sizes of those layers, as in 1:256,512,1024 (default: 1:512)");
   add_text(command, "--shapes", arguments.shapes, "FILE", "Single shapes: each row is M, N and K");
+  add_text_file_options(command, arguments.text);
   add_text(command, "--workspace", arguments.workspace, "BYTES", "The caller's (default: 1MiB)");
   command
       .add_option("--alignment", arguments.alignment,
@@ -114,6 +117,7 @@ CLI::App* add_diff(CLI::App& app, DiffArguments& arguments) {
   add_text(command, "--format", arguments.format, "FORMAT",
            "Compare in this format (default: the files' own)");
   command.add_flag("--round", arguments.round, "Round values that the format cannot hold");
+  add_text_file_options(command, arguments.text);
   command.add_option("--places", arguments.places, "How many mismatches to list (default: 10)")
       ->check(CLI::Range(0, 1'000'000));
   add_json(command, arguments.json);
@@ -135,7 +139,7 @@ std::string message_for(const Error& error, const CLI::App& command) {
 
 ExitCode fail(const Error& error, const std::string& message, bool json) {
   say(error.name(), message);
-  if (json) print_json({{"validation", {{"name", error.name()}, {"message", message}}}});
+  if (json) print_json(failure_json(error, message));
   return dynamic_cast<const InvalidArgumentError*>(&error) != nullptr ? bad_usage : refused;
 }
 
@@ -176,10 +180,11 @@ int run(int argc, char** argv) {
   // Read here, since a usage error ends parsing before the flag is stored.
   const bool json = std::find(argv + 1, argv + argc, std::string_view("--json")) != argv + argc;
   const Speller spell = [&](const Error& error) {
-    return message_for(error, *app.get_subcommands().front());
+    const CLI::App* command = &app;
+    while (!command->get_subcommands().empty()) command = command->get_subcommands().front();
+    return message_for(error, *command);
   };
-  try {
-    app.parse(argc, argv);
+  const auto dispatch = [&] {
     if (*gemm) return gemm_command(gemm_arguments);
     if (*dot) return dot_command(dot_arguments);
     if (*diff) return diff_command(diff_arguments);
@@ -199,6 +204,17 @@ int run(int argc, char** argv) {
     if (*info) return info_command(info_json);
     std::fputs(app.help().c_str(), stderr);
     return bad_usage;
+  };
+  try {
+    guard_outputs(json);
+    app.parse(argc, argv);
+    try {
+      return dispatch();
+    } catch (const Error&) {
+      // A changed input explains whatever else went wrong.
+      check_inputs_are_unchanged();
+      throw;
+    }
   } catch (const CLI::Success& help_or_version) {
     return app.exit(help_or_version);
   } catch (const CLI::ParseError& error) {

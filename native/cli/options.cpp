@@ -3,18 +3,13 @@
 #include <fmt/format.h>
 
 #include "cli/inputs.h"
-#include "io/location.h"
 #include "mmaemu/environment.h"
 #include "support/strings.h"
 
 namespace mmaemu::cli {
 
-detail::StoredOperand read_scales(const char* option, const Text& text) {
-  detail::StoredOperand operand{.scale = text ? parse_float(*text) : std::nullopt};
-  if (!text || operand.scale) return operand;
-  detail::naming(fmt::format("{} takes a number or a file", option),
-                 [&] { operand.set_scales(read_input(*text)); });
-  return operand;
+std::optional<Tf32Rounding> stated_rounding(const Text& text) {
+  return text ? std::optional(parse_tf32_rounding(*text)) : std::nullopt;
 }
 
 std::optional<Recipe> stated_recipe(const Text& text) {
@@ -48,21 +43,12 @@ GemmOptions parse_options(const PlanArguments& arguments) {
                       .restart = arguments.restart,
                       .sparse_a = arguments.sparse_a,
                       .lookup_b = arguments.lookup_b};
-  const detail::StoredOperand result = read_scales("--scale-result", arguments.scale_result);
-  options.scale_result =
-      result.line_scales ? to_scale(*result.line_scales) : result.scale.value_or(1);
   if (arguments.scale_order) options.scale_order = parse_scale_order(*arguments.scale_order);
   if (arguments.bias_order) options.bias_order = parse_bias_order(*arguments.bias_order);
   if (arguments.splitk) options.splitk = parse_splitk(*arguments.splitk);
   if (arguments.out_dtype) options.out_dtype = parse_format(*arguments.out_dtype);
   if (arguments.workspace) options.workspace = parse_workspace(*arguments.workspace);
   return with_environment(options);
-}
-
-GemmOptions with_plan_files(GemmOptions options, const PlanArguments& arguments) {
-  return with_epilogue_inputs(std::move(options), read_scales("--scale-a", arguments.scale_a),
-                              read_scales("--scale-b", arguments.scale_b),
-                              read_optional(arguments.bias));
 }
 
 Problem problem_of(const Shape& shape, const PlanArguments& arguments, const GemmOptions& options) {

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "cli/commands.h"
-#include "request/stored.h"
+#include "mmaemu/operand.h"
+#include "mmaemu/plan.h"
 
 namespace mmaemu::cli {
 
@@ -11,14 +12,10 @@ std::int64_t parse_workspace(const std::string& text);
 /// Nothing for "auto", which leaves it to the scales.
 std::optional<Recipe> stated_recipe(const Text& text);
 
-/// With the environment applied, and without the operands' scales and the bias.
+std::optional<Tf32Rounding> stated_rounding(const Text& text);
+
+/// With the environment applied, and without the scales and the bias.
 GemmOptions parse_options(const PlanArguments& arguments);
-
-/// An operand that has only its scale or its row-wise scales, from a number or a file.
-detail::StoredOperand read_scales(const char* option, const Text& text);
-
-/// With those scales and the bias, for planning without operands.
-GemmOptions with_plan_files(GemmOptions options, const PlanArguments& arguments);
 
 /// In the formats that are stated, else the recipe's.
 Problem problem_of(const Shape& shape, const PlanArguments& arguments, const GemmOptions& options);

@@ -1,11 +1,14 @@
 #include "cli/outputs.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <csignal>
 
-#include "mmaemu/error.h"
+#include "cli/commands.h"
+#include "cli/input_files.h"
 
 namespace mmaemu::cli {
 namespace {
@@ -16,9 +19,19 @@ constexpr std::array fatal_signals{SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SI
 // Changed only while those signals are blocked and no other thread runs.
 const std::list<OutputFile>* open_files = nullptr;
 
-void remove_temporaries(int signal) {
+bool speaks_json = false;
+
+void end_on_signal(int signal, siginfo_t* details, void* /*context*/) {
   if (open_files != nullptr) {
     for (const OutputFile& file : *open_files) unlink(file.temporary_path().c_str());
+  }
+  if (const LastWords* words = signal == SIGBUS ? last_words_for(details->si_addr) : nullptr) {
+    // Every thread that reads the file comes here.
+    static std::atomic_flag is_said;
+    while (is_said.test_and_set()) pause();
+    std::ignore = write(STDERR_FILENO, words->line.data(), words->line.size());
+    if (speaks_json) std::ignore = write(STDOUT_FILENO, words->json.data(), words->json.size());
+    _exit(bad_usage);
   }
   std::signal(signal, SIG_DFL);
   std::raise(signal);
@@ -49,14 +62,28 @@ std::vector<std::string> names_of(const std::vector<NamedMatrix>& tensors) {
   return names;
 }
 
+void guard_outputs(bool json) {
+  // A closed stream's number would go to the next file that is opened, and its messages with it.
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+      detail::throw_system_error("open /dev/null for a closed stream");
+  }
+  speaks_json = json;
+  struct sigaction action{};
+  action.sa_sigaction = end_on_signal;
+  action.sa_flags = SA_SIGINFO;
+  for (const int signal : fatal_signals) {
+    // What nohup or a shell has set to be ignored stays so.
+    struct sigaction before{};
+    sigaction(signal, nullptr, &before);
+    if (before.sa_handler != SIG_IGN) sigaction(signal, &action, nullptr);
+  }
+  std::signal(SIGXFSZ, SIG_IGN);  // A file size limit then fails the write, with a message.
+}
+
 Outputs::Outputs() {
   const BlockedSignals blocked;
   open_files = &files_;
-  for (const int signal : fatal_signals) {
-    // What nohup or a shell has set to be ignored stays so.
-    if (std::signal(signal, remove_temporaries) == SIG_IGN) std::signal(signal, SIG_IGN);
-  }
-  std::signal(SIGXFSZ, SIG_IGN);  // A file size limit then fails the write, with a message.
 }
 
 Outputs::~Outputs() {
@@ -68,12 +95,14 @@ Outputs::~Outputs() {
 OutputFile* Outputs::open(const std::optional<std::string>& location,
                           std::vector<std::string> names) {
   if (!location) return nullptr;
+  check_is_no_input(detail::parse_location(*location).path);
   const BlockedSignals blocked;
   files_.emplace_back(*location, std::move(names));
   return &check_newest();
 }
 
 OutputFile& Outputs::open_raw(const std::string& path) {
+  check_is_no_input(path);
   const BlockedSignals blocked;
   files_.emplace_back(OutputFile::Raw{}, path);
   return check_newest();
@@ -90,6 +119,8 @@ OutputFile& Outputs::check_newest() {
 }
 
 void Outputs::commit() {
+  check_inputs_are_unchanged();
+  for (const OutputFile& file : files_) file.check_destination();
   const BlockedSignals blocked;
   for (OutputFile& file : files_) file.commit();
 }

@@ -12,7 +12,11 @@ namespace mmaemu::cli {
 
 std::vector<std::string> names_of(const std::vector<NamedMatrix>& tensors);
 
-/// There is at most one at a time.
+/// Sets up the signals and the standard streams. It comes before any file is opened.
+void guard_outputs(bool json);
+
+/// There is at most one at a time. A file is opened after the inputs are, so that it is none of
+/// them.
 class Outputs {
  public:
   Outputs();

@@ -84,7 +84,9 @@ void print_plan(const Explanation& explanation, bool fast) {
     print_field("", describe_sum(*plan, decision->split, fast));
     if (const std::string inputs = describe_inputs(*plan); !inputs.empty()) print_field("", inputs);
   }
-  if (!explanation.profile) return;
+  const bool is_callers =
+      decision->source == SplitSource::given || decision->source == SplitSource::preset;
+  if (!explanation.profile && is_callers) return;
   print_field("split",
               fmt::format("S = {}, {} ({})", decision->split.count, describe_origin(*decision),
                           decision->verified ? "verified" : "not verified"));

@@ -2,99 +2,64 @@
 
 #include <fmt/format.h>
 
-#include <filesystem>
-
 #include "cli/inputs.h"
 #include "cli/options.h"
-#include "io/location.h"
-#include "request/checkpoint.h"
+#include "files/codecs.h"
 
 namespace mmaemu::cli {
 namespace {
 
-using detail::StoredOperand;
+using detail::Side;
 
-/// What a flag gives replaces what the checkpoint has.
-void complete(StoredOperand& operand, const std::string& location, bool adopt) {
-  const bool has_own_scales = operand.scale || operand.line_scales || operand.block_scales;
-  if (!adopt && has_own_scales) {
-    operand.elements = read_input(location);
-    return;
-  }
-  const StoredOperand found = read_stored(location, adopt);
-  operand.elements = found.elements;
-  operand.rows_along_k = found.rows_along_k;
-  operand.is_from_checkpoint = found.is_from_checkpoint;
-  if (!operand.scale && !operand.line_scales) {
-    operand.scale = found.scale;
-    operand.line_scales = found.line_scales;
-  }
-  for (const auto field :
-       {&StoredOperand::block_scales, &StoredOperand::positions, &StoredOperand::tables}) {
-    if (!(operand.*field)) operand.*field = found.*field;
-  }
+std::optional<Tensor> read_scale(const char* option, const Text& given, const TextOptions& text) {
+  if (!given) return std::nullopt;
+  if (const auto number = parse_float(*given)) return detail::tensor_of(*number);
+  return detail::naming(fmt::format("{} takes a number or a file", option),
+                        [&] { return read_input(*given, text); });
 }
 
 }  // namespace
 
-StoredOperand read_stored(const std::string& location, bool adopt) {
-  StoredOperand alone{read_input(location)};
-  const detail::Location parts = detail::parse_location(location);
-  if (parts.tensor.empty()) return alone;
-  StoredOperand whole = alone;
-  std::vector<std::string> names;
-  try {
-    const detail::MappedFile file = detail::map_file(parts.path);
-    names = detail::naming(
-        parts.path, [&] { return read_companions(file.bytes, file.owner, parts.tensor, whole); });
-  } catch (const InvalidArgumentError&) {
-    if (adopt) throw;
-  }
-  if (names.empty()) return alone;
-  const std::string listed = detail::join(names, std::identity{});
-  say("note",
-      adopt ? fmt::format("{} is read with {}", location, listed)
-            : fmt::format("{} is read without {}; use --recipe auto to apply what the file has",
-                          location, listed));
-  return adopt ? whole : alone;
+detail::StoredOperand read_operand(Side side, const UnitArguments& unit, const FileArguments& files,
+                                   bool has_scale) {
+  const bool is_a = side == Side::a;
+  const Text& location = is_a ? files.a : files.b;
+  const Text& block_scales = is_a ? files.block_scale_a : files.block_scale_b;
+  const detail::StoredOptions options{stated_format(is_a ? unit.a_format : unit.b_format),
+                                      stated_recipe(unit.recipe), is_a ? "a_format" : "b_format",
+                                      is_a ? "scale_a" : "scale_b", has_scale || block_scales};
+  detail::StoredOperand operand = location ? read_stored(*location, options, unit.text)
+                                           : detail::StoredOperand{.format = options.format};
+  if (block_scales) operand.replace_block_scales(read_input(*block_scales, unit.text));
+  return operand;
 }
 
-detail::ProductRequest read_companions(const ProductArguments& arguments,
-                                       const GemmOptions& options) {
+detail::ProductRequest read_epilogue(const PlanArguments& arguments, const GemmOptions& options) {
+  const TextOptions& text = arguments.text;
   detail::ProductRequest request{
-      .a = read_scales("--scale-a", arguments.scale_a),
-      .b = read_scales("--scale-b", arguments.scale_b),
-      .bias = read_optional(arguments.bias),
-      .c = read_optional(arguments.c),
-      .transpose_b = arguments.transpose_b,
-      .conversion = detail::choose_conversion(arguments.round, arguments.quantize, flag_of),
-      .prune = arguments.prune,
-      .options = options};
-  request.a.format = stated_format(arguments.a_format);
-  request.b.format = stated_format(arguments.b_format);
-  request.a.block_scales = read_optional(arguments.block_scale_a);
-  request.b.block_scales = read_optional(arguments.block_scale_b);
-  request.a.positions = read_optional(arguments.a_positions);
-  request.b.tables = read_optional(arguments.b_tables);
+      .bias = read_optional(arguments.bias, text),
+      .options = options,
+      .scale_result = read_scale("--scale-result", arguments.scale_result, text),
+      .tf32_rounding = stated_rounding(arguments.tf32_rounding)};
+  if (auto scale = read_scale("--scale-a", arguments.scale_a, text))
+    request.scales[0] = {std::move(*scale)};
+  if (auto scale = read_scale("--scale-b", arguments.scale_b, text))
+    request.scales[1] = {std::move(*scale)};
   return request;
 }
 
 detail::ProductRequest read_product(const ProductArguments& arguments, const GemmOptions& options) {
-  detail::ProductRequest request = read_companions(arguments, options);
-  complete(request.a, arguments.a.value_or(""), arguments.recipe.has_value());
-  complete(request.b, arguments.b.value_or(""), arguments.recipe.has_value());
+  const TextOptions& text = arguments.text;
+  detail::ProductRequest request = read_epilogue(arguments, options);
+  request.transpose_b = arguments.transpose_b;
+  request.conversion = detail::choose_conversion(arguments.round, arguments.quantize, flag_of);
+  request.prune = arguments.prune;
+  request.c = read_optional(arguments.c, text);
+  request.a = read_operand(Side::a, arguments, arguments, arguments.scale_a.has_value());
+  request.b = read_operand(Side::b, arguments, arguments, arguments.scale_b.has_value());
+  if (arguments.a_positions) request.a.positions = read_input(*arguments.a_positions, text);
+  if (arguments.b_tables) request.b.tables = read_input(*arguments.b_tables, text);
   return request;
-}
-
-void protect_inputs(const std::string& file, std::initializer_list<Text> inputs,
-                    std::string_view option) {
-  for (const Text& input : inputs) {
-    std::error_code either_is_missing;
-    if (input &&
-        std::filesystem::equivalent(detail::parse_location(*input).path, file, either_is_missing)) {
-      throw InvalidArgumentError(fmt::format("{} would overwrite the input {}", option, *input));
-    }
-  }
 }
 
 }  // namespace mmaemu::cli

@@ -1,4 +1,4 @@
-// A product's operands, from the files that gemm and identify are given.
+// A product's operands, from the files that a command is given.
 #pragma once
 
 #include "cli/commands.h"
@@ -6,18 +6,14 @@
 
 namespace mmaemu::cli {
 
-/// The tensor at `location`, with what a safetensors file has beside it. Without `adopt`, those are
-/// only noted.
-detail::StoredOperand read_stored(const std::string& location, bool adopt);
+/// A or B, with what its file has beside it. `has_scale` says that an option gives its scale.
+detail::StoredOperand read_operand(detail::Side side, const UnitArguments& unit,
+                                   const FileArguments& files, bool has_scale = false);
 
-/// All but the elements of A and B.
-detail::ProductRequest read_companions(const ProductArguments& arguments,
-                                       const GemmOptions& options);
+/// The options, the scales and the bias: what planning needs.
+detail::ProductRequest read_epilogue(const PlanArguments& arguments, const GemmOptions& options);
 
+/// With no files for A and B, all but their elements.
 detail::ProductRequest read_product(const ProductArguments& arguments, const GemmOptions& options);
-
-/// Throws InvalidArgumentError if `file` is one of the inputs, whose values saving would replace.
-void protect_inputs(const std::string& file, std::initializer_list<Text> inputs,
-                    std::string_view option);
 
 }  // namespace mmaemu::cli

@@ -5,24 +5,23 @@
 #include "cli/inputs.h"
 #include "cli/options.h"
 #include "cli/outputs.h"
-#include "cli/product_files.h"
 #include "io/location.h"
-#include "request/checkpoint.h"
+#include "io/machine.h"
 #include "support/memory.h"
 
 namespace mmaemu::cli {
 namespace {
 
-ExitCode save_and_list(const QuantizeArguments& arguments, const std::string& location,
-                       const std::vector<NamedMatrix>& tensors) {
-  Outputs outputs;
-  OutputFile* file = outputs.open(location, names_of(tensors));
-  protect_inputs(file->path(), {arguments.input}, "--output");
-  file->write(tensors);
-  outputs.commit();
+detail::StoredOperand read_tensor_to_convert(const QuantizeArguments& arguments) {
+  return read_stored(arguments.input,
+                     {stated_format(arguments.format), stated_recipe(arguments.recipe)},
+                     arguments.text);
+}
 
+ExitCode list_tensors(const QuantizeArguments& arguments, const std::string& location,
+                      const std::vector<NamedMatrix>& tensors) {
   Json list = Json::array();
-  for (const auto& [label, matrix, shape, is_raw] : tensors) {
+  for (const auto& [label, matrix, shape, is_raw, recipe] : tensors) {
     const std::string_view type = is_raw ? "bytes" : name(matrix.format);
     list.push_back({{"name", label}, {"shape", shape}, {"format", type}});
     if (!arguments.json)
@@ -46,31 +45,51 @@ ExitCode quantize_command(const QuantizeArguments& arguments) {
       }) != FileKind::safetensors) {
     throw InvalidArgumentError(path + ": codes and their scales need a .safetensors file");
   }
-  detail::StoredOperand stored = read_stored(arguments.input, true);
-  const Tensor& values = stored.elements;
-  stored.format = stated_format(arguments.format);
-  const std::optional<Recipe> recipe = stated_recipe(arguments.recipe);
-  // A checkpoint's tensor keeps its codes and its scales.
-  Quantized operand =
-      stored.is_from_checkpoint
-          ? settle(stored, recipe)
-          : quantize(values, {stored.format, recipe.value_or(Recipe::tensorwise), arguments.tiles});
-  if (stored.is_from_checkpoint && !arguments.sparse && !arguments.lookup) {
+  if (arguments.sparse && arguments.lookup)
+    throw InvalidArgumentError("an operand is sparse or has lookup tables, not both");
+  const detail::StoredOperand stored = read_tensor_to_convert(arguments);
+  if (stored.has_companions() && !arguments.sparse && !arguments.lookup) {
     throw InvalidArgumentError(arguments.input +
                                " is quantised already; dequantize gives its values");
   }
-  if (arguments.sparse && arguments.lookup)
-    throw InvalidArgumentError("an operand is sparse or has lookup tables, not both");
+  const std::optional<Recipe> recipe = stated_recipe(arguments.recipe);
+  // A checkpoint's tensor keeps its codes and its scales.
+  const auto codes_of = [&](const detail::StoredOperand& given) {
+    return given.has_companions()
+               ? settle(given, recipe)
+               : quantize(given.elements,
+                          {given.format, recipe.value_or(Recipe::tensorwise), arguments.tiles});
+  };
+  const std::string name = given_name.empty() ? "weight" : given_name;
+
+  // The names are known before the work is done, so a bad destination is refused first.
+  detail::StoredOperand outline = stored;
+  if (!stored.tables) outline.elements.data = nullptr;
+  Quantized operand = codes_of(outline);
+  if (arguments.sparse) operand.positions.emplace();
+  if (arguments.lookup) operand.tables.emplace();
+  Outputs outputs;
+  OutputFile* file = outputs.open(path, names_of(checkpoint_tensors(operand, name)));
+
+  operand = codes_of(stored);
   if (arguments.sparse) operand = pruned(operand);
   if (arguments.lookup) operand = packed_for_lookup(operand);
-  return save_and_list(
-      arguments, path,
-      checkpoint_tensors(operand, given_name.empty() ? "weight" : given_name, values.shape));
+  const std::vector<NamedMatrix> tensors = checkpoint_tensors(operand, name, stored.elements.shape);
+  file->write(tensors);
+  outputs.commit();
+  return list_tensors(arguments, path, tensors);
 }
 
 ExitCode dequantize_command(const QuantizeArguments& arguments) {
-  detail::StoredOperand operand = read_stored(arguments.input, true);
-  operand.format = stated_format(arguments.format);
+  const detail::StoredOperand operand = read_tensor_to_convert(arguments);
+  const Tensor& codes = operand.elements;
+  // Each value is a code, a double and a float.
+  detail::check_fits_in_memory(
+      "the values of " + codes.label,
+      13.0 * static_cast<double>(codes.rows()) *
+          static_cast<double>(depth_of(operand, operand.format, codes.columns())));
+  Outputs outputs;
+  OutputFile* file = outputs.open(arguments.output);
   const Tensor exact = dequantize(settle(operand, stated_recipe(arguments.recipe)));
   const std::string given_name = detail::parse_location(arguments.output).tensor;
   NamedMatrix values{given_name.empty() ? "output" : given_name,
@@ -78,9 +97,11 @@ ExitCode dequantize_command(const QuantizeArguments& arguments) {
                                           [&](std::int64_t row, std::int64_t k) {
                                             return encode(exact.value(row, k), Format::fp32);
                                           }),
-                     operand.elements.shape};
+                     codes.shape};
   if (!values.shape.empty()) values.shape.back() = exact.columns();
-  return save_and_list(arguments, arguments.output, {values});
+  file->write({values});
+  outputs.commit();
+  return list_tensors(arguments, arguments.output, {values});
 }
 
 }  // namespace mmaemu::cli

@@ -96,7 +96,7 @@ std::vector<Shape> requested_shapes(const RecordArguments& arguments) {
     shapes.add_layer(sizes[0], sizes[1], arguments.batches);
   }
   if (arguments.shapes) {
-    const Tensor list = read_input(*arguments.shapes);
+    const Tensor list = read_input(*arguments.shapes, arguments.text);
     if (list.columns() != 3 || is_bit_pattern(list.type))
       throw InvalidArgumentError(list.label + ": each row must be M, N and K");
     for (std::int64_t row = 0; row < list.rows(); ++row) {

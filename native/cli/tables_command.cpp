@@ -6,6 +6,7 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/input_files.h"
 #include "cli/outputs.h"
 #include "cli/tables.h"
 #include "io/location.h"
@@ -93,13 +94,6 @@ void print_details(const Table& table) {
   for (const auto& [key, value] : description.provenance) print(fmt::format("{}: {}", key, value));
 }
 
-void protect(const std::string& input, const OutputFile& output) {
-  std::error_code either_is_missing;
-  if (std::filesystem::equivalent(input, output.path(), either_is_missing)) {
-    throw InvalidArgumentError("the output would overwrite the input " + input);
-  }
-}
-
 struct Verdict {
   std::string source;
   TableAudit audit;
@@ -107,7 +101,7 @@ struct Verdict {
 
 /// `catalog`, if given, gets the table, as it would from MMAEMU_TABLE_PATH.
 Verdict verify_file(const std::string& path, Catalog* catalog) {
-  const detail::MappedFile file = detail::naming(path, [&] { return detail::map_file(path); });
+  const detail::FileBytes file = detail::naming(path, [&] { return detail::map_file(path); });
   try {
     const Table table(file.bytes);
     if (catalog != nullptr) catalog->add(table);
@@ -216,14 +210,13 @@ ExitCode tables_import_command(const TablesArguments& arguments) {
   if (detail::lowercase(arguments.rows).ends_with(".json")) {
     throw InvalidArgumentError("give the JSON description first, then the CSV of rows");
   }
+  const auto read = [](const std::string& path) {
+    return detail::naming(path, [&] { return open_input(path); });
+  };
+  const detail::FileBytes description = read(arguments.description);
+  const detail::FileBytes rows = read(arguments.rows);
   Outputs outputs;
   OutputFile& output = outputs.open_raw(arguments.output);
-  const auto read = [&](const std::string& path) {
-    protect(path, output);
-    return detail::naming(path, [&] { return detail::map_file(path); });
-  };
-  const detail::MappedFile description = read(arguments.description);
-  const detail::MappedFile rows = read(arguments.rows);
   const Table table(import_table(description.bytes, rows.bytes));
 
   std::vector<std::string> notes = audit(table).problems;

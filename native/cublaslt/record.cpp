@@ -27,7 +27,7 @@ class Journal {
     if (flock(fileno(file_.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
       throw InvalidArgumentError("another process is recording to it");
     }
-    const detail::MappedFile mapped = detail::map_file(path);
+    const detail::FileBytes mapped = detail::map_file(path);
     std::string_view text = detail::as_text(mapped.bytes);
     if (!text.starts_with(heading) && !heading.starts_with(text)) {
       throw InvalidArgumentError(

@@ -37,9 +37,9 @@ std::vector<std::string> tables_in(const fs::path& folder) {
 
 template <class Options>
 void apply_profile(Options& options) {
-  if (!options.preset.empty() || !options.gpu.empty()) return;
+  if (!options.preset.empty()) return;
   if (!options.catalog) options.catalog = user_catalog();
-  if (!options.profile.empty()) return;
+  if (!options.profile.empty() || !options.gpu.empty()) return;
   options.profile = detail::variable("MMAEMU_PROFILE");
   if (options.profile.empty()) return;
   detail::naming("MMAEMU_PROFILE", [&] { return options.catalog->profile(options.profile); });

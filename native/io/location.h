@@ -9,15 +9,23 @@
 
 #include "files/codecs.h"
 #include "mmaemu/error.h"
+#include "request/checkpoint.h"
 
 namespace mmaemu::detail {
 
-struct MappedFile {
-  std::span<const std::byte> bytes;
-  std::shared_ptr<const void> owner;
+FileBytes map_file(const std::string& path);
+
+/// How a caller has its inputs read.
+struct Reading {
+  TextOptions text;
+  std::function<FileBytes(const std::string& path)> open = map_file;
 };
 
-MappedFile map_file(const std::string& path);
+TensorFile load_tensor(const std::string& location, const Reading& reading);
+
+/// With what a checkpoint has beside the tensor.
+StoredTensor load_stored(const std::string& location, const StoredOptions& options,
+                         const Reading& reading = {});
 
 /// Throws InvalidArgumentError: "cannot `action`", with errno's reason.
 [[noreturn]] void throw_system_error(std::string_view action);

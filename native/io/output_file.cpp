@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -21,6 +22,8 @@ using detail::throw_system_error;
 /// `-o model.safetensors:y` reads like adding a tensor, and would destroy the model.
 void protect_other_tensors(const std::string& path, const std::vector<std::string>& names) {
   std::vector<std::string> present;
+  std::error_code is_missing;
+  if (fs::file_size(path, is_missing) == 0 || is_missing) return;
   try {
     present = safetensors_names(detail::map_file(path).bytes);
   } catch (const InvalidArgumentError& error) {
@@ -47,6 +50,22 @@ fs::path resolve_links(const fs::path& path) {
     throw InvalidArgumentError("cannot write the file: " + error.code().message());
   }
 }
+
+/// Keeps another process from replacing a file between our look at it and our own renaming.
+class FolderLock {
+ public:
+  explicit FolderLock(const fs::path& folder)
+      : descriptor_(open(folder.c_str(), O_RDONLY | O_CLOEXEC)) {
+    // Where a file system has no locks, the look still comes just before.
+    flock(descriptor_, LOCK_EX);
+  }
+  ~FolderLock() { close(descriptor_); }
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+
+ private:
+  int descriptor_;
+};
 
 void write_all(int descriptor, std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
@@ -84,9 +103,7 @@ void OutputFile::create_temporary(const std::string& destination) {
   if (exists) {
     if (!S_ISREG(existing.st_mode)) throw InvalidArgumentError("this is not a regular file");
     if (access(path_.c_str(), W_OK) != 0) throw_system_error("write the file");
-    if (kind_ == FileKind::safetensors && existing.st_size > 0) {
-      protect_other_tensors(path_, names_);
-    }
+    if (kind_ == FileKind::safetensors) protect_other_tensors(path_, names_);
   }
 
   std::random_device random;
@@ -122,7 +139,15 @@ void OutputFile::write_raw(const std::function<void(const ByteSink&)>& produce) 
   });
 }
 
+void OutputFile::check_destination() const {
+  if (kind_ == FileKind::safetensors)
+    detail::naming(location_, [&] { protect_other_tensors(path_, names_); });
+}
+
 void OutputFile::commit() {
+  std::optional<FolderLock> lock;
+  if (kind_ == FileKind::safetensors) lock.emplace(fs::path(path_).parent_path());
+  check_destination();
   detail::naming(location_, [&] {
     if (!written_) throw InvalidArgumentError("the file has not been written");
     if (rename(temporary_path_.c_str(), path_.c_str()) != 0) throw_system_error("replace the file");

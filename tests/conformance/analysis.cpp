@@ -65,10 +65,11 @@ TEST_CASE("quantising maps amax to the largest value") {
 
 TEST_CASE("raw bit patterns take a format of their width, and are shared") {
   const Tensor bytes = tensor_of<std::uint8_t>(ElementType::bits8, {0x3C});
-  CHECK(to_operand(bytes).codes.value(0, 0) == 1.5);
-  CHECK(to_operand(bytes).format_assumed);
+  CHECK_THAT(refusal([&] { to_operand(bytes); }), Contains("need a stated format"));
+  CHECK(to_operand(bytes, {Format::e4m3}).codes.value(0, 0) == 1.5);
   CHECK(to_operand(bytes, {Format::e5m2}).codes.value(0, 0) == 1);
-  CHECK(to_operand(bytes, {{}, Conversion::quantize}).codes.data == bytes.data);
+  CHECK(to_operand(bytes, {Format::e4m3, Conversion::quantize}).codes.data == bytes.data);
+  CHECK_THAT(refusal([&] { to_scale(bytes); }), Contains("values or raw bit patterns"));
   CHECK_THAT(refusal([&] { to_operand(bytes, {Format::fp16}); }), Contains("cannot be fp16"));
 
   const Tensor words = tensor_of<std::uint16_t>(ElementType::bits16, {0x3C00});
@@ -77,7 +78,33 @@ TEST_CASE("raw bit patterns take a format of their width, and are shared") {
 
   const Tensor wide = tensor_of<std::uint32_t>(ElementType::bits32, {bits(2), bits(2) + 1});
   CHECK(to_operand(wide, {Format::tf32}).codes.value(0, 1) == 2);
-  CHECK(all_codes(to_operand(wide, {{}, Conversion::round}).codes) == Codes{0x40, 0x40});
+  CHECK_THAT(refusal([&] { to_operand(wide, {{}, Conversion::round}); }),
+             Contains("stated format"));
+}
+
+TEST_CASE("signed integers are values, unless a format of their width is stated") {
+  const Tensor bytes = tensor_of<std::int8_t>(ElementType::int8, {1, -2, 3});
+  CHECK(all_codes(to_operand(bytes).codes) == Codes{0x38, 0xC0, 0x44});
+  CHECK(all_codes(to_operand(bytes, {Format::e4m3}).codes) == Codes{0x01, 0xFE, 0x03});
+  CHECK(to_operand(bytes, {Format::bf16}).codes.value(0, 1) == -2);
+  const Tensor words = tensor_of<std::int16_t>(ElementType::int16, {0x3C00});
+  CHECK(to_operand(words, {Format::fp16}).codes.value(0, 0) == 1);
+  CHECK(to_operand(words, {Format::tf32}).codes.value(0, 0) == 0x3C00);
+  CHECK(to_scale(words) == 0x3C00);
+}
+
+TEST_CASE("fp32 becomes tf32 in each of three ways") {
+  // A tie above an even value, a tie above an odd one, just under a tie, and the largest float.
+  const Tensor values = tensor_of<std::uint32_t>(
+      ElementType::fp32,
+      {bits(1024.5F), bits(-1025.5F), bits(1024.5F) - 1, 0x7F7FFFFF, 0x7FFFFFFF});
+  const auto rounded = [&](Tf32Rounding rounding) {
+    return all_codes(to_operand(values, {.format = Format::tf32, .tf32_rounding = rounding}).codes);
+  };
+  constexpr std::uint32_t nan = 0x7FFFE000;
+  CHECK(rounded(Tf32Rounding::away) == Codes{bits(1025), bits(-1026), bits(1024), 0x7F800000, nan});
+  CHECK(rounded(Tf32Rounding::even) == Codes{bits(1024), bits(-1026), bits(1024), 0x7F800000, nan});
+  CHECK(rounded(Tf32Rounding::cut) == Codes{bits(1024), bits(-1025), bits(1024), 0x7F7FE000, nan});
 }
 
 TEST_CASE("a typed tensor keeps its type unless it is converted or quantised") {

@@ -127,12 +127,92 @@ TEST_CASE("a GPU gets its preset, the evidence and a pointer to a profile") {
   CHECK(dot(one, one, {}, {.gpu = gpu}).preset == preset_name);
 }
 
-TEST_CASE("a GPU is not a platform, and an unknown one is not guessed") {
-  const CallPlan call = plan_gemm(recorded, {.gpu = "h100"});
-  CHECK(call.split == SplitK{});
+TEST_CASE("a GPU that has a table takes its split from it, and rejects nothing") {
+  const std::string gpu = GENERATE("h100", "NVIDIA H100 PCIe", "H100-PCIE-80GB");
+  const CallPlan call = plan_gemm(recorded, {.gpu = gpu});
+  CHECK(call.split == plan_gemm(recorded, {.profile = "hopper"}).split);
+  CHECK(call.split.count > 1);
+  CHECK(call.decision.source == SplitSource::table);
   CHECK_FALSE(call.profile);
+  CHECK(plan_gemm({3, 17, 100}, {.gpu = gpu}).decision.source == SplitSource::assumed);
+  CHECK(plan_gemm({16, 256, 4096}, {.gpu = "rtx4060"}).split == SplitK{3, Scheme::pairwise});
+}
+
+TEST_CASE("any other GPU assumes S = 1, and warns if its generation's table splits the shape") {
+  const auto [gpu, problem] = GENERATE(table<std::string, Problem>({
+      {"h200", recorded},
+      {"NVIDIA H100 80GB HBM3", recorded},
+      {"h100 nvl", recorded},
+      {"sm_90", recorded},
+      {"rtx4090", {16, 256, 4096}},
+      {"RTX 4060 Ti", {16, 256, 4096}},
+      {"NVIDIA GeForce RTX 4060 Laptop GPU", {16, 256, 4096}},
+  }));
+  const GemmOptions options{.gpu = gpu};
+  const CallPlan call = plan_gemm(problem, options);
+  CHECK(call.split == SplitK{});
+  CHECK(call.decision.source == SplitSource::assumed);
   CHECK_FALSE(call.decision.verified);
-  CHECK_THAT(call.notes.at(1), Contains("the profile hopper"));
+  CHECK(call.warnings.at(0).kind == WarningKind::assumed_split);
+  CHECK_THAT(call.warnings.at(0).message, Contains("this shape is split as 3,"));
+  CHECK(plan_gemm({4096, 4096, 4096}, options).warnings.empty());
+  CHECK(plan_gemm({1, 1, 4096, Format::bf16, Format::bf16}, options).decision.source ==
+        SplitSource::assumed);
+  CHECK_THROWS_AS(plan_gemm(problem, {.gpu = options.gpu, .strict = true}), SplitKUnknownError);
+}
+
+TEST_CASE("a sweep that looks nothing up is unknown, with what a split would change") {
+  const GemmOptions options = GENERATE(GemmOptions{.preset = "ada"}, GemmOptions{.gpu = "l20"});
+  const auto ranges = sweep_m({1, 2048, 2048, Format::bf16, Format::bf16}, options, 1, 1024);
+  REQUIRE(ranges.size() == 1);
+  CHECK_FALSE(ranges[0].split);
+  REQUIRE(ranges[0].shares_if_split.size() == 3);
+  for (const auto& [count, share] : ranges[0].shares_if_split) CHECK(share > 0.5);
+  CHECK(sweep_m({1, 2048, 2048}, {.preset = "ada", .splitk = SplitK{}}, 1, 9).at(0).split ==
+        SplitK{});
+}
+
+TEST_CASE("row-wise scales take torch's order for the shape, unless a recipe is named") {
+  const auto [m, n, swapped] = GENERATE(table<std::int64_t, std::int64_t, bool>({
+      {1, 3072, false},
+      {4096, 192, false},
+      {3072, 64, true},
+      {192, 4096, true},
+      {128, 256, true},
+      {256, 128, false},
+      {16, 16, false},
+      {128, 64, true},
+      {1152, 1152, true},
+      {1408, 1152, false},
+      {4096, 4096, false},
+      {4096, 8192, true},
+      {256, 256, true},
+      {8192, 2176, true},
+      {4224, 4224, true},
+      {8320, 2176, false},
+  }));
+  CAPTURE(m, n);
+  const Problem problem{m, n, 128};
+  const Extras scales{.row_scales = Matrix{nullptr, Format::fp32, m, 1},
+                      .column_scales = Matrix{nullptr, Format::fp32, 1, n}};
+  const auto recipe = [&](GemmOptions options) {
+    options.extras = scales;
+    options.out_dtype = Format::bf16;
+    return plan_gemm(problem, options).plan.inputs().recipe;
+  };
+  const Recipe torchs = swapped ? Recipe::rowwise_swapped : Recipe::rowwise;
+  CHECK(recipe({.profile = "hopper"}) == torchs);
+  CHECK(recipe({.gpu = "h200"}) == torchs);
+  CHECK(recipe({.gpu = "b200"}) == torchs);
+  for (const GemmOptions& never : {GemmOptions{.profile = "ada"},
+                                   {.gpu = "rtx5090"},
+                                   {.preset = "hopper"},
+                                   {.gpu = "h100", .recipe = Recipe::rowwise}}) {
+    CHECK(recipe(never) == Recipe::rowwise);
+  }
+}
+
+TEST_CASE("an unknown GPU is not guessed") {
   CHECK_THAT(plan_gemm(recorded, {.gpu = "rtx4090"}).notes[0], Contains("not recorded"));
   for (const Gpu& gpu : gpus()) {
     CHECK(parse_gpu(gpu.name).name == gpu.name);

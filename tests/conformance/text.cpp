@@ -1,8 +1,10 @@
 // Text as people, spreadsheets, NumPy, pandas and R write it.
+#include <array>
 #include <cmath>
 
 #include "mmaemu/files.h"
 #include "support/checks.h"
+#include "support/operands.h"
 
 using namespace mmaemu;
 using namespace testing;
@@ -10,8 +12,8 @@ using Catch::Contains;
 
 namespace {
 
-TensorFile read(const std::string& text) {
-  return read_tensor(FileKind::csv, std::as_bytes(std::span(text)));
+TensorFile read(const std::string& text, const TextOptions& options = {}) {
+  return read_tensor(FileKind::csv, std::as_bytes(std::span(text)), nullptr, {}, options);
 }
 
 std::vector<double> values_of(const Tensor& tensor) {
@@ -36,7 +38,7 @@ TEST_CASE("every way of saving one matrix gives the same values") {
       "1.5,-2\n3,4\n",
       "1.5,-2\r\n3,4",
       "1.5,-2\r3,4\r",
-      "\xEF\xBB\xBF\x31.5, -2,\n\n3, +4.,\n,,\n\x1A",
+      "\xEF\xBB\xBF\x31.5, -2\n\n3, +4.\n\n\x1A",
       "1.5\t-2\n3\t4\n",
       "  1.5   -2\n  3      4  \n",
       "1.5,\t-2\n3,\t4\n",
@@ -47,7 +49,6 @@ TEST_CASE("every way of saving one matrix gives the same values") {
       "\"1,5\",\"-2\"\n\"3\",\"4\"\n",
       "# weights, 2 by 2\n1.500000000000000000e+00 -2.0E0\n3 4 # last\n# end\n",
       "1.5,\u00A0\u22122\n3,4\n",
-      ",,\n,1.5,-2\n,3,4\n",
       utf16("1.5\t-2\r\n3\t4\r\n", false),
       utf16("1.5\t-2\r\n3\t4\r\n", true),
   }));
@@ -58,7 +59,7 @@ TEST_CASE("every way of saving one matrix gives the same values") {
   CHECK(file.notes.empty());
 }
 
-TEST_CASE("headings, row labels and rows of empty cells are left out, with a note") {
+TEST_CASE("headings, row labels, and rows and columns of empty cells are left out, with a note") {
   const std::string text = GENERATE(values<std::string>({
       "x,y\n1.5,-2\n3,4\n",
       "Weights of layer 7\n\nx;y\n1,5;-2\n3;4\n",
@@ -66,6 +67,11 @@ TEST_CASE("headings, row labels and rows of empty cells are left out, with a not
       "\"\",\"V1\",\"V2\"\n\"1\",1.5,-2\n\"2\",3,4\n",
       "\"V1\" \"V2\"\n\"1\" 1.5 -2\n\"2\" 3 4\n",
       "1.5,-2\n,\n\"\"\n3,4\n",
+      "1.5,-2\n3,4\n,\n",
+      "1.5\t-2\n3\t4\n\t\n",
+      ",\n1.5,-2\n3,4\n",
+      "1.5,-2,\n3,4,\n",
+      ",1.5,-2\n,3,4\n",
       "Weights\n\"1,5\",-2\n3,4\n",
       ",x,y\nfirst,1.5,-2\nsecond,3,4\n",
   }));
@@ -76,10 +82,45 @@ TEST_CASE("headings, row labels and rows of empty cells are left out, with a not
   CHECK(file.notes.size() == 1);
 }
 
-TEST_CASE("a first row that counts from 0 is data, with a note") {
-  const TensorFile file = read("0,1,2\n5,6,7\n");
-  CHECK(file.tensor.rows() == 2);
-  CHECK_THAT(file.notes.at(0), Contains("taken as data"));
+TEST_CASE("what may be pandas' heading or index is refused, until an option settles it") {
+  using Values = std::vector<double>;
+  const auto [text, as_labels, as_data, data] =
+      GENERATE(table<std::string, TextOptions, TextOptions, Values>({
+          {"0,1\n1.5,-2\n3,4\n", {.header = true}, {.header = false}, {0, 1, 1.5, -2, 3, 4}},
+          {"0,1.5,-2\n1,3,4\n", {.index = true}, {.index = false}, {0, 1.5, -2, 1, 3, 4}},
+          {"id,x,y\n0,1.5,-2\n1,3,4\n", {.index = true}, {.index = false}, {0, 1.5, -2, 1, 3, 4}},
+          {"id,0,1\n7,1.5,-2\n9,3,4\n", {.index = true}, {true, false}, {7, 1.5, -2, 9, 3, 4}},
+          {"id,0,1\n7,1.5,-2\n9,3,4\n", {true, true}, {true, false}, {7, 1.5, -2, 9, 3, 4}},
+          {"0\n1.5\n-2\n3\n4\n", {.header = true}, {.header = false}, {0, 1.5, -2, 3, 4}},
+      }));
+  const std::string contents = text;
+  CAPTURE(contents);
+  CHECK_THAT(refusal([&] { read(contents); }), Contains("may be"));
+  CHECK(values_of(read(contents, as_labels).tensor) == Values{1.5, -2, 3, 4});
+  CHECK(values_of(read(contents, as_data).tensor) == data);
+}
+
+TEST_CASE("the options hold for any labels, and one row alone has none") {
+  CHECK(values_of(read("10,20\n1,2\n", {.header = true}).tensor) == std::vector<double>{1, 2});
+  CHECK(values_of(read("a,1,2\nb,3,4\n", {.index = true}).tensor) ==
+        std::vector<double>{1, 2, 3, 4});
+  CHECK_THAT(refusal([] { read("a,0,1\nb,1,0\n", {.index = true}); }),
+             Contains("may be a heading"));
+  CHECK_THAT(refusal([] { read("x,y\n1,2\n", {.header = false}); }),
+             Contains("'x' is not a number"));
+  CHECK(read("0,1,2\n").tensor.columns() == 3);
+}
+
+TEST_CASE("written text that counts from 0 reads back with no option") {
+  const Matrix counting = row_of(Format::fp32, {0, 1, 1, 5});
+  std::string text;
+  write_tensors(
+      FileKind::csv,
+      std::array{NamedMatrix{"", Matrix::row_major(counting.data, Format::fp32, 2, 2), {2, 2}}},
+      [&](std::span<const std::byte> piece) {
+        for (const std::byte letter : piece) text += static_cast<char>(letter);
+      });
+  CHECK(values_of(read(text).tensor) == std::vector<double>{0, 1, 1, 5});
 }
 
 TEST_CASE("special values") {

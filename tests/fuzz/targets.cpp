@@ -6,6 +6,7 @@
 #include "files/codecs.h"
 #include "mmaemu/explain.h"
 #include "mmaemu/operand.h"
+#include "request/checkpoint.h"
 #include "splitk/container.h"
 
 namespace testing {
@@ -18,14 +19,46 @@ void require(bool holds, const char* what) {
   if (!holds) throw std::logic_error(what);
 }
 
-void use_tensor(FileKind kind, Bytes input, std::string_view name = {}) {
-  const Tensor tensor = read_tensor(kind, input, nullptr, name).tensor;
-  const Matrix codes = to_operand(tensor, {.conversion = Conversion::round}).codes;
+void use_tensor(FileKind kind, Bytes input, std::string_view name = {},
+                const TextOptions& text = {}) {
+  const Tensor tensor = read_tensor(kind, input, nullptr, name, text).tensor;
+  OperandOptions options{.conversion = Conversion::round};
+  if (tensor.type == ElementType::bits8) options.format = Format::e4m3;
+  const Matrix codes = to_operand(tensor, options).codes;
   if (codes.rows * codes.columns == 0) return;
   std::vector<std::byte> file;
   write_tensors(FileKind::npy, std::array{NamedMatrix{"", codes, {codes.rows, codes.columns}}},
                 [&](Bytes piece) { file.insert(file.end(), piece.begin(), piece.end()); });
   require(file.size() > static_cast<std::size_t>(codes.rows * codes.columns), "codes were lost");
+}
+
+/// The input is an index, a form feed, and the one shard that it may name.
+void use_checkpoint(Bytes input) {
+  constexpr std::int64_t most_elements = 1 << 16;
+  const std::size_t feed = std::min(detail::as_text(input).find('\f'), input.size());
+  const std::vector<std::string> files{"m-1-of-1.safetensors", "m.safetensors.index.json"};
+  const detail::Folder folder{
+      [&] { return std::vector(files.begin(), files.end() - (feed == 0 ? 1 : 0)); },
+      [&](const std::string& file) {
+        return detail::FileBytes{
+            file == files[1] ? input.first(feed) : input.subspan(std::min(feed + 1, input.size()))};
+      }};
+  detail::Shards shards(folder, "");
+  bool is_read = false;
+  for (const std::string& name : shards.names_from("")) {
+    for (const std::string& wanted : {name, name + "[1]"}) {
+      try {
+        const detail::StoredOperand operand = read_stored(shards, wanted, wanted, {}).operand;
+        if (operand.elements.rows() > most_elements || !operand.has_companions()) continue;
+        require(dequantize(settle(operand, {})).rows() == operand.elements.rows(),
+                "rows were lost");
+        is_read = true;
+      } catch (const InvalidArgumentError&) {
+        continue;
+      }
+    }
+  }
+  if (!is_read) throw InvalidArgumentError("no tensor has scales");
 }
 
 void use_table(const Table& table) {
@@ -81,7 +114,16 @@ bool fuzz(std::string_view target, Bytes input) {
         use_tensor(FileKind::safetensors, input, name);
       }
     } else if (target == "text") {
-      use_tensor(FileKind::csv, input);
+      // Its length chooses among the options.
+      constexpr std::array<std::optional<bool>, 3> answers{std::nullopt, true, false};
+      try {
+        use_tensor(FileKind::csv, input, {},
+                   {answers.at(input.size() % 3), answers.at(input.size() / 3 % 3)});
+      } catch (const InvalidArgumentError&) {
+        use_tensor(FileKind::csv, input);
+      }
+    } else if (target == "checkpoint") {
+      use_checkpoint(input);
     } else if (target == "table") {
       use_table(Table(input));
     } else if (target == "contents") {

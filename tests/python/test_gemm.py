@@ -85,9 +85,11 @@ def test_an_argument_wins_over_a_variable(mmaemu):
         (np.asfortranarray(A.astype(">f8")), [], ("e4m3", True)),
         (A.astype(np.int64), [], ("e4m3", True)),
         (A.astype(">i4"), [], ("e4m3", True)),
-        (A.view(np.uint32), [], ("e4m3", True)),
-        (A.astype(E4M3), [], ("e4m3", True)),
-        (np.asfortranarray(A.astype(E4M3).view(np.int8)), [], ("e4m3", True)),
+        (A.astype(np.int8), [], ("e4m3", True)),
+        (A.astype(">i2"), [], ("e4m3", True)),
+        (A.view(np.uint32), ["--a", "tf32", "--b", "tf32"], ("tf32", False)),
+        (A.astype(E4M3), ["--a", "e4m3"], ("e4m3", False)),
+        (np.asfortranarray(A.astype(E4M3).view(np.int8)), ["--a", "e4m3"], ("e4m3", False)),
         (A.astype(E5M2), [], ("e5m2", False)),
         (A.astype(E5M2).view(np.uint8), ["--a", "e5m2"], ("e5m2", False)),
         (A.astype(np.float16), ["--b", "fp16"], ("fp16", False)),
@@ -164,8 +166,8 @@ def test_shapes_come_back_as_numpy_has_them(mmaemu, a, b):
 
 def test_what_could_surprise_is_said(mmaemu):
     np.save("a.npy", np.int8([[1, 2]]))
-    result = mmaemu("gemm", "a.npy", "b.csv", "--scale-result", "2")
-    assert "a.npy [1, 2], raw bit patterns, e4m3 (assumed)" in result.stdout
+    result = mmaemu("gemm", "a.npy", "b.csv", "--scale-result", "2", "--a", "e4m3")
+    assert "a.npy [1, 2], raw bit patterns, e4m3" in result.stdout
     assert "FP8 output only" in result.stderr
 
 

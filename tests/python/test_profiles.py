@@ -28,7 +28,11 @@ def test_gemm_runs_the_split_that_explain_finds(mmaemu):
     given = mmaemu.json(*gemm, "--preset", "hopper", "--splitk", "3,contiguous")
     assert (report["sha256"], report["error"]) == (given["sha256"], given["error"])
     assert mmaemu.json(*gemm)["sha256"] == report["sha256"]
-    unsplit = [["--preset", "hopper"], ["--gpu", "h100"], ["--workspace", "0"], ["--splitk", "1"]]
+    assert mmaemu.json(*gemm, "--gpu", "h100")["sha256"] == report["sha256"]
+    assumed = mmaemu(*gemm, "--gpu", "h200")
+    assert "S = 1, assumed (not verified)" in assumed.stdout
+    assert "AssumedSplitWarning" in assumed.stderr
+    unsplit = [["--preset", "hopper"], ["--gpu", "h200"], ["--workspace", "0"], ["--splitk", "1"]]
     (digest,) = {mmaemu.json(*gemm, *options)["sha256"] for options in unsplit}
     assert digest != report["sha256"]
 

@@ -1,14 +1,9 @@
-"""Recipes, checkpoints, compressed operands and identify, as the command has them."""
+"""Recipes, compressed operands and identify, as the command has them."""
 
 from pathlib import Path
 
-import ml_dtypes
 import numpy as np
 import pytest
-from safetensors.numpy import save_file
-
-E4M3 = ml_dtypes.float8_e4m3fn
-FP4_VALUES = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, 0, -0.5, -1, -1.5, -2, -3, -4, -6])
 
 
 @pytest.fixture
@@ -70,52 +65,6 @@ def test_a_recipe_gives_one_result_by_every_route(mmaemu, layer, recipe, preset,
     assert mmaemu.json("gemm", *kept, *options)["sha256"] == direct["sha256"]
     match = mmaemu.json("identify", *kept[:2], "y.npy", *kept[2:], "--preset", preset)["matches"][0]
     assert (match["recipe"], match["S"]) == (recipe, 1)
-
-
-@pytest.mark.parametrize(
-    "maker", ["modelopt", "compressed-tensors", "mxfp4", "deepseek", "channel"]
-)
-def test_checkpoints_load_as_their_makers_store_them(mmaemu, maker):
-    random = np.random.default_rng(1)
-    codes = random.integers(0, 16, (130, 256))
-    packed = (codes[:, ::2] | codes[:, 1::2] << 4).astype("u1")
-    fp8 = FP4_VALUES[codes].astype(E4M3)
-
-    def powers(*shape):
-        return 2.0 ** random.integers(-2, 3, shape)
-
-    if maker in ("modelopt", "compressed-tensors"):
-        scales = powers(130, 16)
-        tensors = {"weight": packed, "weight_scale_2": np.array(0.25, "f4")}
-        if maker != "modelopt":
-            tensors = {"weight_packed": packed, "weight_global_scale": np.array([4], "f4")}
-        tensors["weight_scale"] = scales.astype(E4M3)
-        scales = scales.repeat(16, 1) / 4
-    elif maker == "mxfp4":
-        scales = powers(130, 8)
-        tensors = {"weight": packed, "weight_scale": (np.log2(scales) + 127).astype("u1")}
-        scales = scales.repeat(32, 1)
-    elif maker == "deepseek":
-        scales = powers(2, 2)
-        tensors = {"weight": fp8, "weight_scale_inv": scales.astype("f4")}
-        scales = scales.repeat(128, 0)[:130].repeat(128, 1)
-    else:
-        scales = powers(130, 1)
-        tensors = {"weight": fp8, "weight_scale": scales.astype(ml_dtypes.bfloat16)}
-    save_file(tensors, "model.safetensors")
-    location = f"model.safetensors:{next(iter(tensors))}"
-    weight = FP4_VALUES[codes] * scales
-    mmaemu("dequantize", location, "-o", "w.npy")
-    np.testing.assert_array_equal(np.load("w.npy"), weight)
-
-    # Every recipe quantises 6 * 448 times the identity without loss, but for MX's power of two.
-    size = 6 if maker == "mxfp4" else 6 * 448
-    np.save("x.npy", size * np.eye(256, dtype="f4"))
-    call = ["gemm", "x.npy", location, "--transpose-b", "--quantize", "--gpu", "b200"]
-    assert "is read with weight_" in mmaemu(*call, "--recipe", "auto", "-o", "y.npy").stderr
-    np.testing.assert_array_equal(np.load("y.npy"), size * weight.T)
-    if maker == "deepseek":
-        assert "read without weight_scale_inv; use --recipe auto" in mmaemu(*call).stderr
 
 
 def test_a_bias_a_start_and_row_scales_from_text(mmaemu):
@@ -216,7 +165,8 @@ def test_a_square_weight_keeps_its_scales_and_its_orientation(mmaemu, recipe):
         assert (found["verdict"], found["matches"][0]["transpose_b"]) == ("exact", bool(flags))
     saved = ["saved.safetensors:a", "saved.safetensors:b", "--recipe", "auto", "--gpu", "b200"]
     assert mmaemu.json("identify", *saved[:2], "y.npy", *saved[2:])["verdict"] == "exact"
-    assert "--transpose-b" in mmaemu("gemm", *saved, code=2).stderr
+    mmaemu("gemm", *saved, "-o", "again.npy")
+    mmaemu("diff", "y.npy", "again.npy")
 
     plain = ["x.npy", "w.npy", "--quantize", "--gpu", "h100"]
     mmaemu("gemm", *plain, "-o", "y.npy")

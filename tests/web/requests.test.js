@@ -1,7 +1,8 @@
 // One list of good and bad requests, through the native command and through JavaScript.
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { readFileSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 
@@ -10,13 +11,14 @@ import { bytesOf, command, library, root, scratchFolder } from "./support.js";
 const mmaemu = await library.load();
 const folder = scratchFolder();
 const requests = JSON.parse(readFileSync(join(root, "tests/support/requests.json")));
+execFileSync("python", [join(root, "tests/python/request_files.py")], { cwd: folder });
 const numbers = { nan: NaN, "-inf": -Infinity, "-0": -0 };
 
 const snakeCase = (key) => key.replace(/(?<=.)[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
 const flagsOf = (options) =>
   Object.entries(options).map(([key, value]) => {
-    const flag = `--${snakeCase(key).replaceAll("_", "-")}`;
-    return value === true ? flag : `${flag}=${value}`;
+    const flag = `--${value === false ? "no-" : ""}${snakeCase(key).replaceAll("_", "-")}`;
+    return typeof value === "boolean" ? flag : `${flag}=${value}`;
   });
 
 /** A result of JavaScript's, with the keys that the command gives it. */
@@ -35,17 +37,46 @@ function operandFiles(shapes) {
   return [tensors, names];
 }
 
-/** The command's words, and the same call in JavaScript. */
-function bothWays({ gemm, files, dot }, options) {
+/** One of the files of request_files.py. A model's folder is given whole. */
+function read(reader, location, options) {
+  const [path, tensorName] = location.split(":");
+  const [first, entry = ""] = path.split("/");
+  if (first.includes("."))
+    return reader(readFileSync(join(folder, path)), path, { ...options, tensorName });
+  const names = readdirSync(join(folder, first));
+  const files = names.map((name) => [name, readFileSync(join(folder, first, name))]);
+  return reader(Object.fromEntries(files), entry, { ...options, tensorName });
+}
+
+/** The command's words, and what gives the arguments of the same call in JavaScript. */
+function bothWays({ gemm, files, dot, call }, { header, index, ...options }) {
   if (gemm) {
     const [m, n, k] = gemm;
     const a = mmaemu.random([m, k], { format: options.aFormat, seed: 5 });
     const b = mmaemu.random([n, k], { format: options.bFormat, seed: 5n, stream: 1 });
-    const words = ["gemm", "--random", gemm.join(), "--seed", "5"];
-    return [words, a, b, { ...options, transposeB: true }];
+    return [
+      ["gemm", "--random", gemm.join(), "--seed", "5"],
+      () => [a, b, { ...options, transposeB: true }],
+    ];
   }
-  const [[a, b, c], names] = operandFiles(files ?? dot);
-  return [[files ? "gemm" : "dot", ...names], a, b, dot ? { ...options, c } : options];
+  if (!call) {
+    const [[a, b, c], names] = operandFiles(files ?? dot);
+    return [[files ? "gemm" : "dot", ...names], () => [a, b, dot ? { ...options, c } : options]];
+  }
+  const words = call.split(" ");
+  const plain = (location) => read(mmaemu.readTensor, location, { header, index });
+  return [
+    words,
+    () => {
+      const [a, b] = words
+        .slice(1, 3)
+        .map((each) => read(mmaemu.readOperand, each, { header, index }));
+      for (const [key, value] of Object.entries(options))
+        if (/\.(npy|safetensors)/.test(value)) options[key] = plain(value);
+      if (words[0] === "identify") return [a, b, plain(words[3]), options];
+      return [a, b, words[3] ? { ...options, c: plain(words[3]) } : options];
+    },
+  ];
 }
 
 for (const request of requests) {
@@ -54,9 +85,11 @@ for (const request of requests) {
       key,
       numbers[value] ?? value,
     ]);
-    const [words, a, b, options] = bothWays(request, Object.fromEntries(given));
+    const [words, argumentsOf] = bothWays(request, Object.fromEntries(given));
     const native = command([...words, ...flagsOf(request.options)], folder);
-    const call = request.dot ? mmaemu.dot(a, b, options) : mmaemu.scaledMm(a, b, options);
+    let operands;
+    const call = (async () =>
+      mmaemu[words[0].replace("gemm", "scaledMm")](...(operands = argumentsOf())))();
     if (request.error) {
       assert.equal(native.validation.name, request.error);
       await assert.rejects(call, library[request.error]);
@@ -64,14 +97,20 @@ for (const request of requests) {
       return;
     }
     const result = await call;
+    if (request.verdict) {
+      assert.deepEqual([result.verdict, native.verdict], [request.verdict, request.verdict]);
+      assert.deepEqual(result.report, native.report);
+      return;
+    }
     assert.equal(createHash("sha256").update(bytesOf(result)).digest("hex"), native.sha256);
     assert.deepEqual(result.shape, native.shape);
-    for (const key of ["preset", "profile", "split", "unit", "notes", "warnings"]) {
+    for (const key of ["preset", "recipe", "profile", "split", "unit", "notes", "warnings"]) {
       assert.deepEqual(asJson(result.plan)[key], native[key]);
     }
     if (request.options.trace)
       assert.deepEqual(asJson(result.trace), JSON.parse(JSON.stringify(native.trace)));
-    if (request.dot) return;
+    if (words[0] === "dot") return;
+    const [a, b, options] = operands;
     const report = asJson(await mmaemu.errorReport(a, b, result, options));
     // The two C libraries' hypot() differ in the last bit, so only the counts are the same.
     assert.deepEqual(

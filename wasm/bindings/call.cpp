@@ -17,29 +17,26 @@ using detail::JsonField;
 
 /// The first entry for an array is its meaning when no format is given.
 constexpr auto arrays = std::to_array<std::pair<std::string_view, ElementType>>({
-    {"Uint8Array", ElementType::bits8},
-    {"Uint16Array", ElementType::bits16},
-    {"Uint32Array", ElementType::bits32},
-    {"Float32Array", ElementType::fp32},
-    {"Float64Array", ElementType::fp64},
-    {"Int32Array", ElementType::int32},
-    {"BigInt64Array", ElementType::int64},
-    {"BigUint64Array", ElementType::uint64},
-    {"Uint8Array", ElementType::e4m3},
-    {"Uint8Array", ElementType::e5m2},
-    {"Uint8Array", ElementType::e3m2},
-    {"Uint8Array", ElementType::e2m3},
-    {"Uint8Array", ElementType::e2m1},
-    {"Uint8Array", ElementType::ue8m0},
-    {"Uint16Array", ElementType::fp16},
-    {"Uint16Array", ElementType::bf16},
+    {"Uint8Array", ElementType::bits8},    {"Uint16Array", ElementType::bits16},
+    {"Uint32Array", ElementType::bits32},  {"Float32Array", ElementType::fp32},
+    {"Float64Array", ElementType::fp64},   {"Int8Array", ElementType::int8},
+    {"Int16Array", ElementType::int16},    {"Int32Array", ElementType::int32},
+    {"BigInt64Array", ElementType::int64}, {"BigUint64Array", ElementType::uint64},
+    {"Uint8Array", ElementType::e4m3},     {"Uint8Array", ElementType::e5m2},
+    {"Uint8Array", ElementType::e3m2},     {"Uint8Array", ElementType::e2m3},
+    {"Uint8Array", ElementType::e2m1},     {"Uint8Array", ElementType::ue8m0},
+    {"Uint16Array", ElementType::fp16},    {"Uint16Array", ElementType::bf16},
     {"Float16Array", ElementType::fp16},
 });
 
 ElementType type_of(const JsonField& field, const std::string& array,
                     std::optional<Format> format) {
   for (const auto& [candidate, type] : arrays) {
-    if (candidate == array && (!format || type == element_type(*format))) return type;
+    if (candidate != array) continue;
+    if (!format || type == element_type(*format)) return type;
+    if ((is_bit_pattern(type) || is_signed_integer(type)) &&
+        element_bytes(type) == info(*format).bytes)
+      return *format == Format::tf32 ? type : element_type(*format);
   }
   if (!format) {
     field.fail(
@@ -123,6 +120,11 @@ std::optional<Recipe> Call::recipe() {
   return field ? std::optional(field->parse(parse_recipe)) : std::nullopt;
 }
 
+std::optional<Tf32Rounding> Call::tf32_rounding() {
+  const auto field = options().find("tf32Rounding");
+  return field ? std::optional(field->parse(parse_tf32_rounding)) : std::nullopt;
+}
+
 std::optional<float> Call::scale(const std::string& key) {
   const auto field = options().find(key);
   return field ? std::optional(to_scale(*field)) : std::nullopt;
@@ -140,8 +142,15 @@ Argument Call::argument(const std::string& name) const {
   const JsonField field = tensors_.at(name);
   Argument result;
   if (const auto recipe = field.find("recipe")) result.recipe = recipe->parse(parse_recipe);
-  if (const auto flag = field.find("hasCompanions")) result.has_companions = flag->boolean();
+  const auto is_set = [&](const char* key) {
+    const auto flag = field.find(key);
+    return flag && flag->boolean();
+  };
+  result.has_companions = is_set("hasCompanions");
+  result.rows_along_k = result.has_companions || is_set("rowsAlongK");
+  if (const auto scale = field.find("inputScale")) result.input_scale = to_scale(*scale);
   Tensor& tensor = result.tensor;
+  tensor.is_unpacked = is_set("unpacked");
   if (const auto format = field.find("format")) result.format = format->parse(parse_format);
   if (const auto scale = field.find("scale")) result.scale = to_scale(*scale);
   tensor.label = name;
@@ -194,15 +203,19 @@ std::optional<Tensor> Call::optional_tensor(const std::string& name) const {
 
 detail::StoredOperand Call::stored(const std::string& name) const {
   const Argument given = argument(name);
-  if (!given.has_companions) return {given.tensor, given.format, given.scale};
-  return {given.tensor,
-          given.format,
-          given.scale,
-          optional_tensor(name + ".scales"),
-          optional_tensor(name + ".blockScales"),
-          optional_tensor(name + ".positions"),
-          optional_tensor(name + ".tables"),
-          true};
+  const auto companion = [&](const char* key) {
+    return given.has_companions ? optional_tensor(name + key) : std::nullopt;
+  };
+  return {.elements = given.tensor,
+          .format = given.format,
+          .scale = given.scale ? std::optional(detail::tensor_of(*given.scale)) : std::nullopt,
+          .line_scales = companion(".scales"),
+          .block_scales = companion(".blockScales"),
+          .positions = companion(".positions"),
+          .tables = companion(".tables"),
+          .rows_along_k = given.rows_along_k,
+          .recipe = given.recipe != Recipe::tensorwise ? given.recipe : std::nullopt,
+          .input_scale = given.input_scale};
 }
 
 Json Call::give(std::span<const std::byte> bytes, std::string_view array) {
@@ -236,15 +249,19 @@ Json Call::give(const Matrix& given, const std::vector<std::int64_t>& shape) {
 
 Json Call::describe(const Error& error) const {
   std::vector<Remedy> remedies = error.remedies();
+  const auto key_of = [](const Remedy& remedy) {
+    return camel_case(remedy.option.substr(remedy.option.starts_with("no_") ? 3 : 0));
+  };
   std::erase_if(remedies, [&](const Remedy& remedy) {
-    return std::ranges::count(keys_, camel_case(remedy.option)) == 0;
+    return std::ranges::count(keys_, key_of(remedy)) == 0;
   });
-  const auto spell = [](const Remedy& remedy) {
-    const std::string option = camel_case(remedy.option);
+  const auto spell = [&](const Remedy& remedy) {
+    const std::string option = key_of(remedy);
     if (!remedy.value.empty()) return fmt::format("{{ {}: \"{}\" }}", option, remedy.value);
     return remedy.option.ends_with("format") || remedy.option.starts_with("block_scale")
                ? option
-               : fmt::format("{{ {}: true }}", option);
+               : fmt::format("{{ {}: {} }}", option,
+                             remedy.option.starts_with("no_") ? "false" : "true");
   };
   return {{"name", error.name()},
           {"message", InvalidArgumentError(error.cause(), remedies).message(spell)}};

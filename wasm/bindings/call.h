@@ -31,6 +31,8 @@ struct Argument {
   std::optional<float> scale;
   std::optional<Recipe> recipe;
   bool has_companions = false;  ///< they are the arguments NAME.scales, and so on
+  bool rows_along_k = false;
+  std::optional<float> input_scale;
 };
 
 class Call {
@@ -47,6 +49,7 @@ class Call {
   std::optional<Format> format(const std::string& key);
   std::optional<float> scale(const std::string& key);
   std::optional<Recipe> recipe();
+  std::optional<Tf32Rounding> tf32_rounding();
 
   [[nodiscard]] std::vector<std::string> argument_names() const;
   [[nodiscard]] bool has(const std::string& name) const;

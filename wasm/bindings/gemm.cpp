@@ -130,10 +130,17 @@ void accept_exact_options(Call& call) {
 }  // namespace
 
 Json plan_product(Call& call) {
-  PreparedProduct product = read_product(call, false);
+  const detail::ProductRequest request = product_request(call);
+  PreparedProduct product = outline_of(request);
+  const Explanation explanation = planned(product, backend_of(call));
+  // An operand that already holds its codes stays in JavaScript.
+  if (product.is_outline) {
+    product = prepare_product(request, camel_case, [&](const Tensor& tensor) {
+      return detail::is_outline(tensor) ? call.load(tensor) : tensor;
+    });
+  }
   const GemmOptions& options = product.options;
   const Problem problem = product.problem();
-  const Explanation explanation = planned(product, backend_of(call));
   const Plan& plan = explanation.plan.value();
   const Matrix& a = product.a.operand.codes;
   const Matrix& b = product.b.operand.codes;
@@ -185,9 +192,14 @@ Json plan_exact(Call& call) {
   accept_exact_options(call);
   const Tensor a = exact_operand(call, "a");
   const Tensor b = exact_operand(call, "b");
-  const detail::GemmShape shape = detail::gemm_shape(a, b, call.flag("transposeB"), {}, camel_case);
+  const auto orientation = call.argument("b").rows_along_k ? detail::Orientation::weight
+                           : call.flag("transposeB")       ? detail::Orientation::transposed
+                                                           : detail::Orientation::plain;
+  const detail::GemmShape shape = detail::gemm_shape(a, b, orientation, {}, camel_case);
   check_product_fits(shape.sizes, a, b, sizeof(double));
-  const GemmOptions scales = with_given_scales(call, {});
+  const GemmOptions scales = with_given_scales(call, {}, shape.sizes);
+  if (info(scales.recipe.value_or(Recipe::tensorwise)).block != 0)
+    throw InvalidArgumentError("an exact product takes block scales only as an operand's own");
   detail::check_shapes({shape.sizes.m, shape.sizes.n}, {}, scales.extras);
 
   Json options{{"scaleA", detail::json_number(scales.scale_a)},
@@ -220,7 +232,7 @@ Json run_exact_band(Call& call) {
 }
 
 Json report_error(Call& call) {
-  const PreparedProduct product = read_product(call, true);
+  const PreparedProduct product = read_product(call);
   const Plan plan = plan_gemm(product.problem(), product.options).plan;
   const Tensor given = call.tensor("out");
   const Format format = plan.epilogue().format;
@@ -235,7 +247,7 @@ Json report_error(Call& call) {
 
 Json trace_call(Call& call) {
   call.accept({"row", "column"});
-  const PreparedProduct product = read_product(call, true);
+  const PreparedProduct product = read_product(call);
   const auto index = [&](const char* key) {
     return call.options().at(key).integer(0, max_dimension);
   };

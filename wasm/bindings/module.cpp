@@ -58,12 +58,15 @@ EMSCRIPTEN_BINDINGS(mmaemu) {
   function("identify", bound<identify_call>);
   function("library", bound<describe_library>);
   function("memoryBytes", bound<memory_bytes>);
+  function("outline", bound<outline_call>);
   function("planExact", bound<plan_exact>);
   function("planProduct", bound<plan_product>);
+  function("prepare", bound<prepare_call>);
   function("preset", bound<describe_preset>);
   function("profiles", bound<list_profiles>);
   function("quantize", bound<quantize_call>);
   function("random", bound<random_call>);
+  function("readOperand", bound<read_operand>);
   function("readQuantized", bound<read_quantized>);
   function("readTensor", bound<read_file>);
   function("runBand", bound<run_band>);

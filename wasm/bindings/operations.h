@@ -40,7 +40,20 @@ Json sweep_call(Call& call);
 Json quantize_call(Call& call);
 Json compress_call(Call& call);
 Json dequantize_call(Call& call);
+Json outline_call(Call& call);
+Json prepare_call(Call& call);
+
+/// `shape` has its leading dimensions.
+Json give_quantized(Call& call, const Quantized& operand, std::vector<std::int64_t> shape);
+/// The argument "operand".
+Quantized given_quantized(const Call& call);
+
+// files.cpp
+Json read_file(Call& call);
+Json read_operand(Call& call);
 Json read_quantized(Call& call);
+Json list_file(Call& call);
+Json write_file(Call& call);
 Json write_quantized(Call& call);
 
 // tensors.cpp
@@ -50,12 +63,6 @@ Json deviation_call(Call& call);
 Json encode_call(Call& call);
 Json decode_call(Call& call);
 Json random_call(Call& call);
-Json read_file(Call& call);
-Json list_file(Call& call);
-Json write_file(Call& call);
-
-/// A file's bytes.
-Json give_file(Call& call, FileKind kind, std::span<const NamedMatrix> tensors);
 
 /// For a call whose result cannot say that a format was assumed: raw bit patterns must have one.
 Tensor as_values(Tensor tensor, std::optional<Format> stated = std::nullopt);

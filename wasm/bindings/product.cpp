@@ -22,13 +22,19 @@ double elements_of(std::int64_t rows, std::int64_t columns) {
   return static_cast<double>(rows) * static_cast<double>(columns);
 }
 
-/// What an option gives replaces what the operand has. `letter` is "A" or "B".
-void apply_scales(Call& call, const std::string& letter, StoredOperand& operand) {
-  const std::string key = "scale" + letter;
-  if (!call.scale(key) && !call.has(key)) return;
-  operand.scale = call.scale(key);
-  operand.line_scales.reset();
-  if (call.has(key)) operand.set_scales(call.tensor(key));
+/// A number, or a tensor.
+std::optional<Tensor> scale_of(Call& call, const std::string& key) {
+  const auto number = call.scale(key);
+  return number ? detail::tensor_of(*number) : call.optional_tensor(key);
+}
+
+/// The options, with the scales and the bias among them.
+detail::ProductRequest epilogue_request(Call& call, const GemmOptions& options) {
+  detail::ProductRequest request{.bias = call.optional_tensor("bias"), .options = options};
+  request.scale_result = scale_of(call, "scaleResult");
+  if (auto scale = scale_of(call, "scaleA")) request.scales[0] = {std::move(*scale)};
+  if (auto scale = scale_of(call, "scaleB")) request.scales[1] = {std::move(*scale)};
+  return request;
 }
 
 }  // namespace
@@ -37,7 +43,7 @@ GemmOptions gemm_options(Call& call) {
   call.accept({"profile", "preset",      "gpu",        "aFormat",   "bFormat",   "outDtype",
                "fast",    "splitk",      "strict",     "workspace", "forgiving", "scaleA",
                "scaleB",  "scaleResult", "accumulate", "backend",   "recipe",    "bias",
-               "restart", "scaleOrder",  "biasOrder",  "sparseA",   "lookupB"});
+               "restart", "scaleOrder",  "biasOrder",  "sparseA",   "lookupB",   "tf32Rounding"});
   GemmOptions options{.preset = preset_text(call),
                       .fast = call.flag("fast"),
                       .accumulate = call.flag("accumulate"),
@@ -81,24 +87,21 @@ void check_product_fits(const Shape& sizes, const Tensor& a, const Tensor& b, in
 detail::ProductRequest product_request(Call& call) {
   call.accept({"transposeB", "round", "quantize", "prune", "blockScaleA", "blockScaleB", "c",
                "aPositions", "bTables", "threads", "signal", "onProgress"});
-  const GemmOptions options = gemm_options(call);
-  detail::ProductRequest request{
-      call.stored("a"),
-      call.stored("b"),
-      call.optional_tensor("bias"),
-      call.optional_tensor("c"),
-      call.flag("transposeB"),
-      detail::choose_conversion(call.flag("round"), call.flag("quantize"), camel_case),
-      call.flag("prune"),
-      options};
-  for (const auto& [operand, letter] : {std::pair{&request.b, "B"}, {&request.a, "A"}}) {
-    const std::string name = operand->elements.label;
-    if (const auto stated = call.format(name + "Format")) operand->format = stated;
-    apply_scales(call, letter, *operand);
-    if (auto scales = call.optional_tensor(std::string("blockScale") + letter))
-      operand->block_scales = std::move(scales);
-    const auto own = call.argument(name).recipe;
-    if (!request.options.recipe && own != Recipe::tensorwise) request.options.recipe = own;
+  detail::ProductRequest request = epilogue_request(call, gemm_options(call));
+  request.c = call.optional_tensor("c");
+  request.transpose_b = call.flag("transposeB");
+  request.conversion =
+      detail::choose_conversion(call.flag("round"), call.flag("quantize"), camel_case);
+  request.prune = call.flag("prune");
+  request.tf32_rounding = call.tf32_rounding();
+  for (const auto& [operand, name, blocks] :
+       {std::tuple{&request.a, "a", "blockScaleA"}, {&request.b, "b", "blockScaleB"}}) {
+    *operand = call.stored(name);
+    // Every result has a scale, which is 1 where there is none.
+    if (call.argument(name).scale == 1) operand->scale.reset();
+    if (const auto stated = call.format(std::string(name) + "Format")) operand->format = stated;
+    if (auto scales = call.optional_tensor(blocks))
+      operand->replace_block_scales(std::move(*scales));
   }
   if (call.has("aPositions")) request.a.positions = call.tensor("aPositions");
   if (call.has("bTables")) request.b.tables = call.tensor("bTables");
@@ -110,24 +113,26 @@ void load_operands(const Call& call, detail::ProductRequest& request) {
     operand->elements = call.load(operand->elements);
 }
 
-detail::PreparedProduct read_product(Call& call, bool with_codes) {
-  detail::ProductRequest request = product_request(call);
+detail::PreparedProduct outline_of(const detail::ProductRequest& request) {
   const GemmOptions& options = request.options;
   check_product_fits(product_shape(request, camel_case).sizes, request.a.elements,
                      request.b.elements,
                      info(options.accumulate ? Format::fp32 : options.out_dtype).bytes);
-  if (with_codes) load_operands(call, request);
-  return prepare_product(request, camel_case, [&](const Tensor& tensor) {
-    return with_codes ? tensor : call.load(tensor);
-  });
+  return outline_product(request, camel_case);
 }
 
-GemmOptions with_given_scales(Call& call, const GemmOptions& options) {
-  StoredOperand a{.scale = call.has("a") ? call.argument("a").scale : std::nullopt};
-  StoredOperand b{.scale = call.has("b") ? call.argument("b").scale : std::nullopt};
-  apply_scales(call, "A", a);
-  apply_scales(call, "B", b);
-  return with_epilogue_inputs(options, a, b, call.optional_tensor("bias"));
+detail::PreparedProduct read_product(Call& call) {
+  detail::ProductRequest request = product_request(call);
+  outline_of(request);
+  load_operands(call, request);
+  return prepare_product(request, camel_case);
+}
+
+GemmOptions with_given_scales(Call& call, const GemmOptions& options, const Shape& sizes) {
+  detail::ProductRequest request = epilogue_request(call, options);
+  if (call.has("a")) request.a.scale = call.stored("a").scale;
+  if (call.has("b")) request.b.scale = call.stored("b").scale;
+  return detail::options_without_operands(request, sizes);
 }
 
 GemmOptions options_without_operands(Call& call) {
@@ -136,7 +141,8 @@ GemmOptions options_without_operands(Call& call) {
     if (name != "bias" && !name.starts_with("scale"))
       throw InvalidArgumentError(fmt::format("{} is for a call that has operands", name));
   }
-  return with_given_scales(call, options);
+  const Problem problem = problem_of(call);
+  return with_given_scales(call, options, {problem.m, problem.n, problem.k});
 }
 
 Problem problem_of(Call& call) {

@@ -1,8 +1,7 @@
-// Operands that carry their scales: making, reading and writing them.
+// Operands that carry their scales: making and converting them.
 #include "bindings/operations.h"
-#include "files/codecs.h"
-#include "request/checkpoint.h"
-#include "support/strings.h"
+#include "bindings/product.h"
+#include "plan/extras.h"
 
 namespace mmaemu::wasm {
 namespace {
@@ -12,10 +11,41 @@ std::vector<std::int64_t> with_columns(std::vector<std::int64_t> shape, std::int
   return shape;
 }
 
-/// `shape` has its leading dimensions.
-Json give_quantized(Call& call, const Quantized& operand, const std::vector<std::int64_t>& shape) {
+std::vector<std::int64_t> given_shape(const Call& call) {
+  return call.argument("operand").tensor.shape;
+}
+
+Json give_prepared(Call& call, const detail::PreparedProduct& product, detail::Side side) {
+  const bool is_a = side == detail::Side::a;
+  const detail::Input& input = is_a ? product.a : product.b;
+  const GemmOptions& options = product.options;
+  const Extras& extras = options.extras;
+  const Quantized operand =
+      is_a ? Quantized{input.operand.codes, Recipe::tensorwise,    options.scale_a,
+                       extras.row_scales,   extras.block_scales_a, extras.a_positions}
+           : Quantized{input.operand.codes.transposed(),
+                       Recipe::tensorwise,
+                       options.scale_b,
+                       extras.column_scales,
+                       extras.block_scales_b,
+                       {},
+                       extras.b_tables};
+  Json json = give_quantized(call, operand,
+                             is_a || input.shape.size() == 1
+                                 ? input.shape
+                                 : std::vector<std::int64_t>{operand.codes.rows, 0});
+  if (options.recipe) json["recipe"] = name(*options.recipe);
+  json["rows_along_k"] = true;
+  json["rounded"] = input.operand.changed;
+  return json;
+}
+
+}  // namespace
+
+Json give_quantized(Call& call, const Quantized& operand, std::vector<std::int64_t> shape) {
   Json json = operand.tables ? call.give_bytes(operand.codes) : call.give(operand.codes);
-  json["shape"] = with_columns(shape, operand.codes.columns);
+  json["shape"] = with_columns(std::move(shape), operand.codes.columns);
+  if (operand.input_scale) json["input_scale"] = detail::json_number(*operand.input_scale);
   json["scale"] = detail::json_number(operand.scale.value_or(1));
   if (operand.recipe != Recipe::tensorwise) json["recipe"] = name(operand.recipe);
   if (operand.line_scales) json["scales"] = call.give(*operand.line_scales);
@@ -25,25 +55,18 @@ Json give_quantized(Call& call, const Quantized& operand, const std::vector<std:
   return json;
 }
 
-/// The argument "operand".
 Quantized given_quantized(const Call& call) {
   detail::StoredOperand operand = call.stored("operand");
   operand.elements = call.load(operand.elements);
   if (!operand.tables && !operand.block_scales) operand.elements = as_values(operand.elements);
-  return settle(operand, call.argument("operand").recipe);
+  return settle(operand, std::nullopt);
 }
-
-std::vector<std::int64_t> given_shape(const Call& call) {
-  return call.argument("operand").tensor.shape;
-}
-
-}  // namespace
 
 Json quantize_call(Call& call) {
-  call.accept({"format", "recipe", "tiles"});
+  call.accept({"format", "recipe", "tiles", "scale"});
   const Tensor values = as_values(call.tensor("values"));
   const QuantizeOptions options{call.format("format"), call.recipe().value_or(Recipe::tensorwise),
-                                call.flag("tiles")};
+                                call.flag("tiles"), call.scale("scale")};
   return give_quantized(call, quantize(values, options), values.shape);
 }
 
@@ -63,25 +86,21 @@ Json dequantize_call(Call& call) {
           {"shape", with_columns(given_shape(call), values.columns())}};
 }
 
-Json read_quantized(Call& call) {
-  call.accept({"tensorName", "format", "recipe"});
-  const std::string name = call.options().at("tensorName").text();
-  const Tensor file = call.tensor("bytes");
-  detail::StoredOperand operand{
-      read_tensor(FileKind::safetensors, bytes_of(file), file.owner, name).tensor,
-      call.format("format")};
-  operand.elements.label = detail::printable(name);
-  read_companions(bytes_of(file), file.owner, name, operand);
-  return give_quantized(call, settle(operand, call.recipe()), operand.elements.shape);
+Json outline_call(Call& call) {
+  const detail::PreparedProduct product = outline_of(product_request(call));
+  const Problem problem = product.problem();
+  return {{"M", problem.m},
+          {"N", problem.n},
+          {"K", problem.k},
+          {"a_format", name(problem.a_format)},
+          {"b_format", name(problem.b_format)},
+          {"recipe", name(detail::choose_inputs(problem, product.options).recipe)}};
 }
 
-Json write_quantized(Call& call) {
-  call.accept({"tensorName"});
-  Quantized operand = given_quantized(call);
-  if (operand.scale == 1 && operand.recipe != Recipe::tensorwise) operand.scale.reset();
-  return give_file(
-      call, FileKind::safetensors,
-      checkpoint_tensors(operand, call.options().at("tensorName").text(), given_shape(call)));
+Json prepare_call(Call& call) {
+  const detail::PreparedProduct product = read_product(call);
+  return {{"a", give_prepared(call, product, detail::Side::a)},
+          {"b", give_prepared(call, product, detail::Side::b)}};
 }
 
 }  // namespace mmaemu::wasm

@@ -1,36 +1,19 @@
-// Conversions, files, dot products and comparisons.
+// Conversions, dot products and comparisons.
 #include <fmt/format.h>
 
 #include "bindings/operations.h"
-#include "files/codecs.h"
 #include "mmaemu/deviation.h"
 #include "mmaemu/generate.h"
-#include "support/memory.h"
 #include "support/strings.h"
 
 namespace mmaemu::wasm {
-namespace {
-
-/// JavaScript's tensors are row-major, and a file's need not be.
-Json give_elements(Call& call, const Tensor& tensor) {
-  if (!tensor.column_major) return call.give(bytes_of(tensor), array_name(tensor.type));
-  const std::span<const std::byte> stored = bytes_of(tensor);
-  const int size = element_bytes(tensor.type);
-  const std::int64_t rows = tensor.rows();
-  const std::int64_t columns = tensor.columns();
-  std::vector<std::byte> bytes(stored.size());
-  for (std::int64_t i = 0; i < rows * columns; ++i) {
-    std::memcpy(&bytes[i * size], &stored[(i % columns * rows + i / columns) * size], size);
-  }
-  return call.give(bytes, array_name(tensor.type));
-}
-
-}  // namespace
 
 Tensor as_values(Tensor tensor, std::optional<Format> stated) {
-  if (!is_bit_pattern(tensor.type)) return tensor;
-  if (tensor.type == ElementType::bits32) stated = Format::fp32;  // Whatever they are to become.
-  if (!stated || info(*stated).bytes != element_bytes(tensor.type)) {
+  if (tensor.type == ElementType::bits32 && !stated) stated = Format::fp32;
+  const bool is_as_wide = stated && info(*stated).bytes == element_bytes(tensor.type);
+  if (!is_bit_pattern(tensor.type) && !(is_signed_integer(tensor.type) && is_as_wide))
+    return tensor;
+  if (!stated || !is_as_wide) {
     throw InvalidArgumentError(fmt::format(
         "{} holds codes of {} bits, and needs their format, as in {{ data, shape, format }}",
         detail::quote(tensor.label), 8 * element_bytes(tensor.type)));
@@ -41,28 +24,27 @@ Tensor as_values(Tensor tensor, std::optional<Format> stated) {
 
 Json dot_call(Call& call) {
   call.accept({"profile", "preset", "gpu", "aFormat", "bFormat", "accumulator", "round", "trace",
-               "row", "recipe", "blockScaleA", "blockScaleB"});
-  const auto format_of = [&](const std::string& name) {
+               "row", "recipe", "blockScaleA", "blockScaleB", "tf32Rounding"});
+  const auto operand = [&](const std::string& name, const std::string& blocks) {
     const auto stated = call.format(name + "Format");
-    return stated ? stated : call.argument(name).format;
+    return detail::StoredOperand{.elements = call.tensor(name),
+                                 .format = stated ? stated : call.argument(name).format,
+                                 .block_scales = call.optional_tensor(blocks)};
   };
-  detail::DotRequest request{{.preset = preset_text(call),
-                              .profile = call.text("profile"),
-                              .gpu = call.text("gpu"),
-                              .catalog = catalog()},
-                             format_of("a"),
-                             format_of("b"),
-                             call.flag("round"),
-                             call.flag("trace")};
+  detail::DotRequest request{.options = {.preset = preset_text(call),
+                                         .profile = call.text("profile"),
+                                         .gpu = call.text("gpu"),
+                                         .catalog = catalog()},
+                             .round = call.flag("round"),
+                             .trace = call.flag("trace"),
+                             .tf32_rounding = call.tf32_rounding()};
   request.options.accumulator = call.format("accumulator").value_or(request.options.accumulator);
   if (const auto row = call.options().find("row")) request.row = row->integer(0, max_dimension);
   if (call.has("scaleA") || call.has("scaleB"))
     throw InvalidArgumentError("a dot product has no epilogue, and so takes only block scales");
   request.options.recipe = call.recipe();
-  request.block_scales_a = call.optional_tensor("blockScaleA");
-  request.block_scales_b = call.optional_tensor("blockScaleB");
-  const detail::DotRecord record =
-      run_dot(call.tensor("a"), call.tensor("b"), call.optional_tensor("c"), request);
+  const detail::DotRecord record = run_dot(operand("a", "blockScaleA"), operand("b", "blockScaleB"),
+                                           call.optional_tensor("c"), request);
 
   Json plan = detail::to_json(record);
   Json result = call.give(record.result.d, {record.result.d.columns});
@@ -104,8 +86,10 @@ Json encode_call(Call& call) {
   call.accept({"format", "round"});
   if (!call.format("format")) throw InvalidArgumentError("encode() needs a format, such as e4m3");
   const Tensor tensor = as_values(call.tensor("values"));
-  const Operand operand = to_operand(
-      tensor, {call.format("format"), call.flag("round") ? Conversion::round : Conversion::exact});
+  const Operand operand =
+      to_operand(tensor, {.format = call.format("format"),
+                          .conversion = call.flag("round") ? Conversion::round : Conversion::exact,
+                          .signed_are_values = true});
   Json json = call.give(operand.codes, tensor.shape);
   json["rounded"] = operand.changed;
   return json;
@@ -115,7 +99,8 @@ Json decode_call(Call& call) {
   const Argument given = call.argument("codes");
   const Tensor codes =
       as_values(given.has_companions ? call.tensor("codes") : call.load(given.tensor));
-  Json json = call.give(to_operand(codes, {Format::fp32}).codes, codes.shape);
+  Json json = call.give(
+      to_operand(codes, {.format = Format::fp32, .signed_are_values = true}).codes, codes.shape);
   if (given.scale) json["scale"] = detail::json_number(*given.scale);
   return json;
 }
@@ -142,50 +127,6 @@ Json random_call(Call& call) {
   return call.give(random_matrix(layout.rows(), layout.columns(), format, seed,
                                  stream ? stream->integer(0, UINT32_MAX) : 0),
                    layout.shape);
-}
-
-Json read_file(Call& call) {
-  call.accept({"fileName", "tensorName"});
-  detail::Location location = detail::parse_location(call.options().at("fileName").text());
-  if (location.tensor.empty()) location.tensor = call.text("tensorName");
-  return detail::naming(detail::printable(location.path), [&] {
-    const FileKind kind = file_kind(location.path);
-    const Tensor bytes = call.tensor("bytes");
-    auto [tensor, notes] = read_tensor(kind, bytes_of(bytes), bytes.owner, location.tensor);
-    if (is_bit_pattern(tensor.type)) notes.emplace_back("the file does not say its codes' format");
-    if (tensor.type == ElementType::boolean) {
-      const Matrix values = to_operand(tensor, {Format::fp32}).codes;
-      tensor = {ElementType::fp32, tensor.shape, false, values.data, values.owner};
-    }
-    Json json{{"data", give_elements(call, tensor)}, {"shape", tensor.shape}, {"notes", notes}};
-    if (const auto format = format_of(tensor.type)) json["format"] = name(*format);
-    return json;
-  });
-}
-
-Json list_file(Call& call) { return safetensors_names(bytes_of(call.tensor("bytes"))); }
-
-Json give_file(Call& call, FileKind kind, std::span<const NamedMatrix> tensors) {
-  std::vector<std::byte> file;
-  write_tensors(kind, tensors, [&](std::span<const std::byte> piece) {
-    file.insert(file.end(), piece.begin(), piece.end());
-  });
-  return call.give(file, "Uint8Array");
-}
-
-Json write_file(Call& call) {
-  call.accept({"fileName"});
-  const std::string file_name = call.options().at("fileName").text();
-  return detail::naming(detail::printable(file_name), [&] {
-    const FileKind kind = file_kind(file_name);
-    std::vector<NamedMatrix> tensors;
-    for (const std::string& name : call.argument_names()) {
-      const Tensor tensor = as_values(call.tensor(name));
-      const Format format = format_of(tensor.type).value_or(Format::fp32);
-      tensors.push_back({name, to_operand(tensor, {format}).codes, tensor.shape});
-    }
-    return give_file(call, kind, tensors);
-  });
 }
 
 }  // namespace mmaemu::wasm

@@ -12,12 +12,27 @@ export interface Argument {
   blockScales?: unknown;
   positions?: unknown;
   tables?: unknown;
+  rowsAlongK?: unknown;
+  inputScale?: unknown;
+  unpacked?: unknown;
+  options?: object;
 }
 
 /** Named arguments. */
 export type Arguments = Record<string, Argument>;
 
 export const companionKeys = ["scales", "blockScales", "positions", "tables"] as const;
+
+/** The module reads these from the description of an argument. */
+export const describedKeys = [
+  "format",
+  "scale",
+  "recipe",
+  "rowsAlongK",
+  "inputScale",
+  "unpacked",
+] as const;
+const facts = [...describedKeys, ...companionKeys, "options"] as const;
 
 export const hasCompanions = (argument: Argument): boolean =>
   companionKeys.some((key) => argument[key] !== undefined);
@@ -26,6 +41,8 @@ const constructors = {
   Uint8Array,
   Uint16Array,
   Uint32Array,
+  Int8Array,
+  Int16Array,
   Int32Array,
   BigInt64Array,
   BigUint64Array,
@@ -67,11 +84,14 @@ function toElements(name: string, data: unknown): Elements | undefined {
 export function toArgument(name: string, value: unknown): Argument {
   const vector = toElements(name, value);
   if (vector) return { data: vector, shape: [vector.length] };
-  const { data, shape, format, scale, recipe, scales, blockScales, positions, tables } = (value ??
-    {}) as Partial<Argument>;
+  const given = (value ?? {}) as Partial<Argument>;
+  const { data } = given;
   const elements = toElements(name, data);
   if (elements)
-    return { data: elements, shape, format, scale, recipe, scales, blockScales, positions, tables };
+    return Object.assign(
+      { data: elements, shape: given.shape },
+      ...facts.map((key) => ({ [key]: given[key] })),
+    ) as Argument;
   throw new InvalidArgumentError(
     `${name} must be { data, shape } with a typed array as its data, or an array; ` +
       (typeName(value) === "Object" ? `its data is ${typeName(data)}` : `it is ${typeName(value)}`),
@@ -86,5 +106,13 @@ export function toBytes(name: string, value: unknown): Uint8Array {
   }
   throw new InvalidArgumentError(
     `${name} must be a Uint8Array or an ArrayBuffer; it is ${typeName(value)}`,
+  );
+}
+
+/** One file as the argument "bytes", or several under their names. */
+export function toFiles(value: unknown): Record<string, Uint8Array> {
+  if (typeName(value) !== "Object") return { bytes: toBytes("the file", value) };
+  return Object.fromEntries(
+    Object.entries(value as object).map(([name, bytes]) => [name, toBytes(name, bytes)]),
   );
 }

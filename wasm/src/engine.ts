@@ -4,6 +4,7 @@ import {
   type ArrayName,
   bytesOf,
   companionKeys,
+  describedKeys,
   elementBytes,
   hasCompanions,
   newArray,
@@ -36,7 +37,7 @@ const specialNumbers = new Map([
   ["-0", -0],
 ]);
 const floatKeys = new Set(
-  `scale scale_a scale_b scale_result alpha scaled value kept sum result late_c exact partial addend
+  `scale input_scale scale_a scale_b scale_result alpha scaled value kept sum result late_c exact partial addend
    accumulator x y total quantizing accumulating casting error shrinkage bias expected tolerance`.split(
     /\s+/,
   ),
@@ -84,9 +85,16 @@ function flatten(tensors: Record<string, unknown>): Map<string, Argument> {
 }
 
 function describe(argument: Argument): object {
-  const { data, shape, format, scale, recipe } = argument;
-  const [array, length] = [typeName(data), data.length];
-  return { shape, format, scale, recipe, array, length, hasCompanions: hasCompanions(argument) };
+  const { data, shape } = argument;
+  return {
+    ...Object.fromEntries(describedKeys.map((key) => [key, argument[key]])),
+    ...{
+      shape,
+      array: typeName(data),
+      length: data.length,
+      hasCompanions: hasCompanions(argument),
+    },
+  };
 }
 
 function succeeds(work: () => void): boolean {

@@ -5,6 +5,7 @@ import {
   hasCompanions,
   toArgument,
   toBytes,
+  toFiles,
   typeName,
 } from "./arrays.js";
 import { BandRun, checkRunOptions, type Job } from "./bands.js";
@@ -15,7 +16,7 @@ import type { Operation } from "./mmaemu.js";
 import { Pool } from "./pool.js";
 import type { Runtime } from "./runtime.js";
 import { TableFetcher } from "./tables.js";
-import type { GemmResult, LoadOptions, Mmaemu, RunOptions, Tensor } from "./types.js";
+import type { ExactOptions, GemmResult, LoadOptions, Mmaemu, RunOptions, Tensor } from "./types.js";
 
 interface PlannedProduct {
   plan: GemmResult["plan"];
@@ -43,6 +44,13 @@ function gather(options: object, keys = tensorOptions): [plain: object, tensors:
     else tensors[key] = toArgument(key, value);
   }
   return [Object.fromEntries(plain), tensors];
+}
+
+/** With those that the operands' files record, unless the call has its own. */
+function withSaved(options: object, ...operands: unknown[]): object {
+  const saved = operands.map((each) => (each as Partial<Argument> | undefined)?.options);
+  const given = Object.entries(options).filter(([, value]) => value !== undefined);
+  return Object.assign({}, ...saved, Object.fromEntries(given)) as object;
 }
 
 /** Its elements alone. */
@@ -105,23 +113,36 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
     return [{ threads: threads ?? runtime.cores, signal, onProgress }, rest];
   }
 
-  function callOnProduct(
+  function callOnOperands(
     operation: Operation,
-    operands: object,
+    operands: Record<string, unknown>,
+    options: object,
+  ): never {
+    const [plain, tensors] = gather(withSaved(options, operands.a, operands.b));
+    return call(operation, plain, { ...tensors, ...operands });
+  }
+
+  const callOnProduct = (
+    operation: Operation,
+    operands: Record<string, unknown>,
     options: object,
     signal?: AbortSignal,
-  ): Promise<never> {
-    const [plain, tensors] = gather(options);
-    const work = (): never => call(operation, plain, { ...tensors, ...operands });
-    return fetcher.retrying(work, signal) as Promise<never>;
-  }
+  ): Promise<never> =>
+    fetcher.retrying(() => callOnOperands(operation, operands, options), signal) as Promise<never>;
+
+  const read = (operation: Operation, files: unknown, fileName: unknown, name: unknown): never =>
+    call(
+      operation,
+      { ...(typeName(name) === "Object" ? (name as object) : { tensorName: name }), fileName },
+      toFiles(files),
+    );
 
   /** With its one scale still beside it. An option replaces that, and the scales of its rows. */
   function expanded(given: Argument, option: unknown): Argument {
     const operand = option === undefined ? given : { ...given, scales: undefined };
     if (!hasCompanions(operand)) return operand;
     const values: Argument = call("dequantize", {}, { operand: { ...operand, scale: undefined } });
-    return { ...values, scale: operand.scale };
+    return { ...values, scale: operand.scale, rowsAlongK: given.rowsAlongK };
   }
 
   const scaledMm: Mmaemu["scaledMm"] = async (givenA, givenB, options) => {
@@ -156,20 +177,21 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
       (await scaledMm(a, b, { ...checked(options), accumulate: true })) as never,
     async exactProduct(givenA, givenB, options) {
       const [running, planning] = split(options);
-      const [plain, tensors] = gather(planning, ["bias"]);
       const stored = toArgument("b", givenB);
-      if (hasCompanions(stored) && options?.transposeB !== true) {
-        throw new InvalidArgumentError(
-          "b has scales or tables, so its rows run along K. Use { transposeB: true }",
-        );
-      }
+      const { bias } = withSaved({ bias: options?.bias }, stored) as ExactOptions;
+      const [plain, tensors] = gather({ ...planning, bias }, ["bias"]);
       const a = expanded(toArgument("a", givenA), options?.scaleA);
-      const b = expanded(stored, options?.scaleB);
+      const b = expanded(
+        { ...stored, rowsAlongK: hasCompanions(stored) || stored.rowsAlongK },
+        options?.scaleB,
+      );
       const { job, byRow, shared }: PlannedProduct = call("planExact", plain, { a, b, ...tensors });
       const bands = new BandRun("runExactBand", job, { a, ...byRow }, { b, ...shared }, running);
       await bands.run(engine, pool);
       return { data: bands.output as Float64Array<ArrayBuffer>, shape: job.shape };
     },
+    outline: (a, b, options) => callOnOperands("outline", { a, b }, split(options)[1]),
+    prepare: (a, b, options) => callOnOperands("prepare", { a, b }, split(options)[1]),
     async errorReport(a, b, out, options) {
       const [{ signal }, planning] = split(options);
       return callOnProduct("errorReport", { a, b, out }, planning, signal);
@@ -211,15 +233,11 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
     dequantize: (operand) => call("dequantize", {}, { operand }),
     random: (shape, options) => call("random", { ...checked(options), shape }),
 
-    readTensor: (bytes, fileName, tensorName) =>
-      call("readTensor", { fileName, tensorName }, { bytes: toBytes("the file", bytes) }),
-    tensorNames: (bytes) => call("tensorNames", {}, { bytes: toBytes("the file", bytes) }),
-    readQuantized: (bytes, tensorName, options) =>
-      call(
-        "readQuantized",
-        { ...checked(options), tensorName },
-        { bytes: toBytes("the file", bytes) },
-      ),
+    readTensor: (files, fileName, name) => read("readTensor", files, fileName, name),
+    readOperand: (files, fileName, name) => read("readOperand", files, fileName, name),
+    readQuantized: (files, tensorName, options) =>
+      read("readQuantized", files, undefined, { ...checked(options), tensorName }),
+    tensorNames: (files) => call("tensorNames", {}, toFiles(files)),
     writeQuantized: (operand, tensorName) => call("writeQuantized", { tensorName }, { operand }),
     writeTensor: (output, fileName) => call("writeTensors", { fileName }, { output }),
     writeSafetensors: (tensors) =>

@@ -12,6 +12,7 @@ export type Recipe =
   | "nvfp4"
   | "mxf4";
 export type ScaleOrder = "product" | "a-first" | "b-first";
+export type Tf32Rounding = "away" | "even" | "cut";
 export type BiasOrder = "fused" | "after-scaling" | "after-cast";
 /** Also in any letter case, or as torch spells it. */
 export type FormatName = Format | (string & {});
@@ -25,6 +26,8 @@ export type Elements =
   | Uint8Array
   | Uint16Array
   | Uint32Array
+  | Int8Array
+  | Int16Array
   | Int32Array
   | BigInt64Array
   | BigUint64Array
@@ -42,15 +45,26 @@ export interface Companions<Part> {
   positions?: TensorLike;
   /** With these, the operand is the indices of lookup-table B: [N, 3K/8] bytes. */
   tables?: Part;
+  /** As B it is [N, K], whatever transposeB says. So is any that has scales of rows or blocks. */
+  rowsAlongK?: boolean;
+  /** Of a checkpoint's weight: the static scale with which A is quantised. */
+  inputScale?: number;
+  /** What a file of --save-operands records of its call. A GEMM uses those that it is not given. */
+  options?: { recipe?: Recipe; bias?: FileTensor; c?: FileTensor; scaleResult?: number };
 }
 
-/** Row-major. With no format, unsigned arrays of up to 32 bits are codes and others are values. */
+/**
+ * Row-major. Integers are codes where a format of their width is stated. Otherwise signed ones are
+ * values, and unsigned ones of up to 32 bits are refused.
+ */
 export interface TensorInput extends Companions<TensorLike> {
   data: Elements | readonly number[];
   shape: readonly number[];
   format?: FormatName;
   /** As quantize() gives it. A GEMM uses it unless its options have this operand's scale. */
   scale?: number;
+  /** Bytes with no format hold one code each, even if they are FP4. */
+  unpacked?: boolean;
 }
 
 /** A bare array is a vector. */
@@ -72,6 +86,30 @@ export type Stored = Omit<Quantized, "format"> & { format?: Format };
 
 export type Bytes = Uint8Array | ArrayBuffer;
 
+/** One file, or the files of a model's folder by their names. */
+export type Files = Bytes | Record<string, Bytes>;
+
+export interface ReadOptions {
+  tensorName?: string;
+  /** Whether a text file's first row holds labels. One that could be read either way needs this. */
+  header?: boolean;
+  /** The same for its first column. */
+  index?: boolean;
+}
+
+export interface StoredOptions {
+  /** That of codes whose file does not say it. */
+  format?: FormatName;
+  recipe?: Recipe;
+}
+
+/** What reading a checkpoint's tensor found. */
+export interface Findings {
+  /** The names of the tensors that were read with it. */
+  companions?: string[];
+  notes: string[];
+}
+
 export interface CustomPreset {
   block: number;
   term: number;
@@ -88,7 +126,7 @@ export interface Target {
   profile?: string;
   /** The arithmetic alone, at any shape. */
   preset?: string | CustomPreset;
-  /** The preset of this GPU. */
+  /** Its preset, and the best that is known of its split. */
   gpu?: string;
 }
 
@@ -98,6 +136,11 @@ export interface OperandFormats {
   bFormat?: FormatName;
 }
 
+export interface Rounding {
+  /** How fp32 values become tf32: by default "away" in a GEMM, as in cuBLAS, and "cut" in dot(). */
+  tf32Rounding?: Tf32Rounding;
+}
+
 export interface Scales {
   /** A number, rounded once to fp32; or one for each row of A. */
   scaleA?: number | TensorLike;
@@ -105,7 +148,7 @@ export interface Scales {
   scaleB?: number | TensorLike;
 }
 
-export interface PlanOptions extends Target, OperandFormats, Scales {
+export interface PlanOptions extends Target, OperandFormats, Rounding, Scales {
   /** N values. */
   bias?: TensorLike;
   /** By default, the one that the scales select. */
@@ -172,7 +215,7 @@ export interface ExactOptions extends OperandFormats, Scales, RunOptions {
   bias?: TensorLike;
 }
 
-export interface DotOptions extends Target, OperandFormats, BlockScales {
+export interface DotOptions extends Target, OperandFormats, Rounding, BlockScales {
   recipe?: "mx" | "nvfp4" | "mxf4";
   /** Where each row's chain starts. */
   c?: TensorLike;
@@ -420,6 +463,8 @@ export interface SweepRange {
   samples: number;
   /** Of sampled outputs, against the last range with a split; null if that has the same one. */
   changedShare: number | null;
+  /** Where the split is unknown or assumed: the share of outputs that S = 2, 4 or 8 would change. */
+  ifSplit: { S: number; changedShare: number }[];
 }
 
 /** Root mean squares of what each stage adds, divided by that of the exact product. */
@@ -499,6 +544,8 @@ export interface Configuration {
   scaleOrder: ScaleOrder | null;
   biasOrder: BiasOrder;
   outDtype: Format;
+  /** Null unless it changes an operand. */
+  tf32Rounding: Tf32Rounding | null;
   transposeB: boolean;
 }
 
@@ -583,8 +630,14 @@ export interface FileTensor {
   shape: number[];
   /** Missing if the file holds raw bit patterns, integers or doubles. */
   format?: Format;
+  unpacked?: boolean;
   /** What was left out in reading, such as a heading. */
   notes: string[];
+}
+
+/** It has a scale only if its file has something beside it. */
+export interface FileOperand extends FileTensor, Companions<Tensor>, Findings {
+  scale?: number;
 }
 
 export interface LoadOptions {
@@ -618,6 +671,18 @@ export interface Mmaemu {
     b: TensorLike,
     options?: ExactOptions,
   ) => Promise<{ data: Float64Array<ArrayBuffer>; shape: number[] }>;
+  /** What scaledMm() would make of these operands. It reads no element of them. */
+  outline: (
+    a: TensorLike,
+    b: TensorLike,
+    options?: GemmOptions,
+  ) => Pick<Plan, "M" | "N" | "K" | "aFormat" | "bFormat" | "recipe">;
+  /** The codes and scales that scaledMm() would make, for several calls to share. B becomes [N, K]. */
+  prepare: (
+    a: TensorLike,
+    b: TensorLike,
+    options?: GemmOptions,
+  ) => Record<"a" | "b", Stored & { rounded: number }>;
   /** For `out`, which scaledMm() gave for these arguments. */
   errorReport: (
     a: TensorLike,
@@ -678,7 +743,7 @@ export interface Mmaemu {
   quantize: (
     values: TensorLike,
     format?: FormatName,
-    options?: { recipe?: Recipe; tiles?: boolean },
+    options?: { recipe?: Recipe; tiles?: boolean; scale?: number },
   ) => Quantized;
   /** Codes as 2:4 sparse A, keeping the largest; or as lookup-table B. */
   compress: (operand: TensorLike, form: "sparse" | "lookup") => Stored;
@@ -690,16 +755,21 @@ export interface Mmaemu {
     options?: { format?: FormatName; seed?: number | bigint; stream?: number },
   ) => Tensor;
 
-  /** The file's name gives its kind. `tensorName`, or :NAME after it, picks a tensor. */
-  readTensor: (bytes: Bytes, fileName: string, tensorName?: string) => FileTensor;
-  /** Those of a safetensors file. */
-  tensorNames: (bytes: Bytes) => string[];
-  /** A tensor of a safetensors file, with the scales, positions or tables beside it. */
-  readQuantized: (
-    bytes: Bytes,
-    tensorName: string,
-    options?: { format?: FormatName; recipe?: Recipe },
-  ) => Stored;
+  /**
+   * The file's name gives its kind, and is "" for a folder. `tensorName`, or :NAME after it, picks a
+   * tensor.
+   */
+  readTensor: (files: Files, fileName: string, tensorName?: string | ReadOptions) => FileTensor;
+  /** As the command reads A or B: a checkpoint's tensor with what lies beside it, and others alone. */
+  readOperand: (
+    files: Files,
+    fileName: string,
+    tensorName?: string | (ReadOptions & StoredOptions),
+  ) => FileOperand;
+  /** A checkpoint's tensor as codes, with the scales, positions or tables beside it. */
+  readQuantized: (files: Files, tensorName: string, options?: StoredOptions) => Stored & Findings;
+  /** Those of a safetensors file, or of a folder. */
+  tensorNames: (files: Files) => string[];
   writeQuantized: (operand: TensorLike, tensorName: string) => Uint8Array<ArrayBuffer>;
   writeTensor: (tensor: TensorLike, fileName: string) => Uint8Array<ArrayBuffer>;
   writeSafetensors: (tensors: Record<string, TensorLike>) => Uint8Array<ArrayBuffer>;

@@ -45,6 +45,8 @@ class Catalog {
   /// Throws UnknownNameError.
   [[nodiscard]] Table table(std::string_view id) const;
   [[nodiscard]] std::vector<Table> tables() const;
+  /// Those of one generation of GPUs, the shipped one first.
+  [[nodiscard]] std::vector<Table> tables_of(std::string_view preset) const;
 
   [[nodiscard]] const std::optional<LiveQuery>& live_query() const { return live_query_; }
   /// Gives the query that was set, else the source's.

@@ -50,10 +50,14 @@ struct SweepRange {
   /// outputs get other bits. Otherwise, and for K above 2^24, both are 0.
   int changed = 0;
   int samples = 0;
+  /// Where the split is unknown or assumed, and the preset can split: for S = 2, 4 and 8, the share
+  /// of seeded outputs whose bits are not those of S = 1. Empty for K above 2^24.
+  std::vector<std::pair<int, double>> shares_if_split;
 };
 
 /// The splits of a problem with each M from `from` to `to` in place of its own. Assumed splits
-/// have ranges of their own. Throws what plan_gemm() does, but for SplitKUnknownError.
+/// have ranges of their own, and those that nothing looks up are unknown. Throws what plan_gemm()
+/// does, but for SplitKUnknownError.
 std::vector<SweepRange> sweep_m(const Problem& problem, const GemmOptions& options,
                                 std::int64_t from, std::int64_t to);
 

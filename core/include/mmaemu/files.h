@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "mmaemu/matrix.h"
+#include "mmaemu/recipe.h"
 #include "mmaemu/tensor.h"
 
 namespace mmaemu {
@@ -27,11 +28,18 @@ struct TensorFile {
   std::vector<std::string> notes;  ///< what was left out in reading, such as a heading
 };
 
+/// Whether a text file's first row, and its first column, hold labels. Where one is not given and
+/// the text could be read either way, it is refused.
+struct TextOptions {
+  std::optional<bool> header;
+  std::optional<bool> index;
+};
+
 /// The tensor may point into `bytes`, and shares `owner`. `name` picks a tensor of a safetensors
 /// file that has several. Throws InvalidArgumentError.
 TensorFile read_tensor(FileKind kind, std::span<const std::byte> bytes,
                        const std::shared_ptr<const void>& owner = nullptr,
-                       std::string_view name = {});
+                       std::string_view name = {}, const TextOptions& text = {});
 
 std::vector<std::string> safetensors_names(std::span<const std::byte> bytes);
 
@@ -43,7 +51,8 @@ struct NamedMatrix {
   std::string name;
   Matrix matrix;
   std::vector<std::int64_t> shape;
-  bool is_raw = false;  ///< its bytes are stored as integers, whatever its format
+  bool is_raw = false;           ///< its bytes are stored as integers, whatever its format
+  std::optional<Recipe> recipe;  ///< of its scales, which a safetensors header records
 };
 
 /// Gets consecutive pieces of a file.

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "mmaemu/gemm.h"
+#include "mmaemu/operand.h"
 
 namespace mmaemu {
 
@@ -17,7 +18,7 @@ enum class Verdict { exact, plausible, wrong };
 
 std::string_view name(Verdict verdict);
 
-/// What the search varies. But for the last, each is the field of GemmOptions that repeats the
+/// What the search varies. But for the last two, each is the field of GemmOptions that repeats the
 /// call.
 struct Configuration {
   std::string preset;
@@ -29,6 +30,8 @@ struct Configuration {
   BiasOrder bias_order = BiasOrder::fused;
   Format out_dtype = Format::fp32;
   bool b_transposed = false;  ///< it takes the transpose of the B that was given, which is square
+  /// How the operands' values became tf32, where that changed any. identify() itself takes codes.
+  std::optional<Tf32Rounding> tf32_rounding;
 
   bool operator==(const Configuration&) const = default;
 };
@@ -82,7 +85,8 @@ struct Identification {
 };
 
 struct IdentifyOptions {
-  /// An fp32 `out` may have been widened from a format of 16 bits that holds all its values.
+  /// An fp32 `out` may have been widened from a format of 16 bits, if that holds all its values and
+  /// they are too many for that to be chance.
   bool may_be_widened = false;
   /// Confirm every configuration, however long that takes.
   bool exhaustive = false;

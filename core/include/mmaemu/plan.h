@@ -38,7 +38,7 @@ struct GemmOptions {
   bool accumulate =
       false;  ///< output the raw fp32 accumulator, with no epilogue; out_dtype selects the split
   std::string profile;  ///< a platform: its rejections, and its split or a refusal
-  std::string gpu;      ///< the preset of this GPU's tensor cores
+  std::string gpu;      ///< its preset, and the best that is known of its split
   std::optional<std::int64_t> workspace;  ///< bytes, in place of the profile's
   std::optional<bool> strict;             ///< neither infer nor assume S = 1
   /// If none of the three is given: assume S = 1 where the split is unknown, and run what the
@@ -47,7 +47,8 @@ struct GemmOptions {
   std::shared_ptr<const Catalog> catalog;  ///< by default, the shipped tables alone
 
   Extras extras;
-  std::optional<Recipe> recipe;  ///< by default, the one that the scales select
+  /// By default, the one that the scales select; row-wise ones then take the platform's order.
+  std::optional<Recipe> recipe;
   /// Elements in a chain of slow accumulation, in place of the preset's.
   std::optional<int> restart;
   std::optional<ScaleOrder> scale_order;  ///< in place of the recipe's
@@ -59,6 +60,8 @@ struct GemmOptions {
   /// operands, and a column-major output is the product of the transposes.
   bool padded_operands = false;
   bool column_major_output = false;
+  /// The type in which the caller has its single scales. A profile's platform takes only fp32.
+  Format scale_format = Format::fp32;
 };
 
 /// The recipe, and which of the Extras a run must have.

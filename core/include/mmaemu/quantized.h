@@ -19,12 +19,15 @@ struct Quantized {
   std::optional<Matrix> block_scales;  ///< [rows or tiles, blocks of K]
   std::optional<Matrix> positions;
   std::optional<Matrix> tables;
+  /// Of a checkpoint's weight: the static scale with which its layer's input is quantised.
+  std::optional<float> input_scale;
 };
 
 struct QuantizeOptions {
   std::optional<Format> format;  ///< by default the recipe's
   Recipe recipe = Recipe::tensorwise;
-  bool in_tiles = false;  ///< for blockwise: one scale for each 128 x 128, as weights have
+  bool in_tiles = false;       ///< for blockwise: one scale for each 128 x 128, as weights have
+  std::optional<float> scale;  ///< a static one, in place of those that would be found
 };
 
 /// All of these throw InvalidArgumentError.

@@ -1,6 +1,7 @@
 // An array as a file holds it, before it is given a format.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -23,17 +24,25 @@ enum class ElementType {
   int64,
   uint64,
   boolean,
-  bits8,  ///< raw bit patterns, whose format the file does not say
+  bits8,  ///< unsigned: raw bit patterns, whose format the file does not say
   bits16,
   bits32,
   e3m2,  ///< these three have one code in each byte
   e2m3,
   e2m1,
   ue8m0,
+  int8,
+  int16,
 };
 
 constexpr bool is_bit_pattern(ElementType type) {
   return type == ElementType::bits8 || type == ElementType::bits16 || type == ElementType::bits32;
+}
+
+/// These are values, unless a format of their own width is stated.
+constexpr bool is_signed_integer(ElementType type) {
+  return type == ElementType::int8 || type == ElementType::int16 || type == ElementType::int32 ||
+         type == ElementType::int64;
 }
 
 int element_bytes(ElementType type);
@@ -54,9 +63,14 @@ struct Tensor {
   std::string label;                  ///< what messages call it, such as its file's name
   /// Raw bytes that hold one code each even if it is FP4, as ml_dtypes saves them.
   bool is_unpacked = false;
+  /// From row to row and from column to column, in elements, in place of `column_major`.
+  std::optional<std::array<std::int64_t, 2>> strides;
 
   [[nodiscard]] std::int64_t rows() const;
   [[nodiscard]] std::int64_t columns() const { return shape.empty() ? 1 : shape.back(); }
+  [[nodiscard]] std::int64_t size() const { return rows() * columns(); }
+  /// `strides`, or those of its order.
+  [[nodiscard]] std::array<std::int64_t, 2> steps() const;
   [[nodiscard]] Tensor transposed() const;
   /// Raw bit patterns are read as e4m3, bf16 or fp32.
   [[nodiscard]] double value(std::int64_t row, std::int64_t column) const;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 
@@ -17,13 +18,17 @@ namespace {
 
 using detail::refuse_tensor;
 
-/// The format of raw bit patterns: the stated one, which must be as wide, or their default.
-Format format_of_bits(const Tensor& tensor, const OperandOptions& options) {
+constexpr std::array<std::string_view, 3> tf32_rounding_names{"away", "even", "cut"};
+
+/// The format whose codes a tensor of integers holds; nothing if they are values.
+std::optional<Format> format_of_integers(const Tensor& tensor, const OperandOptions& options) {
   const int bytes = element_bytes(tensor.type);
-  if (options.format && info(*options.format).bytes == bytes) return *options.format;
-  if (bytes == 4) return Format::fp32;
-  if (bytes == 1 && !options.format) return Format::e4m3;
-  const std::string cause = fmt::format("integers of {} bits are raw bit patterns", 8 * bytes);
+  const bool is_signed = is_signed_integer(tensor.type);
+  if (is_signed && options.signed_are_values) return std::nullopt;
+  if (options.format && info(*options.format).bytes == bytes) return options.format;
+  if (is_signed) return std::nullopt;
+  const std::string cause =
+      fmt::format("unsigned integers of {} bits are raw bit patterns", 8 * bytes);
   if (options.format) {
     refuse_tensor(
         tensor,
@@ -32,8 +37,14 @@ Format format_of_bits(const Tensor& tensor, const OperandOptions& options) {
                     cause, name(*options.format)),
         {{options.format_option, "", "with the format that they are in, to use them as they are"}});
   }
-  refuse_tensor(tensor, cause + ", and need a stated format",
-                {{options.format_option, "bf16", "(or fp16)"}});
+  const char* usual = bytes == 1 ? "e4m3" : bytes == 2 ? "bf16" : "tf32";
+  refuse_tensor(
+      tensor,
+      (tensor.is_unpacked ? "NumPy does not record which of ml_dtypes' types it has, so its bytes "
+                            "are raw bit patterns"
+                          : cause) +
+          ", and need a stated format",
+      {{options.format_option, usual, "(or another) to state it; or save values as floats"}});
 }
 
 /// Bytes that are wider than the format are of another one.
@@ -51,8 +62,8 @@ void check_code_width(const Tensor& tensor, const Matrix& codes) {
 }
 
 void round(const Tensor& tensor, Format format, bool may_change, Operand& operand) {
-  operand.codes = detail::build_matrix(
-      format, tensor.rows(), tensor.columns(), [&](std::int64_t row, std::int64_t column) {
+  operand.codes = detail::build_from(
+      tensor, format, tensor.rows(), tensor.columns(), [&](std::int64_t row, std::int64_t column) {
         const double value = tensor.value(row, column);
         if (std::isnan(value) && !info(format).has_nan()) {
           refuse_tensor(tensor, fmt::format("{} cannot hold {}", name(format),
@@ -74,7 +85,51 @@ void round(const Tensor& tensor, Format format, bool may_change, Operand& operan
   if (operand.changed > 0) operand.original = tensor;
 }
 
+std::uint32_t tf32_code(std::uint32_t bits, Tf32Rounding rounding) {
+  const FormatInfo& tf32 = info(Format::tf32);
+  const std::uint32_t step = 1U << tf32.ignored_bits;
+  const std::uint32_t mask = ~(step - 1);
+  if (rounding == Tf32Rounding::cut) return bits & mask;
+  if (std::isnan(std::bit_cast<float>(bits))) return tf32.nan_code & mask;
+  const bool tie_goes_down = rounding == Tf32Rounding::even && (bits & step) == 0;
+  return (bits + step / 2 - (tie_goes_down ? 1 : 0)) & mask;
+}
+
+void round_to_tf32(const Tensor& tensor, const OperandOptions& options, Tf32Rounding rounding,
+                   Operand& operand) {
+  OperandOptions to_fp32 = options;
+  to_fp32.format = Format::fp32;
+  const Matrix floats = to_operand(tensor, to_fp32).codes;
+  operand.codes =
+      detail::build_from(tensor, Format::tf32, floats.rows, floats.columns,
+                         [&](std::int64_t row, std::int64_t column) {
+                           const std::uint32_t code = tf32_code(floats.code(row, column), rounding);
+                           const double value = tensor.value(row, column);
+                           if (!std::isnan(value) && std::bit_cast<float>(code) != value)
+                             ++operand.changed;
+                           return code;
+                         });
+  if (operand.changed > 0) operand.original = tensor;
+}
+
 }  // namespace
+
+std::string_view name(Tf32Rounding rounding) {
+  return tf32_rounding_names.at(static_cast<std::size_t>(rounding));
+}
+
+Tf32Rounding parse_tf32_rounding(std::string_view text) {
+  return static_cast<Tf32Rounding>(
+      detail::index_of_name("rounding to tf32", tf32_rounding_names, text));
+}
+
+void detail::refuse_unsigned(const Tensor& tensor, std::string_view what) {
+  if (!is_bit_pattern(tensor.type)) return;
+  refuse_tensor(tensor,
+                fmt::format("unsigned integers could be values or raw bit patterns; save {} "
+                            "as floats",
+                            what));
+}
 
 void detail::refuse_tensor(const Tensor& tensor, const std::string& cause,
                            std::vector<Remedy> remedies) {
@@ -99,30 +154,34 @@ Operand Operand::transposed() const {
 }
 
 detail::OperandChoice detail::choose_operand(const Tensor& tensor, const OperandOptions& options) {
-  const bool is_raw = is_bit_pattern(tensor.type);
+  const bool are_integers = is_bit_pattern(tensor.type) || is_signed_integer(tensor.type);
   const std::optional<Format> own =
-      is_raw ? format_of_bits(tensor, options) : format_of(tensor.type);
+      are_integers ? format_of_integers(tensor, options) : format_of(tensor.type);
+  const bool is_raw = are_integers && own;
   const bool is_narrow = own && info(*own).bytes == 1;
   const bool quantizing = options.conversion == Conversion::quantize;
   const bool keeps_own = is_narrow || (own && info(*own).bytes == 2 && !quantizing);
   const Format format =
       options.format.value_or(keeps_own ? *own : info(options.recipe).element_format);
-  return {format, !options.format && (is_raw || !keeps_own),
-          format == own && (is_raw || is_narrow || !quantizing) && !is_packed_fp4(tensor, format)};
+  const bool is_packed = is_raw && is_packed_fp4(tensor, format);
+  return {format, !options.format && !keeps_own,
+          format == own && (is_raw || is_narrow || !quantizing) && !is_packed, is_raw};
 }
 
 Operand to_operand(const Tensor& tensor, const OperandOptions& options) {
   const detail::DefaultFloatMode float_mode;
-  const auto [format, assumed, is_view] = detail::choose_operand(tensor, options);
+  const auto [format, assumed, is_view, is_raw] = detail::choose_operand(tensor, options);
   Operand operand;
   operand.format_assumed = assumed;
   if (is_view) {
     operand.codes = detail::view_of(tensor, format);
     if (format != Format::ue8m0 && tensor.data != nullptr) check_code_width(tensor, operand.codes);
-  } else if (detail::is_packed_fp4(tensor, format)) {
+  } else if (is_raw) {
     operand.codes = detail::view_of(detail::unpack_fp4(tensor), format);
   } else if (options.conversion == Conversion::quantize) {
     detail::quantize(tensor, format, options, operand);
+  } else if (format == Format::tf32 && options.tf32_rounding) {
+    round_to_tf32(tensor, options, *options.tf32_rounding, operand);
   } else {
     round(tensor, format, options.conversion == Conversion::round, operand);
   }
@@ -134,9 +193,8 @@ float to_scale(const Tensor& tensor) {
     refuse_tensor(tensor, fmt::format("a scale is one number, but this has the shape {}",
                                       detail::shape_text(tensor.shape)));
   }
-  if (tensor.type == ElementType::bits8 || tensor.type == ElementType::bits16) {
-    refuse_tensor(tensor, "integers of 8 or 16 bits are raw bit patterns; save a scale as a float");
-  }
+  detail::refuse_unsigned(tensor, "a scale");
+  if (detail::is_outline(tensor)) return 1;
   const detail::DefaultFloatMode float_mode;
   return std::bit_cast<float>(encode(tensor.value(0, 0), Format::fp32));
 }

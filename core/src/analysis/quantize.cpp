@@ -21,8 +21,10 @@ class Amaxes {
   Amaxes(const Tensor& tensor, std::int64_t height, std::int64_t width)
       : rows(divide_up(tensor.rows(), height)),
         columns(divide_up(tensor.columns(), width)),
-        values_(checked_bytes(rows, columns, sizeof(double)) / sizeof(double)) {
-    const std::int64_t tensor_rows = columns > 0 ? tensor.rows() : 0;
+        values_(is_outline(tensor)
+                    ? 0
+                    : checked_bytes(rows, columns, sizeof(double)) / sizeof(double)) {
+    const std::int64_t tensor_rows = values_.empty() ? 0 : tensor.rows();
     for (std::int64_t row = 0; row < tensor_rows; ++row) {
       for (std::int64_t column = 0; column < tensor.columns(); ++column) {
         const double value = std::abs(tensor.value(row, column));
@@ -32,6 +34,7 @@ class Amaxes {
         }
         double& amax = values_[row / height * columns + column / width];
         amax = std::max(amax, value);
+        allow_interruption(row * tensor.columns() + column);
       }
     }
   }
@@ -88,27 +91,34 @@ void quantize(const Tensor& tensor, Format format, const OperandOptions& options
   const Amaxes amaxes(tensor, height, width);
   const double largest = largest_of(format);
 
+  const std::optional<float> given = options.static_scale;
+  if (given && !(*given > 0 && std::isfinite(*given)))
+    refuse_tensor(tensor,
+                  fmt::format("a static scale must be positive and finite, not {}", *given));
+  if (given && rule.scale_format == Format::ue8m0)
+    refuse_tensor(tensor, fmt::format("the recipe {} has no static scale", rule.name));
   // NVFP4's block scales are themselves quantised, by one for the whole tensor.
   if (is_whole || rule.recipe == Recipe::nvfp4) {
-    operand.scale = fp32_scale(tensor, amaxes.overall(),
-                               largest * (is_whole ? 1 : largest_of(Format::e4m3)), format, true);
+    const double target = largest * (is_whole ? 1 : largest_of(Format::e4m3));
+    operand.scale = given ? *given : fp32_scale(tensor, amaxes.overall(), target, format, true);
   }
   const double whole_scale = operand.scale.value_or(1);
   if (!is_whole) {
-    operand.scales = build_matrix(
-        rule.scale_format, amaxes.rows, rule.block != 0 ? amaxes.columns : 1,
+    operand.scales = build_from(
+        tensor, rule.scale_format, amaxes.rows, rule.block != 0 ? amaxes.columns : 1,
         [&](std::int64_t row, std::int64_t block) {
           const double amax = amaxes.at(row, block);
           if (rule.scale_format == Format::ue8m0) return power_scale(tensor, amax, format);
           if (rule.scale_format == Format::e4m3)
             return encode(amax / (largest * whole_scale), Format::e4m3, Overflow::saturate);
-          return std::bit_cast<std::uint32_t>(fp32_scale(tensor, amax, largest, format, false));
+          return std::bit_cast<std::uint32_t>(
+              given ? *given : fp32_scale(tensor, amax, largest, format, false));
         });
   }
 
   double scale = whole_scale;
-  operand.codes = build_matrix(
-      format, tensor.rows(), tensor.columns(), [&](std::int64_t row, std::int64_t column) {
+  operand.codes = build_from(
+      tensor, format, tensor.rows(), tensor.columns(), [&](std::int64_t row, std::int64_t column) {
         if (operand.scales && column % width == 0)
           scale = whole_scale * operand.scales->value(row / height, column / width);
         // A quotient by a float is never so near a tie that rounding it first to a double matters.

@@ -32,8 +32,12 @@ Quantized quantize(const Tensor& values, const QuantizeOptions& options) {
     throw InvalidArgumentError("only block-wise scales can serve tiles",
                                {{"recipe", "blockwise", "for those"}});
   }
-  const Operand operand = to_operand(
-      values, {options.format, Conversion::quantize, "format", options.recipe, options.in_tiles});
+  const Operand operand = to_operand(values, {.format = options.format,
+                                              .conversion = Conversion::quantize,
+                                              .recipe = options.recipe,
+                                              .in_tiles = options.in_tiles,
+                                              .static_scale = options.scale,
+                                              .signed_are_values = true});
   if (!operand.original && rule.recipe != Recipe::tensorwise) {
     detail::refuse_tensor(values,
                           fmt::format("it holds codes of {} already; quantising takes wider values",
@@ -64,23 +68,28 @@ Quantized packed_for_lookup(Quantized b) {
 
 Tensor dequantize(const Quantized& operand) {
   const Matrix codes = dense_codes(operand);
+  // The experts of a stack can each have a scale of their own, beside those of their blocks.
   const Extras extras{.row_scales = operand.line_scales, .block_scales_a = operand.block_scales};
   const Problem problem{codes.rows, 0, codes.columns};
-  const RecipeInfo& rule =
-      info(detail::choose_inputs(problem, {.extras = extras, .recipe = operand.recipe}).recipe);
+  const RecipeInfo& rule = info(operand.recipe);
+  detail::choose_inputs(
+      problem,
+      {.extras = operand.block_scales ? Extras{.block_scales_a = operand.block_scales} : extras,
+       .recipe = operand.recipe});
   detail::check_shapes(problem, rule.recipe, extras);
 
   const detail::DefaultFloatMode float_mode;
   const auto values = detail::allocate(detail::checked_bytes(codes.rows, codes.columns, 8));
   for (std::int64_t row = 0; row < codes.rows && codes.columns > 0; ++row) {
-    double scale = extras.row_scales ? detail::element_of(*extras.row_scales, row) : 1;
+    const double of_row = extras.row_scales ? detail::element_of(*extras.row_scales, row) : 1;
+    double of_block = 1;
     for (std::int64_t k = 0; k < codes.columns; ++k) {
       if (const auto& blocks = operand.block_scales; blocks && k % rule.block == 0) {
-        scale = blocks->value(detail::scale_row(*blocks, codes.rows, row), k / rule.block);
-        if (rule.recipe == Recipe::nvfp4) scale = std::abs(scale);
+        of_block = blocks->value(detail::scale_row(*blocks, codes.rows, row), k / rule.block);
+        if (rule.recipe == Recipe::nvfp4) of_block = std::abs(of_block);
       }
       detail::store(values.get(), row * codes.columns + k,
-                    codes.value(row, k) * scale * operand.scale.value_or(1));
+                    codes.value(row, k) * of_block * of_row * operand.scale.value_or(1));
     }
   }
   return {ElementType::fp64, {codes.rows, codes.columns}, false, values.get(), values};
@@ -89,7 +98,8 @@ Tensor dequantize(const Quantized& operand) {
 GemmOptions with_scales(GemmOptions options, const Quantized& a, const Quantized& b) {
   if (a.tables || b.positions)
     throw InvalidArgumentError("only A can be sparse, and only B can have lookup tables");
-  options.recipe = options.recipe.value_or(b.recipe != Recipe::tensorwise ? b.recipe : a.recipe);
+  if (const auto own = detail::recipe_of_pair(a.recipe, b.recipe); own && !options.recipe)
+    options.recipe = detail::recipe_for_formats(*own, a.codes.format, b.codes.format);
   options.scale_a = a.scale.value_or(1);
   options.scale_b = b.scale.value_or(1);
   Extras& extras = options.extras;

@@ -127,6 +127,7 @@ LookupMatrix pack_lookup(const Matrix& b) {
   for (std::int64_t first = 0; first < b.rows && b.columns > 0; first += lookup_table_lines) {
     for (std::int64_t k = 0; k < b.columns; k += lookup_table_depth, table += lookup_table_size) {
       pack_tile(b, first, k, indices.data, table);
+      detail::InterruptionScope::check();
     }
   }
   return {indices.matrix, tables.matrix};

@@ -82,7 +82,7 @@ char find_separator(std::string_view line) {
   return ' ';
 }
 
-Cells split_cells(std::string_view line, char separator) {
+Cells split_cells(std::string_view line, char separator, std::size_t* dropped) {
   Cells cells;
   bool in_quotes = false;
   std::size_t begin = 0;
@@ -96,7 +96,9 @@ Cells split_cells(std::string_view line, char separator) {
     if (separator != ' ' || !cell.empty()) cells.push_back(cell);
     begin = at + 1;
   }
+  const std::size_t all = cells.size();
   while (!cells.empty() && cells.back().empty()) cells.pop_back();
+  if (dropped != nullptr) *dropped = all - cells.size();
   return cells;
 }
 

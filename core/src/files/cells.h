@@ -33,8 +33,8 @@ bool is_comment(std::string_view line);
 /// A blank stands for any run of blanks.
 char find_separator(std::string_view line);
 
-/// Cells keep their quotes. Empty ones at the end are dropped.
-Cells split_cells(std::string_view line, char separator);
+/// Cells keep their quotes. Empty ones at the end are dropped, and counted in `dropped`.
+Cells split_cells(std::string_view line, char separator, std::size_t* dropped = nullptr);
 
 std::string_view unquote(std::string_view cell);
 

@@ -8,8 +8,11 @@ namespace mmaemu::detail {
 
 struct Location {
   std::string path;
-  std::string tensor;  ///< empty unless it is FILE.safetensors:NAME
+  std::string tensor;  ///< empty unless it is FILE.safetensors:NAME, or the same for an index
 };
+
+inline constexpr std::string_view shard_ending = ".safetensors";
+inline constexpr std::string_view index_ending = ".index.json";
 
 Location parse_location(const std::string& text);
 
@@ -26,9 +29,10 @@ auto naming(const std::string& location, Work work) {
 }
 
 Tensor read_npy(std::span<const std::byte> bytes, const std::shared_ptr<const void>& owner);
-Tensor read_safetensors(std::span<const std::byte> bytes, const std::shared_ptr<const void>& owner,
-                        std::string_view name);
-TensorFile read_text(std::span<const std::byte> bytes);
+TensorFile read_text(std::span<const std::byte> bytes, const TextOptions& options);
+
+/// Throws for an empty file, and for those that are often given a tensor's name by mistake.
+void refuse_impostors(std::span<const std::byte> bytes);
 
 void write_npy(const NamedMatrix& tensor, const ByteSink& sink);
 void write_safetensors(std::span<const NamedMatrix> tensors, const ByteSink& sink);
@@ -45,7 +49,7 @@ std::string_view header_at(std::span<const std::byte> bytes, std::size_t offset,
 void check_data_length(std::uint64_t promised, std::size_t present);
 
 /// Raw bytes of FP4, two to a byte along the rows, as e2m1 with twice the columns.
-Tensor unpack_fp4(const Tensor& packed);
+Tensor unpack_fp4(const Tensor& packed, bool is_high_first = false);
 /// The reverse: raw bytes with half the last dimension, which must be even.
 NamedMatrix pack_fp4(const NamedMatrix& tensor);
 

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "files/codecs.h"
+#include "files/safetensors.h"
 #include "mmaemu/error.h"
 #include "support/memory.h"
 #include "support/strings.h"
@@ -20,18 +21,6 @@ constexpr std::array<std::pair<std::string_view, FileKind>, 5> extensions{{
     {".tsv", FileKind::tsv},
     {".txt", FileKind::txt},
 }};
-
-/// Files that are often given a tensor's name by mistake.
-void refuse_impostors(std::string_view contents) {
-  if (contents.empty()) throw InvalidArgumentError("the file is empty");
-  if (contents.starts_with("version https://git-lfs")) {
-    throw InvalidArgumentError("this is a Git LFS pointer, not the data; run `git lfs pull`");
-  }
-  if (contents.starts_with("PK\3\4")) {
-    throw InvalidArgumentError(
-        "this is a zip archive (.npz, .pt or a spreadsheet); save one array as .npy or .csv");
-  }
-}
 
 void check_stored_shape(const NamedMatrix& tensor) {
   const Matrix& matrix = tensor.matrix;
@@ -66,11 +55,13 @@ FileKind file_kind(std::string_view path) {
 }
 
 TensorFile read_tensor(FileKind kind, std::span<const std::byte> bytes,
-                       const std::shared_ptr<const void>& owner, std::string_view name) {
-  refuse_impostors(detail::as_text(bytes));
+                       const std::shared_ptr<const void>& owner, std::string_view name,
+                       const TextOptions& text) {
+  if (kind == FileKind::safetensors)
+    return {detail::SafetensorsFile({bytes, owner}).read(name), {}};
+  detail::refuse_impostors(bytes);
   if (kind == FileKind::npy) return {detail::read_npy(bytes, owner), {}};
-  if (kind == FileKind::safetensors) return {detail::read_safetensors(bytes, owner, name), {}};
-  return detail::read_text(bytes);
+  return detail::read_text(bytes, text);
 }
 
 void write_tensors(FileKind kind, std::span<const NamedMatrix> tensors, const ByteSink& sink) {
@@ -91,10 +82,24 @@ void write_tensors(FileKind kind, std::span<const NamedMatrix> tensors, const By
 namespace detail {
 
 Location parse_location(const std::string& text) {
-  constexpr std::string_view marker = ".safetensors:";
-  const std::size_t at = lowercase(text).find(marker);
-  if (at == std::string::npos) return {text, {}};
-  return {text.substr(0, at + marker.size() - 1), text.substr(at + marker.size())};
+  for (const std::string_view ending : {shard_ending, index_ending}) {
+    const std::size_t at = lowercase(text).find(std::string(ending) + ':');
+    if (at != std::string::npos)
+      return {text.substr(0, at + ending.size()), text.substr(at + ending.size() + 1)};
+  }
+  return {text, {}};
+}
+
+void refuse_impostors(std::span<const std::byte> bytes) {
+  const std::string_view contents = as_text(bytes);
+  if (contents.empty()) throw InvalidArgumentError("the file is empty");
+  if (contents.starts_with("version https://git-lfs")) {
+    throw InvalidArgumentError("this is a Git LFS pointer, not the data; run `git lfs pull`");
+  }
+  if (contents.starts_with("PK\3\4")) {
+    throw InvalidArgumentError(
+        "this is a zip archive (.npz, .pt or a spreadsheet); save one array as .npy or .csv");
+  }
 }
 
 std::size_t data_bytes(const Tensor& tensor) {
@@ -134,16 +139,17 @@ void check_data_length(std::uint64_t promised, std::size_t present) {
       promised > present ? "truncated" : "longer than it should be", promised, present));
 }
 
-Tensor unpack_fp4(const Tensor& packed) {
+Tensor unpack_fp4(const Tensor& packed, bool is_high_first) {
   Tensor codes{ElementType::e2m1,
                packed.shape.empty() ? std::vector<std::int64_t>{1} : packed.shape};
   codes.shape.back() *= 2;
   data_bytes(codes);
   const Matrix bytes = view_of(packed, Format::e4m3);
-  const Matrix matrix = build_matrix(Format::e2m1, codes.rows(), codes.columns(),
-                                     [&](std::int64_t row, std::int64_t k) {
-                                       return (bytes.code(row, k / 2) >> (k % 2 * 4)) & 0xF;
-                                     });
+  const Matrix matrix = build_from(packed, Format::e2m1, codes.rows(), codes.columns(),
+                                   [&](std::int64_t row, std::int64_t k) {
+                                     const bool is_high = (k % 2 == 1) != is_high_first;
+                                     return (bytes.code(row, k / 2) >> (is_high ? 4 : 0)) & 0xF;
+                                   });
   return {codes.type, codes.shape, false, matrix.data, matrix.owner, packed.label};
 }
 

@@ -1,4 +1,6 @@
 // Hugging Face's safetensors: a 64-bit length, a JSON header, and the tensors' bytes.
+#include "files/safetensors.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -28,28 +30,15 @@ constexpr std::array<std::pair<std::string_view, ElementType>, 17> safetensors_d
     {"F32", ElementType::fp32},
     {"F64", ElementType::fp64},
     {"U8", ElementType::bits8},
-    {"I8", ElementType::bits8},
+    {"I8", ElementType::int8},
     {"U16", ElementType::bits16},
-    {"I16", ElementType::bits16},
+    {"I16", ElementType::int16},
     {"U32", ElementType::bits32},
     {"I32", ElementType::int32},
     {"I64", ElementType::int64},
     {"U64", ElementType::uint64},
     {"BOOL", ElementType::boolean},
 }};
-
-struct Entry {
-  std::string name;
-  std::string dtype;
-  std::vector<std::int64_t> shape;
-  std::int64_t begin;
-  std::int64_t end;
-};
-
-struct Contents {
-  std::vector<Entry> entries;
-  std::span<const std::byte> data;
-};
 
 std::optional<std::vector<std::int64_t>> sizes_in(const json& fields, const char* key) {
   const auto list = fields.find(key);
@@ -61,7 +50,7 @@ std::optional<std::vector<std::int64_t>> sizes_in(const json& fields, const char
   return list->get<std::vector<std::int64_t>>();
 }
 
-Entry parse_entry(const std::string& name, const json& fields) {
+SafetensorsFile::Entry parse_entry(const std::string& name, const json& fields) {
   const auto dtype = fields.find("dtype");
   const auto shape = sizes_in(fields, "shape");
   const auto offsets = sizes_in(fields, "data_offsets");
@@ -70,26 +59,10 @@ Entry parse_entry(const std::string& name, const json& fields) {
     throw InvalidArgumentError(fmt::format(
         "the header gives tensor {} no valid dtype, shape and data_offsets", quote(name)));
   }
-  return {name, dtype->get<std::string>(), *shape, offsets->front(), offsets->back()};
+  return {dtype->get<std::string>(), *shape, offsets->front(), offsets->back()};
 }
 
-Contents parse_contents(std::span<const std::byte> bytes) {
-  if (bytes.size() < length_bytes) {
-    throw InvalidArgumentError("the file is truncated inside its header");
-  }
-  const std::string_view text =
-      header_at(bytes, length_bytes, load<std::uint64_t>(bytes.data(), 0));
-  const json header = json::parse(text, nullptr, false);
-  if (!header.is_object())
-    throw InvalidArgumentError("the safetensors header is not a JSON object");
-
-  Contents contents{{}, bytes.subspan(length_bytes + text.size())};
-  std::vector<std::pair<std::int64_t, std::int64_t>> extents;
-  for (const auto& item : header.items()) {
-    if (item.key() == "__metadata__") continue;
-    const Entry& entry = contents.entries.emplace_back(parse_entry(item.key(), item.value()));
-    extents.emplace_back(entry.begin, entry.end);
-  }
+void check_extents(std::vector<std::pair<std::int64_t, std::int64_t>> extents, std::size_t size) {
   std::ranges::sort(extents);
   std::int64_t covered = 0;
   for (const auto& [begin, end] : extents) {
@@ -99,71 +72,107 @@ Contents parse_contents(std::span<const std::byte> bytes) {
     }
     covered = end;
   }
-  check_data_length(static_cast<std::uint64_t>(covered), contents.data.size());
-  return contents;
-}
-
-/// A few names, those that share the most with `wanted` first.
-std::string suggest(std::vector<Entry> entries, std::string_view wanted) {
-  constexpr std::size_t most = 6;
-  const auto likeness = [&](const Entry& entry) {
-    const std::string& name = entry.name;
-    const auto front = std::ranges::mismatch(name, wanted).in1 - name.begin();
-    const auto back =
-        std::mismatch(name.rbegin(), name.rend(), wanted.rbegin(), wanted.rend()).first -
-        name.rbegin();
-    return front + back + (name.find(wanted) != std::string::npos ? std::ssize(wanted) : 0);
-  };
-  std::ranges::stable_sort(entries, std::ranges::greater{}, likeness);
-  const std::string listed =
-      join(std::span(entries).first(std::min(most, entries.size())),
-           [](const Entry& entry) { return quote(entry.name) + " " + shape_text(entry.shape); });
-  return entries.size() > most ? fmt::format("{} and {} more", listed, entries.size() - most)
-                               : listed;
-}
-
-const Entry& find_entry(const std::vector<Entry>& entries, std::string_view name) {
-  if (entries.empty()) throw InvalidArgumentError("the file holds no tensor");
-  if (name.empty()) {
-    if (entries.size() == 1) return entries[0];
-    throw InvalidArgumentError(
-        "the file holds several tensors, so name one, as in FILE.safetensors:NAME. It has " +
-        suggest(entries, name));
-  }
-  const auto found = std::ranges::find(entries, name, &Entry::name);
-  if (found != entries.end()) return *found;
-  throw UnknownNameError(
-      fmt::format("there is no tensor {}. The file has {}", quote(name), suggest(entries, name)));
+  check_data_length(static_cast<std::uint64_t>(covered), size);
 }
 
 }  // namespace
 
-Tensor read_safetensors(std::span<const std::byte> bytes, const std::shared_ptr<const void>& owner,
-                        std::string_view name) {
-  const Contents contents = parse_contents(bytes);
-  const Entry& entry = find_entry(contents.entries, name);
+void refuse_tensor_name(std::string_view name, std::vector<std::string> names,
+                        const std::function<std::string(const std::string&)>& describe) {
+  constexpr std::size_t most = 6;
+  if (names.empty()) throw InvalidArgumentError("the file holds no tensor");
+  const auto likeness = [&](const std::string& other) {
+    const auto front = std::ranges::mismatch(other, name).in1 - other.begin();
+    const auto back =
+        std::mismatch(other.rbegin(), other.rend(), name.rbegin(), name.rend()).first -
+        other.rbegin();
+    return front + back + (other.find(name) != std::string::npos ? std::ssize(name) : 0);
+  };
+  std::string listed;
+  for (std::size_t count = 0; count < most && !names.empty(); ++count) {
+    const auto nearest = std::ranges::max_element(names, {}, likeness);
+    listed += (listed.empty() ? "" : ", ") + quote(*nearest) + describe(*nearest);
+    names.erase(nearest);
+  }
+  if (!names.empty()) listed += fmt::format(" and {} more", names.size());
+  if (name.empty()) {
+    throw InvalidArgumentError(
+        "the file holds several tensors, so name one, as in FILE.safetensors:NAME. It has " +
+        listed);
+  }
+  throw UnknownNameError(
+      fmt::format("there is no tensor {}. The file has {}", quote(name), listed));
+}
+
+SafetensorsFile::SafetensorsFile(FileBytes file) : data_(std::move(file)) {
+  const std::span<const std::byte> bytes = data_.bytes;
+  refuse_impostors(bytes);
+  if (bytes.size() < length_bytes) {
+    throw InvalidArgumentError("the file is truncated inside its header");
+  }
+  const std::string_view text =
+      header_at(bytes, length_bytes, load<std::uint64_t>(bytes.data(), 0));
+  const json header = json::parse(text, nullptr, false);
+  if (!header.is_object())
+    throw InvalidArgumentError("the safetensors header is not a JSON object");
+
+  data_.bytes = bytes.subspan(length_bytes + text.size());
+  std::vector<std::pair<std::int64_t, std::int64_t>> extents;
+  for (const auto& item : header.items()) {
+    if (item.key() != "__metadata__") {
+      const Entry& entry = entries_[item.key()] = parse_entry(item.key(), item.value());
+      extents.emplace_back(entry.begin, entry.end);
+      continue;
+    }
+    for (const auto& fact : item.value().items()) {
+      if (fact.value().is_string()) metadata_[fact.key()] = fact.value().get<std::string>();
+    }
+  }
+  check_extents(std::move(extents), data_.bytes.size());
+}
+
+std::vector<std::string> SafetensorsFile::names() const {
+  std::vector<std::string> all;
+  all.reserve(entries_.size());
+  for (const auto& entry : entries_) all.push_back(entry.first);
+  return all;
+}
+
+std::string SafetensorsFile::metadata(const std::string& key) const {
+  const auto found = metadata_.find(key);
+  return found != metadata_.end() ? found->second : "";
+}
+
+Tensor SafetensorsFile::read(std::string_view name) const {
+  const auto found = name.empty() && entries_.size() == 1 ? entries_.begin() : entries_.find(name);
+  if (found == entries_.end()) {
+    refuse_tensor_name(name, names(), [&](const std::string& other) {
+      return " " + shape_text(entries_.find(other)->second.shape);
+    });
+  }
+  const auto& [own_name, entry] = *found;
   const auto dtype = std::ranges::find(safetensors_dtypes, entry.dtype,
                                        &decltype(safetensors_dtypes)::value_type::first);
   if (dtype == safetensors_dtypes.end()) {
     throw InvalidArgumentError(fmt::format(
-        "the dtype {} of tensor {} is not supported{}", quote(entry.dtype), quote(entry.name),
+        "the dtype {} of tensor {} is not supported{}", quote(entry.dtype), quote(own_name),
         entry.dtype.starts_with("F6")
             ? ": safetensors does not define its packing. Save FP6 as U8, one code in each byte"
             : ""));
   }
-  Tensor tensor{dtype->second, entry.shape, false, contents.data.data() + entry.begin, owner};
+  Tensor tensor{dtype->second, entry.shape, false, data_.bytes.data() + entry.begin, data_.owner};
   const bool is_fp4 = tensor.type == ElementType::e2m1;
   if (is_fp4) {
     if (tensor.columns() % 2 != 0) {
       throw InvalidArgumentError(
-          fmt::format("tensor {} is F4 {}, whose rows do not fill whole bytes", quote(entry.name),
+          fmt::format("tensor {} is F4 {}, whose rows do not fill whole bytes", quote(own_name),
                       shape_text(entry.shape)));
     }
     tensor.shape.back() /= 2;
   }
   if (std::cmp_not_equal(data_bytes(tensor), entry.end - entry.begin)) {
     throw InvalidArgumentError(fmt::format(
-        "tensor {} is {} {}, which takes {} bytes, but the header gives it {}", quote(entry.name),
+        "tensor {} is {} {}, which takes {} bytes, but the header gives it {}", quote(own_name),
         entry.dtype, shape_text(entry.shape), data_bytes(tensor), entry.end - entry.begin));
   }
   return is_fp4 ? unpack_fp4(tensor) : tensor;
@@ -176,6 +185,7 @@ void write_safetensors(std::span<const NamedMatrix> tensors, const ByteSink& sin
   std::ranges::stable_sort(ordered, std::ranges::greater{}, width);
 
   json header = json::object();
+  json metadata;
   std::size_t offset = 0;
   for (NamedMatrix& tensor : ordered) {
     if (tensor.name == "__metadata__" || header.contains(tensor.name)) {
@@ -183,6 +193,7 @@ void write_safetensors(std::span<const NamedMatrix> tensors, const ByteSink& sin
     }
     const Format format = tensor.matrix.format;
     const bool is_raw = tensor.is_raw || format == Format::e3m2 || format == Format::e2m3;
+    if (tensor.recipe) metadata[recipe_key(tensor.name)] = name(*tensor.recipe);
     const auto dtype =
         std::ranges::find(safetensors_dtypes, is_raw ? ElementType::bits8 : element_type(format),
                           &decltype(safetensors_dtypes)::value_type::second);
@@ -191,6 +202,10 @@ void write_safetensors(std::span<const NamedMatrix> tensors, const ByteSink& sin
     offset += checked_bytes(tensor.matrix.rows, tensor.matrix.columns, width(tensor));
     header[tensor.name] = {
         {"dtype", dtype->first}, {"shape", tensor.shape}, {"data_offsets", {begin, offset}}};
+  }
+  if (!metadata.is_null()) {
+    metadata["format"] = "pt";  // Transformers refuses metadata without it.
+    header["__metadata__"] = std::move(metadata);
   }
   std::string text = header.dump(-1, ' ', false, json::error_handler_t::replace);
   text.append((length_bytes - text.size() % length_bytes) % length_bytes, ' ');
@@ -204,9 +219,7 @@ void write_safetensors(std::span<const NamedMatrix> tensors, const ByteSink& sin
 }  // namespace detail
 
 std::vector<std::string> safetensors_names(std::span<const std::byte> bytes) {
-  std::vector<std::string> names;
-  for (auto& entry : detail::parse_contents(bytes).entries) names.push_back(std::move(entry.name));
-  return names;
+  return detail::SafetensorsFile({bytes, nullptr}).names();
 }
 
 }  // namespace mmaemu

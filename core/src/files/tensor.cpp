@@ -16,7 +16,7 @@ struct TypeInfo {
 };
 
 // In the order of the enumeration.
-constexpr std::array<TypeInfo, 17> types{{{"e4m3", 1, Format::e4m3},
+constexpr std::array<TypeInfo, 19> types{{{"e4m3", 1, Format::e4m3},
                                           {"e5m2", 1, Format::e5m2},
                                           {"fp16", 2, Format::fp16},
                                           {"bf16", 2, Format::bf16},
@@ -32,7 +32,9 @@ constexpr std::array<TypeInfo, 17> types{{{"e4m3", 1, Format::e4m3},
                                           {"e3m2", 1, Format::e3m2},
                                           {"e2m3", 1, Format::e2m3},
                                           {"e2m1", 1, Format::e2m1},
-                                          {"ue8m0", 1, Format::ue8m0}}};
+                                          {"ue8m0", 1, Format::ue8m0},
+                                          {"int8", 1, {}},
+                                          {"int16", 2, {}}}};
 
 const TypeInfo& type_info(ElementType type) { return types.at(static_cast<std::size_t>(type)); }
 
@@ -64,13 +66,22 @@ std::int64_t Tensor::rows() const {
   return std::accumulate(shape.begin(), shape.end() - 1, std::int64_t{1}, std::multiplies());
 }
 
+std::array<std::int64_t, 2> Tensor::steps() const {
+  if (strides) return *strides;
+  if (column_major) return {1, rows()};
+  return {columns(), 1};
+}
+
 Tensor Tensor::transposed() const {
-  return {type, {columns(), rows()}, !column_major, data, owner, label, is_unpacked};
+  Tensor result{type, {columns(), rows()}, !column_major, data, owner, label, is_unpacked};
+  if (strides) result.strides = {(*strides)[1], (*strides)[0]};
+  return result;
 }
 
 double Tensor::value(std::int64_t row, std::int64_t column) const {
   using detail::load;
-  const std::int64_t index = column_major ? column * rows() + row : row * columns() + column;
+  const auto [down, across] = steps();
+  const std::int64_t index = row * down + column * across;
   switch (type) {
     case ElementType::e4m3:
     case ElementType::bits8:
@@ -91,6 +102,10 @@ double Tensor::value(std::int64_t row, std::int64_t column) const {
       return load<float>(data, index);
     case ElementType::fp64:
       return load<double>(data, index);
+    case ElementType::int8:
+      return load<std::int8_t>(data, index);
+    case ElementType::int16:
+      return load<std::int16_t>(data, index);
     case ElementType::int32:
       return load<std::int32_t>(data, index);
     case ElementType::int64: {

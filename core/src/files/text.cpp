@@ -56,6 +56,9 @@ bool could_be_thousands(std::string_view number) {
 
 class TextReader {
  public:
+  explicit TextReader(const TextOptions& options)
+      : options_(options), has_labels_(options.index.value_or(false)) {}
+
   void read_line(std::string_view line) {
     ++line_;
     const std::string_view content = trim(line);
@@ -66,20 +69,25 @@ class TextReader {
       return;
     }
     if (columns_ == 0) separator_ = stated_separator_.value_or(find_separator(line));
-    const Cells cells = split_cells(line, separator_);
-    if (cells.empty() && columns_ > 0 && !content.empty() && empty_row_ == 0) empty_row_ = line_;
+    std::size_t dropped = 0;
+    const Cells cells = split_cells(line, separator_, &dropped);
+    // A spreadsheet writes a spacer so, and pandas a row of NaNs.
+    if (cells.empty() && (dropped > 1 || !content.empty()) && empty_row_ == 0) empty_row_ = line_;
     if (cells.empty() || (columns_ == 0 && !begin_data(cells))) return;
-    if (empty_row_ > 0) {
-      // A spreadsheet writes a spacer so, and pandas a row of NaNs.
-      notes_.push_back(
-          fmt::format("rows of empty cells, the first on line {}, are left out", empty_row_));
-      empty_row_ = -1;
-    }
+    has_empty_column_ = has_empty_column_ || dropped > 0 || margin_ > (has_labels_ ? 1 : 0);
+    index_counts_ = index_counts_ && parse_integer(unquote(cells[0])) == rows_;
+    ++rows_;
     read_row(cells);
   }
 
   TensorFile finish() && {
     if (columns_ == 0) throw InvalidArgumentError(suspect_.value_or("the file holds no numbers"));
+    refuse_possible_labels();
+    if (empty_row_ > 0) {
+      notes_.push_back(
+          fmt::format("rows of empty cells, the first on line {}, are left out", empty_row_));
+    }
+    if (has_empty_column_) notes_.emplace_back("empty columns at the side are left out");
     if (unclear_comma_ && !clear_comma_) throw InvalidArgumentError(*unclear_comma_);
     const auto columns = static_cast<std::int64_t>(columns_);
     const auto values = std::make_shared<std::vector<double>>(std::move(values_));
@@ -94,20 +102,47 @@ class TextReader {
     return fmt::format("line {}, column {}: {}", line_, index + 1, problem);
   }
 
+  /// pandas writes 0, 1, 2... for columns and rows that have no names.
+  void refuse_possible_labels() const {
+    std::vector<std::string> causes;
+    std::vector<Remedy> remedies;
+    if (doubtful_header_ > 0 && (rows_ > 1 || headings_ > 0)) {
+      causes.push_back(
+          fmt::format("line {} counts from 0, so it may be a heading", doubtful_header_));
+      remedies = {{"header", "", "if the first row holds labels"},
+                  {"no_header", "", "if it is data"}};
+    }
+    const bool counts = index_counts_ && (rows_ > 1 || headings_ > 0);
+    if (!options_.index && margin_ == 0 && columns_ > 1 && (counts || names_index_)) {
+      causes.push_back(fmt::format("the first column {}, so it may be an index",
+                                   counts ? "counts from 0" : "alone has a name"));
+      remedies.insert(remedies.end(), {{"index", "", "if the first column holds labels"},
+                                       {"no_index", "", "if it is data"}});
+    }
+    if (!causes.empty()) throw InvalidArgumentError(join(causes, std::identity{}), remedies);
+  }
+
   /// Decides whether the line is a heading or the first row, and where rows start.
   bool begin_data(const Cells& cells) {
     const auto after_labels = std::span(cells).subspan(has_labels_ ? 1 : 0);
     const auto first = std::ranges::find_if_not(after_labels, &std::string_view::empty);
-    if (first == after_labels.end()) return false;
+    if (first == after_labels.end() && (options_.header != true || headings_ > 0)) return false;
+    const bool may_be_heading = options_.header != false;
+    const bool is_first = headings_ == 0 && may_be_heading;
+    const bool rest_counts = cells.size() > 1 && counts_from_zero(std::span(cells).subspan(1));
     const bool names_columns =
-        cells[0].empty() && !cells[1].empty() && headings_ == 0 &&
-        (counts_from_zero(std::span(cells).subspan(1)) || std::ranges::none_of(cells, is_data));
-    if (names_columns || !is_data(*first)) {
+        is_first && cells[0].empty() && !cells[1].empty() &&
+        (options_.header || rest_counts || std::ranges::none_of(cells, is_data));
+    const bool names_index = is_first && rest_counts && !cells[0].empty() && !is_data(cells[0]);
+    const bool is_known = names_columns || names_index || (is_first && options_.header);
+    if (is_known || (may_be_heading && !is_data(*first))) {
       ++headings_;
       heading_width_ = cells.size();
-      has_labels_ = has_labels_ || names_columns;
+      has_labels_ = options_.index.value_or(has_labels_ || names_columns);
+      names_index_ = names_index_ || names_index;
+      if (names_index && !options_.header) doubtful_header_ = line_;
       // If the data turns out as wide as this line, it is a row with a mistake, not a title.
-      if (!names_columns && std::ranges::any_of(cells, is_data)) {
+      if (!is_known && std::ranges::any_of(cells, is_data)) {
         suspect_ = suspect_.value_or(at_cell(static_cast<std::size_t>(&*first - cells.data()),
                                              quote(*first) + " is not a number"));
         suspect_width_ = cells.size();
@@ -119,8 +154,8 @@ class TextReader {
     margin_ = static_cast<std::size_t>(&*first - cells.data());
     // R's write.table quotes its labels, and gives them no cell in the heading. A cell with a
     // comma is quoted for that reason, and is a number.
-    if (headings_ > 0 && heading_width_ + 1 == cells.size() && cells[0].starts_with('"') &&
-        !cells[1].starts_with('"') && cells[0].find(',') == npos) {
+    if (!options_.index && headings_ > 0 && heading_width_ + 1 == cells.size() &&
+        cells[0].starts_with('"') && !cells[1].starts_with('"') && cells[0].find(',') == npos) {
       has_labels_ = true;
       margin_ = 1;
     }
@@ -130,9 +165,10 @@ class TextReader {
     if (headings_ > 0) {
       notes_.push_back(fmt::format("the text before line {} is taken as a heading{}", line_,
                                    has_labels_ ? ", and the first column as labels" : ""));
-    } else if (columns_ > 1 && counts_from_zero(cells)) {
-      notes_.push_back(fmt::format(
-          "line {} counts from 0 and is taken as data; if it names columns, remove it", line_));
+      // Above labels that are numbers, a name is no row's label.
+      if (has_labels_ && is_data(cells[0])) doubtful_header_ = 0;
+    } else if (!options_.header && counts_from_zero(cells) && !has_labels_) {
+      doubtful_header_ = line_;
     }
     return true;
   }
@@ -183,16 +219,22 @@ class TextReader {
     return *value;
   }
 
+  TextOptions options_;
   std::vector<double> values_;
   std::vector<std::string> notes_;
   std::int64_t line_ = 0;
   std::int64_t first_row_line_ = 0;
-  std::int64_t empty_row_ = 0;  ///< the line of the first after the data began; -1 once noted
+  std::int64_t rows_ = 0;
+  std::int64_t empty_row_ = 0;  ///< the line of the first
+  bool has_empty_column_ = false;
+  std::int64_t doubtful_header_ = 0;  ///< its line
+  bool index_counts_ = true;
+  bool names_index_ = false;  ///< the heading is a name, and then 0, 1, 2...
   std::int64_t headings_ = 0;
   std::size_t heading_width_ = 0;
   std::optional<char> stated_separator_;
   char separator_ = ' ';
-  bool has_labels_ = false;  ///< the first column names the rows, as pandas and R write it
+  bool has_labels_;          ///< the first column names the rows, as pandas and R write it
   std::size_t margin_ = 0;   ///< cells before a row's first value
   std::size_t columns_ = 0;  ///< 0 until the first row
   std::optional<std::string> suspect_;
@@ -204,10 +246,10 @@ class TextReader {
 
 }  // namespace
 
-TensorFile read_text(std::span<const std::byte> bytes) {
+TensorFile read_text(std::span<const std::byte> bytes, const TextOptions& options) {
   const DefaultFloatMode float_mode;
   const std::string text = plain_text(as_text(bytes));
-  TextReader reader;
+  TextReader reader(options);
   for_each_line(text, [&](std::string_view line) { reader.read_line(line); });
   return std::move(reader).finish();
 }
@@ -216,8 +258,11 @@ void write_text(const Matrix& matrix, char separator, const ByteSink& sink) {
   std::string piece;
   for (std::int64_t row = 0; row < matrix.rows && matrix.columns > 0; ++row) {
     for (std::int64_t column = 0; column < matrix.columns; ++column) {
-      // The shortest text that gives the same double, so that reading it back rounds nothing.
-      fmt::format_to(std::back_inserter(piece), "{}{}", matrix.value(row, column),
+      // The shortest text that gives the same double, so that reading it back rounds nothing. A
+      // first 0 could start a heading or an index, and 0.0 cannot.
+      const double value = matrix.value(row, column);
+      fmt::format_to(std::back_inserter(piece), "{}{}{}", value,
+                     row == 0 && column == 0 && value == 0 ? ".0" : "",
                      column + 1 < matrix.columns ? separator : '\n');
       if (piece.size() < 1 << 16) continue;
       write_string(piece, sink);

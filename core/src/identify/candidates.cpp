@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "plan/extras.h"
 #include "plan/planner.h"
@@ -21,20 +22,20 @@ struct Hardware {
 };
 
 /// Scales of one shape and type can be those of two recipes.
-std::vector<Recipe> searched_recipes(const Subject& subject) {
-  const Recipe recipe = subject.inputs.recipe;
+std::vector<Recipe> searched_recipes(const Problem& problem, Recipe recipe) {
   if (recipe == Recipe::rowwise_swapped) return {Recipe::rowwise};
   if (recipe == Recipe::blockwise) return {recipe, Recipe::blockwise_cutlass};
   if (recipe == Recipe::blockwise_cutlass) return {recipe, Recipe::blockwise};
-  if (subject.problem.a_format == Format::e2m1 && subject.problem.b_format == Format::e2m1 &&
+  if (problem.a_format == Format::e2m1 && problem.b_format == Format::e2m1 &&
       info(recipe).block == 32) {
     return {Recipe::mxf4, Recipe::mx};
   }
   return {recipe};
 }
 
-std::vector<Hardware> searched_hardware(const Subject& subject, const GemmOptions& given) {
-  const auto [m, n, k, a, b] = subject.problem;
+std::vector<Hardware> searched_hardware(const Problem& problem, const GemmOptions& given) {
+  const auto [m, n, k, a, b] = problem;
+  const Inputs stated = choose_inputs(problem, given);
   std::vector<Preset> searched = presets();
   if (!given.preset.empty() || !given.gpu.empty() || !given.profile.empty()) {
     searched = {choose_target(a, b,
@@ -43,13 +44,13 @@ std::vector<Hardware> searched_hardware(const Subject& subject, const GemmOption
                                .gpu = given.gpu,
                                .catalog = given.catalog})
                     .preset};
-    mode_for(searched[0], a, b, subject.inputs);
+    mode_for(searched[0], a, b, stated);
   }
   std::vector<Hardware> found;
   for (const Maturity maturity : {Maturity::validated, Maturity::experimental, Maturity::custom}) {
     for (const Preset& preset : searched) {
-      for (const Recipe recipe : searched_recipes(subject)) {
-        Inputs inputs = subject.inputs;
+      for (const Recipe recipe : searched_recipes(problem, stated.recipe)) {
+        Inputs inputs = stated;
         inputs.recipe = recipe;
         try {
           const PresetMode mode = mode_for(preset, a, b, inputs);
@@ -61,12 +62,13 @@ std::vector<Hardware> searched_hardware(const Subject& subject, const GemmOption
     }
   }
   // Rubin has every instruction, so its refusal is that of all.
-  if (found.empty()) mode_for(parse_preset("rubin"), a, b, subject.inputs);
+  if (found.empty()) mode_for(parse_preset("rubin"), a, b, stated);
   return found;
 }
 
-std::vector<Configuration> accumulations(const Hardware& hardware, std::int64_t depth,
+std::vector<Configuration> accumulations(const Hardware& hardware, const Plan& plan,
                                          bool with_restarts) {
+  const std::int64_t depth = plan.depth();
   const PresetMode& mode = hardware.mode;
   const Configuration slow{.preset = hardware.preset, .recipe = hardware.recipe};
   const bool has_own_chains = info(hardware.recipe).stage == ScaleStage::chain;
@@ -75,12 +77,15 @@ std::vector<Configuration> accumulations(const Hardware& hardware, std::int64_t 
     if (mode.slow_chunk || has_own_chains) found.push_back(slow);
     found.emplace_back(slow).fast = true;
   }
+  if (!with_restarts || has_own_chains) return found;
   for (const int restart : searched_restarts) {
-    if (with_restarts && !has_own_chains && restart < depth && restart % mode.unit.block == 0 &&
-        restart != mode.slow_chunk) {
+    if (restart < depth && restart % mode.unit.block == 0 && restart != mode.slow_chunk)
       found.emplace_back(slow).restart = restart;
-    }
   }
+  // One chain that is added to c is not the chain that starts from c. Any longer interval is alike.
+  const std::int64_t whole = round_up(std::max<std::int64_t>(depth, 1), mode.unit.block);
+  if (plan.inputs().c && whole > mode.slow_chunk.value_or(0) && whole <= max_dimension)
+    found.emplace_back(slow).restart = static_cast<int>(whole);
   return found;
 }
 
@@ -104,9 +109,10 @@ std::vector<std::int64_t> arithmetic_of(const Plan& plan, bool b_transposed) {
                                 unit.late_c ? 1 : 0,
                                 unit.two_fp16_steps ? 1 : 0,
                                 static_cast<int>(plan.inputs().recipe),
-                                b_transposed ? 1 : 0};
+                                b_transposed ? 1 : 0,
+                                plan.inputs().c && schedule.chunk != 0 ? 1 : 0};
   const Split& longest = schedule.splits[0];
-  const bool has_chunks = schedule.chunk != 0 && (schedule.chunk < longest.size || plan.inputs().c);
+  const bool has_chunks = schedule.chunk != 0 && schedule.chunk < longest.size;
   if (longest.size == plan.depth() || (longest.tile_stride == 1 && !has_chunks)) {
     // Chains of one length, added in order.
     key.push_back(has_chunks ? schedule.chunk : longest.size);
@@ -139,15 +145,32 @@ std::optional<Matrix> narrowed(const Matrix& out, Format format) {
   return narrow.matrix;
 }
 
-std::vector<Ending> list_endings(const Subject& subject, const Matrix& out, bool may_be_widened) {
+/// Whether too many outputs fit their narrower format for that to be chance. Only those count whose
+/// exact value does not fit it, and only one for each significand: 8,640 for 8,648 may be a lost
+/// tail.
+bool was_rounded(Subject& subject, const Ending& in_fp32, Format narrow) {
+  constexpr std::size_t enough = 8;
+  const Gemm& data = subject.gemm(false);
+  const Window window = subject.sample(48, 128);
+  const Matrix unrounded =
+      subject.finish(subject.accumulators(data, *data.plan, window), window, in_fp32);
+  std::set<double> significands;
+  for (std::int64_t i = 0; i < unrounded.rows; ++i) {
+    for (std::int64_t j = 0; j < unrounded.columns; ++j) {
+      const double value = std::abs(in_fp32.out.value(window.row(i), window.column(j)));
+      const double exact = unrounded.value(i, j);
+      if (std::isnormal(value) && decode(encode(exact, narrow), narrow) != exact)
+        significands.insert(std::scalbn(value, -std::ilogb(value)));
+    }
+  }
+  return significands.size() >= enough;
+}
+
+void list_endings(Subject& subject, const Matrix& out, bool may_be_widened,
+                  Candidates& candidates) {
   GemmOptions options = subject.options;
   Inputs inputs = subject.inputs;
-  inputs.recipe = searched_recipes(subject)[0];
-  std::vector<Matrix> outputs{out};
-  for (const Format format : {Format::bf16, Format::fp16}) {
-    if (!may_be_widened || out.format != Format::fp32 || options.accumulate) break;
-    if (const auto narrow = narrowed(out, format)) outputs.push_back(*narrow);
-  }
+  inputs.recipe = searched_recipes(subject.problem, inputs.recipe)[0];
   std::vector<std::optional<ScaleOrder>> scale_orders{std::nullopt};
   std::vector bias_orders{BiasOrder::fused};
   if (!options.accumulate &&
@@ -159,8 +182,8 @@ std::vector<Ending> list_endings(const Subject& subject, const Matrix& out, bool
   if (!options.accumulate && inputs.bias)
     bias_orders.insert(bias_orders.end(), {BiasOrder::after_scaling, BiasOrder::after_cast});
 
-  std::vector<Ending> endings;
-  for (const Matrix& output : outputs) {
+  std::vector<Ending>& endings = candidates.endings;
+  const auto add_endings = [&](const Matrix& output) {
     for (const auto& scale_order : scale_orders) {
       for (const BiasOrder bias_order : bias_orders) {
         if (bias_order == BiasOrder::after_cast && info(output.format).bytes != 2) continue;
@@ -172,18 +195,32 @@ std::vector<Ending> list_endings(const Subject& subject, const Matrix& out, bool
                            output});
       }
     }
+  };
+  add_endings(out);
+  for (const Format format : {Format::bf16, Format::fp16}) {
+    if (!may_be_widened || out.format != Format::fp32 || options.accumulate) break;
+    const auto narrow = narrowed(out, format);
+    if (narrow && was_rounded(subject, endings[0], format)) {
+      add_endings(*narrow);
+    } else if (narrow && !candidates.untried_format) {
+      candidates.untried_format = format;
+    }
   }
-  return endings;
 }
 
 }  // namespace
 
-Candidates list_candidates(const Subject& subject, const GemmOptions& given, const Matrix& out,
+void check_searchable(const Problem& problem, const GemmOptions& given) {
+  searched_hardware(problem, given);
+}
+
+Candidates list_candidates(Subject& subject, const GemmOptions& given, const Matrix& out,
                            bool may_be_widened) {
   if (given.accumulate && out.format != Format::fp32)
     throw InvalidArgumentError("a raw accumulator is fp32, and the output is not");
-  const std::vector<Hardware> searched = searched_hardware(subject, given);
-  Candidates candidates{.endings = list_endings(subject, out, may_be_widened)};
+  const std::vector<Hardware> searched = searched_hardware(subject.problem, given);
+  Candidates candidates;
+  list_endings(subject, out, may_be_widened, candidates);
   std::map<std::vector<std::int64_t>, std::size_t> places;
   const auto add = [&](Configuration configuration) {
     GemmOptions options = configured(subject.options, configuration);
@@ -202,7 +239,7 @@ Candidates list_candidates(const Subject& subject, const GemmOptions& given, con
     for (const Hardware& hardware : searched) {
       if (with_restarts) candidates.units.emplace_back(hardware.preset, hardware.mode.unit);
       for (Configuration& configuration :
-           accumulations(hardware, subject.gemm(false).plan->depth(), with_restarts)) {
+           accumulations(hardware, *subject.gemm(false).plan, with_restarts)) {
         for (const SplitK& split : searched_splits(hardware.mode)) {
           configuration.split = split;
           add(configuration);

@@ -16,10 +16,14 @@ struct Candidates {
   std::vector<Summation> summations;  ///< the likeliest first
   std::vector<Ending> endings;
   std::vector<std::pair<std::string, Unit>> units;  ///< one for each preset
+  std::optional<Format> untried_format;  ///< narrower, and holds the output, but perhaps by chance
 };
 
+/// Throws what list_candidates() does for hardware that lacks the call. Reads no element.
+void check_searchable(const Problem& problem, const GemmOptions& given);
+
 /// `given` may name a preset, GPU or profile.
-Candidates list_candidates(const Subject& subject, const GemmOptions& given, const Matrix& out,
+Candidates list_candidates(Subject& subject, const GemmOptions& given, const Matrix& out,
                            bool may_be_widened);
 
 Configuration with_ending(Configuration configuration, const Ending& ending);

@@ -105,6 +105,12 @@ Identification identify(const Matrix& a, const Matrix& b, const Matrix& out,
     result.nearest = best;
     judge_inexact(subject, candidates, found.nearest, result);
   }
+  if (result.matches.empty() && candidates.untried_format) {
+    result.notes.push_back(fmt::format(
+        "{} holds all of the output's values, but they are so few that this may be chance. If it "
+        "was widened from 16 bits, state that as its format",
+        name(*candidates.untried_format)));
+  }
   if (best.out_dtype != out.format) {
     result.notes.push_back(fmt::format("the output is stored as fp32, but {} holds all its values",
                                        name(best.out_dtype)));

@@ -21,6 +21,7 @@ std::string describe_but_split(const Configuration& each) {
   if (each.recipe != Recipe::tensorwise) text += fmt::format(", {}", name(each.recipe));
   if (each.scale_order) text += fmt::format(", scale order {}", name(*each.scale_order));
   if (each.bias_order != BiasOrder::fused) text += fmt::format(", bias {}", name(each.bias_order));
+  if (each.tf32_rounding) text += fmt::format(", tf32 rounding {}", name(*each.tf32_rounding));
   if (each.b_transposed) text += ", B the other way round";
   return fmt::format("{}, to {}", text, name(each.out_dtype));
 }

@@ -43,11 +43,11 @@ void check_arguments(const Matrix& a, const Matrix& b, const std::optional<Matri
   }
 }
 
-Inputs inputs_of(const Matrix& a, const DotOptions& options) {
+Inputs inputs_of(const Matrix& a, const Matrix& b, const DotOptions& options) {
   const GemmOptions as_gemm{.extras = {.block_scales_a = options.block_scales_a,
                                        .block_scales_b = options.block_scales_b},
                             .recipe = options.recipe};
-  const Problem problem{a.rows, a.rows, a.columns};
+  const Problem problem{a.rows, a.rows, a.columns, a.format, b.format};
   const Inputs inputs = detail::choose_inputs(problem, as_gemm);
   if (inputs.recipe == Recipe::tensorwise) return inputs;
   if (info(inputs.recipe).stage != ScaleStage::product || !options.block_scales_a ||
@@ -75,6 +75,7 @@ std::uint32_t run_row(detail::Chain& chain, const Matrix& a, const Matrix& b,
                                     rule.scale_format);
     }
     chain.push(a.code(row, k), b.code(row, k), scale);
+    detail::allow_interruption(row * a.columns + k);
   }
   return chain.finish();
 }
@@ -85,7 +86,7 @@ DotResult dot(const Matrix& a, const Matrix& b, const std::optional<Matrix>& c,
               const DotOptions& options) {
   check_arguments(a, b, c, options.accumulator);
   detail::Target target = detail::choose_target(a.format, b.format, options);
-  const Inputs inputs = inputs_of(a, options);
+  const Inputs inputs = inputs_of(a, b, options);
   const PresetMode mode = detail::mode_for(target.preset, a.format, b.format, inputs);
   const auto use = options.accumulator == Format::fp16 ? detail::Use::fp16_dot : detail::Use::dot;
   if (inputs.recipe == Recipe::tensorwise)
@@ -114,7 +115,7 @@ std::vector<TraceStep> trace_dot(const Matrix& a, const Matrix& b, const std::op
     throw InvalidArgumentError(
         fmt::format("K is {}; a trace takes at most {} products", a.columns, max_trace_length));
   }
-  const Inputs inputs = inputs_of(a, options);
+  const Inputs inputs = inputs_of(a, b, options);
   const Unit unit = detail::mode_for(detail::choose_target(a.format, b.format, options).preset,
                                      a.format, b.format, inputs)
                         .unit;

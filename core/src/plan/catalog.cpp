@@ -142,6 +142,17 @@ std::vector<Table> Catalog::tables() const {
   return all;
 }
 
+std::vector<Table> Catalog::tables_of(std::string_view preset) const {
+  std::vector<Table> found;
+  for (const detail::ShippedTable& shipped : shipped_tables) {
+    if (shipped.profiles[0] == preset) found.push_back(table(shipped.id));
+  }
+  for (const Table& table : added_) {
+    if (table.description().preset == preset) found.push_back(table);
+  }
+  return found;
+}
+
 std::vector<std::string> Catalog::table_ids() const {
   std::vector<std::string> ids;
   ids.reserve(shipped_tables.size() + added_.size());

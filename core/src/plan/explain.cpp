@@ -7,6 +7,7 @@
 
 #include "kernel/backends.h"
 #include "mmaemu/generate.h"
+#include "plan/extras.h"
 #include "plan/planner.h"
 
 namespace mmaemu {
@@ -75,9 +76,16 @@ void extend(std::vector<SweepRange>& ranges, std::int64_t m,
   }
 }
 
-void measure_changes(std::vector<SweepRange>& ranges, Sample sample) {
+void measure_changes(std::vector<SweepRange>& ranges, Sample sample,
+                     std::span<const Scheme> schemes) {
   std::optional<SplitK> last;
   for (SweepRange& range : ranges) {
+    if (!schemes.empty() && (!range.split || range.sources[0] == SplitSource::assumed)) {
+      for (const int count : {2, 4, 8}) {
+        const double changed = sample.changed_between({}, {count, schemes[0]});
+        range.shares_if_split.emplace_back(count, changed / sample.size());
+      }
+    }
     if (!range.split) continue;
     if (last && last != range.split) {
       range.changed = sample.changed_between(*last, *range.split);
@@ -107,10 +115,9 @@ Explanation explain(const Problem& problem, const GemmOptions& options,
   result.backend = choice.name;
   result.warnings.insert(result.warnings.end(), choice.warnings.begin(), choice.warnings.end());
   const detail::Target& target = planner.target();
-  if (target.platform && !result.steps.empty() &&
-      result.steps.back().source == SplitSource::assumed) {
+  if (!result.steps.empty() && result.steps.back().source == SplitSource::assumed) {
     result.hints =
-        nearest_shapes(*target.platform, split_query(target, problem, result.inputs, options));
+        nearest_shapes(*target.recordings(), split_query(target, problem, result.inputs, options));
   }
   return result;
 }
@@ -126,24 +133,28 @@ std::vector<SweepRange> sweep_m(const Problem& problem, const GemmOptions& optio
   // No refusal but that of an unknown split depends on M.
   Problem first = problem;
   first.m = from;
+  const bool is_given = std::holds_alternative<SplitK>(options.splitk);
   GemmOptions decided = options;
-  if (std::holds_alternative<SplitRule>(options.splitk)) decided.splitk = SplitK{};
+  if (!is_given) decided.splitk = SplitK{};
   detail::Planner planner(first, decided);
-  planner.plan();
+  const SplitDecision given = planner.plan().decision;
+  const Inputs& inputs = planner.found().inputs;
 
-  const detail::Target& target = planner.target();
+  const detail::Target target = detail::choose_target(first, inputs, options);
   std::vector<SweepRange> ranges;
-  if (!target.platform) {
-    extend(ranges, from, detail::split_without_platform(options.splitk));
+  if (target.recordings() != nullptr && !detail::is_rowwise(inputs.recipe)) {
+    for (Problem each = first; each.m <= to; ++each.m) {
+      const detail::SplitQuery query = split_query(target, each, inputs, options);
+      extend(ranges, each.m, resolve(*target.recordings(), query).decision);
+    }
+  } else {
+    extend(ranges, from, is_given ? std::optional(given) : std::nullopt);
     ranges[0].to = to;
-    return ranges;
   }
-  detail::SplitQuery query = split_query(target, first, planner.found().inputs, options);
-  for (; query.shape.m <= to; ++query.shape.m) {
-    extend(ranges, query.shape.m, resolve(*target.platform, query).decision);
+  if (problem.k <= Sample::largest_k) {
+    measure_changes(ranges, {problem, options, target.preset.name},
+                    planner.found().mode.value().schemes);
   }
-  if (problem.k <= Sample::largest_k)
-    measure_changes(ranges, {problem, options, target.preset.name});
   return ranges;
 }
 

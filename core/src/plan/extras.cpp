@@ -30,7 +30,10 @@ Recipe choose_recipe(const Problem& problem, const GemmOptions& options) {
   const auto& blocks = extras.block_scales_b ? extras.block_scales_b : extras.block_scales_a;
   const bool has_lines = extras.row_scales || extras.column_scales;
   Recipe recipe = has_lines ? Recipe::rowwise : Recipe::tensorwise;
-  if (blocks) recipe = recipe_of_block_scales(blocks->format, blocks->columns, problem.k);
+  if (blocks) {
+    recipe = recipe_for_formats(recipe_of_block_scales(blocks->format, blocks->columns, problem.k),
+                                problem.a_format, problem.b_format);
+  }
   recipe = options.recipe.value_or(recipe);
   if (has_lines && !is_rowwise(recipe)) {
     throw InvalidArgumentError(
@@ -57,10 +60,19 @@ Recipe recipe_of_block_scales(std::optional<Format> format, std::int64_t blocks,
   const auto fits = [&](Recipe recipe) { return blocks == divide_up(k, info(recipe).block); };
   const bool are_floats = format && format != Format::ue8m0;
   if (are_floats && fits(Recipe::blockwise)) return Recipe::blockwise;
-  for (const Recipe recipe : {Recipe::mx, Recipe::nvfp4, Recipe::blockwise}) {
+  for (const Recipe recipe : {Recipe::mxf4, Recipe::nvfp4, Recipe::blockwise}) {
     if (fits(recipe)) return recipe;
   }
-  return are_floats ? Recipe::blockwise : Recipe::mx;
+  return are_floats ? Recipe::blockwise : Recipe::mxf4;
+}
+
+std::optional<Recipe> recipe_of_pair(Recipe of_a, Recipe of_b) {
+  for (const Recipe recipe : {of_b, of_a}) {
+    if (info(recipe).block != 0) return recipe;
+  }
+  if (of_a == Recipe::rowwise_swapped || of_b == Recipe::rowwise_swapped)
+    return Recipe::rowwise_swapped;
+  return std::nullopt;
 }
 
 Inputs choose_inputs(const Problem& problem, const GemmOptions& options) {

@@ -14,8 +14,18 @@ inline std::int64_t size_of(const Matrix& matrix) { return matrix.rows * matrix.
 /// A vector's element, whether it is a row or a column.
 float element_of(const Matrix& vector, std::int64_t index);
 
-/// The recipe that block scales select by their type, if they have one, and their number.
+/// The recipe that block scales select by their type, if they have one, and their number. It is
+/// mxf4 in place of mx, until recipe_for_formats() has seen the operands.
 Recipe recipe_of_block_scales(std::optional<Format> format, std::int64_t blocks, std::int64_t k);
+
+/// A GPU runs FP4 x FP4 as mxf4, and other formats with the same scales as mx.
+inline Recipe recipe_for_formats(Recipe recipe, Format a, Format b) {
+  return recipe == Recipe::mxf4 && (a != Format::e2m1 || b != Format::e2m1) ? Recipe::mx : recipe;
+}
+
+/// What two operands' own recipes select: B's, unless it has no blocks and A's has. Nothing for
+/// those that planning finds from the scales, since rowwise then takes the platform's order.
+std::optional<Recipe> recipe_of_pair(Recipe of_a, Recipe of_b);
 
 /// Throws InvalidArgumentError for options that contradict each other.
 Inputs choose_inputs(const Problem& problem, const GemmOptions& options);

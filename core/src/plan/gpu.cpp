@@ -50,26 +50,48 @@ constexpr auto known_gpus = std::to_array<Gpu>({
     {"rtxpro4000", 120}, {"rtxpro5000", 120}, {"rtxpro6000", 120}, {"gb10", 121},
 });
 
-/// Words around a model's name that do not change its tensor cores.
+/// Words around a model's name that do not change its tensor cores. The second kind changes its SMs.
 constexpr auto other_words = std::to_array<std::string_view>({
-    "nvidia", "geforce", "tesla", "pcie", "nvl", "ti", "super", "laptop", "gpu", "generation",
-    "blackwell", "workstation", "server", "edition", "max", "q", "ac", "d", "3e", "mig",
+    "nvidia", "geforce", "tesla", "gpu", "generation", "blackwell", "edition", "ac", "3e",
+});
+constexpr auto edition_words = std::to_array<std::string_view>({
+    "ti", "super", "laptop", "workstation", "server", "max", "q", "d", "mig",
 });
 // clang-format on
 
-/// "NVIDIA A100-SXM4-80GB" gives "a100", and "RTX 4070Ti" gives "rtx4070".
-std::string model_key(std::string_view text) {
+struct NameParts {
+  std::string model;
+  std::string form;  ///< pcie, sxm or nvl, if the name says
+  std::string edition;
+};
+
+/// "NVIDIA A100-SXM4-80GB" has the model "a100", and "RTX 4070Ti" has "rtx4070".
+NameParts parts_of(std::string_view text) {
   std::string words = detail::lowercase(text);
   std::ranges::replace_if(words, [](char letter) { return letter == '-' || letter == '_'; }, ' ');
-  std::string key;
+  NameParts parts;
   for (const std::string_view word : detail::split(words, ' ')) {
-    const bool is_memory =
-        !key.empty() && (word.ends_with("gb") || word.ends_with('g') || word.starts_with("hbm"));
-    if (!is_memory && !word.starts_with("sxm") && std::ranges::count(other_words, word) == 0) {
-      key += word;
+    const bool is_memory = !parts.model.empty() && (word.ends_with("gb") || word.ends_with('g'));
+    // The driver calls an H100 SXM "NVIDIA H100 80GB HBM3".
+    if (word.starts_with("sxm") || word.starts_with("hbm")) {
+      if (parts.form.empty()) parts.form = "sxm";
+    } else if (word == "pcie" || word == "nvl") {
+      parts.form = word;
+    } else if (std::ranges::count(edition_words, word) != 0) {
+      parts.edition += word;
+    } else if (!is_memory && std::ranges::count(other_words, word) == 0) {
+      parts.model += word;
     }
   }
-  return key.starts_with("rtx") && key.ends_with("ti") ? key.substr(0, key.size() - 2) : key;
+  if (parts.model.starts_with("rtx") && parts.model.ends_with("ti")) {
+    parts.model.resize(parts.model.size() - 2);
+    parts.edition.insert(0, "ti");
+  }
+  return parts;
+}
+
+bool is_model(const std::string& given, std::string_view model) {
+  return given == model || "rtx" + given == model;
 }
 
 }  // namespace
@@ -82,9 +104,9 @@ const Architecture* find_architecture(int capability) {
 std::span<const Gpu> gpus() { return known_gpus; }
 
 Gpu parse_gpu(std::string_view text) {
-  const std::string key = model_key(text);
+  const std::string key = parts_of(text).model;
   for (const Gpu& gpu : known_gpus) {
-    if (key == gpu.name || "rtx" + key == gpu.name) return gpu;
+    if (is_model(key, gpu.name)) return gpu;
   }
   for (const Architecture& architecture : architectures) {
     if (key == fmt::format("{}.{}", architecture.capability / 10, architecture.capability % 10)) {
@@ -101,6 +123,13 @@ Gpu parse_gpu(std::string_view text) {
       detail::quote(text), detail::join(architectures, [](const Architecture& architecture) {
         return fmt::format("sm_{}", architecture.capability);
       })));
+}
+
+bool names_device(std::string_view text, std::string_view device_name) {
+  const NameParts given = parts_of(text);
+  const NameParts device = parts_of(device_name);
+  return is_model(given.model, device.model) && given.edition == device.edition &&
+         (given.form.empty() || given.form == device.form);
 }
 
 }  // namespace mmaemu

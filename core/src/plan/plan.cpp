@@ -89,8 +89,13 @@ Planner::Planner(const Problem& problem, const GemmOptions& options)
   check_dimension("N", problem.n);
   check_dimension("K", problem.k);
   check_output_format(options.out_dtype);
-  found_.inputs = inputs_ = choose_inputs(problem, options);
+  inputs_ = choose_inputs(problem, options);
   target_ = choose_target(problem, inputs_, options);
+  if (inputs_.recipe == Recipe::rowwise && !options.recipe && !options.scale_order &&
+      target_.may_swap_scales && swaps_scales(problem.m, problem.n)) {
+    inputs_.recipe = Recipe::rowwise_swapped;
+  }
+  found_.inputs = inputs_;
   if (target_.platform) found_.profile = target_.platform->profile;
   found_.preset = target_.preset.name;
   found_.warnings = target_.warnings;
@@ -132,35 +137,45 @@ CallPlan Planner::plan() {
 }
 
 SplitDecision Planner::decide_split(const PresetMode& mode) {
-  if (!target_.platform) {
-    SplitDecision decision = split_without_platform(options_.splitk);
-    if (decision.split.count > 1 && mode.gemm_maturity == Maturity::experimental) {
-      found_.warnings.push_back(
-          {WarningKind::unverified_split,
-           fmt::format(
-               "no recording backs split-K on {} with {} inputs; it follows a published rule",
-               target_.preset.name, name(problem_.a_format))});
-    }
-    return decision;
-  }
-  const Platform& platform = *target_.platform;
   const SplitQuery query = split_query(target_, problem_, inputs_, options_);
+  const Platform* platform = target_.recordings();
+  const SplitDecision decision = platform ? look_up(*platform, query) : take_as_given(mode);
+  std::optional<Warning> warning;
+  if (target_.gpu && decision.source == SplitSource::assumed) {
+    if (target_.gpu->relative) warning = warning_from_relative(*target_.gpu->relative, query);
+  } else if (platform) {
+    warning = warning_for(*platform, query, decision);
+  } else if (decision.split.count > 1 && mode.gemm_maturity == Maturity::experimental) {
+    warning = {
+        WarningKind::unverified_split,
+        fmt::format("no recording backs split-K on {} with {} inputs; it follows a published rule",
+                    target_.preset.name, name(problem_.a_format))};
+  }
+  if (warning) found_.warnings.push_back(*warning);
+  return decision;
+}
+
+SplitDecision Planner::look_up(const Platform& platform, const SplitQuery& query) {
   const Resolution resolution = resolve(platform, query);
   found_.steps = resolution.steps;
   if (!resolution.decision) throw unknown_split(platform, query, resolution);
-  if (const auto warning = warning_for(platform, query, *resolution.decision)) {
-    found_.warnings.push_back(*warning);
-  }
   return *resolution.decision;
 }
 
-SplitDecision split_without_platform(const SplitRequest& request) {
-  const auto* asked = std::get_if<SplitK>(&request);
-  if (asked == nullptr) return {.note = "nothing was looked up: a preset leaves K whole"};
-  check_splitk(asked->count, asked->scheme);
-  if (asked->count == 1) return {{}, SplitSource::given, true, "", "given by the caller"};
-  return {*asked, SplitSource::given, false, "",
-          "given by the caller; only a profile lists the splits that are verified"};
+SplitDecision Planner::take_as_given(const PresetMode& mode) const {
+  if (const auto* asked = std::get_if<SplitK>(&options_.splitk)) {
+    check_splitk(asked->count, asked->scheme);
+    if (asked->count == 1) return {{}, SplitSource::given, true, "", "given by the caller"};
+    return {*asked, SplitSource::given, false, "",
+            "given by the caller; only a profile lists the splits that are verified"};
+  }
+  if (!target_.gpu) return {.note = "nothing was looked up: a preset leaves K whole"};
+  constexpr std::string_view cause = "no table has this GPU's split-K for such a call";
+  if (options_.strict.value_or(false) && !mode.schemes.empty()) {
+    throw SplitKUnknownError(fmt::format("{}, and strict mode assumes nothing", cause),
+                             {{"splitk", "1", "if you know that it is not split"}});
+  }
+  return {.source = SplitSource::assumed, .note = fmt::format("{}, so S = 1 is assumed", cause)};
 }
 
 }  // namespace detail

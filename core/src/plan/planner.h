@@ -19,6 +19,9 @@ class Planner {
 
  private:
   SplitDecision decide_split(const PresetMode& mode);
+  SplitDecision look_up(const Platform& platform, const SplitQuery& query);
+  /// With nowhere to look, K is split only as the caller says.
+  [[nodiscard]] SplitDecision take_as_given(const PresetMode& mode) const;
 
   Problem problem_;
   const GemmOptions& options_;
@@ -29,8 +32,5 @@ class Planner {
 
 /// Needs DefaultFloatMode.
 Epilogue choose_epilogue(const Problem& problem, const Inputs& inputs, const GemmOptions& options);
-
-/// Under a preset, K is split only as the caller says.
-SplitDecision split_without_platform(const SplitRequest& request);
 
 }  // namespace mmaemu::detail

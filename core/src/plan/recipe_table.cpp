@@ -1,10 +1,7 @@
 // The recipes. docs/recipes.md gives their arithmetic.
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 
-#include "mmaemu/error.h"
 #include "mmaemu/recipe.h"
 #include "support/strings.h"
 
@@ -35,16 +32,6 @@ using OrderNames = std::array<std::string_view, 3>;
 constexpr OrderNames scale_order_names{"product", "a-first", "b-first"};
 constexpr OrderNames bias_order_names{"fused", "after-scaling", "after-cast"};
 
-std::ptrdiff_t index_of_name(std::string_view what, std::span<const std::string_view> names,
-                             std::string_view text) {
-  std::string key = detail::lowercase(detail::trim(text));
-  std::ranges::replace(key, '_', '-');
-  const auto found = std::ranges::find(names, key);
-  if (found != names.end()) return found - names.begin();
-  throw UnknownNameError(fmt::format("unknown {} {}; there are {}", what, detail::quote(text),
-                                     detail::join(names, std::identity{})));
-}
-
 }  // namespace
 
 std::span<const RecipeInfo> recipes() { return recipe_table; }
@@ -60,15 +47,15 @@ std::string_view name(BiasOrder order) {
 Recipe parse_recipe(std::string_view text) {
   std::array<std::string_view, recipe_table.size()> names;
   std::ranges::transform(recipe_table, names.begin(), &RecipeInfo::name);
-  return static_cast<Recipe>(index_of_name("recipe", names, text));
+  return static_cast<Recipe>(detail::index_of_name("recipe", names, text));
 }
 
 ScaleOrder parse_scale_order(std::string_view text) {
-  return static_cast<ScaleOrder>(index_of_name("order of scales", scale_order_names, text));
+  return static_cast<ScaleOrder>(detail::index_of_name("order of scales", scale_order_names, text));
 }
 
 BiasOrder parse_bias_order(std::string_view text) {
-  return static_cast<BiasOrder>(index_of_name("order of the bias", bias_order_names, text));
+  return static_cast<BiasOrder>(detail::index_of_name("order of the bias", bias_order_names, text));
 }
 
 }  // namespace mmaemu

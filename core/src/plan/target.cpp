@@ -4,6 +4,7 @@
 
 #include "plan/extras.h"
 #include "plan/recipe_mode.h"
+#include "support/memory.h"
 #include "support/strings.h"
 
 namespace mmaemu::detail {
@@ -36,7 +37,16 @@ Target preset_target(std::string_view text) {
   return target;
 }
 
-Target gpu_target(std::string_view text, Format a, Format b, Use use) {
+/// With cuBLAS 12.9 and later, sm_90's row-wise calls go to cuBLASLt, whose order is not published.
+bool may_swap_scales(int capability, std::string_view cublaslt = "12.8") {
+  if (capability != 90) return capability >= 100 && capability <= 110;
+  const auto version = split(cublaslt, '.');
+  return version.size() >= 2 &&
+         std::pair(parse_integer(version[0]), parse_integer(version[1])) <
+             std::pair(std::optional<std::int64_t>(12), std::optional<std::int64_t>(9));
+}
+
+Target gpu_target(std::string_view text, Format a, Format b) {
   const Gpu gpu = parse_gpu(text);
   const Architecture& architecture = *find_architecture(gpu.capability);
   Target target = preset_target(architecture.preset);
@@ -49,13 +59,22 @@ Target gpu_target(std::string_view text, Format a, Format b, Use use) {
     if (!gpu.name.empty() && !gpu.recorded) note += "; this model itself is not recorded";
   }
   target.notes.push_back(note);
-
-  if (use == Use::gemm && is_fp8(a) && (gpu.capability == 89 || gpu.capability == 90)) {
-    target.notes.push_back(fmt::format(
-        "cuBLASLt's split-K is not looked up for a GPU; the profile {} has it for the {}",
-        architecture.preset, gpu.capability == 90 ? "H100 PCIe" : "RTX 4060"));
-  }
+  target.assumes = true;
+  target.gpu.emplace();
+  target.may_swap_scales = may_swap_scales(gpu.capability);
   return target;
+}
+
+/// A table's first profile stands for its GPU.
+GpuTables tables_for(const Catalog& catalog, std::string_view gpu, std::string_view preset) {
+  GpuTables found;
+  for (const Table& table : catalog.tables_of(preset)) {
+    const TableDescription& description = table.description();
+    const Platform platform{description.profiles.at(0), table, catalog.live_query_source()};
+    if (names_device(gpu, description.device.name)) return {platform, platform};
+    if (!found.relative) found.relative = platform;
+  }
+  return found;
 }
 
 Target profile_target(const Catalog& catalog, std::string_view name,
@@ -63,7 +82,11 @@ Target profile_target(const Catalog& catalog, std::string_view name,
   const Profile profile = catalog.profile(name, workspace);
   Platform platform{profile, std::nullopt, catalog.live_query_source()};
   if (!profile.table_id.empty()) platform.table = catalog.table(profile.table_id);
-  return {parse_preset(profile.preset), std::move(platform)};
+  return {.preset = parse_preset(profile.preset),
+          .platform = std::move(platform),
+          .may_swap_scales =
+              profile.device ? may_swap_scales(profile.device->capability, profile.device->cublaslt)
+                             : profile.preset == default_name};
 }
 
 std::optional<std::string> format_rejection(Format a, Format b) {
@@ -107,6 +130,8 @@ std::optional<std::string> rejection(const Profile& profile, const Problem& prob
   if (auto cause = format_rejection(a, b)) return cause;
   if (const auto what = beyond_torch(inputs, options)) return "torch 2.7.1 has no " + *what;
   if (options.accumulate) return std::nullopt;
+  if (options.scale_format != Format::fp32)
+    return fmt::format("a scale is {}, not fp32", name(options.scale_format));
   if (k % 16 != 0) return fmt::format("K = {} is not a multiple of 16", k);
   if (n % 16 != 0) return fmt::format("N = {} is not a multiple of 16", n);
   if (a == Format::e5m2 && b == Format::e5m2) return "both operands are e5m2";
@@ -135,9 +160,14 @@ Target choose_target(const Problem& problem, const Inputs& inputs, const GemmOpt
     if (options.workspace) {
       throw InvalidArgumentError("a workspace goes with a profile, not with a preset or a GPU");
     }
-    return options.gpu.empty()
-               ? preset_target(options.preset)
-               : gpu_target(options.gpu, problem.a_format, problem.b_format, Use::gemm);
+    if (options.gpu.empty()) return preset_target(options.preset);
+    Target target = gpu_target(options.gpu, problem.a_format, problem.b_format);
+    // The tables are of the calls that torch gives to cuBLASLt.
+    if (std::holds_alternative<SplitRule>(options.splitk) && inputs.recipe == Recipe::tensorwise &&
+        !format_rejection(problem.a_format, problem.b_format) && !beyond_torch(inputs, options)) {
+      target.gpu = tables_for(or_shipped(options.catalog), options.gpu, target.preset.name);
+    }
+    return target;
   }
   Target target =
       profile_target(or_shipped(options.catalog),
@@ -147,6 +177,7 @@ Target choose_target(const Problem& problem, const Inputs& inputs, const GemmOpt
   target.assumes = true;
   if (const auto cause = rejection(target.platform->profile, problem, inputs, options)) {
     target.platform.reset();
+    target.may_swap_scales = false;
     target.notes.push_back(
         fmt::format("the preset {} runs this alone, since torch would reject it: {}",
                     target.preset.name, *cause));
@@ -157,10 +188,23 @@ Target choose_target(const Problem& problem, const Inputs& inputs, const GemmOpt
 Target choose_target(Format a, Format b, const DotOptions& options) {
   if (!check_names(options)) return preset_target(default_name);
   if (!options.preset.empty()) return preset_target(options.preset);
-  if (!options.gpu.empty()) return gpu_target(options.gpu, a, b, Use::dot);
+  if (!options.gpu.empty()) return gpu_target(options.gpu, a, b);
   const Profile profile = or_shipped(options.catalog).profile(options.profile);
   if (const auto cause = format_rejection(a, b)) reject(profile, *cause);
   return preset_target(profile.preset);
+}
+
+// The order of these tests is that of PyTorch's RowwiseScaledMM.cu.
+bool swaps_scales(std::int64_t m, std::int64_t n) {
+  m = round_up(m, 64);
+  n = round_up(n, 64);
+  if ((m == 64 && n >= 3072) || (n == 192 && m >= 4096)) return false;
+  if ((n == 64 && m >= 3072) || (m == 192 && n >= 4096)) return true;
+  const bool m_is_even = m % 256 == 0;
+  const bool n_is_even = n % 256 == 0;
+  if (m_is_even != n_is_even && m * n <= std::int64_t{4096} * 4096) return n_is_even;
+  if (!m_is_even && !n_is_even) return (m <= n) != (m * n <= std::int64_t{1024} * 1024);
+  return m < n || std::min(m, n) < 4096;
 }
 
 void check_accepted(const Target& target, const Problem& problem, const Inputs& inputs,

@@ -10,17 +10,34 @@
 
 namespace mmaemu::detail {
 
+/// What has been recorded of a GPU's splits, for calls like this one.
+struct GpuTables {
+  std::optional<Platform> own;
+  std::optional<Platform> relative;  ///< of its generation, which may be its own
+};
+
 struct Target {
   Preset preset;
-  std::optional<Platform> platform;  ///< none for the arithmetic alone
+  std::optional<Platform> platform;  ///< a profile's, with its rejections
   bool assumes = false;              ///< an unknown split is taken as S = 1
   std::vector<Warning> warnings;
   std::vector<std::string> notes;
+  std::optional<GpuTables> gpu;  ///< if one is named
+  bool may_swap_scales = false;  ///< torch runs some row-wise products transposed there
+
+  /// Where a split that is not given is looked up; null if nowhere.
+  [[nodiscard]] const Platform* recordings() const {
+    if (platform) return &*platform;
+    return gpu && gpu->own ? &*gpu->own : nullptr;
+  }
 };
 
 /// Both throw InvalidArgumentError. A GEMM's target may still reject it.
 Target choose_target(const Problem& problem, const Inputs& inputs, const GemmOptions& options);
 Target choose_target(Format a, Format b, const DotOptions& options);
+
+/// Whether torch's row-wise kernel computes the transposed product, where it may.
+bool swaps_scales(std::int64_t m, std::int64_t n);
 
 /// Throws ReferenceRejectsError if the target's platform refuses the call.
 void check_accepted(const Target& target, const Problem& problem, const Inputs& inputs,

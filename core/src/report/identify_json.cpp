@@ -14,6 +14,7 @@ Json configuration_json(const Configuration& each, bool b_transposed) {
           {"scale_order", each.scale_order ? Json(name(*each.scale_order)) : Json()},
           {"bias_order", name(each.bias_order)},
           {"out_dtype", name(each.out_dtype)},
+          {"tf32_rounding", each.tf32_rounding ? Json(name(*each.tf32_rounding)) : Json()},
           {"transpose_b", each.b_transposed != b_transposed}};
 }
 

@@ -172,6 +172,9 @@ Json to_json(const ErrorReport& report) {
 }
 
 Json to_json(const SweepRange& range) {
+  Json if_split = Json::array();
+  for (const auto& [count, share] : range.shares_if_split)
+    if_split.push_back({{"S", count}, {"changed_share", share}});
   return {{"from", range.from},
           {"to", range.to},
           {"S", range.split ? Json(range.split->count) : Json()},
@@ -180,7 +183,8 @@ Json to_json(const SweepRange& range) {
           {"verified", range.verified},
           {"samples", range.samples},
           {"changed_share",
-           range.samples > 0 ? Json(static_cast<double>(range.changed) / range.samples) : Json()}};
+           range.samples > 0 ? Json(static_cast<double>(range.changed) / range.samples) : Json()},
+          {"if_split", if_split}};
 }
 
 Json to_json(const Input& input) {

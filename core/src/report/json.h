@@ -8,7 +8,7 @@
 #include "mmaemu/explain.h"
 #include "mmaemu/gemm.h"
 #include "mmaemu/trace.h"
-#include "request/product.h"
+#include "request/identify_request.h"
 
 namespace mmaemu::detail {
 

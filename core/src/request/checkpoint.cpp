@@ -1,130 +1,333 @@
 #include "request/checkpoint.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
-#include <utility>
 
 #include "analysis/choose_operand.h"
+#include "files/codecs.h"
 #include "numerics/float_mode.h"
+#include "plan/extras.h"
+#include "request/markers.h"
+#include "request/scales.h"
 #include "support/memory.h"
+#include "support/strings.h"
 
-namespace mmaemu {
-namespace detail {
+namespace mmaemu::detail {
 namespace {
 
-/// What NAME_scale and NAME_scale_inv are shows in their type and shape.
-void adopt_scales(const Tensor& scales, StoredOperand& operand) {
-  const std::int64_t count = scales.rows() * scales.columns();
-  const bool is_vector = scales.shape.size() < 2 || scales.columns() == 1;
-  if (element_bytes(scales.type) > 1 &&
-      (count == 1 || (is_vector && count == operand.elements.rows()))) {
-    operand.set_scales(scales);
-  } else {
-    operand.block_scales = scales;
-  }
+/// A companion as `count` matrices, one above another. Each serves as many rows of the codes.
+struct Stack {
+  Tensor values;
+  std::int64_t count = 1;
+  bool are_matrices = false;  ///< in the file too, and not numbers or vectors
+
+  [[nodiscard]] std::int64_t rows() const { return values.rows() / count; }
+};
+
+bool is_narrow(const Tensor& codes) {
+  return element_bytes(codes.type) == 1 || is_bit_pattern(codes.type) ||
+         is_signed_integer(codes.type);
 }
+
+class LayerReader {
+ public:
+  LayerReader(Shards& shards, const std::string& name, const StoredOptions& options)
+      : shards_(shards), options_(options), operand_(result_.operand) {
+    wanted_ = shards.find(name);
+    whole_ = shards.read({wanted_.name});
+    if (is_narrow(whole_)) shards.include_other_shards();
+    family_ = family_of(shards, wanted_.name, is_narrow(whole_));
+    marking_ = marking_of(shards, wanted_.name, family_);
+  }
+
+  StoredTensor read(const std::string& label) && {
+    read_codes();
+    std::optional<InvalidArgumentError> doubt;
+    try {
+      read_companions();
+      check_nothing_is_missed();
+    } catch (const InvalidArgumentError& error) {
+      doubt = error;
+    }
+    if (doubt && options_.has_own_scales) {
+      result_.notes.push_back(doubt->cause() + "; the scales that are given are used");
+      operand_.rows_along_k = is_narrow(whole_);
+    } else if (doubt) {
+      std::vector<Remedy> remedies = doubt->remedies();
+      if (remedies.empty() && !options_.scale_option.empty())
+        remedies.push_back(
+            {options_.scale_option, "", "to give its scale yourself, or 1 for none"});
+      throw InvalidArgumentError(doubt->cause(), remedies);
+    }
+    operand_.elements.label = label;
+    return std::move(result_);
+  }
+
+ private:
+  void read_codes() {
+    if (family_.has_block_axis && whole_.shape.size() >= 3) {
+      const std::int64_t bytes = whole_.shape.back();
+      whole_.shape.pop_back();
+      whole_.shape.back() *= bytes;
+      data_bytes(whole_);
+    }
+    Tensor& codes = operand_.elements;
+    codes = wanted_.subscript ? subscripted(whole_, *wanted_.subscript) : whole_;
+    if (marking_.is_high_first) {
+      if (!holds_bytes(codes)) refuse_tensor(codes, "it is marked as packed FP4, but is not bytes");
+      codes = unpack_fp4(codes, true);
+    }
+    operand_.format = options_.format || !holds_bytes(codes) ? options_.format : marking_.format;
+    operand_.recipe = marking_.recipe;
+  }
+
+  void read_companions() {
+    if (const Companion* positions = family_.find(Role::positions)) {
+      const Tensor whole = read_whole(*positions);
+      operand_.positions = wanted_.subscript ? subscripted(whole, *wanted_.subscript) : whole;
+    }
+    if (const Companion* tables = family_.find(Role::tables)) operand_.tables = read_whole(*tables);
+    if (const Companion* saved = family_.find(Role::saved_scales)) read_saved_call(*saved);
+    if (const Companion* scales = family_.find(Role::scales)) read_scales(*scales);
+    if (const Companion* scale = family_.find(Role::tensor_scale);
+        scale && operand_.block_scales && !operand_.scale)
+      assign_to_lines(read_floats(*scale));
+    if (const Companion* scale = family_.find(Role::input_scale); scale && operand_.has_scales()) {
+      // A stack has one for each of its matrices.
+      if (const Stack scales = read_floats(*scale); scales.count == 1)
+        operand_.input_scale = to_scale(scales.values);
+    }
+    if (const Companion* marker = family_.find(Role::marker))
+      result_.companions.push_back(marker->name);
+    operand_.rows_along_k = operand_.rows_along_k || operand_.has_scales() || operand_.tables;
+  }
+
+  Tensor read_whole(const Companion& companion) {
+    result_.companions.push_back(companion.name);
+    return shards_.read({companion.name});
+  }
+
+  /// A companion has the leading axes of the codes, or their rows folded into one axis, or it
+  /// serves them all alike.
+  Stack read_stack(const Companion& companion) {
+    Tensor values = read_whole(companion);
+    std::vector<std::int64_t>& shape = values.shape;
+    // ModelOpt keeps the axes of its tiles.
+    if (whole_.shape.size() == 2 && shape.size() == 4 && shape[1] == 1 && shape[3] == 1)
+      shape = {shape[0], shape[2]};
+    auto leading = std::span(whole_.shape).first(std::max<std::size_t>(whole_.shape.size(), 2) - 2);
+    if (!leading.empty() && !shape.empty() && shape.size() <= 2 && shape[0] == whole_.rows()) {
+      shape[0] = whole_.shape[leading.size()];
+      shape.insert(shape.begin(), leading.begin(), leading.end());
+    } else if (shape.size() < leading.size() ||
+               !std::equal(leading.begin(), leading.end(), shape.begin()) ||
+               (shape.size() == 2 && companion.trait == Trait::tiles)) {
+      leading = {};
+    }
+    if (wanted_.subscript && !leading.empty()) {
+      values = subscripted(values, *wanted_.subscript);
+      leading = leading.subspan(1);
+    } else if (wanted_.subscript && values.size() != 1) {
+      refuse_tensor(values, "it has no part for each matrix of a stack");
+    }
+    Stack stack{values, 1, shape.size() >= leading.size() + 2};
+    for (const std::int64_t size : leading) stack.count *= std::max<std::int64_t>(size, 1);
+    if (!stack.are_matrices) stack.values.shape = {values.size(), 1};
+    stack.values.shape = {stack.values.rows(), stack.values.columns()};
+    return stack;
+  }
+
+  /// In fp32, as a loader hands them to a GPU.
+  static Stack widened(Stack stack, Trait trait) {
+    const Matrix floats = fp32_of(stack.values, "scales");
+    const DefaultFloatMode float_mode;
+    const auto inverse = [&](std::int64_t row, std::int64_t column) {
+      return encode(1 / floats.value(row, column), Format::fp32);
+    };
+    const std::string label = stack.values.label;
+    stack.values = tensor_of(trait == Trait::divides
+                                 ? build_matrix(Format::fp32, floats.rows, floats.columns, inverse)
+                                 : floats);
+    stack.values.label = label;
+    return stack;
+  }
+
+  Stack read_floats(const Companion& companion) {
+    return widened(read_stack(companion), companion.trait);
+  }
+
+  [[nodiscard]] std::int64_t lines_of(const Stack& stack) const {
+    return operand_.elements.rows() / stack.count;
+  }
+
+  /// One for each matrix, or for each row.
+  void assign_to_lines(const Stack& scales) {
+    const std::int64_t lines = lines_of(scales);
+    const bool is_per_row =
+        scales.rows() == lines &&
+        (lines != 1 || is_rowwise(operand_.recipe.value_or(Recipe::tensorwise)));
+    if (scales.values.columns() != 1 || (scales.rows() != 1 && !is_per_row)) refuse_shape(scales);
+    if (is_per_row) {
+      operand_.line_scales = scales.values;
+    } else if (scales.count == 1) {
+      operand_.scale = scales.values;
+    } else {
+      operand_.line_scales = with_row_for_each_line(scales.values, lines,
+                                                    std::max<std::int64_t>(lines, 1), scales.count);
+    }
+  }
+
+  void read_scales(const Companion& companion) {
+    Stack scales = read_stack(companion);
+    check_codes_are_scaled(scales.values);
+    const bool are_bytes = element_bytes(scales.values.type) == 1;
+    if (!are_bytes) scales = widened(scales, companion.trait);
+    if (are_bytes) operand_.block_scales = scales.values;
+    operand_.is_swizzled = marking_.is_swizzled;
+    settle_format();
+    const std::int64_t k = depth_of(operand_, operand_.format, operand_.elements.columns());
+    const std::int64_t lines = lines_of(scales);
+
+    const Recipe named = options_.recipe.value_or(operand_.recipe.value_or(Recipe::tensorwise));
+    const bool may_be_one_block = scales.are_matrices && k <= info(Recipe::blockwise).block &&
+                                  (companion.trait == Trait::tiles || info(named).block != 0) &&
+                                  (scales.rows() == lines || lines <= lines_in_scale_tile);
+    if (!are_bytes && !may_be_one_block && scales.values.columns() == 1 &&
+        (scales.rows() == 1 || scales.rows() == lines)) {
+      assign_to_lines(scales);
+      return;
+    }
+    operand_.block_scales = scales.values;
+    const int block = info(own_recipe(operand_, operand_.format, k)).block;
+    operand_.block_scales.reset();
+    operand_.is_swizzled = false;
+    if (block == 0) refuse_shape(scales);
+    operand_.block_scales =
+        marking_.is_swizzled ? unswizzled(scales.values, lines, divide_up(k, block), scales.count)
+                             : plain_blocks(scales, block, k);
+  }
+
+  /// Tiles are square. A product takes those of 128 as they are, if no two matrices share them.
+  [[nodiscard]] Tensor plain_blocks(const Stack& scales, int block, std::int64_t k) const {
+    const std::int64_t lines = lines_of(scales);
+    if (scales.values.columns() != divide_up(k, block)) refuse_shape(scales);
+    if (scales.rows() == lines) return scales.values;
+    if (scales.rows() != divide_up(lines, block)) refuse_shape(scales);
+    if (block == lines_in_scale_tile && scales.count == 1) return scales.values;
+    return with_row_for_each_line(scales.values, lines, block, scales.count);
+  }
+
+  [[noreturn]] void refuse_shape(const Stack& scales) const {
+    throw InvalidArgumentError(
+        fmt::format("{} has [{}, {}] scales for {} {}, which is not one, one for each row, or one "
+                    "for each block "
+                    "or tile of 16, 32 or 128",
+                    quote(scales.values.label), scales.rows(), scales.values.columns(),
+                    quote(wanted_.name), shape_text(operand_.elements.shape)));
+  }
+
+  /// A model that is calibrated, but not yet compressed, keeps its scales beside the plain values.
+  void check_codes_are_scaled(const Tensor& scales) const {
+    const bool is_from_quantize =
+        marking_.recipe || operand_.positions || family_.find(Role::saved_scales) != nullptr ||
+        (whole_.type == ElementType::fp16 && scales.type == ElementType::fp32);
+    if (is_narrow(whole_) || is_from_quantize) return;
+    throw InvalidArgumentError(
+        fmt::format("{} is {}, so it may or may not be divided by {} already", quote(wanted_.name),
+                    name(whole_.type), quote(scales.label)));
+  }
+
+  /// K depends on it.
+  void settle_format() {
+    const Tensor& codes = operand_.elements;
+    const auto& blocks = operand_.block_scales;
+    if (!operand_.format && family_.is_packed && holds_bytes(codes) && blocks &&
+        codes.columns() == 16 * blocks->columns()) {
+      operand_.format = Format::e2m1;
+    }
+    operand_.format =
+        implied_format(operand_, options_.recipe ? options_.recipe : operand_.recipe, true);
+    if (operand_.format || operand_.tables || format_of(codes.type) ||
+        codes.type == ElementType::fp64)
+      return;
+    throw InvalidArgumentError(
+        fmt::format("{} has scales, but its file does not say its codes' format, and products of "
+                    "integers such as int8 are not modelled",
+                    quote(wanted_.name)),
+        {{options_.format_option, "e4m3", "(or another) to state it"}});
+  }
+
+  void read_saved_call(const Companion& companion) {
+    operand_.rows_along_k = true;
+    const auto if_not_one = [&](const Tensor& scale) {
+      const bool is_one = scale.size() == 1 && to_scale(scale) == 1;
+      if (!is_one) result_.companions.push_back(scale.label);
+      return is_one ? std::nullopt : std::optional(scale);
+    };
+    if (const auto scales = if_not_one(shards_.read({companion.name})))
+      (scales->size() == 1 ? operand_.scale : operand_.line_scales) = scales;
+    if (!shards_.has("scale_result")) return;
+    SavedCall& saved = operand_.saved;
+    if (marking_.recipe != Recipe::tensorwise) saved.recipe = marking_.recipe;
+    if (wanted_.name == "a" && shards_.has("c")) saved.c = read_whole({"c"});
+    if (wanted_.name != "b") return;
+    if (shards_.has("bias")) saved.bias = read_whole({"bias"});
+    saved.scale_result = if_not_one(shards_.read({"scale_result"}));
+  }
+
+  /// A scale that was not found never becomes 1.
+  void check_nothing_is_missed() {
+    std::vector<std::string> unread = family_.strangers;
+    for (const auto& [name, role, trait] : family_.companions) {
+      const bool is_bias = name.ends_with("bias");
+      if (is_bias)
+        result_.notes.push_back(
+            fmt::format("{} is not added unless it is given as the bias", name));
+      const bool is_spare =
+          role == Role::saved_scales || (role == Role::unrelated && operand_.has_scales());
+      if (!is_bias && !is_spare && std::ranges::count(result_.companions, name) == 0)
+        unread.push_back(name);
+    }
+    const std::string name = quote(wanted_.name);
+    if (!unread.empty()) {
+      throw InvalidArgumentError(fmt::format(
+          "{} has {} beside it, which no known layout explains and which may change its values",
+          name, join(unread, quote)));
+    }
+    if (!operand_.has_scales() && is_narrow(whole_) && !shards_.missing_shard().empty()) {
+      throw InvalidArgumentError(fmt::format("{} has no scale here, and the shard {} is missing",
+                                             name, quote(shards_.missing_shard())));
+    }
+    if (!operand_.has_scales() && (family_.needs_scales || marking_.is_marked))
+      throw InvalidArgumentError(name + " is quantised, but its scales are not in the file");
+    const auto& blocks = operand_.block_scales;
+    const bool is_nvfp4 =
+        blocks && (blocks->type == ElementType::e4m3 || marking_.recipe == Recipe::nvfp4);
+    if (is_nvfp4 && !operand_.scale && !operand_.line_scales && !marking_.may_lack_tensor_scale &&
+        family_.find(Role::saved_scales) == nullptr) {
+      throw InvalidArgumentError(name +
+                                 " is NVFP4, but its scale for the whole tensor, such as "
+                                 "weight_scale_2, is not in the file");
+    }
+  }
+
+  Shards& shards_;
+  const StoredOptions& options_;
+  StoredTensor result_;
+  StoredOperand& operand_;
+  TensorName wanted_;
+  Tensor whole_;  ///< the codes, before any subscript
+  Family family_;
+  Marking marking_;
+};
 
 }  // namespace
 
-std::vector<std::string> read_companions(std::span<const std::byte> file,
-                                         const std::shared_ptr<const void>& owner,
-                                         std::string_view name, StoredOperand& operand) {
-  const std::vector<std::string> names = safetensors_names(file);
-  const std::string stem(name.ends_with("_packed") ? name.substr(0, name.rfind('_')) : name);
-  std::vector<std::string> found;
-  const auto read_named = [&](const std::string& wanted) -> std::optional<Tensor> {
-    if (std::ranges::count(names, wanted) == 0) return std::nullopt;
-    Tensor tensor =
-        read_tensor(FileKind::safetensors, file, owner, found.emplace_back(wanted)).tensor;
-    tensor.label = wanted;
-    // ModelOpt keeps the axes of its tiles.
-    if (const auto shape = tensor.shape; shape.size() == 4 && shape[1] == 1 && shape[3] == 1)
-      tensor.shape = {shape[0], shape[2]};
-    return tensor;
-  };
-  const auto read = [&](const char* suffix) { return read_named(stem + suffix); };
-  if (stem.ends_with(".weight")) {
-    if (const auto scales = read_named(stem.substr(0, stem.rfind('.')) + ".scale"))
-      adopt_scales(*scales, operand);
-  }
-  // As --save-operands writes them. It writes a scale of 1 too, which is not worth a mention.
-  if (const auto scales = read_named("scale_" + stem)) {
-    operand.set_scales(*scales);
-    if (operand.scale == 1) {
-      operand.scale.reset();
-      found.pop_back();
-    }
-  }
-  if (const auto scales = read_named("block_scale_" + stem)) operand.block_scales = scales;
-  if (const auto scales = read("_scale")) adopt_scales(*scales, operand);
-  if (const auto scales = read("_scale_inv")) {
-    // DeepSeek's name: it multiplies too, and is block-wise even if there is one block.
-    if (scales->shape.size() == 2) {
-      operand.block_scales = scales;
-    } else {
-      adopt_scales(*scales, operand);
-    }
-  }
-  if (const auto scale = read("_scale_2")) operand.scale = to_scale(*scale);
-  if (const auto divisor = read("_global_scale")) {
-    const DefaultFloatMode float_mode;
-    operand.scale = std::bit_cast<float>(encode(1.0 / to_scale(*divisor), Format::fp32));
-  }
-  operand.positions = read("_positions");
-  operand.tables = read("_tables");
-  operand.rows_along_k = operand.line_scales || operand.block_scales || operand.tables;
-  operand.is_from_checkpoint = !found.empty();
-  return found;
+StoredTensor read_stored(Shards& shards, const std::string& name, const std::string& label,
+                         const StoredOptions& options) {
+  return LayerReader(shards, name, options).read(label);
 }
 
-Quantized settle(const StoredOperand& operand, std::optional<Recipe> recipe) {
-  const auto format = implied_format(operand, recipe, true);
-  if (!format && !operand.tables && is_bit_pattern(operand.elements.type)) {
-    refuse_tensor(operand.elements, "the file does not say its codes' format",
-                  {{"format", "e4m3", "(or another) to state it"}});
-  }
-  Quantized result{operand.tables ? bytes_in(operand.elements)
-                                  : to_operand(operand.elements,
-                                               {format ? format : format_of(operand.elements.type)})
-                                        .codes};
-  std::int64_t k = result.codes.columns;
-  if (operand.tables) result.tables = tables_of(*operand.tables, k = k / 3 * 8);
-  if (operand.positions)
-    result.positions = positions_of(*operand.positions, std::exchange(k, 2 * k));
-  result.scale = operand.scale;
-  if (operand.line_scales) result.line_scales = line_scales_of(*operand.line_scales);
-  result.recipe = recipe.value_or(operand.block_scales  ? implied_recipe(*operand.block_scales, k)
-                                  : operand.line_scales ? Recipe::rowwise
-                                                        : Recipe::tensorwise);
-  if (operand.block_scales)
-    result.block_scales = block_scales_of(*operand.block_scales, result.recipe, k);
-  return result;
-}
-
-}  // namespace detail
-
-std::vector<NamedMatrix> checkpoint_tensors(const Quantized& operand, const std::string& name,
-                                            std::vector<std::int64_t> shape) {
-  if (shape.empty()) shape = {operand.codes.rows, 0};
-  shape.back() = operand.codes.columns;
-  std::vector<NamedMatrix> tensors{{name, operand.codes, shape, operand.tables.has_value()}};
-  const auto add = [&](const char* suffix, const std::optional<Matrix>& matrix) {
-    if (matrix) tensors.push_back({name + suffix, *matrix, {matrix->rows, matrix->columns}});
-  };
-  if (operand.positions) tensors.push_back({name + "_positions", *operand.positions, shape, true});
-  add("_tables", operand.tables);
-  if (const auto& lines = operand.line_scales)
-    add("_scale", lines->columns == 1 ? *lines : lines->transposed());
-  add(info(operand.recipe).stage == ScaleStage::chain ? "_scale_inv" : "_scale",
-      operand.block_scales);
-  if (const auto scale = operand.scale) {
-    const auto bits = [&](std::int64_t, std::int64_t) {
-      return std::bit_cast<std::uint32_t>(*scale);
-    };
-    tensors.push_back({name + (operand.line_scales || operand.block_scales ? "_scale_2" : "_scale"),
-                       detail::build_matrix(Format::fp32, 1, 1, bits)});
-  }
-  return tensors;
-}
-
-}  // namespace mmaemu
+}  // namespace mmaemu::detail

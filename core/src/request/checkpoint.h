@@ -1,17 +1,30 @@
-// Quantised tensors in safetensors files, whose scales lie beside them under names of convention.
+// Reads a checkpoint's tensor with what lies beside it, in any of the layouts that are known.
 #pragma once
 
-#include "mmaemu/quantized.h"
+#include "files/shards.h"
 #include "request/stored.h"
 
 namespace mmaemu::detail {
 
-/// Sets what the file has beside the tensor `name`, and returns those tensors' names.
-std::vector<std::string> read_companions(std::span<const std::byte> file,
-                                         const std::shared_ptr<const void>& owner,
-                                         std::string_view name, StoredOperand& operand);
+/// What the caller says of the tensor.
+struct StoredOptions {
+  std::optional<Format> format;
+  std::optional<Recipe> recipe;
+  std::string format_option = "format";  ///< how the caller sets `format`, for remedies
+  std::string scale_option;              ///< likewise for its scale, if it can
+  /// The caller has scales for it, so that it is not refused if those of the file are in doubt.
+  bool has_own_scales = false;
+};
 
-/// With every format settled. Without a recipe, the scales select one.
-Quantized settle(const StoredOperand& operand, std::optional<Recipe> recipe);
+struct StoredTensor {
+  StoredOperand operand;
+  std::vector<std::string> companions;  ///< the tensors that were read with it
+  std::vector<std::string> notes;
+};
+
+/// `name` is as Shards::find() takes it, and `label` is what messages call the tensor from then on.
+/// Throws InvalidArgumentError, also if a scale may have been missed.
+StoredTensor read_stored(Shards& shards, const std::string& name, const std::string& label,
+                         const StoredOptions& options);
 
 }  // namespace mmaemu::detail

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "analysis/choose_operand.h"
-#include "kernel/gemm_data.h"
 #include "plan/extras.h"
 #include "support/memory.h"
 #include "support/strings.h"
@@ -12,72 +11,80 @@ namespace mmaemu::detail {
 namespace {
 
 bool has_k_last(const ProductRequest& request, Side side) {
-  return side == Side::a || request.transpose_b || request.b.elements.shape.size() == 1;
+  return side == Side::a || request.transpose_b || request.b.rows_along_k ||
+         request.b.elements.shape.size() == 1;
 }
 
 const StoredOperand& stored_on(const ProductRequest& request, Side side) {
   return side == Side::a ? request.a : request.b;
 }
 
-std::optional<Format> format_on(const ProductRequest& request, Side side) {
-  const StoredOperand& operand = stored_on(request, side);
-  const auto format = implied_format(operand, request.options.recipe, has_k_last(request, side));
-  if (!format && operand.is_from_checkpoint && !operand.tables &&
-      operand.elements.type == ElementType::bits8) {
-    refuse_tensor(
-        operand.elements,
-        "it has scales, but its file does not say its codes' format, and int8 is not modelled",
-        {{side == Side::a ? "a_format" : "b_format", "e4m3", "(or another) to state it"}});
-  }
-  return format;
+/// With no recipe yet.
+OperandOptions options_on(const ProductRequest& request, Side side) {
+  return {.format = implied_format(stored_on(request, side), request.options.recipe,
+                                   has_k_last(request, side)),
+          .conversion = request.conversion,
+          .format_option = side == Side::a ? "a_format" : "b_format",
+          .in_tiles = side == Side::b,
+          .tf32_rounding = request.tf32_rounding.value_or(Tf32Rounding::away)};
 }
 
-/// With the shape that it would have as one code in each element.
-Tensor as_if_dense(const ProductRequest& request, Side side) {
-  const StoredOperand& operand = stored_on(request, side);
-  if (side == Side::a ? operand.tables : operand.positions) {
-    refuse_tensor(operand.elements, "only A can be sparse, and only B can have lookup tables");
+/// Gives the operands the scales of the options, and the options what a file saved of its call.
+ProductRequest completed(ProductRequest request, const Shape& sizes) {
+  for (const SavedCall* saved : {&request.b.saved, &request.a.saved}) {
+    if (!request.bias) request.bias = saved->bias;
+    if (!request.c) request.c = saved->c;
+    if (!request.scale_result) request.scale_result = saved->scale_result;
   }
-  Tensor tensor = operand.elements;
-  if (tensor.shape.empty()) return tensor;
-  std::int64_t& k = has_k_last(request, side) ? tensor.shape.back() : tensor.shape.front();
-  if (operand.tables && k % 24 != 0) {
-    refuse_tensor(
-        tensor,
-        fmt::format("lookup-table B has 24 bytes for each 64 of K, and this has {} along K", k),
-        {{"transpose_b", "", "if it is [N, 3K/8]"}});
-  }
-  const std::int64_t stored = k;
-  if (is_packed_fp4(tensor, format_on(request, side))) k *= 2;
-  if (operand.positions) k *= 2;
-  if (operand.tables) k = k / 3 * 8;
-  if (k != stored) tensor.label += ", unpacked,";
-  return tensor;
+  assign_scales({&request.a, &request.b}, request.scales, sizes, request.options.recipe);
+  return request;
 }
 
-Recipe recipe_of(const ProductRequest& request, std::int64_t k) {
-  if (request.options.recipe) return *request.options.recipe;
-  if (const auto& scales = request.b.block_scales ? request.b.block_scales : request.a.block_scales)
-    return implied_recipe(*scales, k);
-  return request.a.line_scales || request.b.line_scales ? Recipe::rowwise : Recipe::tensorwise;
+/// A profile's platform is told of a float that is not fp32.
+float single_scale(const Tensor& scale, const LoadTensor& load, GemmOptions& options) {
+  if (const auto format = format_of(scale.type); format && format != Format::fp32)
+    options.scale_format = *format;
+  return to_scale(load ? load(scale) : scale);
+}
+
+/// With what the epilogue takes, as far as it is given.
+GemmOptions epilogue_options(const ProductRequest& request, const LoadTensor& load) {
+  GemmOptions options = request.options;
+  Extras& extras = options.extras = {};
+  const auto number = [&](const std::optional<Tensor>& scale) {
+    return scale ? single_scale(*scale, load, options) : 1;
+  };
+  options.scale_a = number(request.a.scale);
+  options.scale_b = number(request.b.scale);
+  options.scale_result = number(request.scale_result);
+  if (request.a.line_scales) extras.row_scales = line_scales_of(*request.a.line_scales, load);
+  if (request.b.line_scales) extras.column_scales = line_scales_of(*request.b.line_scales, load);
+  if (request.bias) extras.bias = bias_of(*request.bias, options.out_dtype, load);
+  return options;
 }
 
 /// Prepares one operand, with its rows along K, and adds its companions to the options.
 class OperandPreparer {
  public:
-  OperandPreparer(const ProductRequest& request, Side side, SpellOption spell, GemmOptions& options)
+  OperandPreparer(const ProductRequest& request, Side side, Recipe recipe, SpellOption spell,
+                  GemmOptions& options)
       : request_(request),
         stored_(stored_on(request, side)),
         is_a_(side == Side::a),
         k_is_last_(has_k_last(request, side)),
-        format_(format_on(request, side)),
+        how_(options_on(request, side)),
         spell_(spell),
-        options_(options) {}
+        options_(options) {
+    how_.recipe = recipe;
+    // A power of two for each block leaves a static scale nothing to do.
+    if (is_a_ && info(recipe).scale_format != Format::ue8m0)
+      how_.static_scale = request.b.input_scale;
+  }
 
-  Input prepare(std::int64_t k, const LoadTensor& load) {
-    Input input = read(load);
-    adopt_scales(input, k);
-    compress(input.operand, k);
+  Input prepare(std::int64_t k, const LoadTensor& load_elements, const LoadTensor& load) {
+    Input input = read(load_elements);
+    adopt_scales(input, k, load);
+    compress(input, k);
     return input;
   }
 
@@ -85,68 +92,86 @@ class OperandPreparer {
   [[nodiscard]] std::string option(const char* stem) const {
     return fmt::format("{}_{}", stem, is_a_ ? 'a' : 'b');
   }
-  [[nodiscard]] Recipe recipe() const { return options_.recipe.value_or(Recipe::tensorwise); }
   [[nodiscard]] bool compresses() const {
     return is_a_ ? options_.sparse_a && !stored_.positions : options_.lookup_b && !stored_.tables;
   }
 
-  Input read(const LoadTensor& load) const {
-    const OperandOptions how{format_, request_.conversion, is_a_ ? "a_format" : "b_format",
-                             recipe(), !is_a_};
-    const OperandChoice choice = choose_operand(stored_.elements, how);
-    // Codes of under 8 bits are checked.
-    const bool reads =
-        compresses() || stored_.tables || !choice.is_view || info(choice.format).sign_bit() < 0x80;
-    const Tensor tensor = load && reads ? load(stored_.elements) : stored_.elements;
+  [[nodiscard]] Input read(const LoadTensor& load) const {
+    const Tensor& given = stored_.elements;
+    bool reads = true;
+    if (!stored_.tables && !compresses()) {
+      const OperandChoice choice = choose_operand(given, how_);
+      if (choice.is_view && request_.are_codes_checked) {
+        const Matrix codes = view_of(given, choice.format);
+        return {given, k_is_last_ ? codes : codes.transposed()};
+      }
+      // Codes of under 8 bits are checked.
+      reads = !choice.is_view || info(choice.format).sign_bit() < 0x80;
+    }
+    const Tensor tensor = load && reads ? load(given) : given;
     // Otherwise it is read as it is stored, so that a message gives an index that its owner knows.
     const bool turns_first =
-        !k_is_last_ &&
-        (is_packed_fp4(tensor, format_) ||
-         (request_.conversion == Conversion::quantize && recipe() != Recipe::tensorwise));
-    Input input = stored_.tables ? Input(tensor.label, bytes_in(tensor))
-                                 : Input(turns_first ? tensor.transposed() : tensor, how);
+        !k_is_last_ && !stored_.tables &&
+        (is_packed_fp4(tensor, how_.format) ||
+         (request_.conversion == Conversion::quantize && how_.recipe != Recipe::tensorwise));
+    Input input = stored_.tables ? Input(tensor, bytes_in(tensor))
+                                 : Input(turns_first ? tensor.transposed() : tensor, how_);
     input.shape = tensor.shape;
-    if (!k_is_last_ && (!turns_first || stored_.tables)) input.operand = input.operand.transposed();
+    if (!k_is_last_ && !turns_first) input.operand = input.operand.transposed();
     return input;
   }
 
-  void adopt_scales(const Input& input, std::int64_t k) const {
+  void adopt_scales(const Input& input, std::int64_t k, const LoadTensor& load) const {
     const Operand& operand = input.operand;
     Extras& extras = options_.extras;
-    if ((operand.scale || operand.scales) &&
-        (stored_.scale || stored_.line_scales || stored_.block_scales)) {
+    if ((operand.scale || operand.scales) && stored_.has_scales()) {
       throw InvalidArgumentError(
           fmt::format("{} finds the scale of {}, so {} cannot be given as well", spell_("quantize"),
                       input.label, spell_(option(stored_.block_scales ? "block_scale" : "scale"))));
     }
-    (is_a_ ? options_.scale_a : options_.scale_b) =
-        operand.scale.value_or(stored_.scale.value_or(1));
+    const RecipeInfo& rule = info(how_.recipe);
     auto& of_lines = is_a_ ? extras.row_scales : extras.column_scales;
     auto& of_blocks = is_a_ ? extras.block_scales_a : extras.block_scales_b;
-    const bool has_blocks = info(recipe()).block != 0;
-    (has_blocks ? of_blocks : of_lines) = operand.scales;
-    if (stored_.line_scales) of_lines = line_scales_of(*stored_.line_scales);
-    if (stored_.block_scales) of_blocks = block_scales_of(*stored_.block_scales, recipe(), k);
-    if (has_blocks && !of_blocks) {
+    if (operand.scale) (is_a_ ? options_.scale_a : options_.scale_b) = *operand.scale;
+    if (operand.scales) (rule.block != 0 ? of_blocks : of_lines) = operand.scales;
+    if (auto scales = stored_.block_scales) {
+      if (stored_.is_swizzled && rule.block != 0)
+        scales = unswizzled(load ? load(*scales) : *scales, operand.codes.rows,
+                            divide_up(k, rule.block));
+      of_blocks = block_scales_of(*scales, rule.recipe, k, load);
+    }
+    if (rule.block != 0 && !of_blocks) {
       throw InvalidArgumentError(
-          fmt::format("the recipe {} needs block scales for {}", name(recipe()), input.label),
+          fmt::format("the recipe {} needs block scales for {}{}", rule.name, input.label,
+                      of_lines
+                          ? fmt::format(": [{}, {}]", operand.codes.rows, divide_up(k, rule.block))
+                          : ""),
           {{option("block_scale"), "", "to give them"},
            {"quantize", "", "to find them, if it holds values"}});
     }
   }
 
-  void compress(Operand& operand, std::int64_t k) const {
+  void compress(Input& input, std::int64_t k) const {
     Extras& extras = options_.extras;
     if (stored_.positions) extras.a_positions = positions_of(*stored_.positions, k / 2);
     if (stored_.tables) extras.b_tables = tables_of(*stored_.tables, k);
     if (!compresses()) return;
+    Operand& operand = input.operand;
+    const std::int64_t lines = operand.codes.rows;
+    const bool has_codes = !is_outline(tensor_of(operand.codes));
     if (!operand.original) operand.original = tensor_of(operand.codes);
     if (is_a_) {
-      const SparseMatrix sparse = compress_sparse(operand.codes, request_.prune);
+      const SparseMatrix sparse =
+          has_codes ? compress_sparse(operand.codes, request_.prune)
+                    : SparseMatrix{operand.codes, {nullptr, byte_format, lines, k / 2}};
       operand.codes = sparse.values;
       extras.a_positions = sparse.positions;
     } else {
-      const LookupMatrix packed = pack_lookup(operand.codes);
+      const LookupMatrix packed =
+          has_codes ? pack_lookup(operand.codes)
+                    : LookupMatrix{operand.codes,
+                                   {nullptr, Format::e4m3, divide_up(lines, lookup_table_lines),
+                                    k / lookup_table_depth * lookup_table_size}};
       operand.codes = packed.indices;
       extras.b_tables = packed.tables;
     }
@@ -156,102 +181,96 @@ class OperandPreparer {
   const StoredOperand& stored_;
   bool is_a_;
   bool k_is_last_;
-  std::optional<Format> format_;
+  OperandOptions how_;
   SpellOption spell_;
   GemmOptions& options_;
 };
 
-Input read_output(const Tensor& out, std::optional<Format> format) {
-  if (!format && !is_bit_pattern(out.type)) format = format_of(out.type).value_or(Format::fp32);
-  // Text has only as many digits as tell its floats apart.
-  const bool rounds = out.type == ElementType::fp64 && format == Format::fp32;
-  try {
-    Input input(out, {format, rounds ? Conversion::round : Conversion::exact, "out_dtype"});
-    input.operand.changed = 0;
-    return input;
-  } catch (const InvalidArgumentError& error) {
-    throw is_bit_pattern(out.type) ? error : InvalidArgumentError(error.cause());
-  }
-}
+PreparedProduct prepare(const ProductRequest& given, SpellOption spell,
+                        const LoadTensor& load_elements, const LoadTensor& load) {
+  const GemmShape shape = product_shape(given, spell);
+  const auto [m, n, k] = shape.sizes;
+  const ProductRequest request = completed(given, shape.sizes);
+  GemmOptions options = epilogue_options(request, load);
+  options.sparse_a = options.sparse_a || request.prune;
 
-IdentifyRecord identify_as(const ProductRequest& request, const Input& output,
-                           const IdentifyOptions& search, SpellOption spell) {
-  PreparedProduct product = prepare_product(request, spell);
-  const auto [m, n, k] = product.shape.sizes;
-  Matrix codes = output.operand.codes;
-  if (codes.rows != m && std::min(m, n) == 1) codes = codes.transposed();
-  if (codes.rows != m || codes.columns != n) {
-    throw InvalidArgumentError(fmt::format("{} is {}, but the product is {}", output.label,
-                                           shape_text(output.shape),
-                                           shape_text(product.shape.output)));
-  }
-  Identification result =
-      identify(product.a.operand.codes, product.b.operand.codes, codes, product.options, search);
-  return {std::move(product), output, std::move(result)};
+  const Recipe of_a = own_recipe(request.a, options_on(request, Side::a).format, k);
+  const Recipe of_b = own_recipe(request.b, options_on(request, Side::b).format, k);
+  std::optional<Recipe> found =
+      request.b.saved.recipe ? request.b.saved.recipe : request.a.saved.recipe;
+  if (!found) found = recipe_of_pair(of_a, of_b);
+  const bool has_lines = is_rowwise(of_a) || is_rowwise(of_b);
+  const Recipe recipe =
+      options.recipe.value_or(found.value_or(has_lines ? Recipe::rowwise : Recipe::tensorwise));
+  Input a =
+      OperandPreparer(request, Side::a, recipe, spell, options).prepare(k, load_elements, load);
+  Input b =
+      OperandPreparer(request, Side::b, recipe, spell, options).prepare(k, load_elements, load);
+  b.operand = b.operand.transposed();
+  if (found && !options.recipe)
+    options.recipe = recipe_for_formats(*found, a.operand.codes.format, b.operand.codes.format);
+  if (request.c) options.extras.c = start_of(*request.c, m, load);
+  return {shape, std::move(a), std::move(b), std::move(options)};
 }
 
 }  // namespace
 
-GemmShape product_shape(const ProductRequest& request, SpellOption spell) {
-  if (request.b.rows_along_k && !has_k_last(request, Side::b)) {
-    refuse_tensor(request.b.elements, "it has scales or tables, so its rows run along K",
-                  {{"transpose_b", "", "to say that it is [N, K]"}});
+Tensor as_if_dense(const ProductRequest& request, Side side) {
+  const StoredOperand& operand = stored_on(request, side);
+  if (side == Side::a ? operand.tables : operand.positions) {
+    refuse_tensor(operand.elements, "only A can be sparse, and only B can have lookup tables");
   }
-  return gemm_shape(as_if_dense(request, Side::a), as_if_dense(request, Side::b),
-                    request.transpose_b, request.options, spell);
+  Tensor tensor = operand.elements;
+  const OperandOptions how = options_on(request, side);
+  // Bytes with no format may be packed, so that comes before any complaint about K.
+  if (!operand.tables && is_bit_pattern(tensor.type)) choose_operand(tensor, how);
+  if (tensor.shape.empty()) return tensor;
+  std::int64_t& k = has_k_last(request, side) ? tensor.shape.back() : tensor.shape.front();
+  if (operand.tables && k % 24 != 0) {
+    refuse_tensor(
+        tensor,
+        fmt::format("lookup-table B has 24 bytes for each 64 of K, and this has {} along K", k),
+        {{"transpose_b", "", "if it is [N, 3K/8]"}});
+  }
+  const std::int64_t stored = std::exchange(k, depth_of(operand, how.format, k));
+  if (k != stored) tensor.label += ", unpacked,";
+  return tensor;
+}
+
+GemmShape product_shape(const ProductRequest& request, SpellOption spell) {
+  const Orientation orientation = request.b.rows_along_k ? Orientation::weight
+                                  : request.transpose_b  ? Orientation::transposed
+                                                         : Orientation::plain;
+  const Tensor a = as_if_dense(request, Side::a);
+  return gemm_shape(a, as_if_dense(request, Side::b), orientation, request.options, spell);
 }
 
 PreparedProduct prepare_product(const ProductRequest& request, SpellOption spell,
                                 const LoadTensor& load) {
-  const GemmShape shape = product_shape(request, spell);
-  GemmOptions options = request.options;
-  options.extras = {};
-  options.recipe = recipe_of(request, shape.sizes.k);
-  options.sparse_a = options.sparse_a || request.prune;
-  Input a = OperandPreparer(request, Side::a, spell, options).prepare(shape.sizes.k, load);
-  Input b = OperandPreparer(request, Side::b, spell, options).prepare(shape.sizes.k, load);
-  b.operand = b.operand.transposed();
-  if (request.bias) options.extras.bias = bias_of(*request.bias, options.out_dtype);
-  if (request.c) options.extras.c = start_of(*request.c, shape.sizes.m);
-  return {shape, std::move(a), std::move(b), std::move(options)};
+  return prepare(request, spell, load, load);
 }
 
-GemmOptions with_epilogue_inputs(GemmOptions options, const StoredOperand& a,
-                                 const StoredOperand& b, const std::optional<Tensor>& bias) {
-  options.scale_a = a.scale.value_or(1);
-  options.scale_b = b.scale.value_or(1);
-  if (a.line_scales) options.extras.row_scales = line_scales_of(*a.line_scales);
-  if (b.line_scales) options.extras.column_scales = line_scales_of(*b.line_scales);
-  if (bias) options.extras.bias = bias_of(*bias, options.out_dtype);
+PreparedProduct outline_product(const ProductRequest& request, SpellOption spell,
+                                const LoadTensor& load) {
+  bool is_cut_short = false;
+  const auto leave_out = [&](Tensor elements) {
+    is_cut_short = true;
+    elements.data = nullptr;
+    return elements;
+  };
+  PreparedProduct product = prepare(request, spell, leave_out, load);
+  product.is_outline = is_cut_short;
+  return product;
+}
+
+GemmOptions options_without_operands(const ProductRequest& given, const Shape& sizes) {
+  const ProductRequest request = completed(given, sizes);
+  GemmOptions options = epilogue_options(request, {});
+  for (const StoredOperand* operand : {&request.b, &request.a}) {
+    if (operand->block_scales && !options.recipe)
+      options.recipe = own_recipe(*operand, operand->format, sizes.k);
+  }
   return options;
-}
-
-IdentifyRecord run_identify(ProductRequest request, const Tensor& out, std::optional<Format> format,
-                            IdentifyOptions search, SpellOption spell) {
-  const Input output = read_output(out, format);
-  request.options.out_dtype = output.operand.codes.format;
-  request.transpose_b = request.transpose_b || request.b.rows_along_k || request.b.tables;
-  search.may_be_widened = !format;
-  search.either_orientation = !request.transpose_b;
-  if (request.transpose_b || request.b.elements.shape.size() != 2)
-    return identify_as(request, output, search, spell);
-
-  ProductRequest turned = request;
-  turned.transpose_b = true;
-  const std::int64_t k = as_if_dense(turned, Side::a).columns();
-  if (as_if_dense(turned, Side::b).columns() != k)
-    return identify_as(request, output, search, spell);
-  // Packing, scales and tables all run along K, so with them the two ways have other codes.
-  const bool has_own_codes =
-      request.options.lookup_b ||
-      (request.conversion == Conversion::quantize && recipe_of(request, k) != Recipe::tensorwise);
-  const bool fits_both = as_if_dense(request, Side::b).rows() == k;
-  if (fits_both && !has_own_codes) return identify_as(request, output, search, spell);
-  search.either_orientation = false;
-  IdentifyRecord as_weight = identify_as(turned, output, search, spell);
-  if (!fits_both || as_weight.result.verdict == Verdict::exact) return as_weight;
-  IdentifyRecord as_given = identify_as(request, output, search, spell);
-  return as_given.result.verdict < as_weight.result.verdict ? as_given : as_weight;
 }
 
 }  // namespace mmaemu::detail

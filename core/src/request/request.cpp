@@ -5,21 +5,22 @@
 #include <charconv>
 
 #include "analysis/choose_operand.h"
+#include "plan/extras.h"
 #include "plan/target.h"
-#include "request/stored.h"
 #include "support/strings.h"
 
 namespace mmaemu::detail {
 namespace {
 
-void check_gemm_shapes(const Tensor& a, const Tensor& b, bool b_transposed,
+void check_gemm_shapes(const Tensor& a, const Tensor& b, bool b_transposed, bool is_weight,
                        const GemmOptions& options, SpellOption spell) {
   if (a.shape.empty()) {
     throw InvalidArgumentError(a.label + ": A is a single number; it must be [..., K]");
   }
   if (b.shape.empty() || b.shape.size() > 2) {
     throw InvalidArgumentError(fmt::format(
-        "{}: B has the shape {}; it must be a matrix or a vector", b.label, shape_text(b.shape)));
+        "{}: B has the shape {}; it must be a matrix or a vector{}", b.label, shape_text(b.shape),
+        is_weight ? ". NAME[0] is the first matrix of a stack" : ""));
   }
   const std::int64_t b_k = b_transposed ? b.columns() : b.rows();
   if (a.columns() == b_k) return;
@@ -27,7 +28,7 @@ void check_gemm_shapes(const Tensor& a, const Tensor& b, bool b_transposed,
       fmt::format("K differs: {} is {}, so K = {}, but {} is {}, read as {}, so K = {}", a.label,
                   shape_text(a.shape), a.columns(), b.label, shape_text(b.shape),
                   b_transposed ? "[N, K]" : "[K, N]", b_k);
-  if (b.shape.size() == 1 || a.columns() != (b_transposed ? b.rows() : b.columns())) {
+  if (is_weight || b.shape.size() == 1 || a.columns() != (b_transposed ? b.rows() : b.columns())) {
     refuse_unequal_k(options, cause);
   }
   if (b_transposed) {
@@ -99,6 +100,12 @@ bool agree_in_shape(const Tensor& x, const Tensor& y) {
 
 }  // namespace
 
+Input::Input(const Tensor& tensor, const OperandOptions& options)
+    : label(tensor.label),
+      shape(tensor.shape),
+      raw(choose_operand(tensor, options).is_raw),
+      operand(to_operand(tensor, options)) {}
+
 Conversion choose_conversion(bool round, bool quantize, SpellOption spell) {
   if (round && quantize) {
     throw InvalidArgumentError(fmt::format("give {} or {}, not both: quantising rounds too",
@@ -116,46 +123,54 @@ std::uint64_t parse_seed(const std::string& text, SpellOption spell) {
       fmt::format("{} takes an integer from 0 to 2^64 - 1, not {}", spell("seed"), quote(text)));
 }
 
-GemmShape gemm_shape(const Tensor& a, const Tensor& b, bool transpose_b, const GemmOptions& options,
-                     SpellOption spell) {
+GemmShape gemm_shape(const Tensor& a, const Tensor& b, Orientation orientation,
+                     const GemmOptions& options, SpellOption spell) {
   // A vector is one column of B, and is stored as a row.
-  const bool b_transposed = transpose_b || b.shape.size() == 1;
-  check_gemm_shapes(a, b, b_transposed, options, spell);
+  const bool b_transposed = orientation != Orientation::plain || b.shape.size() == 1;
+  check_gemm_shapes(a, b, b_transposed, orientation == Orientation::weight, options, spell);
   const std::int64_t n = b_transposed ? b.rows() : b.columns();
   std::vector<std::int64_t> output(a.shape.begin(), a.shape.end() - 1);
   if (b.shape.size() == 2) output.push_back(n);
   return {{a.rows(), n, a.columns()}, b_transposed, output};
 }
 
-DotRecord run_dot(const Tensor& a, const Tensor& b, const std::optional<Tensor>& c,
+DotRecord run_dot(const StoredOperand& a, const StoredOperand& b, const std::optional<Tensor>& c,
                   const DotRequest& request) {
   const Conversion conversion = request.round ? Conversion::round : Conversion::exact;
   DotOptions options = request.options;
-  const auto format_of_elements = [&](const Tensor& tensor, std::optional<Format> stated,
-                                      const std::optional<Tensor>& scales) {
-    return implied_format({.elements = tensor, .format = stated, .block_scales = scales},
-                          options.recipe, true);
+  const auto options_for = [&](const StoredOperand& operand, const char* format_option) {
+    if (operand.positions || operand.tables)
+      refuse_tensor(operand.elements, "it is compressed, which only a GEMM takes");
+    return OperandOptions{.format = implied_format(operand, options.recipe, true),
+                          .conversion = conversion,
+                          .format_option = format_option,
+                          .recipe = options.recipe.value_or(Recipe::tensorwise),
+                          .tf32_rounding = request.tf32_rounding.value_or(Tf32Rounding::cut)};
   };
-  const auto a_format = format_of_elements(a, request.a_format, request.block_scales_a);
-  const auto b_format = format_of_elements(b, request.b_format, request.block_scales_b);
-  check_dot_shapes(unpacked_layout(a, a_format), unpacked_layout(b, b_format), c);
-  DotRecord record{
-      {a, {a_format, conversion, "a_format", options.recipe.value_or(Recipe::tensorwise)}},
-      {b, {b_format, conversion, "b_format", options.recipe.value_or(Recipe::tensorwise)}}};
-  const std::int64_t k = record.a.operand.codes.columns;
-  for (const auto& [given, scales] : {std::pair{&request.block_scales_b, &options.block_scales_b},
-                                      {&request.block_scales_a, &options.block_scales_a}}) {
-    if (!*given) continue;
-    options.recipe = options.recipe.value_or(implied_recipe(**given, k));
-    *scales = block_scales_of(**given, *options.recipe, k);
+  const OperandOptions for_a = options_for(a, "a_format");
+  const OperandOptions for_b = options_for(b, "b_format");
+  check_dot_shapes(unpacked_layout(a.elements, for_a.format),
+                   unpacked_layout(b.elements, for_b.format), c);
+  DotRecord record{{a.elements, for_a}, {b.elements, for_b}};
+  const Matrix& a_codes = record.a.operand.codes;
+  const Matrix& b_codes = record.b.operand.codes;
+  const std::int64_t k = a_codes.columns;
+  if (a.block_scales || b.block_scales) {
+    const auto own =
+        recipe_of_pair(own_recipe(a, a_codes.format, k), own_recipe(b, b_codes.format, k));
+    const Recipe recipe = options.recipe.emplace(options.recipe.value_or(
+        recipe_for_formats(own.value_or(Recipe::tensorwise), a_codes.format, b_codes.format)));
+    if (a.block_scales) options.block_scales_a = block_scales_of(*a.block_scales, recipe, k);
+    if (b.block_scales) options.block_scales_b = block_scales_of(*b.block_scales, recipe, k);
   }
   std::optional<Matrix> c_codes;
   if (c) {
-    record.c = Input(*c, {request.options.accumulator, conversion, "accumulator"});
+    record.c = Input(*c, {.format = request.options.accumulator,
+                          .conversion = conversion,
+                          .format_option = "accumulator",
+                          .signed_are_values = c->type == ElementType::int32});
     c_codes = record.c->operand.codes;
   }
-  const Matrix& a_codes = record.a.operand.codes;
-  const Matrix& b_codes = record.b.operand.codes;
   const auto [first, count] = traced_rows(request, a_codes);
   for (std::int64_t row = first; row - first < count; ++row) {
     record.traces.emplace_back(row, trace_dot(a_codes, b_codes, c_codes, row, options));
@@ -173,7 +188,9 @@ std::optional<std::string> shape_mismatch(const Tensor& x, const Tensor& y) {
 DiffRecord run_diff(const Tensor& x, const Tensor& y, std::optional<Format> format, bool round,
                     std::size_t places) {
   const CommonFormat common = common_format(x, y, format);
-  const OperandOptions options{common.format, round ? Conversion::round : Conversion::exact};
+  const OperandOptions options{.format = common.format,
+                               .conversion = round ? Conversion::round : Conversion::exact,
+                               .signed_are_values = !format};
   DiffRecord record{{x, options}, {y, options}};
   for (const Tensor* tensor : {&x, &y}) {
     if (format_of(tensor->type).value_or(common.format) == common.format) continue;

@@ -1,4 +1,4 @@
-// From a user's tensors to the library's calls: what the command and JavaScript do alike.
+// From a user's tensors to the library's calls: what every front end does alike.
 #pragma once
 
 #include <optional>
@@ -7,8 +7,7 @@
 
 #include "mmaemu/diff.h"
 #include "mmaemu/dot.h"
-#include "mmaemu/operand.h"
-#include "mmaemu/plan.h"
+#include "request/stored.h"
 
 namespace mmaemu::detail {
 
@@ -22,13 +21,10 @@ struct Input {
   bool raw = false;                 ///< it was given as integers, taken as bit patterns
   Operand operand;
 
-  Input(const Tensor& tensor, const OperandOptions& options)
-      : label(tensor.label),
-        shape(tensor.shape),
-        raw(is_bit_pattern(tensor.type)),
-        operand(to_operand(tensor, options)) {}
-  Input(std::string source, const Matrix& codes)
-      : label(std::move(source)), shape{codes.rows, codes.columns}, operand{codes} {}
+  Input(const Tensor& tensor, const OperandOptions& options);
+  /// For a tensor whose elements are these codes.
+  Input(const Tensor& tensor, const Matrix& codes)
+      : label(tensor.label), shape(tensor.shape), operand{codes} {}
 };
 
 Conversion choose_conversion(bool round, bool quantize, SpellOption spell);
@@ -41,19 +37,19 @@ struct GemmShape {
   std::vector<std::int64_t> output;  ///< with A's leading dimensions
 };
 
+/// B is [K, N], or [N, K]: because an option says so, or as a weight with scales always is.
+enum class Orientation { plain, transposed, weight };
+
 /// For a [..., K] and b [K, N], [N, K] or [K]. Reads no element.
-GemmShape gemm_shape(const Tensor& a, const Tensor& b, bool transpose_b, const GemmOptions& options,
-                     SpellOption spell);
+GemmShape gemm_shape(const Tensor& a, const Tensor& b, Orientation orientation,
+                     const GemmOptions& options, SpellOption spell);
 
 struct DotRequest {
-  DotOptions options;
-  std::optional<Format> a_format;
-  std::optional<Format> b_format;
+  DotOptions options;  ///< its block scales are not read
   bool round = false;
   bool trace = false;
-  std::optional<std::int64_t> row;  ///< to trace alone
-  std::optional<Tensor> block_scales_a;
-  std::optional<Tensor> block_scales_b;
+  std::optional<std::int64_t> row;            ///< to trace alone
+  std::optional<Tf32Rounding> tf32_rounding;  ///< by default cut, as a unit does
 };
 
 struct DotRecord {
@@ -64,7 +60,8 @@ struct DotRecord {
   std::vector<std::pair<std::int64_t, std::vector<TraceStep>>> traces;
 };
 
-DotRecord run_dot(const Tensor& a, const Tensor& b, const std::optional<Tensor>& c,
+/// Of the operands' companions, it takes the block scales.
+DotRecord run_dot(const StoredOperand& a, const StoredOperand& b, const std::optional<Tensor>& c,
                   const DotRequest& request);
 
 struct DiffRecord {

@@ -13,20 +13,27 @@
 namespace mmaemu::detail {
 namespace {
 
-/// In its own format, or rounded to fp32 if it has none.
-Matrix floats_of(const Tensor& tensor, std::string_view what) {
-  if (tensor.type == ElementType::bits8 || tensor.type == ElementType::bits16) {
-    refuse_tensor(
-        tensor,
-        fmt::format("integers of 8 or 16 bits are raw bit patterns; save {} as floats", what));
-  }
-  return to_operand(tensor, {format_of(tensor.type).value_or(Format::fp32), Conversion::round})
-      .codes;
+Operand converted(const Tensor& tensor, const OperandOptions& how, const LoadTensor& load) {
+  return to_operand(load && !choose_operand(tensor, how).is_view ? load(tensor) : tensor, how);
 }
 
-Matrix exactly_in(const Tensor& tensor, Format format, std::string_view what) {
+/// For a tensor that never holds codes.
+Operand values_in(const Tensor& tensor, Format format, std::string_view what,
+                  const LoadTensor& load) {
+  refuse_unsigned(tensor, what);
+  return converted(
+      tensor, {.format = format, .conversion = Conversion::round, .signed_are_values = true}, load);
+}
+
+/// In its own format, or rounded to fp32 if it has none.
+Matrix floats_of(const Tensor& tensor, std::string_view what, const LoadTensor& load) {
+  return values_in(tensor, format_of(tensor.type).value_or(Format::fp32), what, load).codes;
+}
+
+Matrix exactly_in(const Tensor& tensor, Format format, std::string_view what,
+                  const LoadTensor& load = {}) {
   try {
-    return to_operand(tensor, {format}).codes;
+    return converted(tensor, {format}, load).codes;
   } catch (const InvalidArgumentError& error) {
     // The remedies are for A and B.
     throw InvalidArgumentError(fmt::format("{}; {} are {}", error.cause(), what, name(format)));
@@ -35,15 +42,16 @@ Matrix exactly_in(const Tensor& tensor, Format format, std::string_view what) {
 
 }  // namespace
 
-void StoredOperand::set_scales(const Tensor& tensor) {
-  if (tensor.rows() == 1 && tensor.columns() == 1) {
-    scale = to_scale(tensor);
-  } else {
-    line_scales = tensor;
-  }
+Tensor tensor_of(float number) {
+  const auto owner = std::make_shared<float>(number);
+  return {ElementType::fp32, {}, false, owner.get(), owner};
 }
 
-Matrix line_scales_of(const Tensor& tensor) {
+Matrix fp32_of(const Tensor& tensor, std::string_view what, const LoadTensor& load) {
+  return values_in(tensor, Format::fp32, what, load).codes;
+}
+
+Matrix line_scales_of(const Tensor& tensor, const LoadTensor& load) {
   if (tensor.rows() != 1 && tensor.columns() != 1) {
     refuse_tensor(tensor,
                   fmt::format("a scale is one number, or one for each row of A or column of B, but "
@@ -52,37 +60,39 @@ Matrix line_scales_of(const Tensor& tensor) {
                   {{"block_scale_a", "", "for scales that change along K"},
                    {"block_scale_b", "", "for B's"}});
   }
-  return floats_of(tensor, "scales");
+  return floats_of(tensor, "scales", load);
 }
 
-Matrix bias_of(const Tensor& tensor, Format output) {
-  const Format narrow = info(output).bytes == 2 ? output : Format::bf16;
-  if (tensor.type == ElementType::bits16 && narrow == output) return view_of(tensor, output);
-  Matrix bias = floats_of(tensor, "the bias");
+Matrix bias_of(const Tensor& tensor, Format output, const LoadTensor& load) {
+  Matrix bias = floats_of(tensor, "the bias", load);
   if (format_of(tensor.type) || output == Format::fp32) return bias;
   // Text has no type, and a profile's platform takes only 16 bits.
-  const Operand narrowed = to_operand(tensor, {narrow, Conversion::round});
+  const Operand narrowed =
+      values_in(tensor, info(output).bytes == 2 ? output : Format::bf16, "the bias", load);
   return narrowed.changed == 0 ? narrowed.codes : bias;
 }
 
-Matrix start_of(const Tensor& tensor, std::int64_t m) {
-  const Matrix start =
-      to_operand(tensor_of(floats_of(tensor, "the starting accumulator")), {Format::fp32}).codes;
+Matrix start_of(const Tensor& tensor, std::int64_t m, const LoadTensor& load) {
+  const Matrix start = fp32_of(tensor, "the starting accumulator", load);
   return tensor.shape.size() == 1 && m > 1 ? start.transposed() : start;
 }
 
-Matrix block_scales_of(const Tensor& tensor, Recipe recipe, std::int64_t k) {
+Matrix block_scales_of(const Tensor& tensor, Recipe recipe, std::int64_t k,
+                       const LoadTensor& load) {
   const RecipeInfo& rule = info(recipe);
-  const bool keeps_own = rule.scale_format == Format::fp32 ||
-                         (format_of(tensor.type) && element_bytes(tensor.type) == 1);
-  const Matrix scales =
-      keeps_own ? floats_of(tensor, "block-wise scales")
-                : exactly_in(tensor, rule.scale_format, fmt::format("the scales of {}", rule.name));
+  const bool takes_floats = rule.scale_format == Format::fp32;
+  const bool keeps_own =
+      !holds_bytes(tensor) &&
+      (takes_floats || (format_of(tensor.type) && element_bytes(tensor.type) == 1));
+  const Matrix scales = keeps_own
+                            ? floats_of(tensor, "block-wise scales", load)
+                            : exactly_in(tensor, takes_floats ? Format::ue8m0 : rule.scale_format,
+                                         fmt::format("the scales of {}", rule.name), load);
   return tensor.shape.size() == 1 && k <= rule.block ? scales.transposed() : scales;
 }
 
 Matrix bytes_in(const Tensor& tensor) {
-  if (tensor.type == ElementType::bits8) return view_of(tensor, byte_format);
+  if (holds_bytes(tensor)) return view_of(tensor, byte_format);
   return build_matrix(
       byte_format, tensor.rows(), tensor.columns(), [&](std::int64_t row, std::int64_t column) {
         const double value = tensor.value(row, column);
@@ -118,12 +128,13 @@ Matrix tables_of(const Tensor& tensor, std::int64_t k) {
 std::optional<Format> implied_format(const StoredOperand& operand, std::optional<Recipe> recipe,
                                      bool k_is_last) {
   const Tensor& elements = operand.elements;
-  if (operand.format || operand.tables || elements.type != ElementType::bits8)
-    return operand.format;
-  if (recipe)
-    return info(*recipe).element_format == Format::e2m1 ? std::optional(Format::e2m1)
-                                                        : std::nullopt;
   const auto& scales = operand.block_scales;
+  // Without scales, signed bytes are values.
+  if (operand.format || operand.tables || !holds_bytes(elements) ||
+      (elements.type == ElementType::int8 && !scales)) {
+    return operand.format;
+  }
+  if (recipe && info(*recipe).element_format == Format::e2m1) return Format::e2m1;
   if (!scales || element_bytes(scales->type) != 1) return std::nullopt;
   const std::int64_t bytes = k_is_last ? elements.columns() : elements.rows();
   const auto fits = [&](int bytes_in_block) {
@@ -134,11 +145,44 @@ std::optional<Format> implied_format(const StoredOperand& operand, std::optional
              : std::nullopt;
 }
 
-Recipe implied_recipe(const Tensor& block_scales, std::int64_t k) {
-  const auto format = format_of(block_scales.type);
-  return recipe_of_block_scales(
-      block_scales.type == ElementType::bits8 ? format : format.value_or(Format::fp32),
-      block_scales.columns(), k);
+std::int64_t depth_of(const StoredOperand& operand, std::optional<Format> format,
+                      std::int64_t stored) {
+  if (operand.tables) return stored / 3 * 8;
+  return stored * (is_packed_fp4(operand.elements, format) ? 2 : 1) * (operand.positions ? 2 : 1);
+}
+
+Recipe own_recipe(const StoredOperand& operand, std::optional<Format> format, std::int64_t k) {
+  if (operand.recipe) return *operand.recipe;
+  const auto& scales = operand.block_scales;
+  if (!scales) return operand.line_scales ? Recipe::rowwise : Recipe::tensorwise;
+  const auto of_scales = format_of(scales->type);
+  // The layout of swizzled scales hides their number.
+  const std::int64_t blocks =
+      operand.is_swizzled ? divide_up(k, info(Recipe::mx).block) : scales->columns();
+  const Format own = format.value_or(format_of(operand.elements.type).value_or(Format::e4m3));
+  return recipe_for_formats(
+      recipe_of_block_scales(holds_bytes(*scales) ? of_scales : of_scales.value_or(Format::fp32),
+                             blocks, k),
+      own, own);
+}
+
+Quantized settle(const StoredOperand& operand, std::optional<Recipe> recipe) {
+  const Tensor& elements = operand.elements;
+  const auto format = implied_format(operand, recipe, true);
+  const std::int64_t k = depth_of(operand, format, elements.columns());
+  Quantized result{
+      .codes = operand.tables
+                   ? bytes_in(elements)
+                   : to_operand(elements, {format ? format : format_of(elements.type)}).codes,
+      .recipe = recipe.value_or(own_recipe(operand, format, k)),
+      .input_scale = operand.input_scale};
+  if (operand.scale) result.scale = to_scale(*operand.scale);
+  if (operand.line_scales) result.line_scales = line_scales_of(*operand.line_scales);
+  if (operand.block_scales)
+    result.block_scales = block_scales_of(*operand.block_scales, result.recipe, k);
+  if (operand.positions) result.positions = positions_of(*operand.positions, k / 2);
+  if (operand.tables) result.tables = tables_of(*operand.tables, k);
+  return result;
 }
 
 }  // namespace mmaemu::detail

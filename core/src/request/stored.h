@@ -1,50 +1,81 @@
 // An operand as a user has it: its elements, and the tensors that go with them.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "mmaemu/files.h"
 #include "mmaemu/operand.h"
-#include "mmaemu/plan.h"
+#include "mmaemu/quantized.h"
 
 namespace mmaemu::detail {
 
-struct StoredOperand {
-  Tensor elements;
-  std::optional<Format> format;  ///< as it is stated
-  std::optional<float> scale;
-  std::optional<Tensor> line_scales;
-  std::optional<Tensor> block_scales;
-  std::optional<Tensor> positions;  ///< of sparse A
-  std::optional<Tensor> tables;     ///< of lookup-table B
-  bool rows_along_k = false;        ///< its own scales or tables say so
-  bool is_from_checkpoint = false;  ///< no format is then assumed for raw bytes
-
-  /// One element is the scale, and more are line scales.
-  void set_scales(const Tensor& tensor);
+/// What a file of --save-operands has of its call. An option replaces each.
+struct SavedCall {
+  std::optional<Recipe> recipe;
+  std::optional<Tensor> bias;
+  std::optional<Tensor> c;
+  std::optional<Tensor> scale_result;
 };
 
-/// These give a tensor the format and the orientation that Extras wants. They throw
-/// InvalidArgumentError.
-Matrix line_scales_of(const Tensor& tensor);
-Matrix bias_of(const Tensor& tensor, Format output);
-Matrix start_of(const Tensor& tensor, std::int64_t m);
-Matrix block_scales_of(const Tensor& tensor, Recipe recipe, std::int64_t k);
+struct StoredOperand {
+  Tensor elements;
+  std::optional<Format> format;       ///< as it is stated
+  std::optional<Tensor> scale;        ///< one number
+  std::optional<Tensor> line_scales;  ///< a row or a column
+  std::optional<Tensor> block_scales;
+  std::optional<Tensor> positions;   ///< of sparse A
+  std::optional<Tensor> tables;      ///< of lookup-table B
+  bool rows_along_k = false;         ///< its own scales or tables say so
+  bool is_swizzled = false;          ///< its block scales are
+  std::optional<Recipe> recipe;      ///< for which its scales were made
+  std::optional<float> input_scale;  ///< a weight's static scale for A
+  SavedCall saved;
+
+  [[nodiscard]] bool has_scales() const { return scale || line_scales || block_scales; }
+  [[nodiscard]] bool has_companions() const { return has_scales() || positions || tables; }
+  /// The recipe that it had was that of the old ones.
+  void replace_block_scales(Tensor scales) {
+    block_scales = std::move(scales);
+    recipe = saved.recipe = std::nullopt;
+  }
+};
+
+/// A tensor that owns the one number.
+Tensor tensor_of(float number);
+
+/// Gives elements to a tensor that is about to be read. It may give an outline.
+using LoadTensor = std::function<Tensor(const Tensor&)>;
+
+/// These give a tensor the format and the orientation that Extras wants. They call `load`, if there
+/// is one, unless they can use the tensor as it is. They throw InvalidArgumentError.
+Matrix line_scales_of(const Tensor& tensor, const LoadTensor& load = {});
+Matrix bias_of(const Tensor& tensor, Format output, const LoadTensor& load = {});
+Matrix start_of(const Tensor& tensor, std::int64_t m, const LoadTensor& load = {});
+Matrix block_scales_of(const Tensor& tensor, Recipe recipe, std::int64_t k,
+                       const LoadTensor& load = {});
 /// One in each byte, or four, the first in the low bits.
 Matrix positions_of(const Tensor& tensor, std::int64_t stored);
 /// Of any shape that ends in eight codes.
 Matrix tables_of(const Tensor& tensor, std::int64_t k);
 /// Plain bytes, such as the indices of lookup-table B.
 Matrix bytes_in(const Tensor& tensor);
+/// Exactly, but for fp64, which is rounded.
+Matrix fp32_of(const Tensor& tensor, std::string_view what, const LoadTensor& load = {});
 
-/// The stated format; or e2m1, for raw bytes that the recipe or the number of block scales shows to
-/// be FP4.
+/// The stated format; or e2m1, for bytes that the recipe or the block scales show to be FP4.
 std::optional<Format> implied_format(const StoredOperand& operand, std::optional<Recipe> recipe,
                                      bool k_is_last);
 
-/// What block scales select, for an operand with this K.
-Recipe implied_recipe(const Tensor& block_scales, std::int64_t k);
+/// K, for an operand in this format that has `stored` elements along it.
+std::int64_t depth_of(const StoredOperand& operand, std::optional<Format> format,
+                      std::int64_t stored);
+
+/// What the operand's scales select, if they do not say.
+Recipe own_recipe(const StoredOperand& operand, std::optional<Format> format, std::int64_t k);
+
+/// With every format settled. Without a recipe, it has its own.
+Quantized settle(const StoredOperand& operand, std::optional<Recipe> recipe);
 
 }  // namespace mmaemu::detail

@@ -28,26 +28,49 @@ double ratio(std::int64_t one, std::int64_t other) {
          static_cast<double>(std::max<std::int64_t>(std::min(one, other), 1));
 }
 
-/// Like shapes have M*N and K within a factor of two, K being taken into the recorded range first.
+/// Those with M*N within a factor of two of the query's, and K within a factor of two of `k`.
+struct LikeShapes {
+  std::int64_t count = 0;
+  std::int64_t split = 0;
+  std::int64_t least_k = 0;
+  std::int64_t most_k = 0;
+
+  LikeShapes(const Table& table, const Setting& setting, const Shape& like, std::int64_t k) {
+    const auto add = [&](const Shape& shape, const Heuristic& heuristic) {
+      if (ratio(shape.m * shape.n, like.m * like.n) > 2) return;
+      if (count++ == 0) least_k = shape.k;
+      most_k = shape.k;
+      if (heuristic.splits > 1) ++split;
+    };
+    table.for_each_row(setting, add, (k + 1) / 2, 2 * k);
+  }
+
+  [[nodiscard]] std::string text() const {
+    if (count == 0) return "no recorded shape has a like size and K";
+    return fmt::format("{} of {} recorded shapes of like size split, at K = {}{}", split, count,
+                       least_k, most_k > least_k ? fmt::format(" to {}", most_k) : "");
+  }
+};
+
+/// K is taken into the recorded range first.
 std::string evidence_from_like_shapes(const Platform& platform, const SplitQuery& query) {
   if (!platform.table) return "the profile has no table";
   const Setting setting = setting_of(platform, query);
   const Coverage coverage = platform.table->coverage(setting);
   const std::int64_t k = std::clamp(query.shape.k, coverage.least.k, coverage.most.k);
-  std::int64_t like = 0;
-  std::int64_t split = 0;
-  std::int64_t least_k = 0;
-  std::int64_t most_k = 0;
-  const auto count = [&](const Shape& shape, const Heuristic& heuristic) {
-    if (ratio(shape.m * shape.n, query.shape.m * query.shape.n) > 2) return;
-    if (like++ == 0) least_k = shape.k;
-    most_k = shape.k;
-    if (heuristic.splits > 1) ++split;
-  };
-  platform.table->for_each_row(setting, count, (k + 1) / 2, 2 * k);
-  if (like == 0) return "no recorded shape has a like size and K";
-  return fmt::format("{} of {} recorded shapes of like size split, at K = {}{}", split, like,
-                     least_k, most_k > least_k ? fmt::format(" to {}", most_k) : "");
+  return LikeShapes(*platform.table, setting, query.shape, k).text();
+}
+
+/// No split can change a bit if K fits in one tile.
+bool fits_one_tile(const Platform& platform, const SplitQuery& query) {
+  const std::vector<Scheme> schemes = schemes_of(platform, query);
+  return query.shape.k <=
+         tile_width(query.kind.a, schemes.empty() ? Scheme::contiguous : schemes[0]);
+}
+
+Warning assumed_split(const SplitQuery& query, const std::string& evidence) {
+  return {WarningKind::assumed_split,
+          fmt::format("S = 1 is assumed for {}: {}", to_string(query.shape), evidence)};
 }
 
 }  // namespace
@@ -58,12 +81,8 @@ std::optional<Warning> warning_for(const Platform& platform, const SplitQuery& q
   // The recipe has its own warning, and the table says nothing of its kernel.
   if (query.is_rowwise && decision.split.count == 1) return std::nullopt;
   if (decision.source == SplitSource::assumed) {
-    const std::vector<Scheme> schemes = schemes_of(platform, query);
-    const Scheme scheme = schemes.empty() ? Scheme::contiguous : schemes[0];
-    if (query.shape.k <= tile_width(query.kind.a, scheme)) return std::nullopt;
-    return Warning{WarningKind::assumed_split,
-                   fmt::format("S = 1 is assumed for {}: {}", to_string(query.shape),
-                               evidence_from_like_shapes(platform, query))};
+    if (fits_one_tile(platform, query)) return std::nullopt;
+    return assumed_split(query, evidence_from_like_shapes(platform, query));
   }
   if (decision.source == SplitSource::envelope && !decision.verified && platform.table) {
     const Setting setting = setting_of(platform, query);
@@ -79,6 +98,22 @@ std::optional<Warning> warning_for(const Platform& platform, const SplitQuery& q
       fmt::format("split-K {} ({}) is not verified under {}: {}", to_string(decision.split),
                   to_string(query.kind), profile.name,
                   decision.verified ? "this profile's splits are experimental" : decision.note)};
+}
+
+std::optional<Warning> warning_from_relative(const Platform& relative, const SplitQuery& query) {
+  if (!relative.table || fits_one_tile(relative, query)) return std::nullopt;
+  const TableDescription& description = relative.table->description();
+  const Setting setting = setting_of(relative, query);
+  std::string evidence;
+  if (const auto found = relative.table->find(query.shape, setting)) {
+    if (found->splits <= 1) return std::nullopt;
+    evidence = "this shape is split as " + to_string(description.split_of(*found));
+  } else {
+    const LikeShapes like(*relative.table, setting, query.shape, query.shape.k);
+    if (like.split == 0) return std::nullopt;
+    evidence = like.text();
+  }
+  return assumed_split(query, fmt::format("on the {}, {}", description.device.name, evidence));
 }
 
 SplitKUnknownError unknown_split(const Platform& platform, const SplitQuery& query,

@@ -41,6 +41,9 @@ std::optional<std::string> doubt_about(const TableDescription& table, const Call
 
 std::optional<Warning> warning_for(const Platform& platform, const SplitQuery& query,
                                    const SplitDecision& decision);
+/// For a GPU on which S = 1 is assumed: a warning if this table, of its generation, splits the
+/// shape or, not having it, like ones.
+std::optional<Warning> warning_from_relative(const Platform& relative, const SplitQuery& query);
 SplitKUnknownError unknown_split(const Platform& platform, const SplitQuery& query,
                                  const Resolution& resolution);
 std::vector<Hint> nearest_shapes(const Platform& platform, const SplitQuery& query);

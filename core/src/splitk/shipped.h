@@ -10,7 +10,8 @@ namespace mmaemu::detail {
 
 struct ShippedTable {
   std::string_view id;
-  /// So that finding a profile unpacks no other table. A test holds them against the files.
+  /// So that finding a profile unpacks no other table. A test holds them against the files. The
+  /// first is named after the table's preset.
   std::array<std::string_view, 3> profiles;
 };
 

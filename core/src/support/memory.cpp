@@ -39,18 +39,16 @@ std::size_t checked_bytes(std::int64_t rows, std::int64_t columns, int element_b
 }
 
 Matrix view_of(const Tensor& tensor, Format format) {
-  const std::int64_t rows = tensor.rows();
-  const std::int64_t columns = tensor.columns();
-  if (tensor.column_major) return {tensor.data, format, rows, columns, 1, rows, tensor.owner};
-  return {tensor.data, format, rows, columns, columns, 1, tensor.owner};
+  const auto [down, across] = tensor.steps();
+  return {tensor.data, format, tensor.rows(), tensor.columns(), down, across, tensor.owner};
 }
 
 Tensor tensor_of(const Matrix& matrix) {
-  return {element_type(matrix.format),
-          {matrix.rows, matrix.columns},
-          matrix.column_stride != 1,
-          matrix.data,
-          matrix.owner};
+  return {.type = element_type(matrix.format),
+          .shape = {matrix.rows, matrix.columns},
+          .data = matrix.data,
+          .owner = matrix.owner,
+          .strides = std::array{matrix.row_stride, matrix.column_stride}};
 }
 
 std::shared_ptr<std::byte> allocate(std::size_t bytes) {

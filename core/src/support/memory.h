@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "mmaemu/tensor.h"
+#include "support/interruption.h"
 
 namespace mmaemu::detail {
 
@@ -62,8 +63,13 @@ std::size_t checked_bytes(std::int64_t rows, std::int64_t columns, int element_b
 /// A tensor's elements, which are as wide as the format's, as its codes.
 Matrix view_of(const Tensor& tensor, Format format);
 
-/// The reverse, for a matrix that is row-major or column-major.
 Tensor tensor_of(const Matrix& matrix);
+
+/// Whether it has a shape and a type, but no elements at hand. What is made from it has none
+/// either.
+inline bool is_outline(const Tensor& tensor) {
+  return tensor.data == nullptr && tensor.size() != 0;
+}
 
 /// Uninitialised and aligned to a cache line.
 std::shared_ptr<std::byte> allocate(std::size_t bytes);
@@ -83,9 +89,18 @@ Matrix build_matrix(Format format, std::int64_t rows, std::int64_t columns, Code
   for (std::int64_t row = 0; row < rows && columns > 0; ++row) {
     for (std::int64_t column = 0; column < columns; ++column) {
       store_code(result.data, row * columns + column, bytes, code_at(row, column));
+      allow_interruption(row * columns + column);
     }
   }
   return result.matrix;
+}
+
+/// The same, for codes that are made from `source`, which may be an outline.
+template <class CodeAt>
+Matrix build_from(const Tensor& source, Format format, std::int64_t rows, std::int64_t columns,
+                  CodeAt code_at) {
+  if (is_outline(source)) return Matrix::row_major(nullptr, format, rows, columns);
+  return build_matrix(format, rows, columns, code_at);
 }
 
 }  // namespace mmaemu::detail

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "mmaemu/error.h"
+
 namespace mmaemu::detail {
 
 std::string lowercase(std::string_view text) {
@@ -82,6 +84,16 @@ std::vector<std::int64_t> unravel(std::int64_t index, std::span<const std::int64
     place[axis] = index % shape[axis];
   }
   return place;
+}
+
+std::ptrdiff_t index_of_name(std::string_view what, std::span<const std::string_view> names,
+                             std::string_view text) {
+  std::string key = lowercase(trim(text));
+  std::ranges::replace(key, '_', '-');
+  const auto found = std::ranges::find(names, key);
+  if (found != names.end()) return found - names.begin();
+  throw UnknownNameError(
+      fmt::format("unknown {} {}; there are {}", what, quote(text), join(names, std::identity{})));
 }
 
 }  // namespace mmaemu::detail

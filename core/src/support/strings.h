@@ -19,6 +19,11 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 /// The whole of `text` as a decimal integer.
 std::optional<std::int64_t> parse_integer(std::string_view text);
 
+/// The place of `text` among `names`, with "-" or "_" and in any letter case. Throws
+/// UnknownNameError, which calls it `what`.
+std::ptrdiff_t index_of_name(std::string_view what, std::span<const std::string_view> names,
+                             std::string_view text);
+
 /// With control characters replaced, so that a user's text cannot drive a terminal.
 std::string printable(std::string_view text);
 

@@ -1,5 +1,5 @@
-// Tensors and tables in files. A location is a path, or FILE.safetensors:NAME. Errors name the
-// location.
+// Tensors and tables in files. A location is a path, or FILE.safetensors:NAME, where a model's
+// folder or its index can stand for the file. Errors name the location.
 #pragma once
 
 #include <string>
@@ -12,10 +12,10 @@
 namespace mmaemu {
 
 /// Maps the file into memory. It must not be changed while the tensor, or a matrix on it, lives.
-TensorFile load_tensor(const std::string& location);
+TensorFile load_tensor(const std::string& location, const TextOptions& text = {});
 
 /// FILE.safetensors:NAME, with the scales, positions or tables that the file has beside it.
-/// `format` is for codes whose file does not say it.
+/// `format` is for codes whose file does not say it. Throws if a scale may have been missed.
 Quantized load_quantized(const std::string& location, std::optional<Format> format = std::nullopt,
                          std::optional<Recipe> recipe = std::nullopt);
 
@@ -40,6 +40,8 @@ class OutputFile {
   void write(std::vector<NamedMatrix> tensors);
   /// `produce` gives the file's bytes to the sink.
   void write_raw(const std::function<void(const ByteSink&)>& produce);
+  /// Throws if the destination has come to hold other tensors. commit() checks that too.
+  void check_destination() const;
   void commit();
 
   /// With links resolved.

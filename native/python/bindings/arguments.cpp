@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "files/codecs.h"
+#include "support/memory.h"
 
 namespace mmaemu::python {
 namespace {
@@ -24,17 +25,32 @@ constexpr Fields<bool GemmOptions::*, 6> flag_fields{
      {"lookup_b", &GemmOptions::lookup_b},
      {"padded_operands", &GemmOptions::padded_operands},
      {"column_major_output", &GemmOptions::column_major_output}}};
-constexpr Fields<float GemmOptions::*, 3> scale_fields{
-    {{"scale_a", &GemmOptions::scale_a},
-     {"scale_b", &GemmOptions::scale_b},
-     {"scale_result", &GemmOptions::scale_result}}};
-constexpr Fields<std::optional<Matrix> Extras::*, 6> extra_fields{
-    {{"bias", &Extras::bias},
-     {"row_scales", &Extras::row_scales},
-     {"column_scales", &Extras::column_scales},
-     {"block_scales_a", &Extras::block_scales_a},
-     {"block_scales_b", &Extras::block_scales_b},
-     {"c", &Extras::c}}};
+// The other types have the names of the formats, or those that name() gives.
+constexpr Fields<ElementType, 4> raw_types{{{"bytes", ElementType::bits8},
+                                            {"uint16", ElementType::bits16},
+                                            {"uint32", ElementType::bits32},
+                                            {"tf32", ElementType::fp32}}};
+
+ElementType to_type(const std::string& type, const std::string& label) {
+  for (const auto& [own_name, raw] : raw_types) {
+    if (type == own_name) return raw;
+  }
+  for (int each = 0; each <= static_cast<int>(ElementType::int16); ++each) {
+    if (type == name(static_cast<ElementType>(each))) return static_cast<ElementType>(each);
+  }
+  throw InvalidArgumentError(label + " is " + type + ", which is not supported");
+}
+
+std::optional<Tensor> optional_tensor(const nb::dict& arrays, const std::string& label) {
+  if (!arrays.contains(label.c_str())) return std::nullopt;
+  const nb::object given = arrays[label.c_str()];
+  if (!nb::isinstance<nb::float_>(given)) return to_tensor(nb::cast<View>(given), label);
+  return detail::tensor_of(std::bit_cast<float>(encode(nb::cast<double>(given), Format::fp32)));
+}
+
+bool is_set(const nb::dict& options, const std::string& key) {
+  return options.contains(key.c_str()) && nb::cast<bool>(options[key.c_str()]);
+}
 
 /// Null if there is none of that name.
 template <class Field, std::size_t Size>
@@ -49,11 +65,6 @@ void set_option(GemmOptions& options, const std::string& key, nb::handle value) 
     options.*field = text();
   } else if (const auto flag = field_named(flag_fields, key)) {
     options.*flag = nb::cast<bool>(value);
-  } else if (const auto scale = field_named(scale_fields, key)) {
-    // Its bits, since a process that flushes subnormals would lose one on the way to a double.
-    options.*scale = std::bit_cast<float>(nb::cast<std::uint32_t>(value));
-  } else if (const auto extra = field_named(extra_fields, key)) {
-    options.extras.*extra = to_matrix(nb::cast<View>(value));
   } else if (key == "splitk") {
     options.splitk = parse_splitk(text());
   } else if (key == "out_dtype") {
@@ -68,8 +79,6 @@ void set_option(GemmOptions& options, const std::string& key, nb::handle value) 
     options.restart = nb::cast<int>(value);
   } else if (key == "strict") {
     options.strict = nb::cast<bool>(value);
-  } else if (key != "prune") {
-    throw nb::key_error(key.c_str());
   }
 }
 
@@ -77,34 +86,67 @@ void set_option(GemmOptions& options, const std::string& key, nb::handle value) 
 
 void* pointer_to(std::uintptr_t address) { return std::bit_cast<void*>(address); }
 
-Matrix to_matrix(const View& view) {
-  const auto& [address, format, rows, columns, row_stride, column_stride] = view;
-  return {pointer_to(address), parse_format(format), rows, columns, row_stride, column_stride};
+Tensor to_tensor(const View& view, const std::string& label) {
+  const auto& [address, type, shape, strides] = view;
+  Tensor tensor{.type = to_type(type, label),
+                .shape = shape,
+                .data = pointer_to(address),
+                .label = label,
+                .is_unpacked = true};
+  tensor.strides = {shape.size() == 2 ? strides.front() : 0, shape.empty() ? 0 : strides.back()};
+  return tensor;
 }
 
-Tensor to_tensor(const View& view, const std::string& label) {
-  const auto& [address, format, rows, columns, row_stride, column_stride] = view;
-  Tensor tensor{format == "fp64" ? ElementType::fp64 : element_type(parse_format(format)),
-                {rows, columns},
-                false,
-                pointer_to(address),
-                nullptr,
-                label};
-  if (detail::data_bytes(tensor) != 0 && address == 0)
-    throw InvalidArgumentError(label + " has no data");
-  return tensor;
+Matrix to_matrix(const View& view) {
+  return detail::view_of(to_tensor(view, ""), parse_format(std::get<1>(view)));
 }
 
 GemmOptions to_options(const nb::dict& given) {
   GemmOptions options{.forgiving = false};
   for (const auto [key, value] : given) set_option(options, nb::cast<std::string>(key), value);
-  if (prunes(given)) options.sparse_a = true;
   return with_environment(std::move(options));
 }
 
-bool prunes(const nb::dict& given) {
-  return given.contains("prune") && nb::cast<bool>(given["prune"]);
+std::optional<Tf32Rounding> to_tf32_rounding(const nb::dict& options) {
+  if (!options.contains("tf32_rounding")) return std::nullopt;
+  return parse_tf32_rounding(nb::cast<std::string>(options["tf32_rounding"]));
 }
+
+detail::StoredOperand to_stored(const nb::dict& arrays, const std::string& label) {
+  const auto view = nb::cast<View>(arrays[label.c_str()]);
+  detail::StoredOperand operand{to_tensor(view, label)};
+  if (std::get<1>(view) == "tf32") operand.format = Format::tf32;
+  return operand;
+}
+
+detail::ProductRequest to_request(const nb::dict& arrays, const nb::dict& options) {
+  detail::ProductRequest request{.a = to_stored(arrays, "input"),
+                                 .b = to_stored(arrays, "mat2"),
+                                 .bias = optional_tensor(arrays, "bias"),
+                                 .c = optional_tensor(arrays, "c"),
+                                 .prune = is_set(options, "prune"),
+                                 .options = to_options(options),
+                                 .scale_result = optional_tensor(arrays, "scale_result"),
+                                 .tf32_rounding = to_tf32_rounding(options),
+                                 .are_codes_checked = true};
+  for (std::size_t side = 0; side < 2; ++side) {
+    detail::StoredOperand& operand = side == 0 ? request.a : request.b;
+    const std::string label = side == 0 ? "scale_a" : "scale_b";
+    if (auto scale = optional_tensor(arrays, label)) {
+      request.scales.at(side) = {std::move(*scale), is_set(options, "never_swizzled")};
+      continue;
+    }
+    // The fields of a BlockScales.
+    operand.block_scales = optional_tensor(arrays, label + ".values");
+    operand.scale = optional_tensor(arrays, label + ".scale");
+    operand.is_swizzled = is_set(options, label + ".swizzled");
+    if (const std::string key = label + ".recipe"; options.contains(key.c_str()))
+      operand.recipe = parse_recipe(nb::cast<std::string>(options[key.c_str()]));
+  }
+  return request;
+}
+
+std::string as_keyword(std::string_view option) { return std::string(option); }
 
 nb::object to_array(const Matrix& matrix, const nb::callable& allocate) {
   const auto [array, address] = nb::cast<std::pair<nb::object, std::uintptr_t>>(
@@ -143,13 +185,17 @@ void run_interruptibly(const std::string& backend, std::optional<int> threads,
   // Taking the GIL can mean waiting for another thread, so it is done seldom.
   constexpr std::chrono::milliseconds interval(50);
   Clock::time_point due = Clock::now() + interval;
+  const std::function<void()> check_signals = [&] {
+    if (Clock::now() < due) return;
+    const nb::gil_scoped_acquire with_gil;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    due = Clock::now() + interval;
+  };
   const RunOptions options = run_options({backend, threads, [&](double) {
-                                            if (Clock::now() < due) return true;
-                                            const nb::gil_scoped_acquire with_gil;
-                                            if (PyErr_CheckSignals() != 0) throw nb::python_error();
-                                            due = Clock::now() + interval;
+                                            check_signals();
                                             return true;
                                           }});
+  const detail::InterruptionScope scope(check_signals);
   const nb::gil_scoped_release without_gil;
   work(options);
 }

@@ -16,18 +16,24 @@ namespace mmaemu::python {
 
 namespace nb = nanobind;
 
-/// The address, the format, the rows and the columns, and their strides in elements.
+/// The address, the elements' type, and the shape with its strides in elements, of up to two axes.
 using View =
-    std::tuple<std::uintptr_t, std::string, std::int64_t, std::int64_t, std::int64_t, std::int64_t>;
+    std::tuple<std::uintptr_t, std::string, std::vector<std::int64_t>, std::vector<std::int64_t>>;
 
 void* pointer_to(std::uintptr_t address);
-Matrix to_matrix(const View& view);
-/// For a row-major view, whose format may be "fp64".
+/// An address of 0 gives an outline.
 Tensor to_tensor(const View& view, const std::string& label);
+/// For a type that is a format.
+Matrix to_matrix(const View& view);
 /// The keys are those of the struct's fields. Strict where C++ forgives, and with the environment.
 GemmOptions to_options(const nb::dict& given);
-/// The one further key: A is made sparse first.
-bool prunes(const nb::dict& given);
+std::optional<Tf32Rounding> to_tf32_rounding(const nb::dict& options);
+/// One operand among the `arrays` that _call.py collects, which are views or numbers by their
+/// labels.
+detail::StoredOperand to_stored(const nb::dict& arrays, const std::string& label);
+detail::ProductRequest to_request(const nb::dict& arrays, const nb::dict& options);
+/// Python's options are already in snake_case.
+std::string as_keyword(std::string_view option);
 
 /// A copy, in the array that allocate(format, rows, columns) gives with its address.
 nb::object to_array(const Matrix& matrix, const nb::callable& allocate);
@@ -40,6 +46,14 @@ nb::object to_python(const Error& error, std::string_view name = {});
 /// Runs work(options) without the GIL. A signal's handler that raises stops it.
 void run_interruptibly(const std::string& backend, std::optional<int> threads,
                        const std::function<void(const RunOptions&)>& work);
+
+/// The same for work that takes no options.
+template <class Work>
+auto interruptibly(Work work) {
+  decltype(work()) result;
+  run_interruptibly("auto", 1, [&](const RunOptions&) { result = work(); });
+  return result;
+}
 
 void bind_platforms(nb::module_& module);
 void bind_product(nb::module_& module);

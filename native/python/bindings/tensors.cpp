@@ -1,5 +1,8 @@
 // Files, seeded data, conversions and dot products.
+#include <bit>
+
 #include "bindings/arguments.h"
+#include "io/location.h"
 
 namespace mmaemu::python {
 namespace {
@@ -7,17 +10,16 @@ namespace {
 nb::object encode_tensor(const Tensor& tensor, Format format, bool round,
                          const nb::callable& allocate) {
   const OperandOptions options{format, round ? Conversion::round : Conversion::exact, "dtype"};
-  Matrix codes;
-  {
-    const nb::gil_scoped_release without_gil;
-    codes = to_operand(tensor, options).codes;
-  }
-  return to_array(codes, allocate);
+  return to_array(interruptibly([&] { return to_operand(tensor, options).codes; }), allocate);
 }
 
 nb::object encode_values(const View& values, const std::string& format, bool round,
                          const nb::callable& allocate) {
   return encode_tensor(to_tensor(values, "the values"), parse_format(format), round, allocate);
+}
+
+std::optional<Format> to_format(const std::optional<std::string>& text) {
+  return text ? std::optional(parse_format(*text)) : std::nullopt;
 }
 
 nb::object seeded_matrix(std::int64_t rows, std::int64_t columns, const std::string& format,
@@ -42,8 +44,9 @@ nb::object values_of(const Tensor& tensor, const nb::callable& allocate) {
 
 /// The matrix, and notes on what was left out.
 nb::tuple load_matrix(const std::string& location, const std::optional<std::string>& format,
-                      bool round, const nb::callable& allocate) {
-  const auto [tensor, notes] = load_tensor(location);
+                      bool round, std::optional<bool> header, std::optional<bool> index,
+                      const nb::callable& allocate) {
+  const auto [tensor, notes] = load_tensor(location, TextOptions{header, index});
   return nb::make_tuple(format ? encode_tensor(tensor, parse_format(*format), round, allocate)
                                : values_of(tensor, allocate),
                         notes);
@@ -55,42 +58,55 @@ nb::tuple to_arrays(const Quantized& operand, const nb::callable& allocate) {
     return matrix ? to_array(*matrix, allocate) : nb::none();
   };
   return nb::make_tuple(
-      give(dense_codes(operand)),
+      give(interruptibly([&] { return dense_codes(operand); })),
       operand.scale ? give(Matrix::row_major(&*operand.scale, Format::fp32, 1, 1)) : nb::none(),
       give(operand.line_scales), give(operand.block_scales),
       std::string(info(operand.recipe).name));
 }
 
+/// What to_arrays() gives; the static scale for the input; and scaled_mm()'s further arguments.
 nb::tuple load_with_scales(const std::string& location, const std::optional<std::string>& format,
                            const nb::callable& allocate) {
-  return to_arrays(
-      load_quantized(location, format ? std::optional(parse_format(*format)) : std::nullopt),
-      allocate);
+  const detail::StoredOperand stored =
+      detail::load_stored(location, {.format = to_format(format), .format_option = "dtype"})
+          .operand;
+  const Quantized operand = interruptibly([&] { return settle(stored, std::nullopt); });
+  const auto& [recipe, bias, c, scale_result] = stored.saved;
+  nb::dict options;
+  if (recipe || operand.recipe == Recipe::rowwise_swapped)
+    options["recipe"] = std::string(name(operand.recipe));
+  for (const auto& [key, tensor] :
+       {std::pair{"bias", &bias}, {"c", &c}, {"scale_result", &scale_result}}) {
+    if (*tensor) options[key] = values_of(**tensor, allocate);
+  }
+  return nb::make_tuple(to_arrays(operand, allocate), operand.input_scale, options);
 }
 
 nb::tuple quantize_values(const View& values, const std::string& format, const std::string& recipe,
-                          bool in_tiles, const nb::callable& allocate) {
-  const QuantizeOptions options{parse_format(format), parse_recipe(recipe), in_tiles};
-  Quantized result;
-  {
-    const nb::gil_scoped_release without_gil;
-    result = quantize(to_tensor(values, "the values"), options);
-  }
-  return to_arrays(result, allocate);
+                          bool in_tiles, std::optional<double> scale,
+                          const nb::callable& allocate) {
+  QuantizeOptions options{parse_format(format), parse_recipe(recipe), in_tiles};
+  if (scale) options.scale = std::bit_cast<float>(encode(*scale, Format::fp32));
+  const Tensor tensor = to_tensor(values, "the values");
+  return to_arrays(interruptibly([&] { return quantize(tensor, options); }), allocate);
 }
 
 /// The results, and the warnings.
-nb::tuple dot_rows(const View& a, const View& b, const std::optional<View>& c,
-                   const nb::dict& given, const nb::callable& allocate) {
+nb::tuple dot_rows(const nb::dict& arrays, const nb::dict& given, const nb::callable& allocate) {
   const GemmOptions target = to_options(given);
-  const std::optional<Matrix> start = c ? std::optional(to_matrix(*c)) : std::nullopt;
-  DotResult result;
-  {
-    const nb::gil_scoped_release without_gil;
-    result = dot(to_matrix(a), to_matrix(b), start,
-                 {target.preset, start ? start->format : Format::fp32, target.profile, target.gpu,
-                  target.catalog});
+  std::array operands{to_stored(arrays, "a"), to_stored(arrays, "b")};
+  for (detail::StoredOperand& operand : operands) {
+    if (const std::string key = operand.elements.label + "_format"; given.contains(key.c_str()))
+      operand.format = parse_format(nb::cast<std::string>(given[key.c_str()]));
   }
+  std::optional<Tensor> c;
+  if (arrays.contains("c")) c = to_stored(arrays, "c").elements;
+  const detail::DotRequest request{
+      .options = {target.preset, c && c->type == ElementType::fp16 ? Format::fp16 : Format::fp32,
+                  target.profile, target.gpu, target.catalog},
+      .tf32_rounding = to_tf32_rounding(given)};
+  const DotResult result =
+      interruptibly([&] { return run_dot(operands[0], operands[1], c, request).result; });
   return nb::make_tuple(to_array(result.d, allocate), to_python(result.warnings));
 }
 
@@ -100,10 +116,12 @@ void bind_tensors(nb::module_& module) {
   const nb::arg required;
   module.def("encode", encode_values);
   module.def("random", seeded_matrix);
-  module.def("load", load_matrix, required, nb::arg().none(), required, required);
+  module.def("load", load_matrix, required, nb::arg().none(), required, nb::arg().none(),
+             nb::arg().none(), required);
   module.def("load_quantized", load_with_scales, required, nb::arg().none(), required);
-  module.def("quantize", quantize_values);
-  module.def("dot", dot_rows, required, required, nb::arg().none(), required, required);
+  module.def("quantize", quantize_values, required, required, required, required, nb::arg().none(),
+             required);
+  module.def("dot", dot_rows);
 }
 
 }  // namespace mmaemu::python

@@ -21,7 +21,7 @@ from .errors import (
 )
 from .identification import Configuration, Identification, identify
 from .layers import Conversion, ErrorReport, LayerError, convert
-from .operands import Quantized, encode, load, load_quantized, quantize, random
+from .operands import Quantized, Stored, encode, load, load_quantized, quantize, random
 from .plans import CallPlan, SplitDecision, SplitK
 from .platforms import Preset, Profile, get_preset, get_profile, list_presets, list_profiles
 from .products import accumulate, explain, resolve_splitk, scaled_mm
@@ -54,6 +54,7 @@ __all__ = [
     "SplitDecision",
     "SplitK",
     "SplitKUnknownError",
+    "Stored",
     "UnknownNameError",
     "UnsupportedFeatureError",
     "UnvalidatedEnvelopeWarning",

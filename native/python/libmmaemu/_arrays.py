@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import struct
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -37,11 +36,13 @@ DTYPE_NAMES = {
 }
 _FORMATS = {dtype: format for format, dtype in DTYPE_NAMES.items()}
 _NARROW_BITS = {"e3m2": 6, "e2m3": 6, "e2m1": 4}
+_INTEGERS = frozenset({"bytes", "int8", "uint16", "int16", "uint32", "int32"})
+_BYTES = {"fp16": 2, "bf16": 2, "tf32": 4, "fp32": 4, "fp64": 8}
 OUTPUT_FORMATS = ("fp32", "bf16", "fp16", "e4m3", "e5m2")
 
 
 class Codes(NamedTuple):
-    """A matrix, and the format that its elements are in."""
+    """An array of up to two dimensions, and the format or type that its elements are in."""
 
     array: Array
     format: str
@@ -93,21 +94,11 @@ class Library(ABC):
     def contiguous(self, array: Array) -> Array: ...
 
     @abstractmethod
-    def float_bits(self, scalar: Array) -> int:
-        """Those of its one element, as fp32."""
-
-    @abstractmethod
     def to_numpy(self, array: Array) -> Array: ...
 
     def allocate(self, format: str, rows: int, columns: int) -> tuple[Array, int]:
         array = self.empty((rows, columns), self.dtype("fp32" if format == "tf32" else format))
         return array, self.address(array)
-
-    def filled(self, shape: Sequence[int], value: float) -> Array:
-        """fp32, on the host."""
-        array = self.empty(shape, self.dtype("fp32"))
-        array[...] = value
-        return array
 
     def host_matrix(self, array: Array, columns: int) -> Codes:
         """Row-major, with its leading dimensions folded."""
@@ -124,10 +115,15 @@ class Library(ABC):
             return Codes(self.readable(array), own)
         if (own, stated) == ("fp32", "tf32"):
             return Codes(self.readable(array), stated)
-        if own != "bytes" or stated not in ("e4m3", "e5m2", *_NARROW_BITS):
+        if own not in _INTEGERS or array.dtype.itemsize != _BYTES.get(stated, 1):
             raise TypeError(f"fmt says {stated}, but an operand is {array.dtype}")
-        if size_of(array) and int(array.max()) >> _NARROW_BITS.get(stated, 8):
-            raise InvalidArgumentError(f"the byte {int(array.max())} is no code of {stated}")
+        if stated in _NARROW_BITS and size_of(array):
+            largest = int(array.view(self.dtype("bytes")).max())
+            if largest >> _NARROW_BITS[stated]:
+                raise InvalidArgumentError(f"the byte {largest} is no code of {stated}")
+        if stated == "tf32":
+            # Codes are not rounded, and a unit ignores these bits.
+            array = array.view(self.dtype("int32")) & -(1 << 13)
         return Codes(self.readable(array), stated)
 
     def _unpacked(self, packed: Array, k_axis: int) -> Array:
@@ -154,7 +150,9 @@ class Torch(Library):
         return isinstance(value, self.torch.dtype)
 
     def dtype(self, format: str) -> DType:
-        return getattr(self.torch, "uint8" if format in _NARROW_BITS else DTYPE_NAMES[format])
+        return getattr(
+            self.torch, "uint8" if format in _NARROW_BITS else DTYPE_NAMES.get(format, format)
+        )
 
     def view(self, codes: Codes) -> _native.View:
         array = codes.array
@@ -165,7 +163,7 @@ class Torch(Library):
                 f"a {type(array).__name__} {list(array.shape)} has no elements of its own in "
                 "memory. Give a plain, dense tensor"
             )
-        return (address, codes.format, *array.shape, *array.stride())
+        return (address, codes.format, array.shape, array.stride())
 
     def address(self, array: Array) -> int:
         return int(array.data_ptr())
@@ -184,12 +182,6 @@ class Torch(Library):
 
     def contiguous(self, array: Array) -> Array:
         return array.resolve_neg().contiguous()
-
-    def float_bits(self, scalar: Array) -> int:
-        # The quick way would change a NaN, and a subnormal where those are flushed.
-        if 2.0**-126 <= abs(value := scalar.item()) <= 2.0**127:
-            return int.from_bytes(struct.pack("<f", value), "little")
-        return int(scalar.float().resolve_neg().view(self.torch.int32).item()) & 0xFFFFFFFF
 
     def to_numpy(self, array: Array) -> Array:
         flat = self.contiguous(self.on_host(array)).reshape(-1).view(self.torch.uint8).numpy()
@@ -220,12 +212,16 @@ class NumPy(Library):
         return self.numpy.dtype(getattr(self.ml_dtypes, name, name))
 
     def dtype(self, format: str) -> DType:
-        return self.named_dtype(DTYPE_NAMES[format])
+        return self.named_dtype(DTYPE_NAMES.get(format, format))
 
     def view(self, codes: Codes) -> _native.View:
         array, size = codes.array, codes.array.itemsize
-        (rows, columns), (down, across) = array.shape, array.strides
-        return (array.ctypes.data, codes.format, rows, columns, down // size, across // size)
+        return (
+            array.ctypes.data,
+            codes.format,
+            array.shape,
+            [each // size for each in array.strides],
+        )
 
     def address(self, array: Array) -> int:
         return int(array.ctypes.data)
@@ -234,6 +230,7 @@ class NumPy(Library):
         return self.numpy.empty(shape, dtype)
 
     def readable(self, array: Array) -> Array:
+        array = self.numpy.asarray(array)
         is_plain = all(stride >= 0 and stride % array.itemsize == 0 for stride in array.strides)
         return array if is_plain else array.copy()
 
@@ -245,9 +242,6 @@ class NumPy(Library):
 
     def contiguous(self, array: Array) -> Array:
         return self.numpy.asarray(array, order="C")
-
-    def float_bits(self, scalar: Array) -> int:
-        return int(self.numpy.asarray(scalar, "float32").view("uint32").item())
 
     def to_numpy(self, array: Array) -> Array:
         return self.contiguous(array)

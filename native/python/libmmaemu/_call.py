@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import numbers
 import os
+from collections.abc import Callable
 from typing import Any, NoReturn, TypedDict
 
 from . import _arrays, _native, _platform_rules, _warnings
@@ -10,7 +12,7 @@ from ._arrays import OUTPUT_FORMATS, Array, Codes, DType, format_of, size_of
 from .errors import BackendUnavailableError, InvalidArgumentError, UnsupportedFeatureError
 from .plans import CallPlan, SplitRequest, call_plan, options_of_part, split_text
 from .platforms import Preset, Profile, target_options
-from .scales import BlockScales, floats, read_scales
+from .scales import BlockScales, Scale
 
 
 class TargetOptions(TypedDict, total=False):
@@ -38,6 +40,7 @@ class Options(TargetOptions, total=False):
     sparse_a: bool
     prune: bool
     lookup_b: bool
+    tf32_rounding: str | None
 
 
 _KEYS = frozenset(Options.__annotations__)
@@ -49,6 +52,7 @@ _CHOICES = {
     "sparse_a": bool,
     "prune": bool,
     "lookup_b": bool,
+    "tf32_rounding": str,
 }
 _SCALARS = {**_CHOICES, "strict": bool, "backend": str, "threads": int, "plan": CallPlan}
 _DECIDED_BY_PLAN = frozenset({"profile", "preset", "gpu", "splitk", "strict", *_CHOICES})
@@ -63,9 +67,11 @@ def plain_options(given: Options | TargetOptions) -> dict[str, Any]:
         kind = _SCALARS.get(key)
         if kind is None or value is None:
             continue
-        if not isinstance(value, kind) or (kind is int and isinstance(value, bool)):
+        if not isinstance(value, numbers.Integral if kind is int else kind) or (
+            kind is int and isinstance(value, bool)
+        ):
             raise TypeError(f"{key} must be {kind.__name__}, not {type(value).__name__}")
-        if isinstance(value, int) and not -(2**31) <= value < 2**31:
+        if isinstance(value, numbers.Integral) and not -(2**31) <= int(value) < 2**31:
             raise InvalidArgumentError(f"{key} = {value} is out of range")
         if key in _CHOICES or key == "strict":
             options[key] = value
@@ -92,16 +98,42 @@ class Call:
         self.options["fast"] = fast
         self.is_torch = isinstance(library, _arrays.Torch)
         self.inputs = [a, b]
-        self.singles: dict[str, Array] = {}
-        self.extras: dict[str, Codes] = {}
+        self.arrays: dict[str, Any] = {}
+        """Each is Codes or a float, under the label that the library's messages give it."""
+        self.rows: tuple[int, int] | None = None
 
     def take(self, **arguments: Array) -> None:
-        """Checks the types of further tensors, which may be None."""
-        for name, value in arguments.items():
-            for part in value[:2] if isinstance(value, BlockScales) else (value,):
-                if part is not None:
-                    _arrays.check_owned(self.library, **{name: part})
-                    self.inputs.append(part)
+        """Checks the types of further tensors, which may be None, and passes them on."""
+        library = self.library
+        for name, array in arguments.items():
+            if array is None:
+                continue
+            _arrays.check_owned(library, **{name: array})
+            self.inputs.append(array)
+            if name != "c" and (name == "bias" or len(array.shape) > 2):
+                array = array.reshape(size_of(array))
+            elif name == "c" and len(array.shape) > 2:
+                raise InvalidArgumentError(f"c is {list(array.shape)}, not [M, N]")
+            self.arrays[name] = Codes(library.readable(array), format_of(array.dtype))
+
+    def take_scales(self, **scales: Scale) -> None:
+        for name, scale in scales.items():
+            if isinstance(scale, BlockScales) and name != "scale_result":
+                self.take(**{f"{name}.values": scale.values})
+                self.take_scales(**{f"{name}.scale": scale.scale})
+                self.options[f"{name}.swizzled"] = bool(scale.swizzled)
+                if scale.recipe is not None:
+                    self.options[f"{name}.recipe"] = scale.recipe
+            elif self._is_number(scale):
+                self.arrays[name] = float(scale)  # type: ignore[arg-type]
+            else:
+                self.take(**{name: scale})
+
+    def _is_number(self, scale: Scale) -> bool:
+        """NumPy's floats keep their type beside its arrays."""
+        if self.library.owns(scale):
+            return isinstance(scale, numbers.Integral)
+        return isinstance(scale, numbers.Real) and not isinstance(scale, bool)
 
     def read_operands(self) -> None:
         library, (a, b) = self.library, self.inputs[:2]
@@ -110,58 +142,38 @@ class Call:
                 f"the operands must be matrices, not {list(a.shape)} and {list(b.shape)}"
             )
         a_format, b_format = _arrays.stated_formats(self.given.get("fmt"))
-        self.a, self.b = library.codes(a, a_format, 1), library.codes(b, b_format, 0)
-        for array, format in (self.a, self.b):
+        a, b = library.codes(a, a_format, 1), library.codes(b, b_format, 0)
+        for array, format in (a, b):
             if format not in _INPUT_FORMATS:
                 raise TypeError(
                     f"a tensor core takes no {array.dtype}. Convert or quantize() it; float32 "
-                    'can run as fmt="tf32", and uint8 as the codes that fmt names'
+                    'can run as fmt="tf32", and integers as the codes that fmt names'
                 )
-        (m, k), (k_of_b, n) = self.a.array.shape, self.b.array.shape
+        (m, k), (k_of_b, n) = a.array.shape, b.array.shape
         if k != k_of_b:
             raise InvalidArgumentError(f"K differs: the operands have {k} and {k_of_b}")
-        self.problem = (m, n, k, self.a.format, self.b.format)
-        if (start := self.given.get("c")) is not None:
-            self.take(c=start)
-            self.extras["c"] = floats(library, "c", start)
-        self.is_empty = m == 0 or n == 0 or (k == 0 and start is None)
+        self.arrays |= {"input": a, "mat2": b}
+        self.problem = (m, n, k, a.format, b.format)
+        self.take(c=self.given.get("c"))
+        self.is_empty = m == 0 or n == 0 or (k == 0 and "c" not in self.arrays)
 
-    def read_epilogue(self, scale_a: Any, scale_b: Any, bias: Array, scale_result: Array) -> None:
-        recipe = self.whole.details["recipe"] if self.whole else self.options.get("recipe")
-        self.singles, matrices, recipe = read_scales(
-            self.library, (scale_a, scale_b), self.problem[:3], recipe
-        )
-        self.extras |= matrices
-        if recipe is not None:
-            self.options["recipe"] = recipe
-        if bias is not None:
-            self.extras["bias"] = floats(self.library, "bias", bias.reshape(1, size_of(bias)))
-        if scale_result is not None:
-            self.singles["scale_result"] = scale_result
-        for name, scale in self.singles.items():
-            if size_of(scale) != 1 or format_of(scale.dtype) not in _SCALE_FORMATS:
-                raise InvalidArgumentError(
-                    f"{name} must be one float, not {scale.dtype} {list(scale.shape)}"
-                )
+    def planned(
+        self, with_data: bool = True, fetch: _native.Fetch | None = None
+    ) -> _native.Product:
+        return _native.Product(self.views(with_data), self.native_options(), fetch)
 
-    def planned(self, with_data: bool = True) -> _native.Product:
-        return _native.Product(self.problem, self.native_options(with_data))
-
-    def native_options(self, with_data: bool = True) -> dict[str, Any]:
-        options = self.options.copy()
+    def native_options(self) -> dict[str, Any]:
+        options = self.options | {"never_swizzled": not self.is_torch}
         if self.whole is not None:
             options |= options_of_part(self.whole, self.problem, options)
-        for name, scale in self.singles.items() if with_data else ():
-            options[name] = self.library.float_bits(scale)
-        for name, codes in self.extras.items():
-            options[name] = self.view(codes, with_data)
         return options
 
-    def view(self, codes: Codes, with_data: bool = True) -> _native.View:
-        if with_data:
-            return self.library.view(codes)
-        rows, columns = codes.array.shape
-        return 0, codes.format, rows, columns, columns, 1
+    def views(self, with_data: bool = True) -> _native.Arrays:
+        view = self.library.view if with_data else _outline
+        return {
+            name: each if isinstance(each, float) else view(each)
+            for name, each in self.arrays.items()
+        }
 
     def explain(self) -> CallPlan:
         plan = call_plan(*self.planned(with_data=False).describe(self._backend()))
@@ -185,25 +197,29 @@ class Call:
 
     def keep_rows(self, rows: slice, plan: CallPlan) -> None:
         """Makes this the call for some rows of the product that `plan` is for."""
-        m = self.problem[0]
         self.whole = plan
-        self.options = {key: self.options[key] for key in ("fast", "out_dtype")}
-        self.a = Codes(self.a.array[rows], self.a.format)
-        for name in self.extras.keys() & {"row_scales", "block_scales_a", "c"}:
-            array, format = self.extras[name]
-            whole = array if len(array) == m else array.repeat_interleave(128, 0)[:m]
-            self.extras[name] = Codes(whole[rows], format)
-        self.problem = (len(self.a.array), *self.problem[1:])
-        self.is_empty = self.is_empty or len(self.a.array) == 0
+        self.options = {
+            key: value
+            for key, value in self.options.items()
+            if key in ("fast", "out_dtype") or key.startswith(("scale_a.", "scale_b."))
+        }
+        self.rows = rows.start, rows.stop - rows.start
+        self.is_empty = self.is_empty or rows.start == rows.stop
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """That of the output."""
+        return self.rows[1] if self.rows else self.problem[0], self.problem[1]
 
     def move_to_host(self) -> None:
-        host = self.library.on_host
         if self.is_torch and any(each.is_meta for each in self.inputs):
             raise InvalidArgumentError("a meta tensor has no data; only explain() takes one")
-        self.a, self.b = (Codes(host(array), format) for array, format in (self.a, self.b))
-        self.extras = {
-            name: Codes(host(array), format) for name, (array, format) in self.extras.items()
-        }
+        self._move(self.library.on_host)
+
+    def _move(self, move: Callable[[Array], Array]) -> None:
+        for name, each in self.arrays.items():
+            if not isinstance(each, float):
+                self.arrays[name] = Codes(move(each.array), each.format)
 
     def run(self, dtype: DType, warns: bool = True) -> Array:
         """A new [M, N] array, on the device of A."""
@@ -233,8 +249,11 @@ class Call:
         backend = self._backend().strip().lower()
         return not compresses and (backend in ("", "auto") or backend.startswith("cuda"))
 
-    def accepted(self, warns: bool) -> _native.Product:
-        product = self.planned()
+    def check_accepted(self) -> None:
+        """Raises the refusal, if there is one. It reads no element, and gives no warning."""
+        self._accepted(self.planned(with_data=False), warns=False)
+
+    def _accepted(self, product: _native.Product, warns: bool) -> _native.Product:
         if warns:
             _warnings.show(product.warnings())
             for each in self.whole.details["warnings"] if self.whole else ():
@@ -245,31 +264,48 @@ class Call:
 
     def _run_on_host(self, dtype: DType, warns: bool) -> Array:
         library = self.library
-        product = self.accepted(warns)
+        product = self._accepted(self.planned(), warns)
         product.check_fits()
-        out = library.empty(self.problem[:2], dtype)
-        a, b = library.view(self.a), library.view(self.b)
+        out = library.empty(self.shape, dtype)
         threads = self.given.get("threads")
-        _warnings.show(product.run(a, b, library.address(out), self._backend(), threads))
+        _warnings.show(product.run(library.address(out), self.rows, self._backend(), threads))
         return out
 
     def _run_on_device(self, dtype: DType, warns: bool) -> Array:
         library, like = self.library, self.inputs[0]
-        self.b = Codes(library.beside(self.b.array, like), self.b.format)
-        for name, (array, format) in self.extras.items():
-            self.extras[name] = Codes(library.beside(array, like), format)
-        product = self.accepted(warns)
-        out = library.empty(self.problem[:2], dtype, like)
+        # A single number is read on the host.
+        self._move(lambda array: library.beside(array, like) if array.shape else array)
+        copies: list[Array] = []
+
+        def fetch(name: str, shape: tuple[int, int], strides: tuple[int, int]) -> _native.View:
+            array, format = self.arrays[name]
+            copies.append(library.contiguous(library.on_host(array.as_strided(shape, strides))))
+            return library.view(Codes(copies[-1], format))
+
+        def upload(array: Array) -> int:
+            copies.append(library.beside(array, like))
+            return library.address(copies[-1])
+
+        product = self._accepted(self.planned(fetch=fetch), warns)
+        out = library.empty(self.shape, dtype, like)
         stream = _arrays.torch().torch.cuda.current_stream(like.device).cuda_stream
-        a, b, backend = library.view(self.a), library.view(self.b), self._backend() or "auto"
+        place = self._backend() or "auto", like.device.index, stream
         _warnings.show(
-            product.run_on_device(a, b, library.address(out), backend, like.device.index, stream)
+            product.run_on_device(library.address(out), self.rows, *place, library.allocate, upload)
         )
         return out
 
 
+def _outline(codes: Codes) -> _native.View:
+    """With no address. Only the order of the strides is read."""
+    array = codes.array
+    strides = (
+        array.stride() if hasattr(array, "stride") else [s // array.itemsize for s in array.strides]
+    )
+    return 0, codes.format, array.shape, strides
+
+
 _INPUT_FORMATS = frozenset({"e4m3", "e5m2", "fp16", "bf16", "tf32", "e3m2", "e2m3", "e2m1"})
-_SCALE_FORMATS = frozenset({"fp64", "fp32", "bf16", "fp16"})
 
 
 def _no_output(dtype: DType) -> NoReturn:
@@ -286,10 +322,10 @@ class ScaledCall(Call):
         self,
         input: Array,
         mat2: Array,
-        scale_a: Any,
-        scale_b: Any,
+        scale_a: Scale,
+        scale_b: Scale,
         bias: Array,
-        scale_result: Array,
+        scale_result: Scale,
         out_dtype: DType,
         fast: bool,
         out: Array,
@@ -302,19 +338,21 @@ class ScaledCall(Call):
             # As in mmaemu, the platform's rejections come first, and an empty call needs no split.
             bad_split, given = error, given | Options(splitk=1)
         super().__init__(input, mat2, fast, given)
-        if scale_a is None or scale_b is None:
-            _arrays.check_owned(self.library, scale_a=scale_a, scale_b=scale_b)
-        self.take(scale_a=scale_a, scale_b=scale_b, bias=bias, scale_result=scale_result, out=out)
+        self.take_scales(scale_a=scale_a, scale_b=scale_b, scale_result=scale_result)
+        self.take(bias=bias)
+        if out is not None:
+            _arrays.check_owned(self.library, out=out)
+            self.inputs.append(out)
         self.out = out
         self.dtype = self._output_type(out_dtype)
         out_format = format_of(self.dtype)
         if self.has_platform:
             _platform_rules.check_operands(input, mat2)
         self.read_operands()
-        self.leaves_out = False
         if self.has_platform:
-            self._follow_platform(scale_a, scale_b, bias, scale_result, out_format)
-        self.read_epilogue(scale_a, scale_b, bias, scale_result)
+            self._check_platform(out_format)
+        if self.is_torch and not self.is_empty and not self.whole:
+            self._tell_strides()
         if self.is_empty:
             self.options["splitk"] = "1"
         if out_format not in OUTPUT_FORMATS:
@@ -322,8 +360,8 @@ class ScaledCall(Call):
                 _no_output(self.dtype)
             out_format = "e4m3"
         self.options["out_dtype"] = out_format
-        if bad_split and not (self.is_empty or self.leaves_out):
-            self.accepted(warns=False)
+        if bad_split and not self.is_empty:
+            self.check_accepted()
             raise bad_split
 
     def _output_type(self, out_dtype: DType) -> DType:
@@ -341,37 +379,33 @@ class ScaledCall(Call):
             raise InvalidArgumentError(cause)
         return self.out.dtype
 
-    def _follow_platform(
-        self, scale_a: Any, scale_b: Any, bias: Array, scale_result: Array, out_format: str
-    ) -> None:
-        m, n = self.problem[:2]
-        _platform_rules.check_scales(scale_a, scale_b, scale_result, m, n)
-        _platform_rules.check_types(bias, out_format, self.is_empty)
+    def _check_platform(self, out_format: str) -> None:
+        if out_format not in OUTPUT_FORMATS and not self.is_empty:
+            _platform_rules.reject(f"cuBLASLt has no output of {out_format}")
         if not self.is_torch:
             return
+        _platform_rules.check_tensors(self.arrays, *self.shape)
         device = self.inputs[0].device
         if any(each.device != device for each in self.inputs):
             _platform_rules.reject("the tensors are not all on one device")
-        if self.is_empty:
+        if not self.is_empty:
+            _platform_rules.check_layouts(*self.inputs[:2])
+
+    def _tell_strides(self) -> None:
+        """They change what cuBLASLt is asked, and so its split."""
+        if "preset" in self.options:
             return
         if _platform_rules.has_padding(*self.inputs[:2]):
             self.options["padded_operands"] = True
-        if self.out is not None and self.out.shape == (m, n):
-            order, _ = _platform_rules.layout_of(self.out)
-            self.options["column_major_output"] = order == "column"
-            if order == "copied":
-                self.leaves_out = True
-                self.options["splitk"] = "1"
+        if self.out is not None and self.out.shape == self.shape:
+            self.options["column_major_output"] = _platform_rules.layout_of(self.out)[0] == "column"
 
     def result(self) -> Array:
-        out, shape = self.out, self.problem[:2]
+        out, shape = self.out, self.shape
         if out is not None and not self.is_torch and out.shape != shape:
             raise InvalidArgumentError(f"out is {list(out.shape)}, and the product {list(shape)}")
-        if self.is_empty or self.leaves_out:
-            self.accepted(warns=False)
-        if self.leaves_out:
-            _warnings.warn(_OUT_IS_LEFT, UserWarning)
-            return out
+        if self.is_empty:
+            self.check_accepted()
         # Through a new array, so that an interrupted call leaves `out` as it was.
         found = self._zeros() if self.is_empty else self.run(self.dtype)
         if out is None:
@@ -386,18 +420,6 @@ class ScaledCall(Call):
         return out
 
     def _zeros(self) -> Array:
-        zeros = self.library.empty(self.problem[:2], self.dtype, self.inputs[0])
+        zeros = self.library.empty(self.shape, self.dtype, self.inputs[0])
         zeros[...] = 0
         return zeros
-
-    def explain(self) -> CallPlan:
-        plan = super().explain()
-        if self.leaves_out and plan.validation == "ok":
-            plan.split, plan.warnings = None, [_OUT_IS_LEFT]
-        return plan
-
-
-_OUT_IS_LEFT = (
-    "out is neither row-major nor column-major. The profile's torch 2.7.1 then returns it "
-    "unwritten, and so does this call"
-)

@@ -32,13 +32,6 @@ _REFUSED = (
 _REFUSED_LAYERS = ("addmm_", "_addmm_activation")
 
 
-def _recipe_for(a: Array, scale_a: Any) -> str | None:
-    """cuBLAS runs MXFP4 on the FP4 instruction."""
-    scales = scale_a.values if isinstance(scale_a, BlockScales) else scale_a
-    is_mxfp4 = a.dtype == torch.float4_e2m1fn_x2 and scales.dtype == torch.float8_e8m0fnu
-    return "mxf4" if is_mxfp4 else None
-
-
 def _scaled_mm(
     block: Emulation,
     a: Array,
@@ -54,10 +47,11 @@ def _scaled_mm(
 ) -> Array:
     if a.is_cuda and scale_a.dtype.itemsize == 1:
         scale_a, scale_b = (BlockScales(each, swizzled=True) for each in (scale_a, scale_b))
+    elif scale_b.dtype.itemsize > 1 and scale_b.dim() == 2 and min(scale_b.shape) > 1:
+        # These lie as b does, whatever their strides.
+        scale_b = scale_b.T.contiguous().T
     operands = (a, b, scale_a, scale_b, bias, scale_result)
-    return block.run(
-        "_scaled_mm", operands, out_dtype, use_fast_accum, out, _recipe_for(a, scale_a)
-    )
+    return block.run("_scaled_mm", operands, out_dtype, use_fast_accum, out)
 
 
 def _scale_of(
@@ -85,7 +79,7 @@ def _scale_of(
         if swizzle == _NO_SWIZZLE and values.dim() == 1 and lines and values.numel() % lines == 0:
             values = values.reshape(lines, -1)
         whole = scales[1] if len(scales) == 2 else None
-        recipe = "mx" if kind[0] == _BLOCKS_OF_32 else "nvfp4"
+        recipe = None if kind[0] == _BLOCKS_OF_32 else "nvfp4"
         return BlockScales(values, whole, swizzle == _SWIZZLE_32_4_4, recipe)
     if kind == (_BLOCKS_OF_128,) and swizzle == _NO_SWIZZLE:
         return BlockScales(values, recipe="blockwise")
@@ -122,8 +116,7 @@ def _scaled_mm_v2(
     scale_a = _scale_of(scales_a, kinds_a, swizzles_a, a, True)
     scale_b = _scale_of(scales_b, kinds_b, swizzles_b, b.T, False)
     operands = (a, b, scale_a, scale_b, bias, None)
-    recipe = _recipe_for(a, scale_a) if a.dtype == b.dtype else None
-    return block.run("_scaled_mm_v2", operands, out_dtype, use_fast_accum, out, recipe)
+    return block.run("_scaled_mm_v2", operands, out_dtype, use_fast_accum, out)
 
 
 def _refuse(name: str, block: Emulation, *arguments: Any, **keywords: Any) -> Array:
@@ -146,8 +139,7 @@ def _layer(block: Emulation, op: str, a: Array, b: Array, bias: Array, out: Arra
             f"aten::{op} is emulated only with K > 0 and a bias of [N] or [1, N], not "
             f"{list(bias.shape)}"
         )
-    one = torch.ones((), dtype=torch.float32, device="cpu")
-    return block.run(op, (a, b, one, one, bias, None), a.dtype, False, out)
+    return block.run(op, (a, b, None, None, bias, None), a.dtype, False, out)
 
 
 def _mm(block: Emulation, a: Array, b: Array, *, out: Array = None) -> Array:

@@ -1,12 +1,14 @@
-"""What torch 2.7.1 asks of its tensors themselves. The library has the rules on sizes."""
+"""What torch 2.7.1 asks of its tensors themselves. The library has those on sizes and formats."""
 
 from __future__ import annotations
 
+import math
 from typing import Any, NoReturn
 
 from ._arrays import OUTPUT_FORMATS, Array, format_of, size_of
 from .errors import ReferenceRejectsError
-from .scales import BlockScales
+
+_SCALES = ("scale_a", "scale_b")
 
 
 def reject(cause: str) -> NoReturn:
@@ -26,32 +28,23 @@ def check_operands(a: Array, b: Array) -> None:
         reject(f"input is {list(a.shape)} and mat2 is {list(b.shape)}, so their K differ")
 
 
-def check_scales(scale_a: Any, scale_b: Any, scale_result: Array, m: int, n: int) -> None:
-    if isinstance(scale_a, BlockScales) or isinstance(scale_b, BlockScales):
-        reject("torch 2.7.1 has no block scales")
-    if format_of(scale_a.dtype) != "fp32" or format_of(scale_b.dtype) != "fp32":
-        reject(f"the scales are {scale_a.dtype} and {scale_b.dtype}, not float32")
-    if size_of(scale_a) != 1 or size_of(scale_b) != 1:
-        if (scale_a.shape, scale_b.shape) != ((m, 1), (1, n)):
+def check_tensors(arrays: dict[str, Any], m: int, n: int) -> None:
+    """For torch's scales and bias, by their names. The library would convert or reshape these."""
+    tensors = {name: each.array for name, each in arrays.items() if not isinstance(each, float)}
+    for name in ("scale_a", "scale_b", "scale_result", "bias"):
+        if name in tensors and format_of(tensors[name].dtype) not in OUTPUT_FORMATS:
+            reject(f"{name} is {tensors[name].dtype}")
+    shapes = [tuple(tensors[name].shape) if name in tensors else () for name in _SCALES]
+    if any(math.prod(shape) != 1 for shape in shapes):
+        if shapes != [(m, 1), (1, n)]:
             reject(
-                f"the scales are {list(scale_a.shape)} and {list(scale_b.shape)}, neither one "
-                f"element each nor [{m}, 1] and [1, {n}]"
+                f"the scales are {list(shapes[0])} and {list(shapes[1])}, neither one element "
+                f"each nor [{m}, 1] and [1, {n}]"
             )
-        if hasattr(scale_a, "is_contiguous") and not (
-            scale_a.is_contiguous() and scale_b.is_contiguous()
-        ):
+        if not all(tensors[name].is_contiguous() for name in _SCALES):
             reject("row-wise scales are not contiguous")
-    if scale_result is not None and (
-        format_of(scale_result.dtype) != "fp32" or size_of(scale_result) != 1
-    ):
+    if "scale_result" in tensors and size_of(tensors["scale_result"]) != 1:
         reject("scale_result is not one float32")
-
-
-def check_types(bias: Array, out_format: str, is_empty: bool) -> None:
-    if bias is not None and format_of(bias.dtype) not in ("bf16", "fp16"):
-        reject(f"the bias is {bias.dtype}, not bfloat16 or float16")
-    if out_format not in OUTPUT_FORMATS and not is_empty:
-        reject(f"cuBLASLt has no output of {out_format}")
 
 
 def layout_of(matrix: Array) -> tuple[str, int]:
@@ -66,7 +59,7 @@ def layout_of(matrix: Array) -> tuple[str, int]:
     return "copied", columns
 
 
-def has_padding(a: Array, b: Array) -> bool:
+def check_layouts(a: Array, b: Array) -> None:
     """For torch's tensors. Rejects the layouts that cuBLASLt has no kernel for."""
     (a_order, a_step), (b_order, b_step) = layout_of(a), layout_of(b)
     if a_order == "column" or b_order != "column":
@@ -75,5 +68,10 @@ def has_padding(a: Array, b: Array) -> bool:
         reject("a leading dimension is not a multiple of 16 bytes")
     if (a_order == "row" and a.storage_offset() % 16) or b.storage_offset() % 16:
         reject("an operand does not start at a multiple of 16 bytes")
+
+
+def has_padding(a: Array, b: Array) -> bool:
+    """Any other layout counts as a copy."""
+    (a_order, a_step), (b_order, b_step) = layout_of(a), layout_of(b)
     k: int = a.shape[1]
-    return a_step != k or b_step != k
+    return (a_order == "row" and a_step != k) or (b_order == "column" and b_step != k)

@@ -8,7 +8,7 @@ from ._arrays import Array, DType
 from ._call import Options, ScaledCall
 from .errors import InvalidArgumentError, MmaemuError
 from .plans import CallPlan
-from .scales import BlockScales
+from .scales import Scale
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -26,10 +26,10 @@ def shard_rows(rows: int, group: Any = None) -> slice:
 def scaled_mm(
     input: Array,
     mat2: Array,
-    scale_a: Array | BlockScales,
-    scale_b: Array | BlockScales,
+    scale_a: Scale = None,
+    scale_b: Scale = None,
     bias: Array = None,
-    scale_result: Array = None,
+    scale_result: Scale = None,
     out_dtype: DType = None,
     use_fast_accum: bool = False,
     *,
@@ -79,7 +79,7 @@ def scaled_mm(
         call.check_no_gradient()
         if torch.distributed.get_rank(group) != 0:
             return call.problem, None
-        call.accepted(warns=False)
+        call.check_accepted()
         return call.problem, call.explain()
 
     def compute() -> None:

@@ -54,7 +54,7 @@ class Emulation:
         if unknown := set(options) - set(TargetOptions.__annotations__):
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         # Finds a bad name now, and not in the middle of a model.
-        facts, _ = _native.Product((0, 0, 0, "e4m3", "e4m3"), plain).describe("reference")
+        facts, _ = _native.plan((0, 0, 0, "e4m3", "e4m3"), plain)
         kind = "profile" if facts["profile"] else "preset"
         self._target = f"the {kind} {facts[kind]}"
         self._wide_options = self._options.copy()
@@ -138,16 +138,18 @@ class Emulation:
         out_dtype: DType,
         fast: bool,
         out: Array,
-        recipe: str | None = None,
     ) -> Array:
         """For the kernels. The operands are scaled_mm()'s first six arguments."""
         is_wide = operands[0].dtype.itemsize > 1
-        options = cast(Options, (self._wide_options if is_wide else self._options).copy())
-        if recipe is not None:
-            options["recipe"] = recipe
+        options = cast(Options, self._wide_options if is_wide else self._options)
         call = ScaledCall(*operands, out_dtype, fast, out, options)
         result = call.result()
-        key = (op, call.problem, *call.options.items(), *call.extras)
+        forms = [
+            (name, *view[1:3])
+            for name, view in call.views(False).items()
+            if not isinstance(view, float)
+        ]
+        key = (op, *call.options.items(), *forms)
         with self._lock:
             if key not in self._seen:
                 self._seen[key] = Seen(op, call.explain())

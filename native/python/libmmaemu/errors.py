@@ -62,8 +62,12 @@ class NothingEmulatedWarning(UserWarning):
 def _spell(option: str, value: str) -> str | None:
     if option == "fast":
         return "use_fast_accum=True"
-    if option in ("round", "prune"):
+    if option in ("round", "prune", "header", "index"):
         return f"{option}=True"
+    if option in ("no_header", "no_index"):
+        return f"{option.removeprefix('no_')}=False"
+    if option in ("block_scale_a", "block_scale_b"):
+        return f"{option.removeprefix('block_')}=BlockScales(...)"
     if option == "splitk" and "," in value:
         count, scheme = value.split(",")
         return f"splitk=({count}, {scheme!r})"

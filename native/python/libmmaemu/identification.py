@@ -10,7 +10,7 @@ from ._arrays import Array, Codes
 from ._call import Call, Options
 from .errors import InvalidArgumentError
 from .plans import SplitK
-from .scales import BlockScales
+from .scales import Scale
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -28,6 +28,7 @@ class Configuration:
     bias_order: str
     out_dtype: str
     """Narrower than the output's type, if that holds only such values."""
+    tf32_rounding: str | None = None
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -40,6 +41,7 @@ class Configuration:
             "recipe": self.recipe,
             "scale_order": self.scale_order,
             "bias_order": self.bias_order,
+            "tf32_rounding": self.tf32_rounding,
         }
 
 
@@ -66,10 +68,10 @@ def identify(
     input: Array,
     mat2: Array,
     out: Array,
-    scale_a: Array | BlockScales = None,
-    scale_b: Array | BlockScales = None,
+    scale_a: Scale = None,
+    scale_b: Scale = None,
     bias: Array = None,
-    scale_result: Array = None,
+    scale_result: Scale = None,
     *,
     exhaustive: bool = False,
     **options: Unpack[Options],
@@ -81,11 +83,9 @@ def identify(
     call = Call(input, mat2, False, options)
     library = call.library
     _arrays.check_owned(library, out=out)
-    call.take(scale_a=scale_a, scale_b=scale_b, bias=bias, scale_result=scale_result)
+    call.take_scales(scale_a=scale_a, scale_b=scale_b, scale_result=scale_result)
+    call.take(bias=bias)
     call.read_operands()
-    one = library.filled((), 1)
-    scale_a, scale_b = (one if scale is None else scale for scale in (scale_a, scale_b))
-    call.read_epilogue(scale_a, scale_b, bias, scale_result)
     out_format = _arrays.format_of(out.dtype)
     if tuple(out.shape) != call.problem[:2] or out_format not in _arrays.OUTPUT_FORMATS:
         raise InvalidArgumentError(
@@ -93,11 +93,13 @@ def identify(
             "in floats of up to 32 bits"
         )
     call.move_to_host()
-    call.options["out_dtype"] = out_format
     output = Codes(library.readable(library.on_host(out)), out_format)
-    a, b, result = (library.view(codes) for codes in (call.a, call.b, output))
     found = _native.identify(
-        a, b, result, call.native_options(), bool(exhaustive), options.get("threads")
+        call.views(),
+        call.native_options(),
+        library.view(output),
+        bool(exhaustive),
+        options.get("threads"),
     )
     return Identification(
         found["verdict"],

@@ -157,7 +157,7 @@ class _Forward:
         matrices = [
             library.host_matrix(each, each.shape[1]) for each in (out, values, self._values())
         ]
-        return call.planned().errors(*map(library.view, (call.a, call.b, *matrices)))
+        return call.planned().errors(*map(library.view, matrices))
 
 
 def _padded(matrix: Array, rows: bool) -> Array:

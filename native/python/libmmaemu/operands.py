@@ -6,7 +6,7 @@ import math
 import operator
 import os
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from . import _arrays, _native, _warnings
 from ._arrays import Array, Codes, DType, Library, format_of, named_format
@@ -25,6 +25,17 @@ class Quantized(NamedTuple):
         is_rowwise = not isinstance(self.scale, BlockScales) and len(self.scale.shape) == 2
         rows: Array = self.scale
         return Quantized(self.codes.T, rows.T if is_rowwise else self.scale)
+
+
+class Stored(Quantized):
+    """A checkpoint's tensor."""
+
+    recipe: str
+    """That of its scales, by which quantize() makes an input for it."""
+    input_scale: float | None
+    """The static scale of its layer's input, if it has one: quantize() takes it as `scale`."""
+    options: dict[str, Any]
+    """The arguments of scaled_mm() that the file records, such as the bias of --save-operands."""
 
 
 def _float_matrix(library: Library, values: Array) -> Codes:
@@ -48,31 +59,43 @@ def _packed(library: Library, codes: Array, format: str) -> Array:
 def _quantized(codes: Array, scale: Array, rows: Array, blocks: Array, recipe: str) -> Quantized:
     scale = None if scale is None else scale.reshape(())
     if blocks is not None:
-        return Quantized(codes, BlockScales(blocks, scale, recipe=recipe))
+        # Each matrix of a stack can have a scale of its own.
+        return Quantized(codes, BlockScales(blocks, scale if rows is None else rows, recipe=recipe))
     if rows is not None:
         return Quantized(codes, rows.reshape(len(codes), 1))
     return Quantized(codes, _arrays.numpy().numpy.float32(1) if scale is None else scale)
 
 
 def quantize(
-    values: Array, dtype: DType | str = None, *, recipe: str = "tensorwise", tiles: bool = False
+    values: Array,
+    dtype: DType | str = None,
+    *,
+    recipe: str = "tensorwise",
+    tiles: bool = False,
+    scale: float | None = None,
 ) -> Quantized:
     """Quantises [rows, K] as `mmaemu quantize` does, by default to the recipe's format.
 
-    `tiles` gives block-wise scales for each 128 x 128, as weights have. In torch, FP4 comes packed
-    two to a byte, and FP6 as uint8, for which scaled_mm() needs `fmt`.
+    `tiles` gives block-wise scales for each 128 x 128, as weights have, and `scale` is a static one
+    in place of those that would be found. In torch, FP4 comes packed two to a byte, and FP6 as
+    uint8, for which scaled_mm() needs `fmt`.
     """
     library = _arrays.library_of("values", values)
     format = default_format(recipe) if dtype is None else named_format(dtype)
     matrix = _float_matrix(library, values)
     codes, *scales, recipe = _native.quantize(
-        library.view(matrix), format, recipe, bool(tiles), library.allocate
+        library.view(matrix),
+        format,
+        recipe,
+        bool(tiles),
+        None if scale is None else float(scale),
+        library.allocate,
     )
-    codes, scale, rows, blocks = (
+    codes, whole, rows, blocks = (
         None if each is None else library.beside(each, values)
         for each in (_packed(library, codes, format), *scales)
     )
-    return _quantized(codes, scale, rows, blocks, recipe)
+    return _quantized(codes, whole, rows, blocks, recipe)
 
 
 def encode(values: Array, dtype: DType | str, *, round: bool = False) -> Array:
@@ -101,20 +124,33 @@ def random(
 
 
 def load(
-    location: str | os.PathLike[str], dtype: DType | str = None, *, round: bool = False
+    location: str | os.PathLike[str],
+    dtype: DType | str = None,
+    *,
+    round: bool = False,
+    header: bool | None = None,
+    index: bool | None = None,
 ) -> Array:
     """A file as the command reads it, as a NumPy matrix: leading dimensions become rows.
 
-    With a dtype, values are converted as by encode(), and raw bytes are its codes.
+    With a dtype, values are converted as by encode(), and integers of its width are its codes.
+    `header` and `index` say whether a text file's first row and column hold labels.
     """
     format = None if dtype is None else named_format(dtype)
-    matrix, notes = _native.load(os.fspath(location), format, bool(round), _arrays.numpy().allocate)
+    matrix, notes = _native.load(
+        os.fspath(location), format, bool(round), header, index, _arrays.numpy().allocate
+    )
     for note in notes:
         _warnings.warn(note, UserWarning)
     return matrix
 
 
-def load_quantized(location: str, dtype: DType | str = None) -> Quantized:
+def load_quantized(location: str | os.PathLike[str], dtype: DType | str = None) -> Stored:
     """FILE.safetensors:NAME in NumPy, with the scales beside it. A compressed one is expanded."""
     format = None if dtype is None else named_format(dtype)
-    return _quantized(*_native.load_quantized(location, format, _arrays.numpy().allocate))
+    parts, input_scale, options = _native.load_quantized(
+        os.fspath(location), format, _arrays.numpy().allocate
+    )
+    stored = Stored(*_quantized(*parts))
+    stored.recipe, stored.input_scale, stored.options = parts[-1], input_scale, options
+    return stored

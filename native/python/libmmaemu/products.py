@@ -11,7 +11,7 @@ from ._call import Call, Options, ScaledCall, plain_options
 from .errors import InvalidArgumentError, MmaemuError
 from .plans import CallPlan, SplitDecision, SplitRequest, failure_of
 from .platforms import Preset, Profile, get_profile
-from .scales import BlockScales
+from .scales import Scale
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -20,10 +20,10 @@ if TYPE_CHECKING:
 def scaled_mm(
     input: Array,
     mat2: Array,
-    scale_a: Array | BlockScales,
-    scale_b: Array | BlockScales,
+    scale_a: Scale = None,
+    scale_b: Scale = None,
     bias: Array = None,
-    scale_result: Array = None,
+    scale_result: Scale = None,
     out_dtype: DType = None,
     use_fast_accum: bool = False,
     *,
@@ -45,10 +45,10 @@ def scaled_mm(
 def explain(
     input: Array,
     mat2: Array,
-    scale_a: Array | BlockScales,
-    scale_b: Array | BlockScales,
+    scale_a: Scale = None,
+    scale_b: Scale = None,
     bias: Array = None,
-    scale_result: Array = None,
+    scale_result: Scale = None,
     out_dtype: DType = None,
     use_fast_accum: bool = False,
     *,
@@ -141,12 +141,13 @@ def resolve_splitk(
         Options(profile=profile, preset=preset, gpu=gpu, splitk=splitk, strict=strict)
     )
     options |= {
+        "accumulate": True,  # That leaves out the platform's rejections.
         "fast": bool(use_fast_accum),
         "out_dtype": _output_format(out_dtype),
         "padded_operands": not layout_std,
     }
     problem = (m, n, k, _arrays.named_format(a_dtype), _arrays.named_format(b_dtype))
-    decision, found = _native.resolve_split(problem, options)
+    facts, found = _native.plan(problem, options)
     if not dry:
         _warnings.show(found)
-    return SplitDecision(**decision)
+    return SplitDecision(**facts["split"])

@@ -112,7 +112,14 @@ def compare(seeds):
         ours, theirs = outcome(libmmaemu, arguments), outcome(mmaemu, arguments)
         operands, options = arguments()
         is_ours_alone = options["bias"] is not None or getattr(operands[2], "ndim", 0) == 2
-        if theirs["result"] == "UnsupportedFeatureError" and is_ours_alone:
+        is_strided = (
+            "out" in options
+            and options["out"].stride()[-1:] == (2,)
+            and not options["out"].is_contiguous()
+        )
+        if float in map(type, operands[2:]) or (is_strided and "UserWarning" in theirs["warnings"]):
+            counts["mmaemu takes no number, and leaves a strided out unwritten"] += 1
+        elif theirs["result"] == "UnsupportedFeatureError" and is_ours_alone:
             counts["only we compute" if ours["validation"] == "ok" else "both refuse"] += 1
         elif ours != theirs:
             differences.append((seed, ours, theirs))

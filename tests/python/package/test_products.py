@@ -1,6 +1,5 @@
 """The Python package's products, held against the command."""
 
-import json
 import re
 import warnings
 from pathlib import Path
@@ -12,52 +11,6 @@ import pytest
 import torch
 from arrays import ONE, seeded, sha256, to_torch
 from libmmaemu.testing import assert_bitwise_equal, assert_identified
-
-REQUESTS = json.loads((Path(__file__).parents[2] / "support/requests.json").read_text())
-# Python has no flag for these, or takes them in another form than a string.
-COMMAND_ONLY = [{"fats": True}, {"outDtype": "torch.bfloat16"}]
-
-
-def is_comparable(request):
-    options = request["options"]
-    return "gemm" in request and not any(each.items() <= options.items() for each in COMMAND_ONLY)
-
-
-def python_call(m, n, k, **options):
-    a = libmmaemu.random((m, k), a_format := options.pop("a_format", "e4m3"))
-    b = libmmaemu.random((n, k), b_format := options.pop("b_format", "e4m3"), stream=1)
-    scales = [np.float32(options.pop(f"scale_{each}", 1)) for each in ("a", "b", "result")]
-    options |= {"fmt": (a_format, b_format), "use_fast_accum": options.pop("fast", False)}
-    if re.match(r"\d", split := options.get("splitk", "")):
-        count, _, scheme = split.partition(",")
-        options["splitk"] = (int(count), scheme) if scheme else int(count)
-    if "workspace" in options:
-        workspace = options.pop("workspace")
-        options["profile"] = libmmaemu.get_profile(options["profile"], workspace=workspace)
-    if options.pop("accumulate", False):
-        return libmmaemu.accumulate(a, b, **options)
-    return libmmaemu.scaled_mm(
-        a, b.T, *scales[:2], None, scales[2], **{"out_dtype": "fp32"} | options
-    )
-
-
-@pytest.mark.filterwarnings("ignore::libmmaemu.UnverifiedSplitWarning")
-@pytest.mark.parametrize("case", list(filter(is_comparable, REQUESTS)), ids=json.dumps)
-def test_the_requests_of_every_front_end(mmaemu, case):
-    options = {
-        re.sub("[A-Z]", lambda letter: "_" + letter[0].lower(), key): value
-        for key, value in case["options"].items()
-    }
-    if "error" in case:
-        with pytest.raises(getattr(libmmaemu, case["error"])):
-            python_call(*case["gemm"], **options)
-        return
-    flags = [
-        f"--{key.replace('_', '-')}" + ("" if value is True else f"={value}")
-        for key, value in options.items()
-    ]
-    expected = mmaemu.json("gemm", "--random", ",".join(map(str, case["gemm"])), *flags)
-    assert sha256(python_call(*case["gemm"], **options)) == expected["sha256"]
 
 
 RECIPES = [
@@ -168,8 +121,8 @@ def test_out_is_written_and_resized():
 @pytest.mark.parametrize(
     ("change", "error", "words"),
     [
-        ({"scale_a": 1.0}, TypeError, "scale_a must be a torch.Tensor"),
-        ({"scale_a": np.float32(1)}, TypeError, "scale_a must be a torch.Tensor"),
+        ({"scale_a": "1"}, TypeError, "scale_a must be a torch.Tensor"),
+        ({"scale_a": np.ones(1, "f4")}, TypeError, "scale_a must be a torch.Tensor"),
         ({"use_fast_accum": 1}, TypeError, "use_fast_accum"),
         ({"fats": True}, TypeError, "fats"),
         ({"input": torch.ones(4, 32)}, TypeError, 'fmt="tf32"'),

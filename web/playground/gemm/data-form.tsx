@@ -15,14 +15,17 @@ import {
 import { counted, inputsTitle } from "../parts/text";
 import { FileField } from "./file-field";
 import type { Part, Report } from "./job";
-import { isFp8 } from "./read-job";
+import { isFp8, isText } from "./read-job";
 import { sidesFor, withRecipe } from "./suit";
-import type { FileState } from "./use-files";
+import type { FileState, Slot } from "./use-files";
 
 const codecs = settings.gemm;
 const conversions = { quantize: "Quantise", round: "Round", exact: "As they are" };
 
 const compressions = { none: "None", sparse: "2:4 sparse A", lookup: "Lookup-table B" };
+
+const labelTitles = { unsaid: "Not said", yes: "Yes", no: "No" };
+const roundings = { away: "Ties away (cuBLAS)", even: "Ties to even", cut: "Cut (Triton)" };
 
 const scaleKeys = { a: "scaleA", b: "scaleB" } as const;
 
@@ -35,17 +38,20 @@ interface DataProps extends ViewProps<GemmCase> {
 export function DataForm(props: DataProps): JSX.Element {
   const { value, change, problemAt, rounded } = props;
   const bind = binder(value, change);
-  const [rows, columns] = props.fileState.slots.b?.tensor?.shape ?? [];
+  const { slots } = props.fileState;
+  const [rows, columns] = slots.b?.tensor?.shape ?? [];
+  const isWeight = slots.b?.tensor?.rowsAlongK ?? false;
+  const hasText = Object.values(slots).some((slot?: Slot) => slot && isText(slot.fileName));
   const scaled = (["a", "b"] as const).filter(
     (name) =>
       value.convert !== "quantize" ||
-      (value.data === "files" &&
-        (isFp8(props.fileState.slots[name]?.tensor) || value[scaleKeys[name]] !== 1)),
+      (value.data === "files" && (isFp8(slots[name]?.tensor) || value[scaleKeys[name]] !== 1)),
   );
   const changeInputs = (inputs: Inputs): void => {
     // Only formats of up to 8 bits are so narrow that they need a scale.
     change({
       inputs,
+      ...(inputs === "tf32" && { tf32Rounding: "away" }),
       convert: value.convert === "quantize" && !inputs.startsWith("e") ? "round" : value.convert,
     });
   };
@@ -69,13 +75,28 @@ export function DataForm(props: DataProps): JSX.Element {
         <>
           <FileField name="a" {...props} problem={problemAt("a")} />
           <FileField name="b" {...props} problem={problemAt("b")} />
-          <CheckField {...bind("transposeB", "B is [N, K], as a layer's weight is")} />
+          {!isWeight && (
+            <CheckField {...bind("transposeB", "B is [N, K], as a layer's weight is")} />
+          )}
           {rows !== undefined && rows === columns && (
-            <p class="rounding">
-              B is square, so its shape cannot tell. Make sure that the box is right.
+            <p class={isWeight ? "hint" : "rounding"}>
+              B is square, so its shape cannot tell.{" "}
+              {isWeight ? "It has scales, and so is [N, K]." : "Make sure that the box is right."}
             </p>
           )}
         </>
+      )}
+      {hasText && (
+        <div class="fields">
+          {(["header", "index"] as const).map((key) => (
+            <SelectField
+              key={key}
+              {...bind(key, `Labels in the first ${key === "header" ? "row" : "column"}`)}
+            >
+              {options(codecs[key].options, (each) => labelTitles[each as GemmCase["header"]])}
+            </SelectField>
+          ))}
+        </div>
       )}
       <div class="fields">
         <SelectField label="Inputs" value={value.inputs} onChange={changeInputs}>
@@ -85,6 +106,14 @@ export function DataForm(props: DataProps): JSX.Element {
           {options(codecs.convert.options, (key) => conversions[key as GemmCase["convert"]])}
         </SelectField>
         <SelectField {...bind("out", "Output")}>{options(codecs.out.options)}</SelectField>
+        {value.inputs === "tf32" && (
+          <SelectField {...bind("tf32Rounding", "fp32 to tf32")}>
+            {options(
+              codecs.tf32Rounding.options,
+              (key) => roundings[key as GemmCase["tf32Rounding"]],
+            )}
+          </SelectField>
+        )}
       </div>
       <div class="fields">
         <SelectField
@@ -106,6 +135,13 @@ export function DataForm(props: DataProps): JSX.Element {
           {options(codecs.compress.options, (key) => compressions[key as GemmCase["compress"]])}
         </SelectField>
       </div>
+      {value.recipe === "rowwise" &&
+        value.data === "files" &&
+        (slots.a?.tensor?.scales ?? slots.b?.tensor?.scales) && (
+          <CheckField
+            {...bind("torchOrder", "Scales in the order that torch takes for this shape")}
+          />
+        )}
       <FileField name="bias" {...props} />
       <FileField name="c" {...props} />
       {scaled.length > 0 && (

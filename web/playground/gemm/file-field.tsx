@@ -1,11 +1,14 @@
 // One file of a case: its drop zone, the choice of tensor, and what was found in it.
 import type { JSX } from "preact";
 
+import { formatsOf } from "../library";
 import type { GemmCase, ViewProps } from "../link/cases";
+import { integer } from "../link/codecs";
 import { Warnings } from "../parts/evidence";
-import { options, Problem, SelectField } from "../parts/fields";
+import { CheckField, options, Problem, SelectField, TextField } from "../parts/fields";
 import { FileDrop } from "../parts/file-drop";
-import { type FileName, isPlain } from "./options";
+import { holdsBytes } from "./operands";
+import type { FileName } from "./options";
 import { isFp8 } from "./read-job";
 import type { FileState } from "./use-files";
 
@@ -14,6 +17,8 @@ const hints: Partial<Record<FileName, string>> = {
   bias: "Optional: a file of N values",
   c: "Optional: a file of M × N values",
 };
+
+const placeCodec = integer(0, 2 ** 31 - 1, 0);
 
 interface FileProps extends ViewProps<GemmCase> {
   name: FileName;
@@ -27,21 +32,18 @@ export function FileField({ name, value, change, fileState, problem }: FileProps
   const isOperand = name === "a" || name === "b";
   const linked = value[`${name}File`];
   const { tensor } = slot ?? {};
+  const asksOfBytes =
+    isOperand && holdsBytes(tensor) && formatsOf(value.inputs)[`${name}Format`] === "e4m3";
   const notes = (tensor?.notes ?? []).map((note) =>
-    note.replace(/codes' format$/, "$&, so " + (isOperand ? "Inputs" : "Output") + " does"),
+    asksOfBytes
+      ? note
+      : note.replace(/codes' format$/, "$&, so " + (isOperand ? "Inputs" : "Output") + " does"),
   );
-  if (slot?.stored)
-    notes.push(
-      isPlain(value)
-        ? "Its scales are not used until you choose their recipe."
-        : "Its scales are from the file.",
-    );
-  else if (isOperand && isFp8(tensor))
-    notes.push(
-      slot?.scale === undefined
-        ? "No single scale was found beside these codes."
-        : "Its scale is from the file.",
-    );
+  if (tensor?.companions?.length) notes.unshift(`It is read with ${tensor.companions.join(", ")}.`);
+  else if (isOperand && isFp8(tensor) && !tensor?.rowsAlongK)
+    notes.push("The file has no scale for these codes.");
+  const [, stack = slot?.name ?? "", place] = /^(.*)\[(\d+)\]$/.exec(slot?.name ?? "") ?? [];
+  const isStack = name === "b" && place !== undefined;
   let detail = linked
     ? "The link cannot hold this file. Drop it here."
     : (hints[name] ?? "Drop or choose a .npy, .safetensors or .csv file");
@@ -55,7 +57,7 @@ export function FileField({ name, value, change, fileState, problem }: FileProps
     <div class="operand" data-operand={name}>
       <FileDrop
         label={`File for ${letter}`}
-        accept=".npy,.safetensors,.csv,.tsv,.txt"
+        accept=".npy,.safetensors,.json,.csv,.tsv,.txt"
         onFiles={(files) => {
           fileState.drop(name, files);
         }}
@@ -69,13 +71,32 @@ export function FileField({ name, value, change, fileState, problem }: FileProps
       {slot && slot.names.length > 1 && (
         <SelectField
           label={`Tensor for ${letter}`}
-          value={slot.name}
+          value={stack}
           onChange={(chosen) => {
             fileState.pick(name, chosen);
           }}
         >
           {options(slot.names)}
         </SelectField>
+      )}
+      {slot && isStack && (
+        <TextField
+          label="Matrix of the stack"
+          value={Number(place ?? 0)}
+          codec={placeCodec}
+          onChange={(chosen) => {
+            fileState.pick(name, `${stack}[${String(chosen)}]`);
+          }}
+        />
+      )}
+      {asksOfBytes && (
+        <CheckField
+          label={`The bytes of ${letter} are codes of e4m3`}
+          value={value[`${name}Codes`]}
+          onChange={(areCodes) => {
+            change({ [`${name}Codes`]: areCodes });
+          }}
+        />
       )}
       {!isOperand && linked && (
         <button

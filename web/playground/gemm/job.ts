@@ -8,6 +8,7 @@ import type {
   Identification,
   FileTensor,
   OutputTrace,
+  Stored,
   Tensor,
 } from "libmmaemu";
 
@@ -15,10 +16,10 @@ import { formatsOf, mmaemu } from "../library";
 import type { GemmCase } from "../link/cases";
 import { count, messageOf } from "../parts/text";
 import { cornerSide, type GrowthPoint, measureGrowth } from "./growth";
-import { type Files, firstLines, givenOperand, type Operand, prepare } from "./operands";
+import { type Files, firstLines, givenOperand } from "./operands";
 import {
-  givenScales,
   isPlain,
+  namedRecipe,
   recipeOptions,
   type OperandName,
   operandOptions,
@@ -72,28 +73,20 @@ const referenceCost = 200;
 const wideCost = 4;
 
 let last:
-  | { a: Operand; b: Operand; options: GemmOptions; report: Report; outputs: Map<Side, Tensor> }
+  | { a: Stored; b: Stored; options: GemmOptions; report: Report; outputs: Map<Side, Tensor> }
   | undefined;
 
-/** K, from the length of a row that may be compressed. */
-function depthOf(tensor: NonNullable<Files["a"]>, stored: number): number {
-  return "positions" in tensor ? 2 * stored : "tables" in tensor ? (stored * 8) / 3 : stored;
-}
+/** The recipe is named even if it is tensorwise, so that no file's scales run under another name. */
+const readingOptions = (value: GemmCase): GemmOptions => ({
+  ...operandOptions(value),
+  recipe: namedRecipe(value),
+});
 
-function shapeOf(value: GemmCase, { a, b }: Files): Report["shape"] {
-  if (!a || !b) return { M: value.m, N: value.n, K: value.k };
-  const width = a.shape.at(-1) ?? 1;
-  const K = depthOf(a, width);
-  const [rows = 1, columns] = b.shape;
-  const [N, kOfB] =
-    columns === undefined ? [1, rows] : value.transposeB ? [rows, columns] : [columns, rows];
-  if (K !== depthOf(b, kOfB) || b.shape.length > 2) {
-    const reading = value.transposeB ? "[N, K]" : "[K, N]";
-    throw new Error(
-      `A is [${a.shape.join(", ")}] and B is [${b.shape.join(", ")}], which is not ${reading} with K = ${K}.`,
-    );
-  }
-  return { M: a.data.length / width, N, K };
+function shapeOf(value: GemmCase, files: Files): Report["shape"] {
+  if (!files.a || !files.b) return { M: value.m, N: value.n, K: value.k };
+  const [a, b] = [givenOperand(value, files, "a"), givenOperand(value, files, "b")];
+  const { M, N, K } = mmaemu.outline(a, b, readingOptions(value));
+  return { M, N, K };
 }
 
 function checkSize({ M, N, K }: Report["shape"]): void {
@@ -136,6 +129,7 @@ class Run {
         ...sideOptions(this.value, side),
         ...formatsOf(this.value.inputs),
         ...recipe,
+        recipe: this.value.recipe,
         sparseA: prune,
       });
       if (explanation.validation !== "ok") throw new Error(explanation.validation.message);
@@ -149,9 +143,14 @@ class Run {
   async compare(shape: Report["shape"], costs: Record<Side, number>): Promise<Report> {
     const { value } = this;
     this.onProgress(0, "Preparing the operands");
-    const [a, b] = [this.operand("a"), this.operand("b")];
+    this.part = "data";
+    const [givenA, givenB] = [
+      givenOperand(value, this.files, "a"),
+      givenOperand(value, this.files, "b"),
+    ];
+    const { a, b } = mmaemu.prepare(givenA, givenB, readingOptions(value));
     const { bias, c } = this.files;
-    const options = { transposeB: !b.isColumns, bias, ...(c && { c }), ...givenScales(value) };
+    const options = { ...givenB.options, recipe: namedRecipe(value), bias, c };
     const progressOf = (side: Side) => (fraction: number) => {
       const done = (side === "y" ? costs.x : 0) + fraction * costs[side];
       this.onProgress(
@@ -166,12 +165,12 @@ class Run {
       this.part = side;
       const own = sideOptions(value, side);
       progressOf(side)(0);
-      const { plan, ...output } = await mmaemu.scaledMm(a.codes, b.codes, {
+      const { plan, ...output } = await mmaemu.scaledMm(a, b, {
         ...options,
         ...own,
         onProgress: progressOf(side),
       });
-      const errors = await mmaemu.errorReport(a.given, b.given, output, {
+      const errors = await mmaemu.errorReport(givenA, givenB, output, {
         ...operandOptions(value),
         ...own,
         bias,
@@ -188,9 +187,7 @@ class Run {
     };
     const x = await multiply("x");
     const y = value.y === "exact" ? undefined : await multiply("y");
-    const reference =
-      y ??
-      (await mmaemu.exactProduct(a.codes, b.codes, { ...options, onProgress: progressOf("y") }));
+    const reference = y ?? (await mmaemu.exactProduct(a, b, { bias, onProgress: progressOf("y") }));
 
     this.onProgress(0.95, "Measuring the differences");
     const { ulps, misrounded, error, nonFinite } = mmaemu.deviation(x, reference);
@@ -222,11 +219,6 @@ class Run {
     last = { a, b, options, report, outputs };
     return report;
   }
-
-  private operand(name: OperandName): Operand {
-    this.part = this.files[name] ? name : "data";
-    return prepare(this.value, this.files, name);
-  }
 }
 
 export async function compare(
@@ -242,7 +234,11 @@ export async function compare(
     last = undefined;
     return { report: await run.compare(shape, costs) };
   } catch (error) {
-    return { problem: messageOf(error).replace(/^values: /, ""), part: run.part };
+    // The library names an operand before what is wrong with it.
+    const problem = messageOf(error);
+    const name = (["a", "b"] as const).find((each) => problem.startsWith(`${each}: `));
+    if (!name) return { problem, part: run.part };
+    return { problem: problem.slice(3), part: files[name] ? name : "data" };
   }
 }
 
@@ -262,7 +258,7 @@ export async function openCell(row: number, column: number): Promise<Cell> {
   for (const { side } of report.sides) {
     traces.push([
       side,
-      await mmaemu.traceOutput(a.codes, b.codes, [row, column], {
+      await mmaemu.traceOutput(a, b, [row, column], {
         ...options,
         ...sideOptions(report.of, side),
       }),
@@ -283,12 +279,12 @@ export async function identify(
   output: FileTensor,
 ): Promise<Identification> {
   checkSize(shapeOf(value, files));
-  const isRaw = !output.format && output.data.BYTES_PER_ELEMENT <= 2;
+  const isRaw = output.data instanceof Uint8Array || output.data instanceof Uint16Array;
   return mmaemu.identify(givenOperand(value, files, "a"), givenOperand(value, files, "b"), output, {
     ...operandOptions(value),
     bias: files.bias,
     c: files.c,
-    outDtype: isRaw ? value.out : undefined,
+    outDtype: isRaw && !output.format ? value.out : undefined,
   });
 }
 

@@ -1,5 +1,5 @@
 // A case's settings as the library's options.
-import type { GemmOptions } from "libmmaemu";
+import type { GemmOptions, OperandFormats, ReadOptions } from "libmmaemu";
 
 import { formatsOf, targetOf } from "../library";
 import type { GemmCase } from "../link/cases";
@@ -14,10 +14,37 @@ export type FileName = OperandName | "bias" | "c" | "result";
 export const isPlain = ({ recipe, compress }: GemmCase): boolean =>
   recipe === "tensorwise" && compress === "none";
 
-export function recipeOptions({ recipe, compress }: GemmCase): GemmOptions {
-  if (recipe === "tensorwise" && compress === "none") return {};
-  return { recipe, prune: compress === "sparse", lookupB: compress === "lookup" };
+/** Nothing for a file's own row-wise scales, since a named recipe fixes their order. */
+export const namedRecipe = ({ recipe, data, torchOrder }: GemmCase): GemmOptions["recipe"] =>
+  recipe === "rowwise" && data === "files" && torchOrder ? undefined : recipe;
+
+export function recipeOptions(value: GemmCase): GemmOptions {
+  if (isPlain(value)) return {};
+  const { compress } = value;
+  return {
+    recipe: namedRecipe(value),
+    prune: compress === "sparse",
+    lookupB: compress === "lookup",
+  };
 }
+
+const answers = { unsaid: undefined, yes: true, no: false };
+
+export const textOptions = ({ header, index }: GemmCase): ReadOptions => ({
+  header: answers[header],
+  index: answers[index],
+});
+
+/** e4m3 is what Inputs starts as, so it says nothing of a file's bytes until the box is ticked. */
+export function statedFormats(value: GemmCase): OperandFormats {
+  const { aFormat, bFormat } = formatsOf(value.inputs);
+  const stated = (format: string, areCodes: boolean): string | undefined =>
+    value.data === "files" && format === "e4m3" && !areCodes ? undefined : format;
+  return { aFormat: stated(aFormat, value.aCodes), bFormat: stated(bFormat, value.bCodes) };
+}
+
+export const tf32Options = ({ inputs, tf32Rounding }: GemmCase): GemmOptions =>
+  inputs === "tf32" ? { tf32Rounding } : {};
 
 /** Those that are not the exact product. */
 export const gpuSides = (value: GemmCase): Side[] =>
@@ -48,7 +75,8 @@ export const isTransposed = ({ data, transposeB }: GemmCase): boolean =>
 export function operandOptions(value: GemmCase): GemmOptions {
   return {
     transposeB: isTransposed(value),
-    ...formatsOf(value.inputs),
+    ...statedFormats(value),
+    ...tf32Options(value),
     quantize: value.convert === "quantize",
     round: value.convert === "round",
     ...givenScales(value),

@@ -29,9 +29,16 @@ import {
   type Side,
   sideOptions,
   gpuSides,
+  namedRecipe,
+  statedFormats,
+  textOptions,
+  tf32Options,
 } from "./options";
 
 const operands = ["a", "b"] as const;
+
+/** The files that were dropped for each. */
+type ShardNames = Partial<Record<FileName, string[]>>;
 
 /** The further files that the case has. */
 const extrasOf = (value: GemmCase): ("bias" | "c")[] =>
@@ -47,8 +54,36 @@ function locationOf(value: GemmCase, name: FileName): string {
 }
 
 /** Whether it is a checkpoint's tensor, which brings its own scales. */
-const isStored = (files: Files, name: OperandName): boolean =>
-  !!files[name] && !("notes" in files[name]);
+const isStored = (files: Files, name: OperandName): boolean => files[name]?.scale !== undefined;
+
+/** MX has no use for one. */
+const hasStaticScale = (files: Files, name: OperandName): boolean =>
+  name === "a" && files.b?.inputScale !== undefined && files.b.blockScales?.format !== "ue8m0";
+
+/** Those that are set, as pairs. */
+const labelsOf = (value: GemmCase): [string, boolean][] =>
+  (Object.entries(textOptions(value)) as [string, boolean | undefined][]).filter(
+    (entry): entry is [string, boolean] => entry[1] !== undefined,
+  );
+
+const cppLoad = (value: GemmCase, name: FileName): string => {
+  const labels = labelsOf(value).map(([key, has]) => `.${key} = ${String(has)}`);
+  const text = labels.length > 0 ? `, {${labels.join(", ")}}` : "";
+  return `load_tensor(${cppString(locationOf(value, name))}${text}).tensor`;
+};
+
+const pyLoad = (value: GemmCase, name: FileName, how = ""): string => {
+  const labels = labelsOf(value).map(([key, has]) => `, ${key}=${has ? "True" : "False"}`);
+  return `libmmaemu.load(${pyString(locationOf(value, name))}${how}${labels.join("")})`;
+};
+
+/** OperandOptions, with which to_operand() reads it as the page does. */
+function cppHow(value: GemmCase, name: OperandName, conversion: string): string {
+  const format = statedFormats(value)[`${name}Format`];
+  const rounding =
+    value.inputs === "tf32" ? `, .tf32_rounding = Tf32Rounding::${value.tf32Rounding}` : "";
+  return `{${format ? `.format = Format::${format}, ` : ""}.conversion = Conversion::${conversion}${rounding}}`;
+}
 
 function command(value: GemmCase): string {
   const { m, n, k, seed } = value;
@@ -57,8 +92,10 @@ function command(value: GemmCase): string {
     ? `--random ${m},${n},${k} --seed ${seed}`
     : operands.map((name) => quote(locationOf(value, name))).join(" ");
   const extras = extrasOf(value).map((name) => ` --${name} ${quote(locationOf(value, name))}`);
+  const labels = labelsOf(value).map(([key, has]) => ` --${has ? "" : "no-"}${key}`);
   const shared =
-    flags({ ...operandOptions(value), ...(isSeeded && { transposeB: false }) }) + extras.join("");
+    flags({ ...operandOptions(value), ...(isSeeded && { transposeB: false }) }) +
+    [...extras, ...labels].join("");
   return [
     "d=$(mktemp -d)",
     ...gpuSides(value).map(
@@ -76,8 +113,8 @@ const cppExtras = (value: GemmCase, options: string): string[] =>
     const format =
       name === "c" ? "Format::fp32" : `format_of(${tensor}.type).value_or(Format::fp32)`;
     return [
-      `const Tensor ${tensor} = load_tensor(${cppString(locationOf(value, name))}).tensor;`,
-      `${options}.extras.${name} = to_operand(${tensor}, {${format}, Conversion::round}).codes;`,
+      `const Tensor ${tensor} = ${cppLoad(value, name)};`,
+      `${options}.extras.${name} = to_operand(${tensor}, {.format = ${format}, .conversion = Conversion::round, .signed_are_values = true}).codes;`,
     ];
   });
 
@@ -93,13 +130,13 @@ function cppQuantized(value: GemmCase, files: Files): string {
     const shape = `${name === "a" ? value.m : value.n}, ${value.k}`;
     const values =
       value.data === "files"
-        ? `load_tensor(${location}).tensor${name === "b" && !value.transposeB ? ".transposed()" : ""}`
+        ? `${cppLoad(value, name)}${name === "b" && !value.transposeB && !files.b?.rowsAlongK ? ".transposed()" : ""}`
         : `{ElementType::fp32, {${shape}}, false, random_matrix(${shape}, Format::fp32, ${value.seed}, ${stream}).data}`;
     const tiles = name === "b" && value.recipe.startsWith("blockwise");
     return [
       value.convert === "quantize"
-        ? `Quantized ${name} = quantize(${values}, {${format}, parse_recipe("${value.recipe}"), ${String(tiles)}});`
-        : `Quantized ${name}{to_operand(${values}, {${format}, Conversion::round}).codes};`,
+        ? `Quantized ${name} = quantize(${values}, {${format}, parse_recipe("${value.recipe}"), ${String(tiles)}${hasStaticScale(files, name) ? ", b.input_scale" : ""}});`
+        : `Quantized ${name}{to_operand(${values}, ${cppHow(value, name, "round")}).codes};`,
     ];
   };
   const compressing = {
@@ -113,13 +150,14 @@ function cppQuantized(value: GemmCase, files: Files): string {
     ...cppFields(`${name}_options`, {
       ...sideOptions(value, name),
       ...givenScales(value),
-      recipe: value.recipe,
+      recipe: namedRecipe(value),
     }),
     ...cppExtras(value, `${name}_options`),
     `const Matrix ${name} = scaled_mm(a.codes, b.codes.transposed(), ${name}_options).output;`,
   ];
   return cppProgram([
-    ...operands.flatMap(operand),
+    ...operand("b", 1),
+    ...operand("a", 0),
     ...compressing[value.compress],
     ...gpuSides(value).flatMap(side),
     "",
@@ -129,12 +167,12 @@ function cppQuantized(value: GemmCase, files: Files): string {
 
 function cpp(value: GemmCase): string {
   const operand = (name: OperandName, stream: number): string[] => {
-    const format = `Format::${formatsOf(value.inputs)[`${name}Format`]}`;
-    const how = `{${format}, Conversion::${value.convert === "exact" && value.data === "seed" ? "round" : value.convert}}`;
+    const isSeededCodes = value.convert === "exact" && value.data === "seed";
+    const how = isSeededCodes
+      ? `{Format::${formatsOf(value.inputs)[`${name}Format`]}, Conversion::round}`
+      : cppHow(value, name, value.convert);
     if (value.data === "files") {
-      return [
-        `const Operand ${name} = to_operand(load_tensor(${cppString(locationOf(value, name))}).tensor, ${how});`,
-      ];
+      return [`const Operand ${name} = to_operand(${cppLoad(value, name)}, ${how});`];
     }
     const shape = `${name === "a" ? value.m : value.n}, ${value.k}`;
     return [
@@ -162,19 +200,27 @@ function cpp(value: GemmCase): string {
   ]);
 }
 
-function javascript(value: GemmCase, files: Files): string {
-  const bytes = (name: FileName): string =>
-    `await readFile(${JSON.stringify(pathOf(value, name))})`;
-  const read = (name: FileName): string =>
-    `mmaemu.readTensor(${bytes(name)}, ${JSON.stringify(locationOf(value, name))})`;
+function javascript(value: GemmCase, shardNames: ShardNames): string {
+  const labels = labelsOf(value).length > 0 ? `, ${JSON.stringify(textOptions(value))}` : "";
+  const read = (name: FileName): string => {
+    const path = pathOf(value, name);
+    const bytesOf = (file: string): string => `await readFile(${JSON.stringify(file)})`;
+    const shards = shardNames[name]?.map(
+      (file) => `${JSON.stringify(file)}: ${bytesOf(`./${file}`)}`,
+    );
+    const isModel = shards !== undefined && shards.length > 1;
+    const source = isModel ? `{ ${shards.join(", ")} }` : bytesOf(path);
+    const location = locationOf(value, name).slice(isModel ? "./".length : 0);
+    const reader = name === "a" || name === "b" ? "readOperand" : "readTensor";
+    return `mmaemu.${reader}(${source}, ${JSON.stringify(location)}${labels})`;
+  };
   const isSeeded = value.data === "seed";
   const operand = (name: OperandName, stream: number): string => {
     if (isSeeded) {
       const format = value.convert === "exact" ? formatsOf(value.inputs)[`${name}Format`] : "fp32";
       return `const ${name} = mmaemu.random([${name === "a" ? value.m : value.n}, ${value.k}], ${jsObject({ format, seed: value.seed, stream })});`;
     }
-    if (!isStored(files, name)) return `const ${name} = ${read(name)};`;
-    return `const ${name} = mmaemu.readQuantized(${bytes(name)}, ${JSON.stringify(value[`${name}Tensor`])});`;
+    return `const ${name} = ${read(name)};`;
   };
   const call = (options: GemmOptions): string => jsObject(options).replace("{", "{ ...data,");
   return jsProgram(
@@ -201,17 +247,24 @@ function pythonOperand(value: GemmCase, files: Files, name: OperandName, stream:
   const location = pyString(locationOf(value, name));
   if (isStored(files, name)) return `libmmaemu.load_quantized(${location})`;
   const file = files[name];
-  const holdsCodes = !!file && file.data.BYTES_PER_ELEMENT <= (file.format ? 1 : 2);
+  const isStated = statedFormats(value)[`${name}Format`] !== undefined;
+  const holdsCodes = !!file && isStated && file.data.BYTES_PER_ELEMENT <= (file.format ? 1 : 2);
   const quantizes = value.convert === "quantize" && !holdsCodes;
   const turn = name === "b" && !isTransposed(value) && file?.shape.length !== 1 ? ".T" : "";
-  const how = quantizes ? "" : `, ${format}`;
-  const values =
+  // scaled_mm() itself makes tf32 of fp32.
+  const isFp32 =
+    value.inputs === "tf32" &&
+    (file ? !!file.format || file.data.BYTES_PER_ELEMENT > 4 : value.convert !== "exact");
+  const how = quantizes || !isStated ? "" : `, ${isFp32 ? '"fp32"' : format}`;
+  const round = value.convert === "round" ? ", round=True" : "";
+  let values =
     value.data === "seed"
       ? `libmmaemu.random((${name === "a" ? value.m : value.n}, ${value.k})${how}, seed=${value.seed}, stream=${stream})`
-      : `libmmaemu.load(${location}${how}${value.convert === "round" ? ", round=True" : ""})${turn}`;
+      : `${pyLoad(value, name, how && how + round)}${turn}`;
+  if (!quantizes && !isStated) values = `libmmaemu.encode(${values}, ${format}${round})`;
   if (!quantizes) return `libmmaemu.Quantized(${values}, np.float32(1))`;
   const tiles = name === "b" && value.recipe.startsWith("blockwise") ? ", tiles=True" : "";
-  return `libmmaemu.quantize(${values}, ${format}, recipe="${value.recipe}"${tiles})`;
+  return `libmmaemu.quantize(${values}, ${format}, recipe="${value.recipe}"${tiles}${hasStaticScale(files, name) ? ", scale=b.input_scale" : ""})`;
 }
 
 function python(value: GemmCase, files: Files): string {
@@ -227,16 +280,17 @@ function python(value: GemmCase, files: Files): string {
       `${name} = ${name}._replace(scale=${hasBlocks ? `${name}.scale._replace(scale=${one})` : one})`,
     ];
   };
-  const biasType = files.bias && !files.bias.format ? ', "fp32", round=True' : "";
-  const bias =
-    value.biasFile && `, libmmaemu.load(${pyString(locationOf(value, "bias"))}${biasType})`;
-  const shared = { ...recipeOptions(value), ...(value.inputs === "tf32" && { fmt: "tf32" }) };
+  const bias = value.biasFile && `, ${pyLoad(value, "bias")}`;
+  const shared = {
+    ...recipeOptions(value),
+    ...tf32Options(value),
+    ...(value.inputs === "tf32" && { fmt: "tf32" }),
+  };
   return pyProgram([
-    ...operands.flatMap(operand),
+    ...operand("b", 1),
+    ...operand("a", 0),
     `operands = a.codes, b.T.codes, a.scale, b.T.scale${bias}`,
-    ...(value.cFile
-      ? [`c = libmmaemu.load(${pyString(locationOf(value, "c"))}, "fp32", round=True)`]
-      : []),
+    ...(value.cFile ? [`c = ${pyLoad(value, "c")}`] : []),
     ...gpuSides(value).map(
       (side) =>
         `${side} = libmmaemu.scaled_mm(*operands, ${value.cFile && "c=c, "}${pyKeywords({ ...sideOptions(value, side), ...shared })})`,
@@ -250,11 +304,18 @@ function python(value: GemmCase, files: Files): string {
   ]);
 }
 
-export function programsOf(value: GemmCase, files: Files = {}): Programs {
+export function programsOf(
+  value: GemmCase,
+  files: Files = {},
+  shardNames: ShardNames = {},
+): Programs {
   return {
     command: command(value),
-    cpp: isPlain(value) ? cpp(value) : cppQuantized(value, files),
-    javascript: javascript(value, files),
+    cpp:
+      isPlain(value) && !operands.some((name) => isStored(files, name))
+        ? cpp(value)
+        : cppQuantized(value, files),
+    javascript: javascript(value, shardNames),
     python: python(value, files),
   };
 }

@@ -1,78 +1,79 @@
-import type { FileTensor, Stored } from "libmmaemu";
+import type { FileOperand, ReadOptions } from "libmmaemu";
 
 import { mmaemu } from "../library";
 import { messageOf } from "../parts/text";
 
 export interface ReadOperand {
   fileName: string;
-  /** Those of a safetensors file, and the one that was read. */
+  /** Those of a safetensors file or a model, and the one that was read. */
   names: string[];
   name: string;
-  tensor?: FileTensor;
-  /** For FP8 codes: the one number that the file has beside them as their scale. */
-  scale?: number;
-  /** The tensor with what the file has beside it, if that is more than one scale. */
-  stored?: Stored;
+  tensor?: FileOperand;
   problem?: string;
 }
 
 const mostBytes = 2e9;
 export const mostOperandElements = 2 ** 26;
 
-export const isFp8 = (tensor?: FileTensor): boolean =>
+export const isFp8 = (tensor?: FileOperand): boolean =>
   tensor?.format === "e4m3" || tensor?.format === "e5m2";
 
+export const isText = (fileName: string): boolean => /\.(csv|tsv|txt)$/i.test(fileName);
+
+const isIndex = ({ name }: File): boolean => /\.index\.json$/i.test(name);
+
+/** Whether they are the parts of one model, and not A and B. */
+export const areShards = (files: File[]): boolean =>
+  files.some(isIndex) || files.every(({ name }) => /\d-of-\d+\.safetensors$/i.test(name));
+
+/** The one that stands for them all in a link or a command. */
+export const entryOf = (files: File[]): string =>
+  files.find(isIndex)?.name ?? files.map(({ name }) => name).sort()[0] ?? "";
+
 function likelyMatrix(names: string[]): string | undefined {
-  return names.find((name) => name.endsWith("weight") && !/norm|\bln/.test(name)) ?? names[0];
+  return (
+    names.find(
+      (name) => /(weight|_packed|_qdata|_blocks)$/.test(name) && !/norm|\bln|scale/.test(name),
+    ) ?? names[0]
+  );
 }
 
-/** Under the names that checkpoints and `mmaemu gemm --save-operands` give it. */
-function scaleOf(bytes: ArrayBuffer, { fileName, names, name }: ReadOperand): number | undefined {
-  const found = [`${name}_scale`, `scale_${name}`].find((each) => names.includes(each));
-  const tensor = found === undefined ? undefined : mmaemu.readTensor(bytes, fileName, found);
-  const scale =
-    tensor?.format && tensor.data.length === 1 ? mmaemu.decode(tensor).data[0] : undefined;
-  return Number.isFinite(scale) ? scale : undefined;
-}
-
-function storedOf(bytes: ArrayBuffer, { names, name }: ReadOperand): Stored | undefined {
-  const stem = name.replace(/_packed$/, "");
-  if (!names.some((each) => each !== name && /scale|positions|tables/.test(each))) return undefined;
-  let stored: Stored;
+/** Reads the first of `wanted` that the files have, or else a likely tensor. */
+export async function readOperand(
+  files: File[],
+  wanted: string[],
+  options: ReadOptions,
+  isOperand: boolean,
+): Promise<ReadOperand> {
+  const fileName = entryOf(files);
+  const read: ReadOperand = { fileName, names: [], name: "" };
   try {
-    stored = mmaemu.readQuantized(bytes, name);
-  } catch (error) {
-    // Raw codes with nothing of their own beside them take their format from the form.
-    if (names.some((each) => each !== name && each.startsWith(`${stem}_`))) throw error;
-    return undefined;
-  }
-  return (stored.recipe ?? stored.positions ?? stored.tables) ? stored : undefined;
-}
-
-/** Reads the first of `wanted` that the file has, or else a likely tensor. */
-export async function readOperand(file: File, wanted: string[]): Promise<ReadOperand> {
-  const read: ReadOperand = { fileName: file.name, names: [], name: "" };
-  try {
-    if (file.size > mostBytes) {
+    if (files.reduce((sum, { size }) => sum + size, 0) > mostBytes) {
       throw new Error(
-        `${file.name} is over 2 GB, the limit in a browser. Save the one tensor by itself.`,
+        `${fileName} is over 2 GB, the limit in a browser. Save the one tensor by itself.`,
       );
     }
-    const bytes = await file.arrayBuffer();
-    if (/\.safetensors$/i.test(file.name)) {
-      read.names = mmaemu.tensorNames(bytes);
-      read.name =
-        wanted.find((name) => read.names.includes(name)) ?? likelyMatrix(read.names) ?? "";
+    const named = await Promise.all(
+      files.map(async (file) => [file.name, await file.arrayBuffer()] as const),
+    );
+    const isModel = /\.(safetensors|json)$/i.test(fileName);
+    const source = isModel ? Object.fromEntries(named) : (named[0]?.[1] ?? new ArrayBuffer());
+    if (isModel) {
+      read.names = mmaemu.tensorNames(source);
+      // A stack's matrices are NAME[0], and so on.
+      const has = (name: string): boolean => read.names.includes(name.replace(/\[\d+\]$/, ""));
+      read.name = wanted.find(has) ?? likelyMatrix(read.names) ?? "";
     }
-    const tensor = mmaemu.readTensor(bytes, file.name, read.name || undefined);
+    const how = { ...options, tensorName: read.name || undefined };
+    const tensor = isOperand
+      ? mmaemu.readOperand(source, fileName, how)
+      : mmaemu.readTensor(source, fileName, how);
     if (tensor.data.length === 0 || tensor.data.length > mostOperandElements) {
       throw new Error(
         `This tensor is [${tensor.shape.join(", ")}]; the page takes from 1 to 2^26 elements.`,
       );
     }
-    const stored = storedOf(bytes, read);
-    const scale = stored?.scale ?? (isFp8(tensor) ? scaleOf(bytes, read) : undefined);
-    return { ...read, tensor, scale, stored };
+    return { ...read, tensor };
   } catch (error) {
     return { ...read, problem: messageOf(error) };
   }

@@ -2,15 +2,15 @@
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 
 import { Background } from "../jobs/background";
-import { formatsOf } from "../library";
-import { type GemmCase, type Inputs, settings, type ViewProps } from "../link/cases";
+import type { GemmCase, ViewProps } from "../link/cases";
 import { messageOf } from "../parts/text";
-import type { Files } from "./operands";
-import { type FileName, isPlain } from "./options";
-import { sidesFor } from "./suit";
-import type { ReadOperand } from "./read-job";
+import { evidentSettings } from "./evident";
+import { type Files, holdsBytes } from "./operands";
+import { type FileName, textOptions } from "./options";
+import { areShards, entryOf, isText, type ReadOperand } from "./read-job";
 
-export type Slot = ReadOperand & { file: File; isReading?: boolean };
+/** `files` is one, or a model's shards. */
+export type Slot = ReadOperand & { files: File[]; isReading?: boolean };
 export type Slots = Partial<Record<FileName, Slot>>;
 
 export interface FileState {
@@ -21,33 +21,6 @@ export interface FileState {
   pick: (name: FileName, tensorName: string) => void;
 }
 
-/** The settings that two tensors leave no doubt about: formats, a recipe, and B's orientation. */
-function evidentSettings(value: GemmCase, { a, b }: Files): Partial<GemmCase> {
-  const changes: Partial<GemmCase> = {};
-  const stated = formatsOf(value.inputs);
-  const ownA = a?.format?.startsWith("e") ? a.format : stated.aFormat;
-  const ownB = b?.format?.startsWith("e") ? b.format : stated.bFormat;
-  // Values follow a checkpoint's FP4.
-  const inputs = (
-    ownA === ownB || (ownB === "e2m1" && b && "recipe" in b && b.recipe === "nvfp4")
-      ? ownB
-      : `${ownA}x${ownB}`
-  ) as Inputs;
-  if (settings.gemm.inputs.options.includes(inputs)) changes.inputs = inputs;
-  const recipe = [b, a]
-    .map((each) => (each && "recipe" in each ? each.recipe : undefined))
-    .find(Boolean);
-  if (recipe) changes.recipe = recipe;
-  if (a && "positions" in a) changes.compress = "sparse";
-  if (b && "tables" in b) changes.compress = "lookup";
-  if (changes.recipe ?? changes.compress)
-    Object.assign(changes, sidesFor({ ...value, ...changes }));
-  if (b && !("notes" in b)) return { ...changes, transposeB: true };
-  const [k, rows, columns] = [a?.shape.at(-1), b?.shape[0], b?.shape[1]];
-  if (columns !== undefined && (k === rows) !== (k === columns)) changes.transposeB = k === columns;
-  return changes;
-}
-
 export function useFiles({ value, change }: ViewProps<GemmCase>): FileState {
   const [slots, setSlots] = useState<Slots>({});
   const readers = useRef<Partial<Record<FileName, AbortController>>>({});
@@ -56,64 +29,95 @@ export function useFiles({ value, change }: ViewProps<GemmCase>): FileState {
     latest.current = { value, slots };
   }, [value, slots]);
 
-  async function read(name: FileName, file: File, wanted: string[]): Promise<Slot | undefined> {
+  async function read(name: FileName, files: File[], wanted: string[]): Promise<Slot | undefined> {
     readers.current[name]?.abort();
     const { signal } = (readers.current[name] = new AbortController());
-    const blank = { file, fileName: file.name, names: [], name: "" };
+    const fileName = entryOf(files);
+    const blank = { files, fileName, names: [], name: "" };
     setSlots((old) => ({
       ...old,
-      [name]: { ...(old[name]?.file === file ? old[name] : blank), isReading: true },
+      [name]: { ...(old[name]?.files === files ? old[name] : blank), isReading: true },
     }));
+    const isOperand = name === "a" || name === "b";
+    const text = textOptions(latest.current.value);
     // A worker of its own, since one that has held a whole checkpoint never gives the memory back.
     const reader = new Background();
     const found = await reader
-      .run((jobs) => jobs.readOperand(file, wanted), signal)
+      .run((jobs) => jobs.readOperand(files, wanted, text, isOperand), signal)
       .catch((error: unknown) => ({ ...blank, problem: messageOf(error) }));
     reader.end();
     if (signal.aborted) return undefined;
 
-    const slot: Slot = { ...found, file };
+    const slot: Slot = { ...found, files };
+    // B is one matrix, so a stack of experts starts at its first.
+    if (
+      name === "b" &&
+      slot.tensor?.rowsAlongK &&
+      slot.tensor.shape.length === 3 &&
+      !slot.name.endsWith("]")
+    )
+      return read(name, files, [`${slot.name}[0]`]);
+    const wasUnread = latest.current.slots[name]?.problem !== undefined;
     const now = (latest.current.slots = { ...latest.current.slots, [name]: slot });
     setSlots((old) => ({ ...old, [name]: slot }));
     const isLinked =
-      latest.current.value[`${name}File`] === file.name &&
+      !wasUnread &&
+      latest.current.value[`${name}File`] === fileName &&
       latest.current.value[`${name}Tensor`] === slot.name;
-    const isNewOperand = !isLinked && (name === "a" || name === "b");
-    const [a, b] = [now.a, now.b].map((each) => each?.stored ?? each?.tensor);
-    const evident = isNewOperand ? evidentSettings(latest.current.value, { a, b }) : {};
-    if (isNewOperand) evident[name === "a" ? "scaleA" : "scaleB"] = slot.scale ?? 1;
-    // As `mmaemu gemm --save-operands` writes it.
-    if (isNewOperand && slot.name === "b" && slot.names.includes("scale_b"))
-      evident.transposeB = true;
-    change({ [`${name}File`]: file.name, [`${name}Tensor`]: slot.name, ...evident });
+    const named = { [`${name}File`]: fileName, [`${name}Tensor`]: slot.name };
+    if (isLinked || !isOperand) {
+      change(named);
+      return slot;
+    }
+    change({
+      ...named,
+      ...evidentSettings(latest.current.value, { a: now.a?.tensor, b: now.b?.tensor }),
+      [name === "a" ? "scaleA" : "scaleB"]: slot.tensor?.scale ?? 1,
+      [`${name}Codes`]: !holdsBytes(slot.tensor),
+    });
+    // A file of saved operands brings these too.
+    for (const extra of ["bias", "c"] as const)
+      if (slot.tensor?.options?.[extra]) void read(extra, files, [extra]);
     return slot;
   }
 
-  async function drop(name: FileName, [first, second]: File[]): Promise<void> {
-    const readAs = (operand: FileName, file: File) =>
-      read(operand, file, [value[`${operand}Tensor`], operand]);
+  async function drop(name: FileName, dropped: File[]): Promise<void> {
+    const readAs = (operand: FileName, files: File[]) =>
+      read(operand, files, [value[`${operand}Tensor`], operand]);
+    const [first, second] = dropped;
     if (!first) return;
+    const files = areShards(dropped) ? dropped : [first];
     if (name !== "a" && name !== "b") {
-      await read(name, first, [value[`${name}Tensor`], name === "result" ? "output" : name]);
+      await read(name, files, [value[`${name}Tensor`], name === "result" ? "output" : name]);
       return;
     }
-    if (second) {
+    if (second && files !== dropped) {
       // Files come in no set order, so a link's names or the alphabet decide.
       const isReversed =
         second.name === value.aFile ||
         (first.name !== value.aFile && second.name.localeCompare(first.name, "en") < 0);
       await Promise.all([
-        readAs("a", isReversed ? second : first),
-        readAs("b", isReversed ? first : second),
+        readAs("a", [isReversed ? second : first]),
+        readAs("b", [isReversed ? first : second]),
       ]);
       return;
     }
-    const slot = await readAs(name, first);
+    const slot = await readAs(name, files);
     const other = name === "a" ? "b" : "a";
     const hasBoth =
-      value[`${other}File`] === first.name || (slot?.name === name && slot.names.includes(other));
-    if (slot && hasBoth && !latest.current.slots[other]) await readAs(other, first);
+      value[`${other}File`] === slot?.fileName ||
+      (slot?.name === name && slot.names.includes(other));
+    if (slot && hasBoth && !latest.current.slots[other]) await readAs(other, files);
   }
+
+  const reread = useRef(read);
+  useEffect(() => {
+    reread.current = read;
+  });
+  useEffect(() => {
+    for (const [name, slot] of Object.entries(latest.current.slots) as [FileName, Slot][])
+      if (isText(slot.fileName)) void reread.current(name, slot.files, []);
+  }, [value.header, value.index]);
 
   // A link may name other files than those that are held.
   const held = (name: FileName): Slot | undefined => {
@@ -131,7 +135,7 @@ export function useFiles({ value, change }: ViewProps<GemmCase>): FileState {
     result: held("result"),
   };
   const [a, b, bias, c] = [shown.a, shown.b, shown.bias, shown.c].map((slot) =>
-    slot?.isReading ? undefined : isPlain(value) ? slot?.tensor : (slot?.stored ?? slot?.tensor),
+    slot?.isReading ? undefined : slot?.tensor,
   );
   const isSeeded = value.data === "seed";
   const lacksOne = (value.biasFile !== "" && !bias) || (value.cFile !== "" && !c);
@@ -144,7 +148,7 @@ export function useFiles({ value, change }: ViewProps<GemmCase>): FileState {
     files,
     drop: (name, files) => void drop(name, files),
     pick(name, tensorName) {
-      if (slots[name]) void read(name, slots[name].file, [tensorName]);
+      if (slots[name]) void read(name, slots[name].files, [tensorName]);
     },
   };
 }

@@ -15,7 +15,7 @@ import { sides } from "./options";
 import { programsOf } from "./programs";
 import { Results } from "./results";
 import { SideForm } from "./side-form";
-import { useFiles } from "./use-files";
+import { type Slot, useFiles } from "./use-files";
 import { type RunState, useRun } from "./use-run";
 
 function statusText({ status, report, progress }: RunState, needsFiles: boolean): string {
@@ -45,7 +45,18 @@ export function GemmView({ value, change }: ViewProps<GemmCase>): JSX.Element {
       <Heading
         title="One matrix product, two GPUs"
         fragment={() => toFragment("gemm", value)}
-        programs={() => programsOf(value, fileState.files)}
+        programs={() =>
+          programsOf(
+            value,
+            fileState.files,
+            Object.fromEntries(
+              Object.entries(fileState.slots).map(([name, slot]: [string, Slot?]) => [
+                name,
+                slot?.files.map((file) => file.name),
+              ]),
+            ),
+          )
+        }
         caveat={
           (value.data === "files" || value.biasFile || value.cFile
             ? "This has the files' names, and not their contents. "

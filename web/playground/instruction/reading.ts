@@ -49,7 +49,9 @@ export function readValue(text: string, format: Format, name: string): Reading {
 function readNumbers(text: string): { values: number[]; notes: string[] } {
   const fileName = "row.csv";
   try {
-    const { data, shape, notes } = mmaemu.readTensor(new TextEncoder().encode(text), fileName);
+    const { data, shape, notes } = mmaemu.readTensor(new TextEncoder().encode(text), fileName, {
+      header: text.trimStart().startsWith("0") ? false : undefined,
+    });
     if (shape.filter((size) => size > 1).length > 1) {
       throw new Error(`This is a table of ${shape.join(" by ")}. Paste one row or one column.`);
     }

@@ -22,6 +22,7 @@ const recipes = [
 const restart = integer(0, 2 ** 20, 0);
 const outputs = ["fp32", "bf16", "fp16", "e4m3", "e5m2"] as const;
 const label = matching(/^[^\0]{0,1024}$/, "Give a name of up to 1024 characters.", "");
+const labels = oneOf(["unsaid", "yes", "no"], "unsaid");
 const target = /^(profile|gpu|preset)\.[\w.-]{1,64}$/;
 const targetAdvice = "Give profile.NAME, gpu.NAME or preset.NAME.";
 export const splitHelp =
@@ -101,6 +102,15 @@ export const settings = {
     /** A GPU's output, to identify. */
     resultFile: label,
     resultTensor: label,
+    /** Whether a file's bytes are said to be codes of e4m3. Any other format says so itself. */
+    aCodes: flag(true),
+    bCodes: flag(true),
+    /** Whether the first row, and the first column, of text files hold labels. */
+    header: labels,
+    index: labels,
+    tf32Rounding: oneOf(["away", "even", "cut"], "even"),
+    /** A file's row-wise scales take the order that torch has for the shape. */
+    torchOrder: flag(false),
     ...customSettings,
   },
   splitk: {

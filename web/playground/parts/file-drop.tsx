@@ -29,6 +29,7 @@ export function FileDrop({ label, accept, onFiles, children }: FileDropProps): J
         type="file"
         aria-label={label}
         accept={accept}
+        multiple
         onChange={({ currentTarget }) => {
           onFiles([...(currentTarget.files ?? [])]);
           // The same file may be chosen again, once it is mended.

@@ -11,7 +11,18 @@ const controls: [RegExp, string][] = [
   [/\{ accumulator: "(\w+)" \}/g, "the accumulator $1"],
   [/\{ preset: "(\w+)" \}/g, "the preset $1"],
   [/(its products would overflow|no scale can quantise it)$/, "$1. Use Values “Round”"],
-  [/\. Use aFormat .*/, "."],
+  [/\{ (header|index): true \}/g, "Labels “Yes”"],
+  [/\{ (header|index): false \}/g, "“No”"],
+  [
+    /(need a stated format)\. Use \{ [ab]Format: .*/,
+    "$1. Choose it as Inputs; for e4m3, tick the box",
+  ],
+  [/\. Use [ab]Format .*/, "."],
+  [/blockScale[AB] to give them, or /, "a checkpoint that has them, or "],
+  [
+    /^K differs: a.* is (\[.*\]), so K = (\d+), but b.* is (\[.*\]), read as (\[.*?\]), so K = \d+/,
+    "A is $1 and B is $3, which is not $4 with K = $2",
+  ],
 ];
 
 export const inPageWords = (message: string): string =>

@@ -13,9 +13,7 @@ __all__ = ["Preset", "dot", "epilogue", "get_preset", "list_presets"]
 
 def _rows(library: Library, array: Array, columns: int, format: str | None) -> Codes:
     matrix = library.host_matrix(array, columns)
-    if matrix.format == "fp64" and format is not None:
-        return Codes(_native.encode(library.view(matrix), format, False, library.allocate), format)
-    return library.codes(matrix.array, format, 1)
+    return matrix if matrix.format == "fp64" else library.codes(matrix.array, format, 1)
 
 
 def dot(
@@ -27,6 +25,7 @@ def dot(
     fmt: DType | str | tuple[DType | str, DType | str] = None,
     profile: str | Profile | None = None,
     gpu: str | None = None,
+    tf32_rounding: str = "cut",
 ) -> Array:
     """One chain for each row of a and b [..., K], from c [...]. The default preset is ada.
 
@@ -40,23 +39,22 @@ def dot(
             f"a and b must both be [..., K], and c [...], not {list(a.shape)} and {list(b.shape)}"
             + ("" if c is None else f", and {list(c.shape)}")
         )
-    operands = []
-    for array, format in zip((a, b), _arrays.stated_formats(fmt), strict=True):
+    options = target_options(profile, preset, gpu) or {"preset": "ada"}
+    options["tf32_rounding"] = tf32_rounding
+    arrays = {}
+    for name, array, format in zip("ab", (a, b), _arrays.stated_formats(fmt), strict=True):
         own = format_of(array.dtype)
-        if own not in _arrays.DTYPE_NAMES or (own in ("fp64", "fp32", "bytes") and format is None):
+        if format is None and (own not in _arrays.DTYPE_NAMES or own in ("fp64", "fp32", "bytes")):
             raise TypeError(f"a tensor core takes no {array.dtype}; fmt can name what it holds")
-        operands.append(_rows(library, array, a.shape[-1], format))
+        arrays[name] = _rows(library, array, a.shape[-1], format)
+        options[f"{name}_format"] = format or arrays[name].format
     if c is not None and format_of(c.dtype) not in ("fp64", "fp32", "fp16"):
         raise TypeError(
             f"c must be float32, float16, or float64 with values of fp32, not {c.dtype}"
         )
-    start = None if c is None else _rows(library, c, 1, "fp32" if c.dtype.itemsize == 8 else None)
-    rows, found = _native.dot(
-        library.view(operands[0]),
-        library.view(operands[1]),
-        None if start is None else library.view(start),
-        target_options(profile, preset, gpu) or {"preset": "ada"},
-        library.allocate,
-    )
+    if c is not None:
+        arrays["c"] = _rows(library, c, 1, None)
+    views: _native.Arrays = {name: library.view(each) for name, each in arrays.items()}
+    rows, found = _native.dot(views, options, library.allocate)
     _warnings.show(found)
     return library.beside(rows.reshape(shape), a)

@@ -5,10 +5,11 @@ from __future__ import annotations
 from .. import _arrays
 from .._arrays import Array, DType
 from .._call import Options, ScaledCall
+from ..scales import Scale
 
 
 def _finish(
-    acc32: Array, scale_a: Array, scale_b: Array, out_dtype: DType, scale_result: Array, zero: float
+    acc32: Array, scale_a: Scale, scale_b: Scale, out_dtype: DType, scale_result: Scale, zero: float
 ) -> Array:
     """A product with K = 0 that starts from the accumulators, and has `zero` as its bias."""
     library = _arrays.library_of("acc32", acc32)
@@ -16,23 +17,23 @@ def _finish(
         raise TypeError(f"acc32 must be float32, not {acc32.dtype}")
     start = library.host_matrix(acc32, 1).array.T
     a, b = (library.empty(shape, library.dtype("e4m3")) for shape in ((1, 0), (0, start.shape[1])))
-    bias = library.filled(start.shape, zero)
+    bias = library.empty(start.shape, library.dtype("fp32"))
+    bias[...] = zero
     options = Options(preset="hopper", c=start, backend="cpu")
     call = ScaledCall(a, b, scale_a, scale_b, bias, scale_result, out_dtype, False, None, options)
     return library.beside(call.run(call.dtype, warns=False).reshape(acc32.shape), acc32)
 
 
 def apply(
-    acc32: Array, scale_a: Array, scale_b: Array, *, out_dtype: DType, scale_result: Array = None
+    acc32: Array, scale_a: Scale, scale_b: Scale, *, out_dtype: DType, scale_result: Scale = None
 ) -> Array:
     """Scales and casts float32 accumulators of any shape, as scaled_mm() ends."""
     return _finish(acc32, scale_a, scale_b, out_dtype, scale_result, 0.0)
 
 
-def to_out_dtype(y: Array, out_dtype: DType, scale_result: Array = None) -> Array:
+def to_out_dtype(y: Array, out_dtype: DType, scale_result: Scale = None) -> Array:
     """The cast alone."""
-    one = _arrays.library_of("y", y).filled((), 1)
-    return _finish(y, one, one, out_dtype, scale_result, -0.0)
+    return _finish(y, None, None, out_dtype, scale_result, -0.0)
 
 
 def __getattr__(name: str) -> tuple[DType, ...]:
