@@ -31,8 +31,9 @@ if(EMSCRIPTEN)
   set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
   # Only our own code takes -flto: at the link, it would have Emscripten rebuild its libraries.
   add_compile_options(-Oz -flto -msimd128 -fwasm-exceptions -fno-c++-static-destructors
-                      -fno-threadsafe-statics -DFMT_USE_LOCALE=0 -DFMT_OPTIMIZE_SIZE=2)
-  add_link_options(-fwasm-exceptions -sALLOW_MEMORY_GROWTH -sSTACK_SIZE=1MB)
+                      -fno-threadsafe-statics -DFMT_USE_LOCALE=0 -DFMT_OPTIMIZE_SIZE=2
+                      -DFMT_BUILTIN_TYPES=0 $<$<COMPILE_LANGUAGE:CXX>:-fno-rtti> -DEMSCRIPTEN_HAS_UNBOUND_TYPE_NAMES=0)
+  add_link_options(-fwasm-exceptions -fno-rtti -sALLOW_MEMORY_GROWTH -sSTACK_SIZE=1MB)
 endif()
 
 add_subdirectory(core)

@@ -97,6 +97,9 @@ if(EMSCRIPTEN)
   set_source_files_properties(src/kernel/simd_targets.cpp src/kernel/tile_driver.cpp
     src/kernel/reference.cpp src/numerics/chain.cpp src/numerics/step.cpp src/numerics/format.cpp
     src/analysis/exact.cpp src/files/tensor.cpp src/kernel/wide_gather.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-lto")
+  # Nothing that these call throws, unless memory runs out. Most of their code would clean up then.
+  set_source_files_properties(src/report/json.cpp src/report/identify_json.cpp src/identify/words.cpp
+    src/plan/preset_table.cpp PROPERTIES COMPILE_OPTIONS -fignore-exceptions)
 endif()
 
 # The shipped tables, as string literals.

@@ -9,6 +9,7 @@ add_executable(mmaemu_wasm
   bindings/platforms.cpp
   bindings/product.cpp
   bindings/quantized.cpp
+  bindings/small_libc.cpp
   bindings/tensors.cpp)
 target_include_directories(mmaemu_wasm PRIVATE .)
 target_link_libraries(mmaemu_wasm PRIVATE mmaemu_core mmaemu_internals embind)
@@ -19,7 +20,8 @@ set_target_properties(mmaemu_wasm PROPERTIES
 target_link_options(mmaemu_wasm PRIVATE --no-entry -sEXPORT_ES6 -sENVIRONMENT=web -sFILESYSTEM=0
   -sDYNAMIC_EXECUTION=0 -sINCOMING_MODULE_JS_API=instantiateWasm -sMAXIMUM_MEMORY=2GB
   -sINITIAL_HEAP=8MB -sMALLOC=emmalloc -sBINARYEN_EXTRA_PASSES=--gufa,-Oz -Oz
-  "SHELL:-Wl,-mllvm,-enable-merge-functions" "SHELL:-Wl,-mllvm,-inline-threshold=-10")
+  "SHELL:-Wl,-mllvm,-enable-merge-functions" "SHELL:-Wl,-mllvm,-inline-threshold=-10"
+  -Wl,--wrap=strtod,--wrap=vfprintf)
 
 # Bundlers find a file only through a URL that is spelled out.
 set(urls "")

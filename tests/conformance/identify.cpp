@@ -131,6 +131,45 @@ TEST_CASE("an output that was widened to fp32 is identified in its own format") 
   CHECK(product.identified(out).verdict == Verdict::wrong);
 }
 
+TEST_CASE("outputs that fit 16 bits by chance excuse no lost tail") {
+  // Many are distinct, but they are small integers, or 8,640 times a power of two.
+  constexpr int k = 8648;
+  constexpr int n = 40;
+  Codes b(static_cast<std::size_t>(n) * k, encode(0, Format::fp16));
+  Codes out;
+  for (int column = 0; column < n; ++column) {
+    const double value = column < 10 ? 1 << column : 1;
+    std::fill_n(b.begin() + std::ptrdiff_t{column} * k, column < 10 ? k : column,
+                encode(value, Format::fp16));
+    out.push_back(encode(column < 10 ? 8640 * value : column, Format::fp32));
+  }
+  const Identification result =
+      identify(matrix_of(Format::fp16, 1, k, Codes(k, encode(1, Format::fp16))),
+               matrix_of(Format::fp16, n, k, b).transposed(), matrix_of(Format::fp32, 1, n, out),
+               {.gpu = "gb300"}, {.may_be_widened = true});
+  CHECK(result.verdict == Verdict::wrong);
+  CHECK_THAT(result.notes.back(), Contains("may be chance"));
+}
+
+TEST_CASE("a chain that starts from c is not one that is added to it") {
+  const auto [k, truth] = GENERATE(table<int, Configuration>({
+      {128, {.preset = "hopper"}},
+      {128, {.preset = "hopper", .fast = true}},
+      {256, {.preset = "hopper", .restart = 256}},
+      {256, {.preset = "hopper", .fast = true}},
+      {1100, {.preset = "ada", .restart = 1104}},
+      {64, {.preset = "blackwell_native", .restart = 64}},
+  }));
+  const Product product(8, 8, k);
+  const GemmOptions given{.preset = truth.preset,
+                          .extras = {.c = random_matrix(8, 8, Format::fp32, 3)}};
+  const Matrix out = product.output(configured(given, truth));
+  const Identification result = product.identified(out, given);
+  CHECK(lists(result, truth));
+  for (const Configuration& match : result.matches)
+    CHECK(all_codes(product.output(configured(given, match))) == all_codes(out));
+}
+
 TEST_CASE("one bit that no sample meets is enough to end a match") {
   const Product product(101, 131, 64);
   Codes codes = all_codes(product.output({"hopper"}));

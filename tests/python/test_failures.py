@@ -1,5 +1,6 @@
 """Bad input and interruptions: a clear message, and no file lost or half written."""
 
+import contextlib
 import json
 import os
 import pty
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 LONG_RUN = ["gemm", "--random", "2000,2000,2000", "--backend", "reference", "-o", "y.npy"]
 
@@ -137,6 +138,95 @@ def test_a_long_run_shows_progress_and_a_signal_leaves_nothing(mmaemu, files, se
     assert len(during) == len(files) + 1
     assert process.returncode == -sent
     assert snapshot() == files
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "gemm x.npy w.npy --transpose-b -o x.npy",
+        "gemm x.npy w.npy --transpose-b -o ./link.npy",
+        "gemm a.csv b.csv --c start.csv -o start.csv",
+        "gemm a.csv b.csv --scale-a two.npy -o two.npy",
+        "gemm a.csv b.csv --bias bias.safetensors --save-operands bias.safetensors",
+        "gemm a.csv b.csv --bias bias.safetensors -o bias.safetensors:bias",
+        "dot a.csv b.csv -o b.csv",
+        "dot a.csv b.csv two.npy -o two.npy",
+        "quantize bias.safetensors -o bias.safetensors:bias",
+        "dequantize x.npy -o x.npy",
+    ],
+)
+def test_no_output_replaces_an_input(mmaemu, files, words):
+    np.save("two.npy", np.float32([2, 2]))
+    Path("start.csv").write_text("1,2\n3,4\n")
+    save_file({"bias": np.float32([1, 2])}, "bias.safetensors")
+    Path("link.npy").symlink_to("w.npy")
+    before = snapshot()
+    assert "would overwrite the input" in mmaemu(*words.split(), code=2).stderr
+    assert snapshot() == before
+
+
+@pytest.mark.parametrize("closed", [[1], [2], [0, 1, 2]])
+def test_with_a_closed_stream_no_message_lands_in_the_output(mmaemu, closed):
+    Path("a.csv").write_text("x,y\n1,2\n3,4\n")
+    call = ["gemm", "a.csv", "b.csv", "--scale-result", "2", "--gpu", "b200", "-o"]
+    mmaemu(*call, "open.npy")
+    mmaemu(*call, "closed.npy", preexec_fn=lambda: list(map(os.close, closed)))
+    assert Path("closed.npy").read_bytes() == Path("open.npy").read_bytes()
+
+
+@contextlib.contextmanager
+def stopped_in_its_run(mmaemu, *more):
+    """A product of big.npy that has opened its output, and goes on at the block's end."""
+    np.save("big.npy", np.ones((200, 1024), np.float16))
+    call = [mmaemu.path, "gemm", "big.npy", "big.npy", "--transpose-b", "--backend", "reference"]
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*call, *more], **streams) as process:
+        while not list(Path().glob(".mmaemu-*")):
+            assert process.poll() is None
+            time.sleep(0.001)
+        process.send_signal(signal.SIGSTOP)
+        try:
+            yield process
+        finally:
+            process.send_signal(signal.SIGCONT)
+        process.said = process.communicate()
+
+
+@pytest.mark.unsanitized
+def test_of_two_commands_that_write_one_file_the_later_is_refused(mmaemu):
+    with stopped_in_its_run(mmaemu, "-o", "y.safetensors:slow") as slow:
+        mmaemu("gemm", "a.csv", "b.csv", "-o", "y.safetensors:quick")
+    assert slow.returncode == 2
+    assert "holds the tensor 'quick'" in slow.said[1]
+    assert list(load_file("y.safetensors")) == ["quick"]
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("lost", [400_000, 2])
+def test_an_input_that_is_truncated_during_the_run_is_named(mmaemu, lost):
+    with stopped_in_its_run(mmaemu, "-o", "y.npy", "--json") as process:
+        os.truncate("big.npy", Path("big.npy").stat().st_size - lost)
+    assert process.returncode == 2
+    assert "big.npy: the file was truncated" in process.said[1]
+    assert "big.npy" in json.loads(process.said[0])["validation"]["message"]
+    assert sorted(map(str, Path().iterdir())) == ["a.csv", "b.csv", "big.npy"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "gemm nan.npy nan.npy --transpose-b --lookup-b --gpu h100",
+        "identify nan.npy nan.npy one.csv --lookup-b --gpu h100",
+        "gemm nan.npy nan.npy --transpose-b --quantize --recipe nvfp4 --gpu h100",
+        "quantize nan.npy --lookup -o missing/w.safetensors",
+    ],
+)
+def test_a_refusal_comes_before_the_operands_are_read(mmaemu, words):
+    # Fitting or quantising would stop at the NaN, with another message.
+    np.save("nan.npy", np.full((1, 64), np.nan, np.float32))
+    Path("one.csv").write_text("1\n")
+    said = mmaemu(*words.split(), code=2 if words.startswith("quantize") else 1).stderr
+    assert "has no" in said or "cannot write" in said
 
 
 def test_names_stay_text(mmaemu):

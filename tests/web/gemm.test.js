@@ -103,7 +103,7 @@ pageTest("two profiles on seeded data: the numbers, a cell and the download", as
       mmaemu.writeTensor({ data: Uint8Array.from(picked), shape: [128], format: "e4m3" }, "x.npy"),
     );
   }
-  const chain = native("dot a.npy b.npy --preset ada --trace");
+  const chain = native("dot a.npy b.npy --a e4m3 --b e4m3 --preset ada --trace");
   await shows(trace.locator(".chain dd").nth(2), chain.values[0]);
   await field(trace, "Block").fill("8");
   await shows(trace.locator(".stored .value"), chain.trace[0].steps[7].result);

@@ -255,7 +255,8 @@ test("a wrong array or option is named, and the module goes on working", async (
   for (const [operand, options, message] of [
     [codes(new Float32Array(4), "e4m3"), hopper, /e4m3 is a Uint8Array, not 'Float32Array'/],
     [codes(new Uint8Array(8), "bf16"), hopper, /bf16 is a Uint16Array/],
-    [codes(new Int8Array(4)), hopper, /'Int8Array'/],
+    [codes(new Uint8ClampedArray(4)), hopper, /'Uint8ClampedArray'/],
+    [codes(new Uint8Array(4)), hopper, /\{ aFormat: "e4m3" \}/],
     [codes(new Uint16Array(4)), hopper, /\{ aFormat: "bf16" \}/],
     [codes(new Uint8Array(5), "e4m3"), hopper, /\[2, 2\] has 4 elements, but the data has 5/],
     [codes(detached, "e4m3"), hopper, /the data has 0/],

@@ -74,13 +74,14 @@ test("scales as options are an operand's own, and no call loses them", async () 
   const scales = { blockScaleA: a.blockScales, blockScaleB: b.blockScales };
   const whole = await mmaemu.scaledMm(a, b, options);
   assertSameBits(await mmaemu.scaledMm(bare(a), bare(b), { ...options, ...scales }), whole);
+  assertSameBits(await mmaemu.scaledMm(a, b, { gpu: "b200" }), whole);
   const diagonal = await mmaemu.dot(bare(a), bare(b), { gpu: "b200", ...scales });
   assert.deepEqual(
     [...diagonal.data],
     Array.from({ length: 32 }, (_, i) => whole.data[33 * i]),
   );
   assertSameBits(
-    await mmaemu.exactProduct(a, b, { transposeB: true }),
+    await mmaemu.exactProduct(a, b),
     await mmaemu.exactProduct(mmaemu.dequantize(a), mmaemu.dequantize(b), { transposeB: true }),
   );
   const rows = mmaemu.quantize(values([2, 4], 0), "e4m3", { recipe: "rowwise" });
@@ -88,8 +89,6 @@ test("scales as options are an operand's own, and no call loses them", async () 
   const unscaled = await mmaemu.exactProduct(bare(rows), [1, 1, 1, 1]);
   assert.deepEqual([...replaced.data], [2 * unscaled.data[0] + 1, 4 * unscaled.data[1] + 1]);
   for (const [call, message] of [
-    [() => mmaemu.scaledMm(a, b, { gpu: "b200" }), /transposeB: true/],
-    [() => mmaemu.exactProduct(a, b), /transposeB: true/],
     [() => mmaemu.scaledMm(a, bare(b), options), /needs block scales for b\. Use blockScaleB to/],
     [() => mmaemu.scaledMm({ ...a, data: a.data.map(() => 200) }, b, options), /no code of e2m3/],
     [() => mmaemu.explain(1, 1, 1, { c: [1] }), /c is for a call that has operands/],

@@ -95,8 +95,8 @@ class Source {
   detail::Location location_;
 };
 
-/// With `always_settles`, also a tensor that has nothing beside it.
-Json read_with_companions(Call& call, bool always_settles) {
+/// With `as_quantized` it is what quantize() would give, even if it has nothing beside it.
+Json read_with_companions(Call& call, bool as_quantized) {
   call.accept({"format", "recipe"});
   const Source source(call);
   return source.named([&] {
@@ -105,14 +105,17 @@ Json read_with_companions(Call& call, bool always_settles) {
     const auto [operand, companions, notes] =
         read_stored(*shards, source.tensor(), detail::printable(source.tensor()),
                     {call.format("format"), call.recipe()});
-    const bool has_codes = operand.has_companions() || always_settles;
+    const bool has_codes = operand.has_companions() || as_quantized;
     Json json = has_codes
                     ? give_quantized(call, settle(operand, call.recipe()), operand.elements.shape)
                     : give_tensor(call, operand.elements);
-    for (const std::string& note : notes) json["notes"].push_back(note);
-    if (!json.contains("notes")) json["notes"] = Json::array();
-    json["companions"] = companions;
-    if (operand.rows_along_k) json["rows_along_k"] = true;
+    if (!as_quantized) {
+      if (has_codes) json["notes"] = Json::array();
+      for (const std::string& note : notes) json["notes"].push_back(note);
+      json["companions"] = companions;
+    }
+    const bool shows_it = operand.line_scales || operand.block_scales || operand.tables;
+    if (operand.rows_along_k && !(as_quantized && shows_it)) json["rows_along_k"] = true;
     const auto& [recipe, bias, c, scale_result] = operand.saved;
     if (recipe) json["options"]["recipe"] = name(*recipe);
     if (bias) json["options"]["bias"] = give_tensor(call, *bias);

@@ -103,13 +103,6 @@ export interface StoredOptions {
   recipe?: Recipe;
 }
 
-/** What reading a checkpoint's tensor found. */
-export interface Findings {
-  /** The names of the tensors that were read with it. */
-  companions?: string[];
-  notes: string[];
-}
-
 export interface CustomPreset {
   block: number;
   term: number;
@@ -636,8 +629,10 @@ export interface FileTensor {
 }
 
 /** It has a scale only if its file has something beside it. */
-export interface FileOperand extends FileTensor, Companions<Tensor>, Findings {
+export interface FileOperand extends FileTensor, Companions<Tensor> {
   scale?: number;
+  /** The names of the tensors that were read with it. */
+  companions?: string[];
 }
 
 export interface LoadOptions {
@@ -767,7 +762,7 @@ export interface Mmaemu {
     tensorName?: string | (ReadOptions & StoredOptions),
   ) => FileOperand;
   /** A checkpoint's tensor as codes, with the scales, positions or tables beside it. */
-  readQuantized: (files: Files, tensorName: string, options?: StoredOptions) => Stored & Findings;
+  readQuantized: (files: Files, tensorName: string, options?: StoredOptions) => Stored;
   /** Those of a safetensors file, or of a folder. */
   tensorNames: (files: Files) => string[];
   writeQuantized: (operand: TensorLike, tensorName: string) => Uint8Array<ArrayBuffer>;

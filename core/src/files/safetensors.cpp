@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "files/codecs.h"
 #include "mmaemu/error.h"
@@ -62,8 +63,9 @@ SafetensorsFile::Entry parse_entry(const std::string& name, const json& fields) 
   return {dtype->get<std::string>(), *shape, offsets->front(), offsets->back()};
 }
 
-void check_extents(std::vector<std::pair<std::int64_t, std::int64_t>> extents, std::size_t size) {
-  std::ranges::sort(extents);
+using Extents = std::multiset<std::pair<std::int64_t, std::int64_t>>;
+
+void check_extents(const Extents& extents, std::size_t size) {
   std::int64_t covered = 0;
   for (const auto& [begin, end] : extents) {
     if (begin != covered) {
@@ -117,18 +119,18 @@ SafetensorsFile::SafetensorsFile(FileBytes file) : data_(std::move(file)) {
     throw InvalidArgumentError("the safetensors header is not a JSON object");
 
   data_.bytes = bytes.subspan(length_bytes + text.size());
-  std::vector<std::pair<std::int64_t, std::int64_t>> extents;
+  Extents extents;
   for (const auto& item : header.items()) {
     if (item.key() != "__metadata__") {
       const Entry& entry = entries_[item.key()] = parse_entry(item.key(), item.value());
-      extents.emplace_back(entry.begin, entry.end);
+      extents.emplace(entry.begin, entry.end);
       continue;
     }
     for (const auto& fact : item.value().items()) {
       if (fact.value().is_string()) metadata_[fact.key()] = fact.value().get<std::string>();
     }
   }
-  check_extents(std::move(extents), data_.bytes.size());
+  check_extents(extents, data_.bytes.size());
 }
 
 std::vector<std::string> SafetensorsFile::names() const {
@@ -180,9 +182,13 @@ Tensor SafetensorsFile::read(std::string_view name) const {
 
 void write_safetensors(std::span<const NamedMatrix> tensors, const ByteSink& sink) {
   // With the widest first, every tensor is aligned to its elements.
-  std::vector<NamedMatrix> ordered(tensors.begin(), tensors.end());
+  std::vector<NamedMatrix> ordered;
   const auto width = [](const NamedMatrix& tensor) { return info(tensor.matrix.format).bytes; };
-  std::ranges::stable_sort(ordered, std::ranges::greater{}, width);
+  for (const int bytes : {4, 2, 1}) {
+    for (const NamedMatrix& tensor : tensors) {
+      if (width(tensor) == bytes) ordered.push_back(tensor);
+    }
+  }
 
   json header = json::object();
   json metadata;

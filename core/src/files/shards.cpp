@@ -47,8 +47,7 @@ Shards::Shards(Folder folder, std::string entry)
     add_shard(entry_);
     return;
   }
-  files_ = folder_.list();
-  std::ranges::sort(files_);
+  list_files();
   if (!entry_.empty()) {
     add_index(entry_);
     return;
@@ -65,12 +64,15 @@ Shards::Shards(Folder folder, std::string entry)
 
 void Shards::include_other_shards() {
   if (!has_ending(entry_, shard_ending)) return;
-  files_ = folder_.list();
-  std::ranges::sort(files_);
+  list_files();
   for (const std::string& file : files_) {
     if (is_index(file) && add_index(file, entry_)) return;
   }
   add_numbered_shards(entry_);
+}
+
+void Shards::list_files() {
+  for (const std::string& file : folder_.list()) files_.insert(file);
 }
 
 const SafetensorsFile& Shards::shard(const std::string& file) {
@@ -100,7 +102,7 @@ void Shards::add_numbered_shards(const std::string& file) {
   if (start == of || !count || *count > most_shards) return;
   // Some writers count from 0.
   for (std::int64_t number = 0; number <= *count; ++number) {
-    if (std::ranges::binary_search(files_, numbered(number))) {
+    if (files_.contains(numbered(number))) {
       add_shard(numbered(number));
     } else if (number > 0 && (number < count || !opened_.contains(numbered(0)))) {
       if (missing_shard_.empty()) missing_shard_ = numbered(number);
@@ -154,7 +156,7 @@ TensorName Shards::find(const std::string& name) {
 const SafetensorsFile& Shards::home_of(const std::string& name) {
   const std::vector<std::string>& homes = homes_.at(name);
   // An index cannot send the reader outside its folder.
-  if (homes[0] != entry_ && !std::ranges::binary_search(files_, homes[0])) {
+  if (homes[0] != entry_ && !files_.contains(homes[0])) {
     throw InvalidArgumentError(fmt::format("{} is in the shard {}, which is not in the folder",
                                            quote(name), quote(homes[0])));
   }

@@ -1,6 +1,8 @@
 // The tensors of a model, which may be spread over the safetensors files of a folder.
 #pragma once
 
+#include <set>
+
 #include "files/safetensors.h"
 
 namespace mmaemu::detail {
@@ -45,6 +47,7 @@ class Shards {
   auto in_file(const std::string& file, Work work) const;
   const SafetensorsFile& shard(const std::string& file);
   const SafetensorsFile& home_of(const std::string& name);
+  void list_files();
   void add_shard(const std::string& file);
   void add_numbered_shards(const std::string& file);
   /// Returns false, and adds nothing, if `file` is given and the index does not have it.
@@ -52,7 +55,7 @@ class Shards {
 
   Folder folder_;
   std::string entry_;
-  std::vector<std::string> files_;
+  std::set<std::string> files_;
   std::map<std::string, SafetensorsFile> opened_;
   /// For each tensor, the files that have it.
   std::map<std::string, std::vector<std::string>, std::less<>> homes_;

@@ -164,6 +164,7 @@ Target choose_target(const Problem& problem, const Inputs& inputs, const GemmOpt
     Target target = gpu_target(options.gpu, problem.a_format, problem.b_format);
     // The tables are of the calls that torch gives to cuBLASLt.
     if (std::holds_alternative<SplitRule>(options.splitk) && inputs.recipe == Recipe::tensorwise &&
+        problem.n % 16 == 0 && problem.k % 16 == 0 &&
         !format_rejection(problem.a_format, problem.b_format) && !beyond_torch(inputs, options)) {
       target.gpu = tables_for(or_shipped(options.catalog), options.gpu, target.preset.name);
     }

@@ -12,7 +12,12 @@
 
 namespace mmaemu::detail {
 
+// The order of keys is for the command's readers. WebAssembly saves a second kind of JSON.
+#ifdef __EMSCRIPTEN__
+using Json = nlohmann::json;
+#else
 using Json = nlohmann::ordered_json;
+#endif
 
 /// A number, or "nan", "inf" or "-inf", which JSON lacks.
 Json json_number(double value);

@@ -155,11 +155,12 @@ std::vector<Hint> nearest_shapes(const Platform& platform, const SplitQuery& que
     nearest.emplace_back(distance, Hint{shape, platform.table->description().split_of(heuristic)});
   };
   platform.table->for_each_row(setting_of(platform, query), consider);
-  std::ranges::stable_sort(nearest, {}, &std::pair<double, Hint>::first);
 
   std::vector<Hint> hints;
-  for (std::size_t i = 0; i < std::min(most, nearest.size()); ++i) {
-    hints.push_back(nearest[i].second);
+  while (hints.size() < most && !nearest.empty()) {
+    const auto next = std::ranges::min_element(nearest, {}, &std::pair<double, Hint>::first);
+    hints.push_back(next->second);
+    nearest.erase(next);
   }
   return hints;
 }

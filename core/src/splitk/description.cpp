@@ -206,17 +206,18 @@ class DescriptionReader {
   std::vector<Scheme> schemes_;
 };
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
-Json to_json(const CallKind& kind) {
+OrderedJson to_json(const CallKind& kind) {
   return {{"a", name(kind.a)}, {"b", name(kind.b)}, {"out", name(kind.out)}, {"fast", kind.fast}};
 }
 
-Json to_json(const Envelope& envelope) {
-  Json bounds = Json::array();
+OrderedJson to_json(const Envelope& envelope) {
+  OrderedJson bounds = OrderedJson::array();
   for (const auto& [kind, products] : envelope.bounds) {
-    Json& above = bounds.emplace_back(to_json(kind))["above"];
-    for (const auto& product : products) above.push_back(product ? Json(*product) : Json());
+    OrderedJson& above = bounds.emplace_back(to_json(kind))["above"];
+    for (const auto& product : products)
+      above.push_back(product ? OrderedJson(*product) : OrderedJson());
   }
   return {{"workspace", envelope.workspace}, {"verified", envelope.verified},
           {"evidence", envelope.evidence},   {"k_min", envelope.k_min},
@@ -237,15 +238,15 @@ TableDescription parse_description(std::string_view json) {
 
 std::string write_description(const TableDescription& description, int indent) {
   const Device& device = description.device;
-  Json json{{"id", description.id},
-            {"platform",
-             {{"gpu", device.name},
-              {"capability", fmt::format("sm_{}", device.capability)},
-              {"sm_count", device.sm_count},
-              {"cublaslt", device.cublaslt},
-              {"torch", device.torch}}},
-            {"preset", description.preset},
-            {"provenance", description.provenance}};
+  OrderedJson json{{"id", description.id},
+                   {"platform",
+                    {{"gpu", device.name},
+                     {"capability", fmt::format("sm_{}", device.capability)},
+                     {"sm_count", device.sm_count},
+                     {"cublaslt", device.cublaslt},
+                     {"torch", device.torch}}},
+                   {"preset", description.preset},
+                   {"provenance", description.provenance}};
   for (const Profile& profile : description.profiles) {
     json["profiles"].push_back(
         {{"name", profile.name},
@@ -260,11 +261,11 @@ std::string write_description(const TableDescription& description, int indent) {
   }
   json["schemes"]["other"] = name(description.other_scheme);
 
-  json["envelopes"] = Json::array();
+  json["envelopes"] = OrderedJson::array();
   for (const Envelope& envelope : description.envelopes) {
     json["envelopes"].push_back(to_json(envelope));
   }
-  Json& verified = json["verified"] = Json::array();
+  OrderedJson& verified = json["verified"] = OrderedJson::array();
   std::optional<CallKind> last;
   for (const auto& [kind, splits, scheme] : description.verified) {
     if (std::exchange(last, kind) != kind) verified.push_back(to_json(kind));

@@ -82,6 +82,7 @@ export default defineConfig({
           "command-line": "Command line",
           python: "Python and PyTorch",
           recipes: "Recipes",
+          checkpoints: "Checkpoints",
           identify: "Identify",
           javascript: "JavaScript",
           library: "C++ library",
