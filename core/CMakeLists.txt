@@ -63,6 +63,7 @@ add_library(mmaemu_core STATIC
   src/request/request.cpp
   src/request/saving.cpp
   src/request/scales.cpp
+  src/request/stack.cpp
   src/request/stored.cpp
   src/splitk/advice.cpp
   src/splitk/container.cpp

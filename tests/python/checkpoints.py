@@ -1,4 +1,4 @@
-"""Checkpoints in each writer's layout, made with NumPy alone, and the values that they stand for."""
+"""Checkpoints in each writer's layout, made with NumPy alone, and the values they stand for."""
 
 import json
 from dataclasses import dataclass, field

@@ -126,7 +126,8 @@ bool Shards::add_index(const std::string& index, const std::string& file) {
         throw InvalidArgumentError("the weight_map gives no file for " + quote(item.key()));
       // The shard that was named keeps its own tensors.
       std::vector<std::string>& homes = homes_[item.key()];
-      if (file.empty() || homes.empty()) homes.push_back(item.value().get<std::string>());
+      const auto home = item.value().get<std::string>();
+      if (homes.empty() || (file.empty() && homes[0] != home)) homes.push_back(home);
     }
     return true;
   });

@@ -104,22 +104,22 @@ class TextReader {
 
   /// pandas writes 0, 1, 2... for columns and rows that have no names.
   void refuse_possible_labels() const {
-    std::vector<std::string> causes;
+    std::string cause;
     std::vector<Remedy> remedies;
     if (doubtful_header_ > 0 && (rows_ > 1 || headings_ > 0)) {
-      causes.push_back(
-          fmt::format("line {} counts from 0, so it may be a heading", doubtful_header_));
+      cause = fmt::format("line {} counts from 0, so it may be a heading", doubtful_header_);
       remedies = {{"header", "", "if the first row holds labels"},
                   {"no_header", "", "if it is data"}};
     }
     const bool counts = index_counts_ && (rows_ > 1 || headings_ > 0);
     if (!options_.index && margin_ == 0 && columns_ > 1 && (counts || names_index_)) {
-      causes.push_back(fmt::format("the first column {}, so it may be an index",
-                                   counts ? "counts from 0" : "alone has a name"));
+      cause +=
+          fmt::format("{}the first column {}, so it may be an index", cause.empty() ? "" : "; and ",
+                      counts ? "counts from 0" : "alone has a name");
       remedies.insert(remedies.end(), {{"index", "", "if the first column holds labels"},
                                        {"no_index", "", "if it is data"}});
     }
-    if (!causes.empty()) throw InvalidArgumentError(join(causes, std::identity{}), remedies);
+    if (!cause.empty()) throw InvalidArgumentError(cause, remedies);
   }
 
   /// Decides whether the line is a heading or the first row, and where rows start.

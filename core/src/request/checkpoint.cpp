@@ -3,28 +3,18 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 
 #include "analysis/choose_operand.h"
 #include "files/codecs.h"
-#include "numerics/float_mode.h"
 #include "plan/extras.h"
 #include "request/markers.h"
 #include "request/scales.h"
+#include "request/stack.h"
 #include "support/memory.h"
 #include "support/strings.h"
 
 namespace mmaemu::detail {
 namespace {
-
-/// A companion as `count` matrices, one above another. Each serves as many rows of the codes.
-struct Stack {
-  Tensor values;
-  std::int64_t count = 1;
-  bool are_matrices = false;  ///< in the file too, and not numbers or vectors
-
-  [[nodiscard]] std::int64_t rows() const { return values.rows() / count; }
-};
 
 bool is_narrow(const Tensor& codes) {
   return element_bytes(codes.type) == 1 || is_bit_pattern(codes.type) ||
@@ -53,7 +43,7 @@ class LayerReader {
     }
     if (doubt && options_.has_own_scales) {
       result_.notes.push_back(doubt->cause() + "; the scales that are given are used");
-      operand_.rows_along_k = is_narrow(whole_);
+      operand_.rows_along_k = operand_.rows_along_k || is_narrow(whole_);
     } else if (doubt) {
       std::vector<Remedy> remedies = doubt->remedies();
       if (remedies.empty() && !options_.scale_option.empty())
@@ -109,53 +99,13 @@ class LayerReader {
     return shards_.read({companion.name});
   }
 
-  /// A companion has the leading axes of the codes, or their rows folded into one axis, or it
-  /// serves them all alike.
   Stack read_stack(const Companion& companion) {
-    Tensor values = read_whole(companion);
-    std::vector<std::int64_t>& shape = values.shape;
-    // ModelOpt keeps the axes of its tiles.
-    if (whole_.shape.size() == 2 && shape.size() == 4 && shape[1] == 1 && shape[3] == 1)
-      shape = {shape[0], shape[2]};
-    auto leading = std::span(whole_.shape).first(std::max<std::size_t>(whole_.shape.size(), 2) - 2);
-    if (!leading.empty() && !shape.empty() && shape.size() <= 2 && shape[0] == whole_.rows()) {
-      shape[0] = whole_.shape[leading.size()];
-      shape.insert(shape.begin(), leading.begin(), leading.end());
-    } else if (shape.size() < leading.size() ||
-               !std::equal(leading.begin(), leading.end(), shape.begin()) ||
-               (shape.size() == 2 && companion.trait == Trait::tiles)) {
-      leading = {};
-    }
-    if (wanted_.subscript && !leading.empty()) {
-      values = subscripted(values, *wanted_.subscript);
-      leading = leading.subspan(1);
-    } else if (wanted_.subscript && values.size() != 1) {
-      refuse_tensor(values, "it has no part for each matrix of a stack");
-    }
-    Stack stack{values, 1, shape.size() >= leading.size() + 2};
-    for (const std::int64_t size : leading) stack.count *= std::max<std::int64_t>(size, 1);
-    if (!stack.are_matrices) stack.values.shape = {values.size(), 1};
-    stack.values.shape = {stack.values.rows(), stack.values.columns()};
-    return stack;
-  }
-
-  /// In fp32, as a loader hands them to a GPU.
-  static Stack widened(Stack stack, Trait trait) {
-    const Matrix floats = fp32_of(stack.values, "scales");
-    const DefaultFloatMode float_mode;
-    const auto inverse = [&](std::int64_t row, std::int64_t column) {
-      return encode(1 / floats.value(row, column), Format::fp32);
-    };
-    const std::string label = stack.values.label;
-    stack.values = tensor_of(trait == Trait::divides
-                                 ? build_matrix(Format::fp32, floats.rows, floats.columns, inverse)
-                                 : floats);
-    stack.values.label = label;
-    return stack;
+    return stack_of(read_whole(companion), whole_, wanted_.subscript,
+                    companion.trait == Trait::tiles);
   }
 
   Stack read_floats(const Companion& companion) {
-    return widened(read_stack(companion), companion.trait);
+    return widened(read_stack(companion), companion.trait == Trait::divides);
   }
 
   [[nodiscard]] std::int64_t lines_of(const Stack& stack) const {
@@ -183,10 +133,12 @@ class LayerReader {
     Stack scales = read_stack(companion);
     check_codes_are_scaled(scales.values);
     const bool are_bytes = element_bytes(scales.values.type) == 1;
-    if (!are_bytes) scales = widened(scales, companion.trait);
-    if (are_bytes) operand_.block_scales = scales.values;
-    operand_.is_swizzled = marking_.is_swizzled;
-    settle_format();
+    if (!are_bytes) scales = widened(scales, false);
+    // The format and the recipe that they would give it, if they are block scales.
+    StoredOperand in_blocks = operand_;
+    in_blocks.block_scales = scales.values;
+    in_blocks.is_swizzled = marking_.is_swizzled;
+    operand_.format = format_for(in_blocks);
     const std::int64_t k = depth_of(operand_, operand_.format, operand_.elements.columns());
     const std::int64_t lines = lines_of(scales);
 
@@ -199,10 +151,7 @@ class LayerReader {
       assign_to_lines(scales);
       return;
     }
-    operand_.block_scales = scales.values;
-    const int block = info(own_recipe(operand_, operand_.format, k)).block;
-    operand_.block_scales.reset();
-    operand_.is_swizzled = false;
+    const int block = info(own_recipe(in_blocks, operand_.format, k)).block;
     if (block == 0) refuse_shape(scales);
     operand_.block_scales =
         marking_.is_swizzled ? unswizzled(scales.values, lines, divide_up(k, block), scales.count)
@@ -222,8 +171,7 @@ class LayerReader {
   [[noreturn]] void refuse_shape(const Stack& scales) const {
     throw InvalidArgumentError(
         fmt::format("{} has [{}, {}] scales for {} {}, which is not one, one for each row, or one "
-                    "for each block "
-                    "or tile of 16, 32 or 128",
+                    "for each block or tile of 16, 32 or 128",
                     quote(scales.values.label), scales.rows(), scales.values.columns(),
                     quote(wanted_.name), shape_text(operand_.elements.shape)));
   }
@@ -239,19 +187,18 @@ class LayerReader {
                     name(whole_.type), quote(scales.label)));
   }
 
-  /// K depends on it.
-  void settle_format() {
-    const Tensor& codes = operand_.elements;
-    const auto& blocks = operand_.block_scales;
-    if (!operand_.format && family_.is_packed && holds_bytes(codes) && blocks &&
-        codes.columns() == 16 * blocks->columns()) {
-      operand_.format = Format::e2m1;
+  /// Nothing if the codes' own type is their format.
+  [[nodiscard]] std::optional<Format> format_for(const StoredOperand& scaled) const {
+    const Tensor& codes = scaled.elements;
+    const auto& scales = scaled.block_scales;
+    if (!scaled.format && family_.is_packed && holds_bytes(codes) && scales &&
+        element_bytes(scales->type) == 1 && codes.columns() == 16 * scales->columns()) {
+      return Format::e2m1;
     }
-    operand_.format =
-        implied_format(operand_, options_.recipe ? options_.recipe : operand_.recipe, true);
-    if (operand_.format || operand_.tables || format_of(codes.type) ||
-        codes.type == ElementType::fp64)
-      return;
+    const auto format =
+        implied_format(scaled, options_.recipe ? options_.recipe : scaled.recipe, true);
+    if (format || scaled.tables || format_of(codes.type) || codes.type == ElementType::fp64)
+      return format;
     throw InvalidArgumentError(
         fmt::format("{} has scales, but its file does not say its codes' format, and products of "
                     "integers such as int8 are not modelled",

@@ -41,15 +41,31 @@ ElementType to_type(const std::string& type, const std::string& label) {
   throw InvalidArgumentError(label + " is " + type + ", which is not supported");
 }
 
-std::optional<Tensor> optional_tensor(const nb::dict& arrays, const std::string& label) {
-  if (!arrays.contains(label.c_str())) return std::nullopt;
-  const nb::object given = arrays[label.c_str()];
+/// A view, or a number.
+Tensor tensor_or_number(nb::handle given, const std::string& label) {
   if (!nb::isinstance<nb::float_>(given)) return to_tensor(nb::cast<View>(given), label);
   return detail::tensor_of(std::bit_cast<float>(encode(nb::cast<double>(given), Format::fp32)));
 }
 
 bool is_set(const nb::dict& options, const std::string& key) {
   return options.contains(key.c_str()) && nb::cast<bool>(options[key.c_str()]);
+}
+
+/// `label` is "scale_a" or "scale_b", or one of those and the field of a BlockScales.
+void set_scale(detail::ProductRequest& request, const std::string& label, Tensor scale,
+               const nb::dict& options) {
+  const std::string own = label.substr(0, label.find('.'));
+  detail::StoredOperand& operand = own == "scale_a" ? request.a : request.b;
+  if (label == own) {
+    request.scales.at(own == "scale_a" ? 0 : 1) = {std::move(scale), options.contains("is_numpy")};
+  } else if (label.ends_with(".scale")) {
+    operand.scale = std::move(scale);
+  } else {
+    operand.block_scales = std::move(scale);
+    operand.is_swizzled = is_set(options, own + ".swizzled");
+    if (const std::string key = own + ".recipe"; options.contains(key.c_str()))
+      operand.recipe = parse_recipe(nb::cast<std::string>(options[key.c_str()]));
+  }
 }
 
 /// Null if there is none of that name.
@@ -59,6 +75,7 @@ Field field_named(const Fields<Field, Size>& fields, std::string_view key) {
   return found != fields.end() ? found->second : nullptr;
 }
 
+/// Other keys are for to_request().
 void set_option(GemmOptions& options, const std::string& key, nb::handle value) {
   const auto text = [&] { return nb::cast<std::string>(value); };
   if (const auto field = field_named(text_fields, key)) {
@@ -122,26 +139,23 @@ detail::StoredOperand to_stored(const nb::dict& arrays, const std::string& label
 detail::ProductRequest to_request(const nb::dict& arrays, const nb::dict& options) {
   detail::ProductRequest request{.a = to_stored(arrays, "input"),
                                  .b = to_stored(arrays, "mat2"),
-                                 .bias = optional_tensor(arrays, "bias"),
-                                 .c = optional_tensor(arrays, "c"),
                                  .prune = is_set(options, "prune"),
                                  .options = to_options(options),
-                                 .scale_result = optional_tensor(arrays, "scale_result"),
                                  .tf32_rounding = to_tf32_rounding(options),
                                  .are_codes_checked = true};
-  for (std::size_t side = 0; side < 2; ++side) {
-    detail::StoredOperand& operand = side == 0 ? request.a : request.b;
-    const std::string label = side == 0 ? "scale_a" : "scale_b";
-    if (auto scale = optional_tensor(arrays, label)) {
-      request.scales.at(side) = {std::move(*scale), is_set(options, "never_swizzled")};
-      continue;
+  for (const auto [key, given] : arrays) {
+    const auto label = nb::cast<std::string>(key);
+    if (label == "input" || label == "mat2") continue;
+    Tensor tensor = tensor_or_number(given, label);
+    if (label == "bias") {
+      request.bias = std::move(tensor);
+    } else if (label == "c") {
+      request.c = std::move(tensor);
+    } else if (label == "scale_result") {
+      request.scale_result = std::move(tensor);
+    } else {
+      set_scale(request, label, std::move(tensor), options);
     }
-    // The fields of a BlockScales.
-    operand.block_scales = optional_tensor(arrays, label + ".values");
-    operand.scale = optional_tensor(arrays, label + ".scale");
-    operand.is_swizzled = is_set(options, label + ".swizzled");
-    if (const std::string key = label + ".recipe"; options.contains(key.c_str()))
-      operand.recipe = parse_recipe(nb::cast<std::string>(options[key.c_str()]));
   }
   return request;
 }

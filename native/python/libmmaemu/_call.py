@@ -5,12 +5,12 @@ from __future__ import annotations
 import numbers
 import os
 from collections.abc import Callable
-from typing import Any, NoReturn, TypedDict
+from typing import Any, NoReturn, TypedDict, cast
 
 from . import _arrays, _native, _platform_rules, _warnings
 from ._arrays import OUTPUT_FORMATS, Array, Codes, DType, format_of, size_of
 from .errors import BackendUnavailableError, InvalidArgumentError, UnsupportedFeatureError
-from .plans import CallPlan, SplitRequest, call_plan, options_of_part, split_text
+from .plans import CallPlan, SplitRequest, call_plan, is_integer, options_of_part, split_text
 from .platforms import Preset, Profile, target_options
 from .scales import BlockScales, Scale
 
@@ -67,11 +67,9 @@ def plain_options(given: Options | TargetOptions) -> dict[str, Any]:
         kind = _SCALARS.get(key)
         if kind is None or value is None:
             continue
-        if not isinstance(value, numbers.Integral if kind is int else kind) or (
-            kind is int and isinstance(value, bool)
-        ):
+        if not (is_integer(value) if kind is int else isinstance(value, kind)):
             raise TypeError(f"{key} must be {kind.__name__}, not {type(value).__name__}")
-        if isinstance(value, numbers.Integral) and not -(2**31) <= int(value) < 2**31:
+        if kind is int and not -(2**31) <= cast(int, value) < 2**31:
             raise InvalidArgumentError(f"{key} = {value} is out of range")
         if key in _CHOICES or key == "strict":
             options[key] = value
@@ -97,43 +95,55 @@ class Call:
         self.has_platform = not (self.whole or "preset" in self.options or "gpu" in self.options)
         self.options["fast"] = fast
         self.is_torch = isinstance(library, _arrays.Torch)
+        if not self.is_torch:
+            # Its scales are not swizzled, where they could be plain.
+            self.options["is_numpy"] = True
         self.inputs = [a, b]
         self.arrays: dict[str, Any] = {}
         """Each is Codes or a float, under the label that the library's messages give it."""
         self.rows: tuple[int, int] | None = None
 
-    def take(self, **arguments: Array) -> None:
-        """Checks the types of further tensors, which may be None, and passes them on."""
+    def take(self, name: str, array: Array) -> None:
+        """Checks the type of a further tensor, which may be None, and passes it on."""
+        if array is None:
+            return
         library = self.library
-        for name, array in arguments.items():
-            if array is None:
-                continue
+        if not library.owns(array):
             _arrays.check_owned(library, **{name: array})
-            self.inputs.append(array)
-            if name != "c" and (name == "bias" or len(array.shape) > 2):
-                array = array.reshape(size_of(array))
-            elif name == "c" and len(array.shape) > 2:
-                raise InvalidArgumentError(f"c is {list(array.shape)}, not [M, N]")
-            self.arrays[name] = Codes(library.readable(array), format_of(array.dtype))
+        self.inputs.append(array)
+        if name == "c" and array.ndim > 2:
+            raise InvalidArgumentError(f"c is {list(array.shape)}, not [M, N]")
+        if name == "bias" or array.ndim > 2:
+            array = array.reshape(size_of(array))
+        self.arrays[name] = Codes(library.readable(array), format_of(array.dtype))
 
-    def take_scales(self, **scales: Scale) -> None:
-        for name, scale in scales.items():
-            if isinstance(scale, BlockScales) and name != "scale_result":
-                self.take(**{f"{name}.values": scale.values})
-                self.take_scales(**{f"{name}.scale": scale.scale})
-                self.options[f"{name}.swizzled"] = bool(scale.swizzled)
-                if scale.recipe is not None:
-                    self.options[f"{name}.recipe"] = scale.recipe
-            elif self._is_number(scale):
-                self.arrays[name] = float(scale)  # type: ignore[arg-type]
-            else:
-                self.take(**{name: scale})
+    def take_epilogue(
+        self, scale_a: Scale, scale_b: Scale, bias: Array, scale_result: Scale
+    ) -> None:
+        for name, scale in (("scale_a", scale_a), ("scale_b", scale_b)):
+            if not isinstance(scale, BlockScales):
+                self._take_scale(name, scale)
+                continue
+            self.take(f"{name}.values", scale.values)
+            self._take_scale(f"{name}.scale", scale.scale)
+            self.options[f"{name}.swizzled"] = bool(scale.swizzled)
+            if scale.recipe is not None:
+                self.options[f"{name}.recipe"] = scale.recipe
+        self._take_scale("scale_result", scale_result)
+        self.take("bias", bias)
 
-    def _is_number(self, scale: Scale) -> bool:
+    def _take_scale(self, name: str, scale: Any) -> None:
         """NumPy's floats keep their type beside its arrays."""
+        if scale is None:
+            return
         if self.library.owns(scale):
-            return isinstance(scale, numbers.Integral)
-        return isinstance(scale, numbers.Real) and not isinstance(scale, bool)
+            is_number = not self.is_torch and is_integer(scale)
+        else:
+            is_number = isinstance(scale, numbers.Real) and not isinstance(scale, bool)
+        if is_number:
+            self.arrays[name] = float(scale)
+        else:
+            self.take(name, scale)
 
     def read_operands(self) -> None:
         library, (a, b) = self.library, self.inputs[:2]
@@ -154,7 +164,7 @@ class Call:
             raise InvalidArgumentError(f"K differs: the operands have {k} and {k_of_b}")
         self.arrays |= {"input": a, "mat2": b}
         self.problem = (m, n, k, a.format, b.format)
-        self.take(c=self.given.get("c"))
+        self.take("c", self.given.get("c"))
         self.is_empty = m == 0 or n == 0 or (k == 0 and "c" not in self.arrays)
 
     def planned(
@@ -163,10 +173,9 @@ class Call:
         return _native.Product(self.views(with_data), self.native_options(), fetch)
 
     def native_options(self) -> dict[str, Any]:
-        options = self.options | {"never_swizzled": not self.is_torch}
-        if self.whole is not None:
-            options |= options_of_part(self.whole, self.problem, options)
-        return options
+        if self.whole is None:
+            return self.options
+        return self.options | options_of_part(self.whole, self.problem, self.options)
 
     def views(self, with_data: bool = True) -> _native.Arrays:
         view = self.library.view if with_data else _outline
@@ -338,8 +347,7 @@ class ScaledCall(Call):
             # As in mmaemu, the platform's rejections come first, and an empty call needs no split.
             bad_split, given = error, given | Options(splitk=1)
         super().__init__(input, mat2, fast, given)
-        self.take_scales(scale_a=scale_a, scale_b=scale_b, scale_result=scale_result)
-        self.take(bias=bias)
+        self.take_epilogue(scale_a, scale_b, bias, scale_result)
         if out is not None:
             _arrays.check_owned(self.library, out=out)
             self.inputs.append(out)
@@ -388,14 +396,12 @@ class ScaledCall(Call):
         device = self.inputs[0].device
         if any(each.device != device for each in self.inputs):
             _platform_rules.reject("the tensors are not all on one device")
-        if not self.is_empty:
-            _platform_rules.check_layouts(*self.inputs[:2])
 
     def _tell_strides(self) -> None:
         """They change what cuBLASLt is asked, and so its split."""
         if "preset" in self.options:
             return
-        if _platform_rules.has_padding(*self.inputs[:2]):
+        if _platform_rules.has_padding(self.inputs[0], self.inputs[1], self.has_platform):
             self.options["padded_operands"] = True
         if self.out is not None and self.out.shape == self.shape:
             self.options["column_major_output"] = _platform_rules.layout_of(self.out)[0] == "column"

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, NoReturn
 
-from ._arrays import OUTPUT_FORMATS, Array, format_of, size_of
+from ._arrays import OUTPUT_FORMATS, Array, format_of
 from .errors import ReferenceRejectsError
 
 _SCALES = ("scale_a", "scale_b")
@@ -30,20 +29,24 @@ def check_operands(a: Array, b: Array) -> None:
 
 def check_tensors(arrays: dict[str, Any], m: int, n: int) -> None:
     """For torch's scales and bias, by their names. The library would convert or reshape these."""
-    tensors = {name: each.array for name, each in arrays.items() if not isinstance(each, float)}
-    for name in ("scale_a", "scale_b", "scale_result", "bias"):
-        if name in tensors and format_of(tensors[name].dtype) not in OUTPUT_FORMATS:
-            reject(f"{name} is {tensors[name].dtype}")
-    shapes = [tuple(tensors[name].shape) if name in tensors else () for name in _SCALES]
-    if any(math.prod(shape) != 1 for shape in shapes):
+    sizes = dict.fromkeys((*_SCALES, "scale_result"), 1)
+    for name in arrays.keys() & {*sizes, "bias"}:
+        if not isinstance(arrays[name], float):
+            tensor, format = arrays[name]
+            sizes[name] = tensor.numel()
+            if format not in OUTPUT_FORMATS:
+                reject(f"{name} is {tensor.dtype}")
+    if sizes["scale_a"] != 1 or sizes["scale_b"] != 1:
+        scales = [getattr(arrays.get(name), "array", None) for name in _SCALES]
+        shapes = [() if each is None else tuple(each.shape) for each in scales]
         if shapes != [(m, 1), (1, n)]:
             reject(
                 f"the scales are {list(shapes[0])} and {list(shapes[1])}, neither one element "
                 f"each nor [{m}, 1] and [1, {n}]"
             )
-        if not all(tensors[name].is_contiguous() for name in _SCALES):
+        if not all(arrays[name].array.is_contiguous() for name in _SCALES):
             reject("row-wise scales are not contiguous")
-    if "scale_result" in tensors and size_of(tensors["scale_result"]) != 1:
+    if sizes["scale_result"] != 1:
         reject("scale_result is not one float32")
 
 
@@ -59,19 +62,17 @@ def layout_of(matrix: Array) -> tuple[str, int]:
     return "copied", columns
 
 
-def check_layouts(a: Array, b: Array) -> None:
-    """For torch's tensors. Rejects the layouts that cuBLASLt has no kernel for."""
+def has_padding(a: Array, b: Array, rejects: bool) -> bool:
+    """For torch's tensors. A layout that cuBLASLt has no kernel for is rejected, or else copied."""
     (a_order, a_step), (b_order, b_step) = layout_of(a), layout_of(b)
+    cause = None
     if a_order == "column" or b_order != "column":
-        reject("input must be row-major and mat2 column-major, as weight.t() is")
-    if a_step % 16 or b_step % 16:
-        reject("a leading dimension is not a multiple of 16 bytes")
-    if (a_order == "row" and a.storage_offset() % 16) or b.storage_offset() % 16:
-        reject("an operand does not start at a multiple of 16 bytes")
-
-
-def has_padding(a: Array, b: Array) -> bool:
-    """Any other layout counts as a copy."""
-    (a_order, a_step), (b_order, b_step) = layout_of(a), layout_of(b)
+        cause = "input must be row-major and mat2 column-major, as weight.t() is"
+    elif a_step % 16 or b_step % 16:
+        cause = "a leading dimension is not a multiple of 16 bytes"
+    elif (a_order == "row" and a.storage_offset() % 16) or b.storage_offset() % 16:
+        cause = "an operand does not start at a multiple of 16 bytes"
+    if cause and rejects:
+        reject(cause)
     k: int = a.shape[1]
-    return (a_order == "row" and a_step != k) or (b_order == "column" and b_step != k)
+    return not cause and (a_step != k or b_step != k)

@@ -83,8 +83,7 @@ def identify(
     call = Call(input, mat2, False, options)
     library = call.library
     _arrays.check_owned(library, out=out)
-    call.take_scales(scale_a=scale_a, scale_b=scale_b, scale_result=scale_result)
-    call.take(bias=bias)
+    call.take_epilogue(scale_a, scale_b, bias, scale_result)
     call.read_operands()
     out_format = _arrays.format_of(out.dtype)
     if tuple(out.shape) != call.problem[:2] or out_format not in _arrays.OUTPUT_FORMATS:

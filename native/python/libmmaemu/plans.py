@@ -9,8 +9,9 @@ from typing import Any, Literal, TypeAlias, cast
 from .errors import InvalidArgumentError, MmaemuError, UnknownNameError
 
 
-def _is_integer(value: object) -> bool:
-    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+def is_integer(value: object) -> bool:
+    """Python's or NumPy's."""
+    return isinstance(value, (int, numbers.Integral)) and not isinstance(value, bool)
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class SplitK:
     scheme: str = "none"
 
     def __post_init__(self) -> None:
-        if not _is_integer(self.S) or self.S < 1:
+        if not is_integer(self.S) or self.S < 1:
             raise InvalidArgumentError(f"S must be an integer of 1 or more, not {self.S!r}")
         valid = ("none",) if self.S == 1 else ("serial", "pairwise", "contiguous")
         if self.scheme not in valid:
@@ -68,8 +69,8 @@ def split_text(splitk: SplitRequest) -> str:
             return splitk
     elif isinstance(splitk, SplitK):
         return "1" if splitk.S == 1 else f"{splitk.S},{splitk.scheme}"
-    elif _is_integer(splitk):
-        return split_text(SplitK(cast(int, splitk)))
+    elif is_integer(splitk):
+        return "1" if splitk == 1 else split_text(SplitK(cast(int, splitk)))
     elif isinstance(splitk, (tuple, list)) and len(splitk) == 2:
         return split_text(SplitK(*splitk))
     raise TypeError(f'splitk must be "auto", "assume", 1, a SplitK or (S, scheme), not {splitk!r}')

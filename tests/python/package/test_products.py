@@ -12,7 +12,6 @@ import torch
 from arrays import ONE, seeded, sha256, to_torch
 from libmmaemu.testing import assert_bitwise_equal, assert_identified
 
-
 RECIPES = [
     ("tensorwise", "e5m2", "h100"),
     ("rowwise", "e4m3", "rtx4090"),

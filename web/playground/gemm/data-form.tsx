@@ -45,7 +45,9 @@ export function DataForm(props: DataProps): JSX.Element {
   const scaled = (["a", "b"] as const).filter(
     (name) =>
       value.convert !== "quantize" ||
-      (value.data === "files" && (isFp8(slots[name]?.tensor) || value[scaleKeys[name]] !== 1)),
+      (value.data === "files" &&
+        ((isFp8(slots[name]?.tensor) && !slots[name]?.tensor?.scales) ||
+          value[scaleKeys[name]] !== 1)),
   );
   const changeInputs = (inputs: Inputs): void => {
     // Only formats of up to 8 bits are so narrow that they need a scale.

@@ -3,7 +3,7 @@ import type { FileOperand, Format, Recipe } from "libmmaemu";
 
 import { formatsOf, mmaemu } from "../library";
 import { type GemmCase, type Inputs, settings } from "../link/cases";
-import type { Files } from "./operands";
+import { type Files, holdsBytes } from "./operands";
 import { sidesFor } from "./suit";
 
 interface Reading {
@@ -25,7 +25,11 @@ function readingOf(value: GemmCase, { a, b }: Files): Reading {
   }
   const stated = formatsOf(value.inputs);
   const bFormat = narrowFormat(b) ?? stated.bFormat;
-  return { aFormat: narrowFormat(a) ?? (recipe ? bFormat : stated.aFormat), bFormat, recipe };
+  return {
+    aFormat: narrowFormat(a) ?? (recipe && !holdsBytes(a) ? bFormat : stated.aFormat),
+    bFormat,
+    recipe,
+  };
 }
 
 export function evidentSettings(value: GemmCase, { a, b }: Files): Partial<GemmCase> {

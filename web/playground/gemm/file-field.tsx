@@ -82,7 +82,7 @@ export function FileField({ name, value, change, fileState, problem }: FileProps
       {slot && isStack && (
         <TextField
           label="Matrix of the stack"
-          value={Number(place ?? 0)}
+          value={Number(place)}
           codec={placeCodec}
           onChange={(chosen) => {
             fileState.pick(name, `${stack}[${String(chosen)}]`);
