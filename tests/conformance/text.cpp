@@ -108,6 +108,12 @@ TEST_CASE("the options hold for any labels, and one row alone has none") {
              Contains("may be a heading"));
   CHECK_THAT(refusal([] { read("x,y\n1,2\n", {.header = false}); }),
              Contains("'x' is not a number"));
+  CHECK_THAT(refusal([] { read("Weights\n0,1\n1.5,2\n"); }), Contains("may be a heading"));
+  CHECK(read("Weights\n0,1\n1.5,2\n", {.header = true}).tensor.rows() == 1);
+  CHECK(read("Weights\n0,1\n1.5,2\n", {.header = false}).tensor.rows() == 2);
+  CHECK_THAT(refusal([] { read("x\n1\n", {.header = false}); }), Contains("not a number"));
+  CHECK(values_of(read("Weights\n,0,1\n0,1.5,2\n").tensor) == std::vector<double>{1.5, 2});
+  CHECK_THAT(refusal([] { read(",,x\n3,4,1.5\n"); }), Contains("two levels"));
   CHECK(read("0,1,2\n").tensor.columns() == 3);
 }
 

@@ -137,6 +137,10 @@ ONE, BYTES = np.float32([1]), np.ones((N, K), "i1")
         (changed("static", weight_scale=np.uint32([2])), None, "unsigned"),
         (changed("static", weight=BYTES), None, "int8 are not modelled"),
         (changed("static", weight=BYTES.astype(BF16)), None, "may or may not be divided"),
+        (changed("static", weight=BYTES.astype("f2")), None, "may or may not be divided"),
+        ({"l.kernel": BYTES.astype(E4M3), "l.scale": ONE}, None, "'l.scale'"),
+        ({"l.weight._data": BYTES.astype(E4M3), "l.weight._scale": ONE}, None, "'l.weight._scale'"),
+        ({"w": BYTES.astype(E4M3), "scale": ONE}, None, "'scale'"),
         (changed("cache-scales", weight_scale=None), None, "'l.k_scale'"),
         (changed("tiles", weight_scale=np.ones((3, 2), "f4")), None, "[3, 2] scales"),
         (changed("modelopt-nvfp4", weight_scale_2=None), None, "weight_scale_2"),
@@ -170,6 +174,33 @@ def test_a_given_scale_settles_what_the_file_leaves_open(mmaemu, x):
     assert mmaemu.json(*call, "--scale-b", "m.safetensors:l.gain")["sha256"] == expected["sha256"]
 
 
+def test_a_calibrated_weight_can_be_quantised(mmaemu, x):
+    save("m.safetensors", {"l.weight": x.astype(BF16), "l.weight_scale": 3 * ONE})
+    np.save("w.npy", x.astype(BF16))
+    call = ["--transpose-b", *B200]
+    report = mmaemu.json("gemm", "x.npy", "m.safetensors:l.weight", "--scale-b", "1", *call)
+    assert report["sha256"] == mmaemu.json("gemm", "x.npy", "w.npy", *call)["sha256"]
+
+
+def test_a_scale_that_the_index_leaves_out_is_found_in_its_weights_shard(mmaemu):
+    checkpoint = CHECKPOINTS["tiles"]
+    checkpoint.save("m.safetensors")
+    Path("m.safetensors.index.json").write_text('{"weight_map": {"l.weight": "m.safetensors"}}')
+    assert_values(values_of(mmaemu, ".:l.weight"), checkpoint.values)
+
+
+@pytest.mark.parametrize(("of_tensors", "of_key"), [("model.", ""), ("", "model.")])
+def test_a_marker_in_the_header_is_found_under_another_prefix(mmaemu, of_tensors, of_key):
+    checkpoint = CHECKPOINTS["comfy-nvfp4-header"]
+    header = {"_quantization_metadata": json.dumps({"layers": {f"{of_key}l": {"format": "nvfp4"}}})}
+    save(
+        "m.safetensors",
+        {of_tensors + name: each for name, each in checkpoint.tensors.items()},
+        header,
+    )
+    assert_values(values_of(mmaemu, f"m.safetensors:{of_tensors}l.weight"), checkpoint.values)
+
+
 def test_what_is_not_quantised_is_read_whatever_lies_beside_it(mmaemu):
     ones = np.ones((2, 2))
     save(
@@ -179,9 +210,12 @@ def test_what_is_not_quantised_is_read_whatever_lies_beside_it(mmaemu):
             "l.scale": 3 * ONE,
             "plain.weight": ones.astype(E4M3),
             "plain.bias": ONE,
+            "q.codes": ones.astype(E4M3),
+            "q.x": ones.astype(E4M3),
+            "q.x_scale": ONE,
         },
     )
-    for name in ("l.weight", "plain.weight"):
+    for name in ("l.weight", "plain.weight", "q.codes"):
         report = mmaemu.json("gemm", "a.csv", f"m.safetensors:{name}", "--b", "e4m3")
         assert report["values"] == [[3, 3], [7, 7]]
 

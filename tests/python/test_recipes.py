@@ -144,6 +144,17 @@ def test_identify_takes_numpys_sums_and_refuses_a_planted_bug(mmaemu):
     assert "56 of 960 outputs, in rows 8-15 and columns 16-23" in report
 
 
+def test_identify_names_each_rounding_to_tf32_that_fits(mmaemu):
+    np.save("a.npy", np.float32([[3.14]]))
+    np.save("b.npy", np.float32([[1]]))
+    call = ["a.npy", "b.npy", "--a", "tf32", "--b", "tf32", "--gpu", "a40"]
+    mmaemu("gemm", *call, "-o", "y.npy")
+    found = mmaemu.json("identify", *call, "y.npy")
+    assert {match["tf32_rounding"] for match in found["matches"]} == {"away", "even"}
+    assert "this data cannot tell" in found["notes"][0]
+    assert "the rounding to tf32" in found["notes"][0]
+
+
 def test_distinguish_writes_an_input_that_identify_decides(mmaemu):
     assert mmaemu.json("distinguish", "rubin", "rubin_k64", "-o", "p.safetensors")["differing"] > 0
     files = [f"p.safetensors:{name}" for name in ("a", "b", "second")]

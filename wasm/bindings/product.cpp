@@ -97,8 +97,6 @@ detail::ProductRequest product_request(Call& call) {
   for (const auto& [operand, name, blocks] :
        {std::tuple{&request.a, "a", "blockScaleA"}, {&request.b, "b", "blockScaleB"}}) {
     *operand = call.stored(name);
-    // Every result has a scale, which is 1 where there is none.
-    if (call.argument(name).scale == 1) operand->scale.reset();
     if (const auto stated = call.format(std::string(name) + "Format")) operand->format = stated;
     if (auto scales = call.optional_tensor(blocks))
       operand->replace_block_scales(std::move(*scales));

@@ -83,7 +83,10 @@ const SafetensorsFile& Shards::shard(const std::string& file) {
 
 void Shards::add_shard(const std::string& file) {
   if (opened_.contains(file)) return;
-  for (const std::string& name : shard(file).names()) homes_[name].push_back(file);
+  for (const std::string& name : shard(file).names()) {
+    std::vector<std::string>& homes = homes_[name];
+    if (homes.empty() || !has_index_) homes.push_back(file);
+  }
 }
 
 /// With those beside it, if its name is like model-00002-of-00004.safetensors.
@@ -129,7 +132,7 @@ bool Shards::add_index(const std::string& index, const std::string& file) {
       const auto home = item.value().get<std::string>();
       if (homes.empty() || (file.empty() && homes[0] != home)) homes.push_back(home);
     }
-    return true;
+    return has_index_ = true;
   });
 }
 
@@ -165,7 +168,10 @@ const SafetensorsFile& Shards::home_of(const std::string& name) {
     throw InvalidArgumentError(fmt::format("both {} and {} have {}; name one of those files",
                                            quote(homes[0]), quote(homes[1]), quote(name)));
   }
-  return shard(homes[0]);
+  const std::string file = homes[0];
+  // It may have tensors that the index leaves out.
+  add_shard(file);
+  return shard(file);
 }
 
 Tensor Shards::read(const TensorName& tensor) {

@@ -60,6 +60,7 @@ class Shards {
   /// For each tensor, the files that have it.
   std::map<std::string, std::vector<std::string>, std::less<>> homes_;
   std::string missing_shard_;
+  bool has_index_ = false;  ///< it then decides between shards that have one name
 };
 
 }  // namespace mmaemu::detail

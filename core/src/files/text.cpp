@@ -122,36 +122,50 @@ class TextReader {
     if (!cause.empty()) throw InvalidArgumentError(cause, remedies);
   }
 
-  /// Decides whether the line is a heading or the first row, and where rows start.
-  bool begin_data(const Cells& cells) {
-    const auto after_labels = std::span(cells).subspan(has_labels_ ? 1 : 0);
-    const auto first = std::ranges::find_if_not(after_labels, &std::string_view::empty);
-    if (first == after_labels.end() && (options_.header != true || headings_ > 0)) return false;
-    const bool may_be_heading = options_.header != false;
-    const bool is_first = headings_ == 0 && may_be_heading;
+  /// Whether the line may be the one that labels the columns: the first, or one below a title.
+  [[nodiscard]] bool may_label_columns(const Cells& cells) const {
+    return options_.header != false &&
+           (headings_ == 0 || (heading_width_ == 1 && cells.size() > 1));
+  }
+
+  /// False if the line is no heading. `first` is its first cell with text, after any label.
+  bool read_heading(const Cells& cells, std::size_t first) {
+    const bool may_only_be_title = options_.header == false;
+    if (may_only_be_title && (cells.size() > 1 || is_data(cells[0]))) return false;
+    const bool is_first = headings_ == 0;
     const bool rest_counts = cells.size() > 1 && counts_from_zero(std::span(cells).subspan(1));
     const bool names_columns =
-        is_first && cells[0].empty() && !cells[1].empty() &&
-        (options_.header || rest_counts || std::ranges::none_of(cells, is_data));
+        may_label_columns(cells) && cells[0].empty() && !cells[1].empty() &&
+        (rest_counts || (is_first && (options_.header || std::ranges::none_of(cells, is_data))));
     const bool names_index = is_first && rest_counts && !cells[0].empty() && !is_data(cells[0]);
-    const bool is_known = names_columns || names_index || (is_first && options_.header);
-    if (is_known || (may_be_heading && !is_data(*first))) {
-      ++headings_;
-      heading_width_ = cells.size();
-      has_labels_ = options_.index.value_or(has_labels_ || names_columns);
-      names_index_ = names_index_ || names_index;
-      if (names_index && !options_.header) doubtful_header_ = line_;
-      // If the data turns out as wide as this line, it is a row with a mistake, not a title.
-      if (!is_known && std::ranges::any_of(cells, is_data)) {
-        suspect_ = suspect_.value_or(at_cell(static_cast<std::size_t>(&*first - cells.data()),
-                                             quote(*first) + " is not a number"));
-        suspect_width_ = cells.size();
-      }
-      return false;
+    const bool is_stated = options_.header == true &&
+                           (is_first || (may_label_columns(cells) && counts_from_zero(cells)));
+    const bool is_known = names_columns || names_index || is_stated;
+    if (!is_known && is_data(cells[first])) return false;
+
+    ++headings_;
+    heading_width_ = cells.size();
+    has_two_levels_ = cells.size() > 2 && cells[0].empty() && cells[1].empty();
+    has_labels_ = options_.index.value_or(has_labels_ || names_columns);
+    names_index_ = names_index_ || names_index;
+    if (names_index && !options_.header) doubtful_header_ = line_;
+    // If the data turns out as wide as this line, it is a row with a mistake, not a title.
+    if (!is_known && (may_only_be_title || std::ranges::any_of(cells, is_data))) {
+      suspect_ = suspect_.value_or(at_cell(first, quote(cells[first]) + " is not a number"));
+      suspect_width_ = cells.size();
     }
+    return true;
+  }
+
+  /// Decides whether the line is the first row, and where rows start.
+  bool begin_data(const Cells& cells) {
+    std::size_t first = has_labels_ ? 1 : 0;
+    while (first < cells.size() && cells[first].empty()) ++first;
+    if (first == cells.size() && (options_.header != true || headings_ > 0)) return false;
+    if (read_heading(cells, first)) return false;
 
     if (suspect_ && suspect_width_ == cells.size()) throw InvalidArgumentError(*suspect_);
-    margin_ = static_cast<std::size_t>(&*first - cells.data());
+    margin_ = first;
     // R's write.table quotes its labels, and gives them no cell in the heading. A cell with a
     // comma is quoted for that reason, and is a number.
     if (!options_.index && headings_ > 0 && heading_width_ + 1 == cells.size() &&
@@ -167,8 +181,14 @@ class TextReader {
                                    has_labels_ ? ", and the first column as labels" : ""));
       // Above labels that are numbers, a name is no row's label.
       if (has_labels_ && is_data(cells[0])) doubtful_header_ = 0;
-    } else if (!options_.header && counts_from_zero(cells) && !has_labels_) {
+    }
+    if (may_label_columns(cells) && counts_from_zero(cells) && !has_labels_)
       doubtful_header_ = line_;
+    if (has_two_levels_ && margin_ < 2 && options_.index != false) {
+      throw InvalidArgumentError(
+          "the heading has no name for the first two columns, which may be an index of two levels; "
+          "save the file without it",
+          {{"no_index", "", "if they are data"}});
     }
     return true;
   }
@@ -229,6 +249,7 @@ class TextReader {
   bool has_empty_column_ = false;
   std::int64_t doubtful_header_ = 0;  ///< its line
   bool index_counts_ = true;
+  bool has_two_levels_ = false;
   bool names_index_ = false;  ///< the heading is a name, and then 0, 1, 2...
   std::int64_t headings_ = 0;
   std::size_t heading_width_ = 0;

@@ -32,17 +32,8 @@ void prefer_format(detail::SearchResult& found, Format format) {
 }
 
 void note_ambiguity(const detail::SearchResult& found, Identification& result) {
-  if (found.confirmed.size() > 1) {
-    result.notes.push_back(
-        fmt::format("this data cannot tell the matches apart. They differ in {}. Random operands, "
-                    "a larger output and fp32 output tell more apart",
-                    detail::what_differs(result.matches)));
-  } else if (result.matches.size() > 1) {
-    result.notes.push_back(
-        fmt::format("no data of this shape can tell the matches apart, since they do the same "
-                    "arithmetic. They differ in {}",
-                    detail::what_differs(result.matches)));
-  }
+  if (result.matches.size() > 1)
+    result.notes.push_back(detail::ambiguity_note(result.matches, found.confirmed.size() == 1));
   if (!result.unconfirmed.empty()) {
     result.notes.push_back(fmt::format(
         "{} more fit every sampled output, and were not run on all; an exhaustive search does that",

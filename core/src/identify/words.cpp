@@ -90,7 +90,7 @@ std::vector<std::string> describe_configurations(std::span<const Configuration> 
   return lines;
 }
 
-std::string what_differs(std::span<const Configuration> configurations) {
+std::string ambiguity_note(std::span<const Configuration> configurations, bool are_alike) {
   std::vector<std::string_view> aspects;
   const auto check = [&](auto field, std::string_view aspect) {
     for (const Configuration& each : configurations) {
@@ -105,8 +105,18 @@ std::string what_differs(std::span<const Configuration> configurations) {
   check(&Configuration::scale_order, "the order of the scales");
   check(&Configuration::bias_order, "the order of the bias");
   check(&Configuration::out_dtype, "the output's format");
+  check(&Configuration::tf32_rounding, "the rounding to tf32");
   check(&Configuration::b_transposed, "B's orientation");
-  return join(aspects, std::identity{});
+  const std::string differences = join(aspects, std::identity{});
+  if (are_alike) {
+    return "no data of this shape can tell the matches apart, since they do the same arithmetic. "
+           "They differ in " +
+           differences;
+  }
+  return fmt::format(
+      "this data cannot tell the matches apart. They differ in {}. Random operands, "
+      "a larger output and fp32 output tell more apart",
+      differences);
 }
 
 std::vector<ReportLine> report_lines(const Identification& result) {

@@ -15,8 +15,8 @@ std::string ranges_text(std::span<const IndexRange> ranges);
 /// One line for those that differ only in their split: "hopper, fast: S = 1; contiguous S = 15-32"
 std::vector<std::string> describe_configurations(std::span<const Configuration> configurations);
 
-/// "the preset and the split": what is not the same in all of them.
-std::string what_differs(std::span<const Configuration> configurations);
+/// What several matches differ in. Those that `are_alike` do the same arithmetic on any data.
+std::string ambiguity_note(std::span<const Configuration> configurations, bool are_alike);
 
 struct ReportLine {
   std::string label;  ///< empty where the last one's text goes on

@@ -21,6 +21,15 @@ bool is_narrow(const Tensor& codes) {
          is_signed_integer(codes.type);
 }
 
+/// As fp16 codes do that `quantize` wrote before it recorded a recipe.
+bool fills_its_range(const Tensor& halves) {
+  const FormatInfo& format = info(Format::fp16);
+  std::uint32_t largest = 0;
+  for (std::int64_t i = 0; i < halves.size(); ++i)
+    largest = std::max(largest, load<std::uint16_t>(halves.data, i) & (format.sign_bit() - 1));
+  return largest == format.largest_code || largest == 0;
+}
+
 class LayerReader {
  public:
   LayerReader(Shards& shards, const std::string& name, const StoredOptions& options)
@@ -47,8 +56,8 @@ class LayerReader {
     } else if (doubt) {
       std::vector<Remedy> remedies = doubt->remedies();
       if (remedies.empty() && !options_.scale_option.empty())
-        remedies.push_back(
-            {options_.scale_option, "", "to give its scale yourself, or 1 for none"});
+        remedies.push_back({options_.scale_option, "",
+                            "to give the whole tensor's scale yourself, which may be 1"});
       throw InvalidArgumentError(doubt->cause(), remedies);
     }
     operand_.elements.label = label;
@@ -178,9 +187,10 @@ class LayerReader {
 
   /// A model that is calibrated, but not yet compressed, keeps its scales beside the plain values.
   void check_codes_are_scaled(const Tensor& scales) const {
-    const bool is_from_quantize =
-        marking_.recipe || operand_.positions || family_.find(Role::saved_scales) != nullptr ||
-        (whole_.type == ElementType::fp16 && scales.type == ElementType::fp32);
+    const bool is_from_quantize = marking_.recipe || operand_.positions ||
+                                  family_.find(Role::saved_scales) != nullptr ||
+                                  (whole_.type == ElementType::fp16 &&
+                                   (element_bytes(scales.type) == 1 || fills_its_range(whole_)));
     if (is_narrow(whole_) || is_from_quantize) return;
     throw InvalidArgumentError(
         fmt::format("{} is {}, so it may or may not be divided by {} already", quote(wanted_.name),
@@ -203,7 +213,8 @@ class LayerReader {
         fmt::format("{} has scales, but its file does not say its codes' format, and products of "
                     "integers such as int8 are not modelled",
                     quote(wanted_.name)),
-        {{options_.format_option, "e4m3", "(or another) to state it"}});
+        {{options_.format_option, "e4m3",
+          "(or another, such as e2m1) if its bytes are such codes"}});
   }
 
   void read_saved_call(const Companion& companion) {

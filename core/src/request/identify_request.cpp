@@ -4,6 +4,7 @@
 
 #include "analysis/choose_operand.h"
 #include "identify/candidates.h"
+#include "identify/words.h"
 #include "support/strings.h"
 
 namespace mmaemu::detail {
@@ -74,7 +75,11 @@ IdentifyRecord identify_each_rounding(ProductRequest request, const Input& outpu
     if (rank(other.result) < rank(best.result)) std::swap(best, other);
     Identification& result = best.result;
     result.configurations += other.result.configurations;
+    if (other.result.matches.empty()) continue;
+    // Several matches have a note on that, which comes first.
+    if (result.matches.size() == 1) result.notes.emplace(result.notes.begin());
     std::ranges::copy(other.result.matches, std::back_inserter(result.matches));
+    result.notes.front() = ambiguity_note(result.matches, false);
     std::ranges::copy(other.result.unconfirmed, std::back_inserter(result.unconfirmed));
   }
   return best;

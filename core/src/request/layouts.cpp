@@ -47,6 +47,9 @@ constexpr auto layer_parts = std::to_array<Part>({
     {"*.k_scale", Role::unrelated},                               // of the attention cache
     {"*.v_scale", Role::unrelated},
 });
+constexpr auto fused_parts = std::to_array<Part>({
+    {"*_input_scale", Role::input_scale},  // vLLM's w13_weight
+});
 constexpr auto torchao_parts = std::to_array<Part>({
     {"*_scale", Role::scales},
     {"*_per_tensor_scale", Role::tensor_scale},
@@ -61,6 +64,7 @@ constexpr auto gpt_oss_parts = std::to_array<Part>({
 constexpr auto layouts = std::to_array<Layout>({
     {"", usual_parts, "", for_any_width},
     {"_packed", usual_parts, "*_", needs_scales | packed},
+    {"_weight", fused_parts, ""},
     {"_qdata", torchao_parts, "*_", needs_scales | packed},
     {"_blocks", gpt_oss_parts, "*_", needs_scales | packed | block_axis},
     {".weight", layer_parts, "*."},
@@ -78,13 +82,41 @@ std::string filled(std::string_view pattern, const std::string& stem) {
   return (stem + std::string(pattern.substr(1))).substr(1);
 }
 
-/// For a name that has no layout of its own. NAME_x_scale may be that of another tensor, NAME_x.
-bool may_scale(const Shards& shards, const std::string& name, const std::string& other) {
-  const std::size_t word =
-      std::min(other.find("scale", name.size()), other.find("zero", name.size()));
-  return word != std::string::npos && word > name.size() &&
-         (other[name.size()] == '_' || other[name.size()] == '.') &&
-         (word == name.size() + 1 || !shards.has(other.substr(0, word - 1)));
+/// Whether `other` has a name like that of a scale or a zero point, and no tensor but `name` owns
+/// it.
+bool may_scale(const Shards& shards, const std::string& name, const std::string& other,
+               std::size_t from) {
+  const std::size_t word = std::min(other.find("scale", from), other.find("zero", from));
+  if (word == std::string::npos) return false;
+  const std::string before = other.substr(0, std::max<std::size_t>(word, 1) - 1);
+  const std::size_t after = other.find('_', word);
+  const bool has_owner_after =
+      after != std::string::npos && shards.has(other.substr(0, from) + other.substr(after + 1));
+  return before == name || !(shards.has(before) || has_owner_after);
+}
+
+/// For a name that no layout has: those that go on from it and, if it has no scales, those beside
+/// it.
+std::vector<std::string> suspects(const Shards& shards, const std::string& name, bool has_scales) {
+  std::vector<std::string> found;
+  const auto search = [&](const std::string& start) {
+    for (const std::string& other : shards.names_from(start)) {
+      if (may_scale(shards, name, other, start.size())) found.push_back(other);
+    }
+  };
+  search(name + "_");
+  search(name + ".");
+  if (has_scales) return found;
+  if (const std::size_t dot = name.rfind('.'); dot == std::string::npos) {
+    if (shards.has("scale")) found.emplace_back("scale");
+  } else {
+    search(name.substr(0, dot + 1));
+    // Those of deeper layers are their own.
+    std::erase_if(found, [&](const std::string& other) {
+      return !other.starts_with(name) && other.rfind('.') != dot;
+    });
+  }
+  return found;
 }
 
 }  // namespace
@@ -116,8 +148,10 @@ Family family_of(const Shards& shards, const std::string& name, bool is_narrow) 
     family.is_packed = family.is_packed || (flags & packed) != 0;
     family.has_block_axis = family.has_block_axis || (flags & block_axis) != 0;
   }
-  for (const std::string& other : shards.names_from(name)) {
-    if (is_narrow && may_scale(shards, name, other)) members.push_back(other);
+  if (is_narrow) {
+    const bool has_scales =
+        family.find(Role::scales) != nullptr || family.find(Role::saved_scales) != nullptr;
+    std::ranges::copy(suspects(shards, name, has_scales), std::back_inserter(members));
   }
   for (const std::string& other : members) {
     if (other != name && std::ranges::count(family.companions, other, &Companion::name) == 0 &&

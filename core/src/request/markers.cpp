@@ -68,14 +68,16 @@ std::optional<Marking> comfy_marking(Shards& shards, const std::string& name,
   const std::string text = family.layer.empty() ? "" : shards.metadata(name, key);
   if (text.empty()) return std::nullopt;
   const json facts = object_in(text, key);
-  // Its keys may lack the prefix under which a model is stored in a larger file.
-  for (std::size_t start = 0;;) {
-    const std::string layer = family.layer.substr(start);
-    if (member(facts, "layers").contains(layer))
-      return known_marking(comfy_formats, text_of(facts["layers"][layer], "format"), key);
-    start = family.layer.find('.', start) + 1;
-    if (start == 0) return std::nullopt;
+  // The keys or the tensors may lack the prefix under which a model is stored in a larger file.
+  const std::string& layer = family.layer;
+  std::optional<std::string> declared;
+  for (const auto& item : member(facts, "layers").items()) {
+    const std::string& other = item.key();
+    if (other == layer ||
+        (!declared && (other.ends_with("." + layer) || layer.ends_with("." + other))))
+      declared = text_of(item.value(), "format");
   }
+  return declared ? std::optional(known_marking(comfy_formats, *declared, key)) : std::nullopt;
 }
 
 /// The tensor L._weight_qdata is described under L.weight.

@@ -124,7 +124,9 @@ class OperandPreparer {
   void adopt_scales(const Input& input, std::int64_t k, const LoadTensor& load) const {
     const Operand& operand = input.operand;
     Extras& extras = options_.extras;
-    if ((operand.scale || operand.scales) && stored_.has_scales()) {
+    float& scale = is_a_ ? options_.scale_a : options_.scale_b;
+    if ((operand.scale || operand.scales) &&
+        (scale != 1 || stored_.line_scales || stored_.block_scales)) {
       throw InvalidArgumentError(
           fmt::format("{} finds the scale of {}, so {} cannot be given as well", spell_("quantize"),
                       input.label, spell_(option(stored_.block_scales ? "block_scale" : "scale"))));
@@ -132,7 +134,7 @@ class OperandPreparer {
     const RecipeInfo& rule = info(how_.recipe);
     auto& of_lines = is_a_ ? extras.row_scales : extras.column_scales;
     auto& of_blocks = is_a_ ? extras.block_scales_a : extras.block_scales_b;
-    if (operand.scale) (is_a_ ? options_.scale_a : options_.scale_b) = *operand.scale;
+    if (operand.scale) scale = *operand.scale;
     if (operand.scales) (rule.block != 0 ? of_blocks : of_lines) = operand.scales;
     if (auto scales = stored_.block_scales) {
       if (stored_.is_swizzled && rule.block != 0)

@@ -8,14 +8,18 @@ namespace mmaemu::python {
 namespace {
 
 nb::object encode_tensor(const Tensor& tensor, Format format, bool round,
-                         const nb::callable& allocate) {
-  const OperandOptions options{format, round ? Conversion::round : Conversion::exact, "dtype"};
+                         const nb::callable& allocate, bool signed_are_values = false) {
+  const OperandOptions options{.format = format,
+                               .conversion = round ? Conversion::round : Conversion::exact,
+                               .format_option = "dtype",
+                               .signed_are_values = signed_are_values};
   return to_array(interruptibly([&] { return to_operand(tensor, options).codes; }), allocate);
 }
 
 nb::object encode_values(const View& values, const std::string& format, bool round,
                          const nb::callable& allocate) {
-  return encode_tensor(to_tensor(values, "the values"), parse_format(format), round, allocate);
+  return encode_tensor(to_tensor(values, "the values"), parse_format(format), round, allocate,
+                       true);
 }
 
 std::optional<Format> to_format(const std::optional<std::string>& text) {
@@ -73,6 +77,8 @@ nb::tuple load_with_scales(const std::string& location, const std::optional<std:
   const Quantized operand = interruptibly([&] { return settle(stored, std::nullopt); });
   const auto& [recipe, bias, c, scale_result] = stored.saved;
   nb::dict options;
+  if (operand.positions) options["sparse_a"] = true;
+  if (operand.tables) options["lookup_b"] = true;
   if (recipe || operand.recipe == Recipe::rowwise_swapped)
     options["recipe"] = std::string(name(operand.recipe));
   for (const auto& [key, tensor] :

@@ -86,7 +86,7 @@ class Call:
         self.library = library = _arrays.library_of("input", a)
         _arrays.check_owned(library, mat2=b)
         if type(fast) is not bool:
-            raise TypeError(f"use_fast_accum must be bool, not {type(fast).__name__}")
+            raise TypeError(f"use_fast_accum must be True or False, not {fast!r}")
         self.given = given
         self.options = plain_options(given)
         self.whole = given.get("plan")

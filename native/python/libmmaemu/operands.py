@@ -38,11 +38,14 @@ class Stored(Quantized):
     """The arguments of scaled_mm() that the file records, such as the bias of --save-operands."""
 
 
-def _float_matrix(library: Library, values: Array) -> Codes:
-    if len(values.shape) != 2 or format_of(values.dtype) not in ("fp64", "fp32", "bf16", "fp16"):
+_VALUE_TYPES = ("fp64", "fp32", "bf16", "fp16", "int8", "int16", "int32", "int64")
+
+
+def _value_matrix(library: Library, values: Array) -> Codes:
+    if len(values.shape) != 2 or format_of(values.dtype) not in _VALUE_TYPES:
         raise InvalidArgumentError(
-            f"values must be a matrix of floats of 16 bits or more, not {values.dtype} "
-            f"{list(values.shape)}"
+            "values must be a matrix of floats of 16 bits or more, or of signed integers, not "
+            f"{values.dtype} {list(values.shape)}"
         )
     return library.host_matrix(values, values.shape[1])
 
@@ -82,7 +85,7 @@ def quantize(
     """
     library = _arrays.library_of("values", values)
     format = default_format(recipe) if dtype is None else named_format(dtype)
-    matrix = _float_matrix(library, values)
+    matrix = _value_matrix(library, values)
     codes, *scales, recipe = _native.quantize(
         library.view(matrix),
         format,
@@ -104,7 +107,7 @@ def encode(values: Array, dtype: DType | str, *, round: bool = False) -> Array:
     With `round`, values go to the nearest even, and saturate. tf32 comes as float32.
     """
     library, format = _arrays.library_of("values", values), named_format(dtype)
-    matrix = _float_matrix(library, values)
+    matrix = _value_matrix(library, values)
     codes = _native.encode(library.view(matrix), format, bool(round), library.allocate)
     return library.beside(_packed(library, codes, format), values)
 

@@ -37,6 +37,7 @@ def test_numpy_integers_and_paths_serve():
     assert_bitwise_equal(
         libmmaemu.random(np.int64([2, 3]), **seeds), libmmaemu.random((2, 3), seed=7, stream=1)
     )
+    assert libmmaemu.encode(np.int8([[1, -2]]), "e4m3").astype(float).tolist() == [[1, -2]]
     weight = libmmaemu.load_quantized(Path(CHECKPOINTS["static"].save("m.safetensors")))
     assert (weight.recipe, weight.input_scale) == ("tensorwise", CHECKPOINTS["static"].input_scale)
 

@@ -51,10 +51,9 @@ def test_a_checkpoint_loads_with_its_scales(mmaemu, flags):
         mmaemu("quantize", f"{name}.npy", *own.split(), "-o", f"{name}.safetensors:fc.weight")
     files = [f"{name}.safetensors:fc.weight" for name in "xw"]
     expected = mmaemu.json("gemm", *files, "--transpose-b", "--recipe=auto", "--preset=rubin")
-    a, b = libmmaemu.load_quantized(files[0]), libmmaemu.load_quantized(files[1]).T
-    forms = {"sparse_a": flags == "--sparse", "lookup_b": flags == "--lookup"}
-    operands = a.codes, b.codes, a.scale, b.scale
-    out = libmmaemu.scaled_mm(*operands, out_dtype="fp32", preset="rubin", **forms)
+    a, b = map(libmmaemu.load_quantized, files)
+    operands = a.codes, b.T.codes, a.scale, b.T.scale
+    out = libmmaemu.scaled_mm(*operands, out_dtype="fp32", preset="rubin", **a.options | b.options)
     assert sha256(out) == expected["sha256"]
 
 
