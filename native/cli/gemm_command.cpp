@@ -66,17 +66,18 @@ void generate(ProductRequest& request, const GemmArguments& arguments, double ou
   const bool converts = request.conversion != Conversion::exact;
   double bytes = output_bytes;
   for (const detail::StoredOperand* operand : {&request.a, &request.b}) {
+    const int converted = converts ? info(operand->format.value_or(Format::fp32)).bytes : 0;
     bytes += static_cast<double>(operand->elements.size()) *
-             (info(operand->format.value()).bytes + (converts ? info(Format::fp32).bytes : 0));
+             (element_bytes(operand->elements.type) + converted);
   }
   detail::check_fits_in_memory("the operands and the output", bytes);
   const std::uint64_t seed = detail::parse_seed(arguments.seed.value_or("0"), flag_of);
   std::uint32_t stream = 0;
   for (detail::StoredOperand* operand : {&request.a, &request.b}) {
     Tensor& elements = operand->elements;
-    const Matrix seeded =
-        random_matrix(elements.rows(), elements.columns(),
-                      converts ? Format::fp32 : operand->format.value(), seed, stream++);
+    const Matrix seeded = random_matrix(
+        elements.rows(), elements.columns(),
+        converts ? Format::fp32 : operand->format.value_or(Format::fp32), seed, stream++);
     elements.data = seeded.data;
     elements.owner = seeded.owner;
   }
@@ -138,8 +139,8 @@ ExitCode gemm_command(const GemmArguments& arguments) {
       explain_scaled_mm(product.problem(), product.options, {arguments.backend, arguments.threads});
   if (explanation.refusal) std::rethrow_exception(explanation.refusal);
 
-  if (!arguments.a)
-    generate(request, arguments, static_cast<double>(output_bytes(explanation.plan.value())));
+  if (!arguments.a && explanation.plan)
+    generate(request, arguments, static_cast<double>(output_bytes(*explanation.plan)));
   if (!arguments.a || product.is_outline) product = detail::prepare_product(request, flag_of);
   const GemmOptions& options = product.options;
   const auto [result, seconds] = run_timed(product, arguments);

@@ -87,6 +87,18 @@ def test_a_scale_in_another_shard_is_found(mmaemu, layout, with_index):
         assert "model-00002-of-00002.safetensors" in refusal.stderr
 
 
+def test_one_shard_serves_alone_unless_its_layer_lacks_what_another_has(mmaemu):
+    checkpoint = CHECKPOINTS["static"]
+    cut = {"m" + name[1:]: each for name, each in changed("static", input_scale=None).items()}
+    shard = "model-00001-of-00002.safetensors"
+    save(shard, cut)
+    assert_values(values_of(mmaemu, f"{shard}:m.weight"), checkpoint.values)
+    save(shard, checkpoint.tensors | cut)
+    assert_values(values_of(mmaemu, f"{shard}:l.weight"), checkpoint.values)
+    refusal = mmaemu("dequantize", f"{shard}:m.weight", "-o", "w.npy", code=2).stderr
+    assert "no 'm.input_scale' here" in refusal
+
+
 def test_a_folder_serves_for_any_tensor_and_a_bad_one_names_the_cause(mmaemu, x):
     checkpoint = CHECKPOINTS["static"]
     checkpoint.save_sharded("model")
@@ -140,6 +152,8 @@ ONE, BYTES = np.float32([1]), np.ones((N, K), "i1")
         (changed("static", weight=BYTES.astype("f2")), None, "may or may not be divided"),
         ({"l.kernel": BYTES.astype(E4M3), "l.scale": ONE}, None, "'l.scale'"),
         ({"l.weight._data": BYTES.astype(E4M3), "l.weight._scale": ONE}, None, "'l.weight._scale'"),
+        ({"l.kernel": BYTES.astype(E4M3), "l.scale_kernel": ONE}, None, "'l.scale_kernel'"),
+        (CHECKPOINTS["torchao-nvfp4"].tensors, None, "may or may not be swizzled"),
         ({"w": BYTES.astype(E4M3), "scale": ONE}, None, "'scale'"),
         (changed("cache-scales", weight_scale=None), None, "'l.k_scale'"),
         (changed("tiles", weight_scale=np.ones((3, 2), "f4")), None, "[3, 2] scales"),

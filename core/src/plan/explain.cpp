@@ -86,12 +86,13 @@ void measure_changes(std::vector<SweepRange>& ranges, Sample sample,
         range.shares_if_split.emplace_back(count, changed / sample.size());
       }
     }
-    if (!range.split) continue;
-    if (last && last != range.split) {
-      range.changed = sample.changed_between(*last, *range.split);
+    const std::optional<SplitK> split = range.split;
+    if (!split) continue;
+    if (last && *last != *split) {
+      range.changed = sample.changed_between(*last, *split);
       range.samples = sample.size();
     }
-    last = range.split;
+    last = split;
   }
 }
 
@@ -151,10 +152,8 @@ std::vector<SweepRange> sweep_m(const Problem& problem, const GemmOptions& optio
     extend(ranges, from, is_given ? std::optional(given) : std::nullopt);
     ranges[0].to = to;
   }
-  if (problem.k <= Sample::largest_k) {
-    measure_changes(ranges, {problem, options, target.preset.name},
-                    planner.found().mode.value().schemes);
-  }
+  if (const auto& mode = planner.found().mode; mode && problem.k <= Sample::largest_k)
+    measure_changes(ranges, {problem, options, target.preset.name}, mode->schemes);
   return ranges;
 }
 

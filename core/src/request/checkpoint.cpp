@@ -143,6 +143,11 @@ class LayerReader {
     check_codes_are_scaled(scales.values);
     const bool are_bytes = element_bytes(scales.values.type) == 1;
     if (!are_bytes) scales = widened(scales, false);
+    if (are_bytes && family_.is_described && !marking_.is_marked && !marking_.recipe) {
+      throw InvalidArgumentError(
+          fmt::format("{} may or may not be swizzled, and the header lacks torchao's description",
+                      quote(companion.name)));
+    }
     // The format and the recipe that they would give it, if they are block scales.
     StoredOperand in_blocks = operand_;
     in_blocks.block_scales = scales.values;
@@ -254,9 +259,11 @@ class LayerReader {
           "{} has {} beside it, which no known layout explains and which may change its values",
           name, join(unread, quote)));
     }
-    if (!operand_.has_scales() && is_narrow(whole_) && !shards_.missing_shard().empty()) {
-      throw InvalidArgumentError(fmt::format("{} has no scale here, and the shard {} is missing",
-                                             name, quote(shards_.missing_shard())));
+    const bool lacks_scale = !operand_.has_scales() && is_narrow(whole_);
+    if ((lacks_scale || !family_.lacks.empty()) && !shards_.missing_shard().empty()) {
+      throw InvalidArgumentError(fmt::format("{} has no {} here, and the shard {} is missing", name,
+                                             lacks_scale ? "scale" : quote(family_.lacks),
+                                             quote(shards_.missing_shard())));
     }
     if (!operand_.has_scales() && (family_.needs_scales || marking_.is_marked))
       throw InvalidArgumentError(name + " is quantised, but its scales are not in the file");

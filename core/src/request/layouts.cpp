@@ -13,7 +13,7 @@ struct Part {
   Trait trait = Trait::none;
 };
 
-enum LayoutFlag { for_any_width = 1, needs_scales = 2, packed = 4, block_axis = 8 };
+enum LayoutFlag { for_any_width = 1, needs_scales = 2, packed = 4, block_axis = 8, described = 16 };
 
 struct Layout {
   std::string_view ending;
@@ -65,7 +65,7 @@ constexpr auto layouts = std::to_array<Layout>({
     {"", usual_parts, "", for_any_width},
     {"_packed", usual_parts, "*_", needs_scales | packed},
     {"_weight", fused_parts, ""},
-    {"_qdata", torchao_parts, "*_", needs_scales | packed},
+    {"_qdata", torchao_parts, "*_", needs_scales | packed | described},
     {"_blocks", gpt_oss_parts, "*_", needs_scales | packed | block_axis},
     {".weight", layer_parts, "*."},
     {".weight_packed", layer_parts, "*."},
@@ -82,21 +82,20 @@ std::string filled(std::string_view pattern, const std::string& stem) {
   return (stem + std::string(pattern.substr(1))).substr(1);
 }
 
-/// Whether `other` has a name like that of a scale or a zero point, and no tensor but `name` owns
-/// it.
+/// Whether `other` is named like a scale or a zero point, and belongs to no tensor but `name`.
 bool may_scale(const Shards& shards, const std::string& name, const std::string& other,
                std::size_t from) {
   const std::size_t word = std::min(other.find("scale", from), other.find("zero", from));
   if (word == std::string::npos) return false;
-  const std::string before = other.substr(0, std::max<std::size_t>(word, 1) - 1);
   const std::size_t after = other.find('_', word);
-  const bool has_owner_after =
-      after != std::string::npos && shards.has(other.substr(0, from) + other.substr(after + 1));
-  return before == name || !(shards.has(before) || has_owner_after);
+  // The X of X_scale, and of scale_X.
+  const std::array owners{
+      other.substr(0, std::max<std::size_t>(word, 1) - 1),
+      after == std::string::npos ? "" : other.substr(0, from) + other.substr(after + 1)};
+  return std::ranges::count(owners, name) > 0 || !(shards.has(owners[0]) || shards.has(owners[1]));
 }
 
-/// For a name that no layout has: those that go on from it and, if it has no scales, those beside
-/// it.
+/// Possible scales whose names go on from `name` or, if it has none, lie beside it.
 std::vector<std::string> suspects(const Shards& shards, const std::string& name, bool has_scales) {
   std::vector<std::string> found;
   const auto search = [&](const std::string& start) {
@@ -119,6 +118,12 @@ std::vector<std::string> suspects(const Shards& shards, const std::string& name,
   return found;
 }
 
+bool has_name_like(const Shards& shards, std::string_view pattern) {
+  return std::ranges::any_of(shards.names_from(""), [&](const std::string& other) {
+    return pattern.starts_with('*') && other.ends_with(pattern.substr(1));
+  });
+}
+
 }  // namespace
 
 const Companion* Family::find(Role role) const {
@@ -135,7 +140,12 @@ Family family_of(const Shards& shards, const std::string& name, bool is_narrow) 
     const std::string stem = dotted.substr(0, dotted.size() - ending.size());
     for (const auto& [pattern, role, trait] : parts) {
       const std::string other = filled(pattern, stem);
-      if (!shards.has(other)) continue;
+      if (!shards.has(other)) {
+        const bool is_optional = role == Role::input_scale || role == Role::marker;
+        if (is_optional && !shards.missing_shard().empty() && has_name_like(shards, pattern))
+          family.lacks = other;
+        continue;
+      }
       members.push_back(other);
       if (role == Role::unrelated || family.find(role) == nullptr)
         family.companions.push_back({other, role, trait});
@@ -147,6 +157,7 @@ Family family_of(const Shards& shards, const std::string& name, bool is_narrow) 
     family.needs_scales = family.needs_scales || (flags & needs_scales) != 0;
     family.is_packed = family.is_packed || (flags & packed) != 0;
     family.has_block_axis = family.has_block_axis || (flags & block_axis) != 0;
+    family.is_described = family.is_described || (flags & described) != 0;
   }
   if (is_narrow) {
     const bool has_scales =

@@ -31,13 +31,14 @@ struct Companion {
 
 /// What the names around a tensor say of it.
 struct Family {
-  std::vector<Companion> companions;  ///< at most one in each role but the last
-  std::vector<std::string>
-      strangers;      ///< of its layer, with no known role or with one that is taken
-  std::string layer;  ///< L, for L.weight and its like
+  std::vector<Companion> companions;   ///< at most one in each role but the last
+  std::vector<std::string> strangers;  ///< of its layer, with no role that is known and free
+  std::string layer;                   ///< L, for L.weight and its like
+  std::string lacks;  ///< a part that other layers have, and that may be in a missing shard
   bool needs_scales = false;
   bool is_packed = false;       ///< bytes with a scale for each 16 are FP4
   bool has_block_axis = false;  ///< its last two axes are the blocks of K, and each one's bytes
+  bool is_described = false;    ///< only the header says whether scales in bytes are swizzled
 
   /// Null if there is none.
   [[nodiscard]] const Companion* find(Role role) const;

@@ -245,33 +245,41 @@ def test_other_threads_run_and_ctrl_c_stops_a_long_call(script):
 
 
 def test_device_memory_is_used_in_place_on_the_given_stream(gpu, script):
-    # The doubles' device memory is the host's, so a subclass can pose as a CUDA tensor.
     printed = script("""
-        import ctypes, os, types, libmmaemu, torch
+        import libmmaemu, torch
         from arrays import ONE, seeded, sha256
-        from libmmaemu import _arrays
-
-        driver, context = ctypes.CDLL(os.environ["MMAEMU_LIBCUDA_PATH"]), ctypes.c_void_p()
-        driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
-        driver.cuCtxPushCurrent_v2(context)
-
-        class OnDevice(torch.Tensor):
-            is_cuda, is_cpu, device = True, False, torch.device("cuda", 0)
-
-        def allocate(shape, dtype, like=None):
-            size, address = shape[0] * shape[1] * dtype.itemsize, ctypes.c_uint64()
-            driver.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(size))
-            memory = (ctypes.c_char * size).from_address(address.value)
-            return torch.frombuffer(memory, dtype=dtype).view(shape).as_subclass(OnDevice)
+        from posing import on_device
 
         a, b, *_ = seeded(8, 32, 64)
         options = {"preset": "hopper", "out_dtype": torch.float32}
         print(sha256(libmmaemu.scaled_mm(a, b, ONE, ONE, **options)))
-        a, b = (allocate(each.shape, each.dtype).copy_(each) for each in (a, b.T))
-        _arrays.torch().empty, _arrays.torch().beside = allocate, lambda array, like: array
-        torch.cuda.current_stream = lambda device: types.SimpleNamespace(cuda_stream=77)
-        print(sha256(libmmaemu.scaled_mm(a, b.T, ONE, ONE, **options)))
+        print(sha256(libmmaemu.scaled_mm(on_device(a), on_device(b), ONE, ONE, **options)))
     """)
     on_host, on_device = printed.split()
     assert on_device == on_host
     assert re.fullmatch(r"launch \S.* on stream 77", gpu.calls("launch")[-1])
+
+
+def test_what_is_converted_on_the_host_goes_back_to_the_device(gpu, script):
+    printed = script("""
+        import libmmaemu, torch
+        from arrays import seeded, sha256
+        from posing import on_device
+
+        torch.manual_seed(0)
+        a, b, *_ = seeded(8, 32, 64)
+        swizzled = torch.randint(120, 130, (2, 512), dtype=torch.uint8).view(torch.float8_e8m0fnu)
+        for tensors, options in [
+            ((torch.randn(8, 64), torch.randn(32, 64).T, None, None), {"fmt": "tf32"}),
+            ((a, b, *swizzled), {}),
+            ((a, b, torch.rand(8, 1).double(), torch.rand(1, 32).double()), {}),
+        ]:
+            moved = [each if each is None else on_device(each) for each in tensors]
+            for each in (tensors, moved):
+                out = libmmaemu.scaled_mm(*each, out_dtype=torch.float32, gpu="b200", **options)
+                print(sha256(out))
+    """)
+    hashes = printed.split()
+    assert len(set(hashes)) == 3
+    assert hashes[1::2] == hashes[::2]
+    assert sum(call.endswith("on stream 77") for call in gpu.calls("launch")) >= 3

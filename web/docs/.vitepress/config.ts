@@ -1,4 +1,4 @@
-// The manual: docs/*.md and two READMEs, as one flat folder beside the playground.
+// The manual: docs/*.md, two READMEs and the changelog, as one flat folder beside the playground.
 import { readdirSync } from "node:fs";
 import { posix, resolve } from "node:path";
 import { defineConfig, type MarkdownRenderer } from "vitepress";
@@ -8,6 +8,7 @@ const docs = readdirSync(resolve(root, "docs")).filter((name) => name.endsWith("
 /** From a file of the repository to its place in the manual. */
 const places = new Map([
   ["README.md", "index.md"],
+  ["CHANGELOG.md", "changelog.md"],
   ["tables/README.md", "shipped-tables.md"],
   ...docs.map((name): [string, string] => [`docs/${name}`, name]),
 ]);
@@ -99,6 +100,7 @@ export default defineConfig({
           "shipped-tables": "The shipped tables",
           performance: "Performance",
           development: "Development",
+          changelog: "Changelog",
         }),
       },
     ],
