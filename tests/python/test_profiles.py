@@ -130,6 +130,16 @@ def test_a_sweep_answers_where_the_split_at_m_is_unknown(mmaemu):
     assert "uncertain" in mmaemu("explain", *SPLIT, "--sweep-m", "1:16").stdout
 
 
+@pytest.mark.parametrize("target", [["--gpu", "l20"], ["--preset", "ada"]])
+def test_a_sweep_that_looked_nothing_up_promises_nothing(mmaemu, target):
+    call = ["explain", 1, 2048, 2048, "--a", "bf16", "--b", "bf16", *target, "--sweep-m", "1:1024"]
+    assert "1-1024 unknown" in " ".join(mmaemu(*call).stdout.split())
+    (whole,) = mmaemu.json(*call)["sweep"]
+    assert (whole["S"], whole["verified"]) == (None, False)
+    assert [each["S"] for each in whole["if_split"]] == [2, 4, 8]
+    assert min(each["changed_share"] for each in whole["if_split"]) > 0.5
+
+
 def test_a_workspace_takes_binary_units(mmaemu):
     assert mmaemu.json("explain", *SPLIT, "--workspace", "4MiB")["profile"] == "hopper-ws4194304"
 

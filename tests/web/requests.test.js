@@ -125,6 +125,8 @@ test("explain and the sweep give the command's answers", async () => {
     [[16, 256, 4096], { profile: "ada", fast: true }],
     [[33, 272, 5760], { profile: "hopper-te", splitk: "assume" }],
     [[1, 1024, 8192], { profile: "hopper", fast: true }],
+    [[1, 3584, 18944], { gpu: "h100", fast: true }],
+    [[1, 2048, 2048], { gpu: "l20", aFormat: "bf16", bFormat: "bf16" }],
   ]) {
     const { sweep, validation, backend, ...native } = command([
       "explain",
