@@ -35,9 +35,16 @@ Shape parse_random(const GemmArguments& arguments) {
   return {sizes[0], sizes[1], sizes[2]};
 }
 
-/// Its operands are outlines until generate() is called.
-ProductRequest seeded_product(const GemmArguments& arguments, const GemmOptions& options) {
-  ProductRequest request = read_product(arguments, options);
+/// How the built-in problem's A and B are made.
+struct Seeding {
+  std::uint64_t seed = 0;
+  std::vector<Format> formats;  ///< in which they start
+  double bytes = 0;             ///< with those of their conversions
+};
+
+/// Gives the request its operands, as outlines until generate() is called.
+Seeding outline_seeded(ProductRequest& request, const GemmArguments& arguments) {
+  const GemmOptions& options = request.options;
   const auto [m, n, k, a_format, b_format] =
       problem_of(parse_random(arguments), arguments, options);
   for (const auto& [what, size] : {std::pair{"M", m}, {"N", n}, {"K", k}})
@@ -51,35 +58,28 @@ ProductRequest seeded_product(const GemmArguments& arguments, const GemmOptions&
 
   // Where it is to be rounded or quantised, an operand starts as fp32 values.
   const bool converts = request.conversion != Conversion::exact;
-  const std::string label =
-      fmt::format("seed {}", detail::parse_seed(arguments.seed.value_or("0"), flag_of));
+  Seeding seeding{detail::parse_seed(arguments.seed.value_or("0"), flag_of)};
   for (const auto& [operand, rows, format] :
        {std::tuple{&request.a, m, a_format}, {&request.b, n, b_format}}) {
-    operand->elements = {
-        .type = element_type(converts ? Format::fp32 : format), .shape = {rows, k}, .label = label};
+    const Format start = seeding.formats.emplace_back(converts ? Format::fp32 : format);
+    seeding.bytes +=
+        static_cast<double>(rows * k) * (info(start).bytes + (converts ? info(format).bytes : 0));
+    operand->elements = {.type = element_type(start),
+                         .shape = {rows, k},
+                         .label = fmt::format("seed {}", seeding.seed)};
     operand->format = format;
   }
-  return request;
+  return seeding;
 }
 
-void generate(ProductRequest& request, const GemmArguments& arguments, double output_bytes) {
-  const bool converts = request.conversion != Conversion::exact;
-  double bytes = output_bytes;
-  for (const detail::StoredOperand* operand : {&request.a, &request.b}) {
-    const int converted = converts ? info(operand->format.value_or(Format::fp32)).bytes : 0;
-    bytes += static_cast<double>(operand->elements.size()) *
-             (element_bytes(operand->elements.type) + converted);
-  }
-  detail::check_fits_in_memory("the operands and the output", bytes);
-  const std::uint64_t seed = detail::parse_seed(arguments.seed.value_or("0"), flag_of);
-  std::uint32_t stream = 0;
-  for (detail::StoredOperand* operand : {&request.a, &request.b}) {
-    Tensor& elements = operand->elements;
-    const Matrix seeded = random_matrix(
-        elements.rows(), elements.columns(),
-        converts ? Format::fp32 : operand->format.value_or(Format::fp32), seed, stream++);
-    elements.data = seeded.data;
-    elements.owner = seeded.owner;
+void generate(ProductRequest& request, const Seeding& seeding, double output_bytes) {
+  detail::check_fits_in_memory("the operands and the output", seeding.bytes + output_bytes);
+  for (const auto& [elements, stream] :
+       {std::pair{&request.a.elements, 0U}, {&request.b.elements, 1U}}) {
+    const Matrix seeded = random_matrix(elements->rows(), elements->columns(),
+                                        seeding.formats[stream], seeding.seed, stream);
+    elements->data = seeded.data;
+    elements->owner = seeded.owner;
   }
 }
 
@@ -126,7 +126,9 @@ ExitCode gemm_command(const GemmArguments& arguments) {
   const GemmOptions stated = parse_options(arguments);
   note_unused_scales(arguments, stated);
   ProductRequest request =
-      arguments.a ? stored_product(arguments, stated) : seeded_product(arguments, stated);
+      arguments.a ? stored_product(arguments, stated) : read_product(arguments, stated);
+  std::optional<Seeding> seeding;
+  if (!arguments.a) seeding = outline_seeded(request, arguments);
 
   // Every refusal comes before the operands are made or converted.
   PreparedProduct product = detail::outline_product(request, flag_of);
@@ -139,9 +141,9 @@ ExitCode gemm_command(const GemmArguments& arguments) {
       explain_scaled_mm(product.problem(), product.options, {arguments.backend, arguments.threads});
   if (explanation.refusal) std::rethrow_exception(explanation.refusal);
 
-  if (!arguments.a && explanation.plan)
-    generate(request, arguments, static_cast<double>(output_bytes(*explanation.plan)));
-  if (!arguments.a || product.is_outline) product = detail::prepare_product(request, flag_of);
+  if (seeding && explanation.plan)
+    generate(request, *seeding, static_cast<double>(output_bytes(*explanation.plan)));
+  if (seeding || product.is_outline) product = detail::prepare_product(request, flag_of);
   const GemmOptions& options = product.options;
   const auto [result, seconds] = run_timed(product, arguments);
   const ErrorReport error =

@@ -1,6 +1,5 @@
 // Files on the page mean what they mean to the command, with no setting changed.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 
@@ -14,13 +13,7 @@ import {
   shows,
   site,
 } from "./site.js";
-import { command, root, scratchFolder } from "./support.js";
-
-function filesFolder() {
-  const folder = scratchFolder();
-  execFileSync("python", [join(root, "tests/python/request_files.py")], { cwd: folder });
-  return folder;
-}
+import { command, filesFolder, root } from "./support.js";
 
 const folder = filesFolder();
 const zone = (page, name) => page.locator(`[data-operand=${name}]`);

@@ -1,17 +1,15 @@
 // One list of good and bad requests, through the native command and through JavaScript.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 
-import { bytesOf, command, library, root, scratchFolder } from "./support.js";
+import { bytesOf, command, filesFolder, library, root } from "./support.js";
 
 const mmaemu = await library.load();
-const folder = scratchFolder();
+const folder = filesFolder();
 const requests = JSON.parse(readFileSync(join(root, "tests/support/requests.json")));
-execFileSync("python", [join(root, "tests/python/request_files.py")], { cwd: folder });
 const numbers = { nan: NaN, "-inf": -Infinity, "-0": -0 };
 
 const snakeCase = (key) => key.replace(/(?<=.)[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);

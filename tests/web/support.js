@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { spawnSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { createServer } from "node:http";
 import { tmpdir } from "node:os";
@@ -23,6 +23,13 @@ export function assertSameBits(actual, expected) {
 export function scratchFolder() {
   const folder = mkdtempSync(join(tmpdir(), "mmaemu-"));
   after(() => rmSync(folder, { recursive: true }));
+  return folder;
+}
+
+/** A new one, with the files that the shared list of requests names. */
+export function filesFolder() {
+  const folder = scratchFolder();
+  execFileSync("python", [join(root, "tests/python/request_files.py")], { cwd: folder });
   return folder;
 }
 

@@ -192,9 +192,8 @@ Json plan_exact(Call& call) {
   accept_exact_options(call);
   const Tensor a = exact_operand(call, "a");
   const Tensor b = exact_operand(call, "b");
-  const auto orientation = call.argument("b").rows_along_k ? detail::Orientation::weight
-                           : call.flag("transposeB")       ? detail::Orientation::transposed
-                                                           : detail::Orientation::plain;
+  const auto orientation =
+      detail::orientation_of(call.argument("b").rows_along_k, call.flag("transposeB"));
   const detail::GemmShape shape = detail::gemm_shape(a, b, orientation, {}, camel_case);
   check_product_fits(shape.sizes, a, b, sizeof(double));
   const GemmOptions scales = with_given_scales(call, {}, shape.sizes);

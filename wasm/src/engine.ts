@@ -88,12 +88,10 @@ function describe(argument: Argument): object {
   const { data, shape } = argument;
   return {
     ...Object.fromEntries(describedKeys.map((key) => [key, argument[key]])),
-    ...{
-      shape,
-      array: typeName(data),
-      length: data.length,
-      hasCompanions: hasCompanions(argument),
-    },
+    shape,
+    array: typeName(data),
+    length: data.length,
+    hasCompanions: hasCompanions(argument),
   };
 }
 

@@ -240,9 +240,7 @@ Tensor as_if_dense(const ProductRequest& request, Side side) {
 }
 
 GemmShape product_shape(const ProductRequest& request, SpellOption spell) {
-  const Orientation orientation = request.b.rows_along_k ? Orientation::weight
-                                  : request.transpose_b  ? Orientation::transposed
-                                                         : Orientation::plain;
+  const Orientation orientation = orientation_of(request.b.rows_along_k, request.transpose_b);
   const Tensor a = as_if_dense(request, Side::a);
   return gemm_shape(a, as_if_dense(request, Side::b), orientation, request.options, spell);
 }

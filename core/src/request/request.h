@@ -40,6 +40,11 @@ struct GemmShape {
 /// B is [K, N], or [N, K]: because an option says so, or as a weight with scales always is.
 enum class Orientation { plain, transposed, weight };
 
+constexpr Orientation orientation_of(bool rows_along_k, bool transpose_b) {
+  if (rows_along_k) return Orientation::weight;
+  return transpose_b ? Orientation::transposed : Orientation::plain;
+}
+
 /// For a [..., K] and b [K, N], [N, K] or [K]. Reads no element.
 GemmShape gemm_shape(const Tensor& a, const Tensor& b, Orientation orientation,
                      const GemmOptions& options, SpellOption spell);

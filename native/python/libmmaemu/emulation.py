@@ -145,9 +145,9 @@ class Emulation:
         call = ScaledCall(*operands, out_dtype, fast, out, options)
         result = call.result()
         forms = [
-            (name, *view[1:3])
-            for name, view in call.views(False).items()
-            if not isinstance(view, float)
+            (name, each.format, each.array.shape)
+            for name, each in call.arrays.items()
+            if not isinstance(each, float)
         ]
         key = (op, *call.options.items(), *forms)
         with self._lock:

@@ -108,6 +108,7 @@ export const settings = {
     /** Whether the first row, and the first column, of text files hold labels. */
     header: labels,
     index: labels,
+    /** A link without it is from when ties went to even. Choosing tf32 on the page sets "away". */
     tf32Rounding: oneOf(["away", "even", "cut"], "even"),
     /** A file's row-wise scales take the order that torch has for the shape. */
     torchOrder: flag(false),
