@@ -83,6 +83,7 @@ TEST_CASE("another workspace derives a profile whose splits are experimental") {
   CHECK(call.decision.source == SplitSource::table);
   CHECK(call.decision.verified);
   CHECK(kinds_of(call.warnings) == std::vector{WarningKind::unverified_split});
+  CHECK_THAT(call.warnings.at(0).message, Contains("experimental") && !Contains("not verified"));
   CHECK_THROWS_AS(plan_gemm(recorded, {.profile = "hopper", .workspace = 2 * mib}),
                   SplitKUnknownError);
 }

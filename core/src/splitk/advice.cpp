@@ -93,11 +93,13 @@ std::optional<Warning> warning_for(const Platform& platform, const SplitQuery& q
   }
   if (decision.split.count == 1) return std::nullopt;
   if (decision.verified && profile.split_maturity == Maturity::validated) return std::nullopt;
-  return Warning{
-      WarningKind::unverified_split,
-      fmt::format("split-K {} ({}) is not verified under {}: {}", to_string(decision.split),
-                  to_string(query.kind), profile.name,
-                  decision.verified ? "this profile's splits are experimental" : decision.note)};
+  return Warning{WarningKind::unverified_split,
+                 fmt::format("split-K {} ({}) is {} under {}: {}", to_string(decision.split),
+                             to_string(query.kind),
+                             decision.verified ? "experimental" : "not verified", profile.name,
+                             decision.verified ? "a GPU's output backs its order of summing, but "
+                                                 "not this profile's choice of it"
+                                               : decision.note)};
 }
 
 std::optional<Warning> warning_from_relative(const Platform& relative, const SplitQuery& query) {
