@@ -348,3 +348,31 @@ test("the module is under 300 kB gzipped, and holds no table", () => {
     assert.ok(!readFileSync(join(dist, "mmaemu.wasm")).includes(start));
   }
 });
+
+test("plan() is scaledMm()'s plan, and a refusal has its remedies as data", async () => {
+  const [a, b] = [mmaemu.random([16, 64], { format: "fp32" }), mmaemu.random([64, 16])];
+  const options = { gpu: "l4", quantize: true, splitk: "2,serial" };
+  const [planned, { plan }] = [
+    await mmaemu.plan(a, b, options),
+    await mmaemu.scaledMm(a, b, options),
+  ];
+  for (const key of ["preset", "split", "schedule", "recipe", "backend", "warnings"])
+    assert.deepEqual(planned[key], plan[key]);
+  assert.equal(mmaemu.outline(a, b, options).a.quantized, true);
+  assert.throws(() => mmaemu.outline(a, b, { ...options, bias: [1, 2] }), /bias/);
+
+  const refusal = await mmaemu.plan([1], [1], { profile: "ada" }).catch((error) => error);
+  const remedies = [{ option: "preset", value: "ada", effect: "for its arithmetic alone" }];
+  assert.deepEqual(refusal.remedies, remedies);
+  assert.equal(
+    refusal.message,
+    `${refusal.reason}. Use { preset: "ada" } for its arithmetic alone`,
+  );
+  const { validation } = await mmaemu.explain(1, 1, 1, { profile: "ada" });
+  assert.deepEqual(validation, {
+    name: refusal.name,
+    message: refusal.message,
+    reason: refusal.reason,
+    remedies,
+  });
+});

@@ -248,23 +248,20 @@ Json Call::give(const Matrix& given, const std::vector<std::int64_t>& shape) {
 }
 
 Json Call::describe(const Error& error) const {
-  std::vector<Remedy> remedies = error.remedies();
-  const auto key_of = [](const Remedy& remedy) {
-    return camel_case(remedy.option.substr(remedy.option.starts_with("no_") ? 3 : 0));
-  };
-  std::erase_if(remedies, [&](const Remedy& remedy) {
-    return std::ranges::count(keys_, key_of(remedy)) == 0;
-  });
-  const auto spell = [&](const Remedy& remedy) {
-    const std::string option = key_of(remedy);
-    if (!remedy.value.empty()) return fmt::format("{{ {}: \"{}\" }}", option, remedy.value);
-    return remedy.option.ends_with("format") || remedy.option.starts_with("block_scale")
-               ? option
-               : fmt::format("{{ {}: {} }}", option,
-                             remedy.option.starts_with("no_") ? "false" : "true");
-  };
-  return {{"name", error.name()},
-          {"message", InvalidArgumentError(error.cause(), remedies).message(spell)}};
+  Json remedies = Json::array();
+  for (const auto& [option, value, effect] : error.remedies()) {
+    const bool is_negated = option.starts_with("no_");
+    const std::string key = camel_case(option.substr(is_negated ? 3 : 0));
+    if (std::ranges::count(keys_, key) == 0) continue;
+    Json remedy{{"option", key}, {"effect", effect}};
+    if (!value.empty()) {
+      remedy["value"] = value;
+    } else if (!option.ends_with("format") && !option.starts_with("block_scale")) {
+      remedy["value"] = !is_negated;
+    }
+    remedies.push_back(std::move(remedy));
+  }
+  return {{"name", error.name()}, {"reason", error.cause()}, {"remedies", std::move(remedies)}};
 }
 
 }  // namespace mmaemu::wasm

@@ -71,7 +71,7 @@ class Call {
   /// With no format, for positions and indices.
   Json give_bytes(const Matrix& matrix);
 
-  /// With those of the error's remedies that this call has, as JavaScript spells them.
+  /// With those of the error's remedies that this call has, under JavaScript's names.
   [[nodiscard]] Json describe(const Error& error) const;
 
  private:

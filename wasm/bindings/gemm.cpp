@@ -129,6 +129,11 @@ void accept_exact_options(Call& call) {
 
 }  // namespace
 
+Json plan_call(Call& call) {
+  const PreparedProduct product = outline_of(product_request(call));
+  return describe_plan(product, planned(product, backend_of(call)));
+}
+
 Json plan_product(Call& call) {
   const detail::ProductRequest request = product_request(call);
   PreparedProduct product = outline_of(request);

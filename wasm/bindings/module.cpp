@@ -11,7 +11,7 @@ Json answer(Json (*operation)(Call&), const std::string& options, const std::str
   std::optional<Call> call;
   const auto failure = [&](const Error& error) -> Json {
     return {{"error", call ? call->describe(error)
-                           : Json{{"name", error.name()}, {"message", error.what()}}}};
+                           : Json{{"name", error.name()}, {"reason", error.what()}}}};
   };
   try {
     return {{"result", operation(call.emplace(options, tensors, host))}};
@@ -33,7 +33,7 @@ std::string bound(const std::string& options, const std::string& tensors,
         .dump(-1, ' ', false, Json::error_handler_t::replace);
   } catch (const std::exception&) {
     return R"({"error": {"name": "InvalidArgumentError",
-                         "message": "the result does not fit in WebAssembly's memory"}})";
+                         "reason": "the result does not fit in WebAssembly's memory"}})";
   }
 }
 
@@ -59,6 +59,7 @@ EMSCRIPTEN_BINDINGS(mmaemu) {
   function("library", bound<describe_library>);
   function("memoryBytes", bound<memory_bytes>);
   function("outline", bound<outline_call>);
+  function("plan", bound<plan_call>);
   function("planExact", bound<plan_exact>);
   function("planProduct", bound<plan_product>);
   function("prepare", bound<prepare_call>);

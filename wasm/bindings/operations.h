@@ -25,6 +25,7 @@ std::shared_ptr<const Catalog> catalog();
 std::string preset_text(Call& call, const std::string& option = "preset");
 
 // gemm.cpp
+Json plan_call(Call& call);
 Json plan_product(Call& call);
 Json run_band(Call& call);
 Json plan_exact(Call& call);

@@ -89,12 +89,16 @@ Json dequantize_call(Call& call) {
 Json outline_call(Call& call) {
   const detail::PreparedProduct product = outline_of(product_request(call));
   const Problem problem = product.problem();
-  return {{"M", problem.m},
+  const Recipe recipe = detail::choose_inputs(problem, product.options).recipe;
+  detail::check_shapes(problem, recipe, product.options.extras);
+  return {{"a", detail::to_json(product.a)},
+          {"b", detail::to_json(product.b)},
+          {"M", problem.m},
           {"N", problem.n},
           {"K", problem.k},
           {"a_format", name(problem.a_format)},
           {"b_format", name(problem.b_format)},
-          {"recipe", name(detail::choose_inputs(problem, product.options).recipe)}};
+          {"recipe", name(recipe)}};
 }
 
 Json prepare_call(Call& call) {

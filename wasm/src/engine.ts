@@ -12,9 +12,9 @@ import {
   typeName,
 } from "./arrays.js";
 import { InvalidArgumentError } from "./errors.js";
-import { toError, toFailure } from "./failure.js";
+import { type Fault, toError, toFailure } from "./failure.js";
 import createModule, { type Bindings, type Host, type Operation } from "./mmaemu.js";
-import type { Elements, Failure } from "./types.js";
+import type { Elements } from "./types.js";
 
 /** The call needs a shipped table that the module does not have yet. */
 export class TableNeeded extends Error {
@@ -25,7 +25,7 @@ export class TableNeeded extends Error {
 
 interface Answer {
   result?: unknown;
-  error?: Failure;
+  error?: Fault;
   needsTable?: string;
 }
 

@@ -1,6 +1,23 @@
+import type { Remedy } from "./types.js";
+
+function spelled({ option, value, effect }: Remedy): string {
+  return `${value === undefined ? option : `{ ${option}: ${JSON.stringify(value)} }`} ${effect}`;
+}
+
 /** The base of all errors. Each has the name that it has in C++ and on the command line. */
 export class MmaemuError extends Error {
   override name = "MmaemuError";
+  readonly remedies: readonly Remedy[];
+
+  /** The message is the reason, followed by the remedies. */
+  constructor(
+    readonly reason = "",
+    { remedies = [], ...options }: ErrorOptions & { remedies?: readonly Remedy[] } = {},
+  ) {
+    const ways = remedies.map(spelled).join(", or ");
+    super(ways ? `${reason}. Use ${ways}` : reason, options);
+    this.remedies = remedies;
+  }
 }
 
 /** The request, or a file or table that it needs, is malformed, unreadable or past a limit. */

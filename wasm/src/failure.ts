@@ -2,13 +2,17 @@
 import * as errors from "./errors.js";
 import type { Failure } from "./types.js";
 
-export function toError({ name, message }: Failure): errors.MmaemuError {
+/** What the module gives. */
+export type Fault = Pick<Failure, "name" | "reason"> & Partial<Pick<Failure, "remedies">>;
+
+export function toError({ name, reason, remedies }: Fault): errors.MmaemuError {
   const classes: Record<string, typeof errors.MmaemuError | undefined> = errors;
-  return new (classes[name] ?? errors.MmaemuError)(message);
+  return new (classes[name] ?? errors.MmaemuError)(reason, { remedies });
 }
 
 export function toFailure(error: unknown): Failure {
-  return error instanceof Error
-    ? { name: error.name, message: error.message }
-    : { name: "Error", message: String(error) };
+  const { name, message } = error instanceof Error ? error : new Error(String(error));
+  const { reason, remedies } =
+    error instanceof errors.MmaemuError ? error : { reason: message, remedies: [] };
+  return { name, message, reason, remedies };
 }

@@ -11,7 +11,7 @@ import {
 import { BandRun, checkRunOptions, type Job } from "./bands.js";
 import { Engine } from "./engine.js";
 import { BackendUnavailableError, InvalidArgumentError } from "./errors.js";
-import { toFailure } from "./failure.js";
+import { type Fault, toError, toFailure } from "./failure.js";
 import type { Operation } from "./mmaemu.js";
 import { Pool } from "./pool.js";
 import type { Runtime } from "./runtime.js";
@@ -191,6 +191,10 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
       return { data: bands.output as Float64Array<ArrayBuffer>, shape: job.shape };
     },
     outline: (a, b, options) => callOnOperands("outline", { a, b }, split(options)[1]),
+    async plan(a, b, options) {
+      const [{ signal }, planning] = split(options);
+      return callOnProduct("plan", { a, b }, planning, signal);
+    },
     prepare: (a, b, options) => callOnOperands("prepare", { a, b }, split(options)[1]),
     async errorReport(a, b, out, options) {
       const [{ signal }, planning] = split(options);
@@ -214,8 +218,17 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
       return callWithTables("dot", plain, { a, b, ...tensors });
     },
 
-    explain: async (M, N, K, options) =>
-      callOnProduct("explain", {}, { ...checked(options), M, N, K }),
+    async explain(M, N, K, options) {
+      const { validation, ...plan }: { validation: "ok" | Fault } = await callOnProduct(
+        "explain",
+        {},
+        { ...checked(options), M, N, K },
+      );
+      return {
+        ...plan,
+        validation: validation === "ok" ? validation : toFailure(toError(validation)),
+      } as never;
+    },
     async sweepM(m, N, K, options) {
       if (!Array.isArray(m)) throw new InvalidArgumentError("sweepM takes M as [from, to]");
       const [M, to] = m as number[];

@@ -17,6 +17,7 @@ export type Operation =
   | "library"
   | "memoryBytes"
   | "outline"
+  | "plan"
   | "planExact"
   | "planProduct"
   | "prepare"

@@ -44,10 +44,13 @@ export class TableFetcher {
       if (!url) throw new Error("the package lacks it");
       this.engine.call("supplyTable", { id }, { bytes: await this.runtime.read(url) });
     } catch (cause) {
+      const remedies = [
+        { option: "tablesUrl", effect: "to give load() the tables' folder" },
+        { option: "preset", effect: "for the arithmetic alone, which needs no table" },
+      ];
       throw new InvalidArgumentError(
-        `cannot load the table ${id} from ${String(url)}: ${toFailure(cause).message}. ` +
-          "Give load() the tables' folder as tablesUrl, or name a preset, which needs no table",
-        { cause },
+        `cannot load the table ${id} from ${String(url)}: ${toFailure(cause).message}`,
+        { cause, remedies },
       );
     }
   }

@@ -219,9 +219,21 @@ export interface DotOptions extends Target, OperandFormats, Rounding, BlockScale
   row?: number;
 }
 
+/** A way out of an error. */
+export interface Remedy {
+  option: string;
+  /** Missing if only the caller can know it. */
+  value?: string | boolean;
+  /** Completes "Use OPTION ...". */
+  effect: string;
+}
+
 export interface Failure {
   name: string;
+  /** The reason, followed by the remedies. */
   message: string;
+  reason: string;
+  remedies: readonly Remedy[];
 }
 
 export interface Warning {
@@ -671,7 +683,9 @@ export interface Mmaemu {
     a: TensorLike,
     b: TensorLike,
     options?: GemmOptions,
-  ) => Pick<Plan, "M" | "N" | "K" | "aFormat" | "bFormat" | "recipe">;
+  ) => Pick<GemmResult["plan"], "M" | "N" | "K" | "a" | "b" | "aFormat" | "bFormat" | "recipe">;
+  /** The plan that scaledMm() would follow, or its refusal. It too reads no element. */
+  plan: (a: TensorLike, b: TensorLike, options?: GemmOptions) => Promise<GemmResult["plan"]>;
   /** The codes and scales that scaledMm() would make, for several calls to share. B becomes [N, K]. */
   prepare: (
     a: TensorLike,
