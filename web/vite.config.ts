@@ -16,6 +16,8 @@ const otherLicences: Plugin = {
       inter: "node_modules/@fontsource-variable/inter/LICENSE",
       "jetbrains-mono": "node_modules/@fontsource-variable/jetbrains-mono/LICENSE",
       "noble-hashes": "node_modules/@noble/hashes/LICENSE",
+      acorn: "node_modules/acorn/LICENSE",
+      "acorn-walk": "node_modules/acorn-walk/LICENSE",
       "node-inspect-extracted": "node_modules/node-inspect-extracted/LICENSE",
     };
     for (const [name, path] of Object.entries(files)) {
@@ -39,6 +41,8 @@ export default defineConfig({
     outDir: here("../build/dist/site"),
     emptyOutDir: true,
     assetsInlineLimit: 0,
+    // For older ones, light-dark() would become variables that no other site defines.
+    cssTarget: ["chrome123", "firefox120", "safari17.5"],
     modulePreload: { polyfill: false },
     license: { fileName: "licences/scripts.txt" },
     rolldownOptions: {

@@ -5,18 +5,17 @@ import { join } from "node:path";
 
 import {
   assertAccessible,
-  copies,
+  assertCopiesAgree,
   field,
   pageTest,
   region,
-  runCopies,
   shows,
   site,
+  zone,
 } from "./site.js";
 import { command, filesFolder, root } from "./support.js";
 
 const folder = filesFolder();
-const zone = (page, name) => page.locator(`[data-operand=${name}]`);
 const choose = (page, letter, ...names) =>
   field(page, `File for ${letter}`).setInputFiles(names.map((name) => join(folder, name)));
 
@@ -31,15 +30,7 @@ async function assertBitsAre(page, words) {
   return sha256;
 }
 
-async function assertCopiesAgree(page, sha256) {
-  const printed = runCopies(await copies(page), filesFolder());
-  assert.match(printed.command, new RegExp(sha256));
-  const [, count = "0"] = /differ +(\d+) of/.exec(printed.command) ?? [];
-  assert.deepEqual(
-    [printed.cpp, printed.javascript, printed.python],
-    Array(3).fill(`${count} outputs differ\n`),
-  );
-}
+const assertCopiesGive = (page, sha256) => assertCopiesAgree(page, sha256, folder);
 
 pageTest("every layout of the shared requests", async (page) => {
   const requests = JSON.parse(readFileSync(join(root, "tests/support/requests.json")));
@@ -64,7 +55,7 @@ pageTest(
     await open(page, "x=gpu.h100&y=gpu.l4");
     await choose(page, "A", "x.npy");
     await choose(page, "B", "channels-static.safetensors");
-    await assertCopiesAgree(
+    await assertCopiesGive(
       page,
       await assertBitsAre(page, "x.npy channels-static.safetensors:l.weight --quantize --gpu h100"),
     );
@@ -87,9 +78,9 @@ pageTest("integers and labels are not guessed at", async (page) => {
   await open(page, "x=preset.hopper&y=preset.ada&convert=exact");
   await choose(page, "B", "plain.csv");
   await choose(page, "A", "int8.npy");
-  await assertCopiesAgree(page, await assertBitsAre(page, "int8.npy plain.csv --preset hopper"));
+  await assertCopiesGive(page, await assertBitsAre(page, "int8.npy plain.csv --preset hopper"));
   await choose(page, "A", "fnuz.npy");
-  await shows(zone(page, "a").getByRole("alert"), /need a stated format.*tick the box/);
+  await shows(zone(page, "a").getByRole("alert"), /need a stated format.*the box above/);
   await choose(page, "A", "uint8.npy");
   await shows(zone(page, "a").getByRole("alert"), /unsigned integers/);
   await field(page, "The bytes of A are codes of e4m3").check();
@@ -99,7 +90,7 @@ pageTest("integers and labels are not guessed at", async (page) => {
   await choose(page, "A", "heading.csv");
   await shows(zone(page, "a").getByRole("alert"), /may be a heading/);
   await field(page, "Labels in the first row").selectOption("yes");
-  await assertCopiesAgree(
+  await assertCopiesGive(
     page,
     await assertBitsAre(page, "heading.csv identity.npy --header --preset hopper"),
   );
@@ -117,7 +108,9 @@ pageTest(
     await shows(page.locator(".download code").first(), sha(" --tf32-rounding even"));
     await field(region(page, "Data"), "Inputs").selectOption("bf16");
     await field(region(page, "Data"), "Inputs").selectOption("tf32");
+    await shows(field(page, "fp32 to tf32"), "even");
+    await field(page, "fp32 to tf32").selectOption("auto");
     await shows(page.locator(".download code").first(), sha(""));
-    await assertCopiesAgree(page, sha(""));
+    await assertCopiesGive(page, sha(""));
   },
 );

@@ -3,7 +3,18 @@ import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 
-import { button, copies, drop, field, pageTest, region, runCopies, shows, site } from "./site.js";
+import {
+  button,
+  copies,
+  drop,
+  field,
+  pageTest,
+  region,
+  runCopies,
+  shows,
+  site,
+  zone,
+} from "./site.js";
 import { command, library, scratchFolder } from "./support.js";
 
 const mmaemu = await library.load();
@@ -12,7 +23,6 @@ const native = (words, cwd = folder) =>
   command(typeof words === "string" ? words.split(" ") : words, cwd);
 const status = (page) => page.locator(".runner [role=status]");
 const open = (page, settings) => page.goto(`${site}#v=1&view=gemm&${settings}`);
-const zone = (page, name) => page.locator(`[data-operand=${name}]`);
 const grouped = (number) => number.toLocaleString("en");
 
 async function assertSideIs(page, index, report) {
@@ -283,7 +293,7 @@ pageTest(
     await open(page, "data=files&x=preset.ada&y=exact");
     await field(page, "File for A").setInputFiles(join(folder, "square.safetensors"));
     await shows(page.locator(".download code"), sha256);
-    await shows(region(page, "Data"), /B is square/);
+    await shows(region(page, "Data"), /B is read as \[N, K\]/);
 
     await open(page, "m=16&n=16&k=64&convert=exact&scaleA=1e20&out=fp16&y=exact");
     await shows(region(page, "Verdict"), /noneNaN or Inf, not in the RMS256/);

@@ -32,6 +32,7 @@ async function nativeDot(page) {
   const accumulator = await field(page, "Accumulator").inputValue();
   const words = [
     "dot",
+    "--round",
     "a.txt",
     "b.txt",
     "c.txt",
@@ -116,13 +117,13 @@ pageTest("values are edited as decimals, hex and bits, by keyboard too", async (
   await open(page);
   await field(page, "a[2]").fill("0.1");
   await shows(
-    page.locator(".inspector .rounding"),
+    page.locator(".notice.rounding"),
     "Rounding to e4m3 changed a[2] from 0.1 to 0.1015625.",
   );
   await shows(field(page, "Its code in hexadecimal"), "0x1D");
   await field(page, "Its code in hexadecimal").fill("0x44");
   await shows(field(page, "a[2]"), 3);
-  await shows(page.locator(".inspector .rounding"), "");
+  await shows(page.locator(".notice.rounding"), "");
   await page.keyboard.press("Tab");
   await page.keyboard.press("Space");
   await shows(field(page, "a[2]"), -3);
@@ -133,7 +134,8 @@ pageTest("values are edited as decimals, hex and bits, by keyboard too", async (
   await field(page, "b[4]").fill("1e9");
   await field(page, "b[5]").fill("0x7");
   await field(page, "b[5]").blur();
-  await shows(field(page, "b[4]"), 448);
+  await shows(field(page, "b[4]"), 1e9);
+  await shows(page.locator(".notice.rounding"), /b\[4\] from 1000000000 to 448/);
   await shows(field(page, "b[5]"), 7 / 512);
   await assertTableIsNative(page, 7);
 });
@@ -153,51 +155,8 @@ pageTest("a bad value gets a message beside it, and the results stay", async (pa
   await field(page, "a[3]").fill("nan");
   await scoresAre(page, "NaN", "NaN", "NaN");
   await shows(page.locator(".agreement"), /NaN or an Inf/);
-  await field(page, "Repeat").fill("9999");
-  await shows(region(page, "Formats").getByRole("alert"), /from 1 to 1638/);
-});
-
-pageTest("a row is pasted as people have it", async (page) => {
-  await open(page, "Small integers");
-  await page.getByText("Paste a row").click();
-  const paste = async (text) => {
-    await field(page, "A row of numbers").fill(text);
-    await button(page, "Use as a").click();
-  };
-  const forms = [
-    "N, 2, -1.5, 4",
-    "N\t2\t-1.5\t4\r\n",
-    "N\n2\n-1.5\n4",
-    "N;2;-1,5;4",
-    "[np.float32(N), np.float32(2.0), np.float32(-1.5), np.float32(4.0)]",
-    "[N.  2.  -1.5\n  4. ]",
-    "tensor([[N, 2, −1.5, 4]], dtype=torch.float16)",
-  ];
-  for (const [index, form] of forms.entries()) {
-    await paste(form.replace("N", index + 1));
-    await shows(exact(page), 5 * (index + 1) + 33.5);
-  }
-  await paste("0x38 0x40");
-  await shows(exact(page), 17);
-  await paste("0.1 0.2 3");
-  await shows(
-    page.locator(".inspector .rounding"),
-    /a\[0\] from 0.1 to 0.1015625, a\[1\] from 0.2 .* b now has 3 values/,
-  );
-
-  const bad = {
-    "1 2\n3 4": /one row or one column/,
-    "[[1, 2], [3, 4]]": /one row/,
-    "1, two, 3": /two/,
-    "[1, 2, ..., 9]": /left out/,
-    " ": /no values/,
-    ["1 ".repeat(4097)]: /limit is 4,096/,
-  };
-  for (const [text, message] of Object.entries(bad)) {
-    await paste(text);
-    await shows(page.locator(".paste").getByRole("alert"), message);
-  }
-  await shows(field(page, "a[2]"), 3);
+  await field(page, "Repeat").fill("99999");
+  await shows(region(page, "Formats").getByRole("alert"), /from 1 to 32768/);
 });
 
 pageTest("where results agree it says why, and its offer parts them", async (page) => {
@@ -304,7 +263,7 @@ pageTest("nothing is called exact, or uncut, that is not", async (page) => {
   await field(page, "Scale").fill("0.1");
   await shows(region(page, "Formats"), /In fp32 it is 0.10000000149011612/);
   await field(page, "a[0]").fill("7.0");
-  await page.waitForURL(/a=4e/);
+  await page.waitForURL(/a=\*7&/);
   await page.goBack();
   await shows(field(page, "a[0]"), 1.125);
   await shows(field(page, "Scale"), 1);

@@ -10,12 +10,12 @@ import {
   pageTest,
   phone,
   region,
+  scores,
   shows,
   site,
 } from "./site.js";
 import { command } from "./support.js";
 
-const scores = (page) => page.locator(".score .number").allTextContents();
 const problems = (page) => page.locator(".problem-box");
 
 // Version 1 is released. These links must open, whole, for ever.
@@ -48,6 +48,20 @@ pageTest("links of version 1 open, and lose nothing", async (page) => {
     const written = new URLSearchParams(new URL((await copies(page)).Link).hash.slice(1));
     for (const [key, text] of new URLSearchParams(fragment.slice(1)))
       assert.equal(written.get(key), text);
+  }
+});
+
+pageTest("a setting that a link leaves out means what it did in version 1", async (page) => {
+  for (const [settings, expected] of [
+    ["inputs=fp16", { Values: "quantize" }],
+    ["inputs=tf32&convert=round", { "fp32 to tf32": "even" }],
+    ["data=files&aFile=a.npy&bFile=b.npy", { Inputs: "e4m3", Values: "quantize" }],
+    ["data=files&recipe=rowwise&torchOrder=1", { Recipe: "auto" }],
+    ["data=files&recipe=rowwise&torchOrder=0", { Recipe: "rowwise" }],
+  ]) {
+    await page.goto(`${site}#v=1&view=gemm&m=16&n=16&k=64&${settings}`);
+    for (const [label, value] of Object.entries(expected)) await shows(field(page, label), value);
+    assert.equal(await problems(page).count(), 0);
   }
 });
 
@@ -84,8 +98,8 @@ pageTest("a bad link says what is wrong, as text, and keeps the rest", async (pa
       5,
     ],
     [`${whole}&a=0`, /“a” is given twice/, 5],
-    [`${start}&b=38`, /a has 2 values and b has 1/, 1],
-    [`${whole}&constructor=1&repeat=30000`, /no setting “constructor”.*more than 32768/, 5],
+    [`${start}&b=*1_5.*two`, /b is “\*1_5.\*two”/, 0],
+    [`${whole}&constructor=1`, /no setting “constructor”/, 5],
     [`${start}&b=38.3c00&show=ada.pascal.hopper`, /too wide for e4m3.*“pascal”/, 1],
     [`${start}&b=${"38.".repeat(5000)}38`, /1 to 4096 items/, 0],
   ];

@@ -1,19 +1,11 @@
-// The published manual, and the live-example element on it and on another site.
+// The published manual, with its live examples.
 import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 
-import {
-  assertAccessible,
-  button,
-  field,
-  pageTest,
-  phone,
-  shows,
-  site,
-  siteFolder,
-} from "./site.js";
-import { command, root, serve, serveFolder } from "./support.js";
+import { run } from "./blog.js";
+import { assertAccessible, field, pageTest, phone, shows, site } from "./site.js";
+import { root } from "./support.js";
 
 const pages = [
   ["README.md", "index"],
@@ -22,27 +14,6 @@ const pages = [
     .filter((name) => name.endsWith(".md"))
     .map((name) => [`docs/${name}`, name.slice(0, -3)]),
 ];
-
-// Before any test: the file's after() hooks run as soon as the tests so far are over.
-const host = await serveFolder(siteFolder, "/lib/", { "access-control-allow-origin": "*" });
-const snippet = /```html\n(.*?)```/s.exec(
-  readFileSync(join(root, "docs/playground.md"), "utf8"),
-)[1];
-// The least that docs/playground.md says is needed.
-const policy = `default-src 'self'; script-src blob: ${host} 'wasm-unsafe-eval'; connect-src ${host}`;
-const blog = await serve((request, response) => {
-  const body = snippet.replace(/src=".*embed\.js"/, `src="${host}/lib/embed.js"`);
-  response
-    .writeHead(200, { "content-type": "text/html", "content-security-policy": policy })
-    .end(`<!doctype html><html lang="en"><title>A blog</title>${body}`);
-});
-
-async function run(example, code) {
-  if (code) await field(example, "Example code").fill(code);
-  await button(example, "Run").click();
-  await shows(example.locator(".bar [role=status]"), /^(Done|It failed)/);
-  return example.locator("output").textContent();
-}
 
 pageTest(
   "every page's links lead somewhere, and its examples are accessible and print what they show",
@@ -106,47 +77,16 @@ pageTest(
   { ...phone, colorScheme: "dark" },
 );
 
-pageTest(
-  "one script tag embeds the element on another origin",
-  async (page) => {
-    await page.goto(blog);
-    const example = page.locator("mmaemu-example");
-    await shows(example.locator("output"), "16384\n");
-    await assertAccessible(page);
-
-    const large = `import { load } from "libmmaemu";
-    const own = await load();
-    const [a, b] = [own.random([512, 1920]), own.random([1024, 1920], { stream: 1 })];
-    const { data, plan, threads } = await own.scaledMm(a, b, { transposeB: true, threads: 2 });
-    const hash = new Uint8Array(await crypto.subtle.digest("SHA-256", data));
-    console.log(Array.from(hash, (byte) => byte.toString(16).padStart(2, "0")).join(""));
-    console.log(plan.split.source, threads, plan.warnings);`;
-    assert.equal(await run(example, large), `${command(["gemm"]).sha256}\ntable 2 []\n`);
-
-    assert.equal(await run(example, 'console.log("<b>text</b>")'), "<b>text</b>\n");
-    assert.match(
-      await run(example, "console.log(1); await mmaemu.dot([0.1], [1])"),
-      /^1\nInvalidArgumentError: .*0\.1/,
-    );
-    assert.match(await run(example, "const = 1"), /^SyntaxError/);
-    assert.match(
-      await run(example, "for (;;) console.log('x'.repeat(999))"),
-      /printed too much, and was stopped\.$/,
-    );
-
-    await field(example, "Example code").fill("console.log('started'); for (;;);");
-    await page.keyboard.press("Control+Enter");
-    await shows(example.locator("output"), "started\n");
-    await button(example, "Stop").click();
-    await button(example, "Reset").click();
-    await shows(field(example, "Example code"), /^const ones.*\nconst/);
-    assert.equal(await run(example), "16384\n");
-
-    await example.evaluate((element) => {
-      element.outerHTML =
-        '<mmaemu-example autorun><script type="text/plain">console.log(0<a)\nvar a</script></mmaemu-example>';
-    });
-    await shows(example.locator("output"), "false\n");
-  },
-  { origins: [host, blog] },
-);
+pageTest("an example's edits are there after Back", async (page) => {
+  await page.goto(`${site}docs/tour.html`, { waitUntil: "networkidle" });
+  const [first, second] = [0, 1].map((index) =>
+    field(page.locator("mmaemu-example").nth(index), "Example code"),
+  );
+  const original = await first.inputValue();
+  await second.fill("console.log(7)");
+  await page.locator(".VPSidebar").getByRole("link", { name: "JavaScript" }).click();
+  await shows(page.locator("h1"), /JavaScript/);
+  await page.goBack();
+  await shows(first, original);
+  await shows(second, "console.log(7)");
+});

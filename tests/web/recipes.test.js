@@ -184,7 +184,7 @@ pageTest("a checkpoint, a bias and a GPU's output on the page", async (page) => 
   await open(page, "data=files&y=preset.rubin");
   await dropped("a", "x.npy");
   await dropped("b", "w.safetensors");
-  await shows(field(page, "Recipe"), "nvfp4");
+  await shows(field(page, "Recipe").locator(":checked"), "Auto: nvfp4");
   await dropped("bias", "bias.npy");
   await shows(shownHash(page, 0), sha256);
   const printed = runCopies(await copies(page), here);

@@ -79,6 +79,20 @@ export async function shows(locator, expected) {
   assert.ok(fits(text), `${locator} shows ${JSON.stringify(text)}, not ${expected}`);
 }
 
+/** Chooses bytes under any name, as the file dialog would. */
+export const choose = (page, label, name, bytes) =>
+  field(page, label).setInputFiles({ name, mimeType: "", buffer: Buffer.from(bytes) });
+
+export const zone = (page, name) => page.locator(`[data-operand=${name}]`);
+export const scores = (page) => page.locator(".score .number").allTextContents();
+export const hashes = (page) => page.locator(".results:not(.stale) .download code");
+
+export async function paste(page, text, row = "a") {
+  await page.locator("details.paste").evaluate((details) => (details.open = true));
+  await field(page, "A row of numbers").fill(text);
+  await button(page, `Use as ${row}`).click();
+}
+
 export async function assertAccessible(page) {
   await page.evaluate(axe.source);
   const { violations } = await page.evaluate(() =>
@@ -107,10 +121,10 @@ export async function drop(target, files) {
 }
 
 /** The case in each form that the page offers. */
-export async function copies(page) {
+export async function copies(page, names = ["Link", "Command", "Python", "C++", "JavaScript"]) {
   await button(page, "Share or copy").click();
   const forms = {};
-  for (const name of ["Link", "Command", "Python", "C++", "JavaScript"]) {
+  for (const name of names) {
     await page.getByRole("radio", { name }).check();
     forms[name] = await field(page, "The case").inputValue();
   }
@@ -131,8 +145,8 @@ function output(cwd, program, ...words) {
 
 /** What each of the copied programs prints, in `folder`. */
 export function runCopies(forms, folder) {
-  mkdirSync(join(folder, "node_modules"));
-  symlinkSync(packageFolder, join(folder, "node_modules/libmmaemu"));
+  if (mkdirSync(join(folder, "node_modules"), { recursive: true }))
+    symlinkSync(packageFolder, join(folder, "node_modules/libmmaemu"));
   writeFileSync(join(folder, "copied.mjs"), forms.JavaScript);
   writeFileSync(join(folder, "copied.cpp"), forms["C++"]);
   const includes = ["core", "native"].map((part) => `-I${join(root, part, "include")}`);
@@ -159,4 +173,15 @@ export function runCopies(forms, folder) {
     javascript: output(folder, process.execPath, "copied.mjs"),
     python: output(folder, "python", "-c", forms.Python),
   };
+}
+
+/** The copied GEMM's programs, run in `folder`, give X these bits and agree on how Y differs. */
+export async function assertCopiesAgree(page, sha256, folder) {
+  const printed = runCopies(await copies(page), folder);
+  assert.match(printed.command, new RegExp(sha256));
+  const [, count = "0"] = /differ +(\d+) of/.exec(printed.command) ?? [];
+  assert.deepEqual(
+    [printed.cpp, printed.javascript, printed.python],
+    Array(3).fill(`${count} outputs differ\n`),
+  );
 }

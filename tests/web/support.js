@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
+import { createHash } from "node:crypto";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { createServer } from "node:http";
 import { tmpdir } from "node:os";
@@ -93,4 +94,12 @@ export async function inChromium(url, work) {
   } finally {
     await browser.close();
   }
+}
+
+/** Numbers from 0 up to 1, and items of a list, that depend only on the seed. */
+export function seeded(seed) {
+  let draws = 0;
+  const next = () =>
+    createHash("sha256").update(`${seed} ${draws++}`).digest().readUInt32LE() / 2 ** 32;
+  return { next, pick: (items) => items[Math.floor(next() * items.length)] };
 }

@@ -1,24 +1,15 @@
 // <mmaemu-example>: its text is a JavaScript module, which the reader can edit and run.
-import { parse, type ParseOptions } from "sugar-high/core";
-import * as javascript from "sugar-high/lang/javascript";
-
+import { Editor } from "./editor";
 import styles from "./element.css?inline";
+import { make } from "./make";
 import type { Order, Report } from "./protocol";
 import runnerUrl from "./runner?worker&url";
 import { startWorker } from "./worker-url";
 
 const tagName = "mmaemu-example";
 const packageName = "libmmaemu.js";
-
-function make<Tag extends keyof HTMLElementTagNameMap>(
-  tag: Tag,
-  properties: Partial<HTMLElementTagNameMap[Tag]>,
-  ...children: Node[]
-): HTMLElementTagNameMap[Tag] {
-  const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children);
-  return element;
-}
+/** How long a finished example is kept, for a promise of a kind that the runner does not watch. */
+const lingerMilliseconds = 60_000;
 
 /** Without the indentation of the page around it. */
 function dedent(text: string): string {
@@ -28,21 +19,17 @@ function dedent(text: string): string {
 }
 
 class Example extends HTMLElement {
-  private readonly colours = make("pre", { ariaHidden: "true" });
-  private readonly editor = make("textarea", {
-    ariaLabel: "Example code",
-    spellcheck: false,
-    autocapitalize: "off",
-  });
   private readonly runButton = make("button", { textContent: "Run", className: "run" });
+  // A disabled button would drop the keyboard's focus.
+  private readonly stopButton = make("button", { textContent: "Stop", ariaDisabled: "true" });
   private readonly resetButton = make("button", { textContent: "Reset" });
   private readonly status = make("span", {
     role: "status",
     textContent: "Edit it, and run it in your browser.",
   });
   private readonly output = make("output", { ariaLabel: "What the example printed" });
-  private original = "";
   private worker?: Worker;
+  private lingering?: number;
 
   connectedCallback(): void {
     // While a page is being parsed, an element is connected before it has its text.
@@ -60,7 +47,7 @@ class Example extends HTMLElement {
   }
 
   disconnectedCallback(): void {
-    if (this.worker) this.stop("Stopped.");
+    this.interrupt();
   }
 
   private build(): void {
@@ -68,55 +55,42 @@ class Example extends HTMLElement {
     sheet.replaceSync(styles);
     const root = this.attachShadow({ mode: "open" });
     root.adoptedStyleSheets = [sheet];
-    root.append(
-      make("div", { className: "code" }, this.colours, this.editor),
-      make("div", { className: "bar" }, this.runButton, this.resetButton, this.status),
-      this.output,
-    );
+    const index = [...document.querySelectorAll(tagName)].indexOf(this);
+    const editor = new Editor(dedent(this.textContent), `${location.pathname} ${index}`);
+    const buttons = [this.runButton, this.stopButton, this.resetButton];
+    const bar = make("div", { className: "bar" }, ...buttons, this.status);
+    root.append(make("div", { className: "frame" }, editor.element, bar, this.output));
 
-    this.original = dedent(this.textContent);
-    const reset = (): void => {
-      this.editor.value = this.original;
-      this.paint();
-    };
-    reset();
-    this.editor.oninput = () => {
-      this.paint();
-    };
-    this.editor.onkeydown = (event) => {
+    editor.input.onkeydown = (event) => {
       // The page around it may have shortcuts, such as / to search.
       event.stopPropagation();
-      if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) this.run();
+      if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) this.run(editor);
     };
     this.runButton.onclick = () => {
-      if (this.worker) this.stop("Stopped.");
-      else this.run();
+      this.run(editor);
+    };
+    this.stopButton.onclick = () => {
+      this.interrupt();
     };
     this.resetButton.onclick = () => {
-      reset();
-      this.stop("Reset.");
+      editor.reset();
+      this.end("Reset.");
       this.output.replaceChildren();
     };
-    if (this.hasAttribute("autorun")) this.run();
+    if (this.hasAttribute("autorun")) this.run(editor);
   }
 
-  private paint(): void {
-    const tokens = parse(this.editor.value, javascript as ParseOptions).lines.flatMap((line) => [
-      ...line.tokens,
-      { type: "break", value: "\n" },
-    ]);
-    this.colours.replaceChildren(
-      ...tokens.map(({ type, value }) => make("span", { className: type, textContent: value })),
-    );
-  }
-
-  private run(): void {
-    this.stop("Running…");
+  private run(editor: Editor): void {
+    this.end();
+    this.show("Running…", true);
     this.output.replaceChildren();
-    this.runButton.textContent = "Stop";
-    const fail = (message: string): void => {
-      this.output.append(make("span", { className: "error", textContent: message }));
-      this.stop("It failed.");
+    editor.markLine();
+    const code = editor.input.value;
+    const fail = (message: string, line?: number): void => {
+      const textContent = line === undefined ? message : `${message} (line ${line})`;
+      this.output.append(make("span", { className: "error", textContent }));
+      if (editor.input.value === code) editor.markLine(line);
+      this.end("It failed.");
     };
     const worker = (this.worker = startWorker(new URL(runnerUrl, import.meta.url)));
     worker.onerror = (event) => {
@@ -126,19 +100,38 @@ class Example extends HTMLElement {
       );
     };
     worker.onmessage = ({ data }: MessageEvent<Report>) => {
+      if (worker !== this.worker) return;
       if ("printed" in data) this.output.append(data.printed);
-      else if ("error" in data) fail(data.error);
-      else this.stop("Done.");
+      else if ("error" in data) fail(data.error, data.line);
+      else this.follow(data.isBusy);
     };
     const packageUrl = new URL(packageName, import.meta.url).href;
-    worker.postMessage({ code: this.editor.value, packageUrl } satisfies Order);
+    worker.postMessage({ code, packageUrl } satisfies Order);
   }
 
-  private stop(status: string): void {
+  private follow(isBusy: boolean): void {
+    this.show(isBusy ? "Running…" : "Done.", isBusy);
+    clearTimeout(this.lingering);
+    if (isBusy) return;
+    this.lingering = window.setTimeout(() => {
+      this.end();
+    }, lingerMilliseconds);
+  }
+
+  private show(status: string, isBusy: boolean): void {
+    this.status.textContent = status;
+    this.stopButton.ariaDisabled = String(!isBusy);
+  }
+
+  private interrupt(): void {
+    this.end(this.stopButton.ariaDisabled === "true" ? undefined : "Stopped.");
+  }
+
+  private end(status?: string): void {
+    clearTimeout(this.lingering);
     this.worker?.terminate();
     this.worker = undefined;
-    this.runButton.textContent = "Run";
-    this.status.textContent = status;
+    if (status) this.show(status, false);
   }
 }
 

@@ -5,5 +5,5 @@ export interface Order {
   packageUrl: string;
 }
 
-/** From the runner. */
-export type Report = { printed: string } | { error: string } | { finished: true };
+/** From the runner. It is busy until the module, its timers and its calls have all ended. */
+export type Report = { printed: string } | { error: string; line?: number } | { isBusy: boolean };

@@ -2,52 +2,80 @@
 import type * as Package from "libmmaemu";
 import { format } from "node-inspect-extracted";
 
+import { textConsole } from "./console";
+import { linked, SourceError } from "./imports";
+import { Pending } from "./pending";
 import type { Order, Report } from "./protocol";
 import { moduleUrl, startWorker } from "./worker-url";
 
 const mostPrinted = 50_000;
 let printed = 0;
+let exampleUrl: string | undefined;
 
 function report(message: Report): void {
   postMessage(message);
 }
 
-function fail(error: unknown): void {
-  report({ error: error instanceof Error ? `${error.name}: ${error.message}` : format(error) });
+/** The innermost of the example's own. */
+function lineIn({ stack = "" }: Error): number | undefined {
+  const [, after] = exampleUrl ? stack.split(`${exampleUrl}:`) : [];
+  return after === undefined ? undefined : parseInt(after);
 }
 
-function print(...items: unknown[]): void {
+const pending = new Pending(
+  () => lineIn(new Error()),
+  (isBusy) => {
+    report({ isBusy });
+  },
+);
+
+function fail(error: unknown): void {
+  if (error instanceof Error) {
+    const line =
+      error instanceof SourceError ? error.line : (lineIn(error) ?? pending.lines.get(error));
+    report({ error: `${error.name}: ${error.message}`, line });
+  } else {
+    report({ error: format(error) });
+  }
+}
+
+function write(text: string): void {
   if (printed > mostPrinted) return;
-  const line = `${format(...items)}\n`;
-  report({ printed: line.slice(0, mostPrinted - printed) });
-  printed += line.length;
+  report({ printed: text.slice(0, mostPrinted - printed) });
+  printed += text.length;
   if (printed > mostPrinted) report({ error: "The example printed too much, and was stopped." });
 }
 
 async function run({ code, packageUrl }: Order): Promise<void> {
-  const { load } = (await import(/* @vite-ignore */ packageUrl)) as typeof Package;
-  Object.assign(console, { log: print, info: print, warn: print, error: print });
-  // On another site, the library's own workers need the same way in as this one.
-  const Native = Worker;
-  Object.assign(globalThis, {
+  const original = (await import(/* @vite-ignore */ packageUrl)) as typeof Package;
+  const load: typeof Package.load = (options) =>
+    pending.watch(original.load(options).then((instance) => pending.watchCalls(instance)));
+  const [Native, mmaemu] = [Worker, await load()];
+  Object.assign(console, textConsole(write));
+  Object.assign(globalThis, pending.timers(), pending.watchCalls({ fetch }), {
+    // On another site, the library's own workers need the same way in as this one.
     Worker: function (url: string | URL) {
       return startWorker(url, Native);
     },
-    mmaemu: await load(),
+    mmaemu,
+    [Symbol.for("load")]: load,
   });
-  // A worker has no import map.
-  const source = code.replace(
-    /(\bfrom\s*|\bimport\s*\(\s*)(["'])libmmaemu\2/g,
-    (_, before: string) => before + JSON.stringify(packageUrl),
+  const watchedPackage = moduleUrl(
+    `export * from ${JSON.stringify(packageUrl)}; export const load = globalThis[Symbol.for("load")];`,
   );
-  await import(/* @vite-ignore */ moduleUrl(source));
-  report({ finished: true });
+  exampleUrl = moduleUrl(linked(code, watchedPackage, Object.keys(original)));
+  await import(/* @vite-ignore */ exampleUrl);
 }
 
+Error.stackTraceLimit = 100;
 addEventListener("unhandledrejection", (event) => {
   event.preventDefault();
   fail(event.reason);
 });
+addEventListener("error", (event) => {
+  event.preventDefault();
+  fail(event.error ?? event.message);
+});
 onmessage = ({ data }: MessageEvent<Order>) => {
-  run(data).catch(fail);
+  pending.watch(run(data)).catch(fail);
 };

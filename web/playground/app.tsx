@@ -1,13 +1,16 @@
-// The page around the views, and the link that holds the present one's case.
+// The page around the views.
 import type { JSX } from "preact";
 import { useCallback, useEffect, useLayoutEffect, useState } from "preact/hooks";
 
-import { openingCase } from "./instruction/gallery";
 import { InstructionView } from "./instruction/view";
 import { mmaemu } from "./library";
-import { type Cases, initialCase, type View, type ViewProps } from "./link/cases";
-import { fromFragment, toFragment } from "./link/fragment";
+import { type Cases, type View, type ViewProps, views } from "./link/cases";
+import { toFragment } from "./link/fragment";
+import { edited, opened, type SetPage } from "./link/page";
+import { firstPage, saveViews } from "./link/session";
+import { useAddress } from "./link/use-address";
 import { ThemeButton } from "./parts/theme";
+import { Replacements, Steps, useSteps } from "./parts/undo";
 import { useAsync } from "./parts/use-async";
 
 const titles: Record<View, string> = {
@@ -15,41 +18,6 @@ const titles: Record<View, string> = {
   gemm: "GEMM",
   splitk: "Split-K",
 };
-const views = Object.keys(titles) as View[];
-/** Browsers limit how often a page may change its address. */
-const linkDelay = 100;
-const editedState = "edited";
-
-interface Page {
-  view: View;
-  /** These stay mounted, so that their files and results outlast a visit to another. */
-  visited: View[];
-  cases: Cases;
-  problems: string[];
-  edited: boolean;
-}
-
-function openLink(before?: Page): Page {
-  const link = fromFragment(location.hash);
-  const fresh = {
-    instruction: openingCase(),
-    gemm: initialCase("gemm"),
-    splitk: initialCase("splitk"),
-  };
-  const isBare = !link.view && link.problems.length === 0;
-  const view = link.view ?? (before && !isBare ? before.view : "instruction");
-  return {
-    view,
-    visited: [...new Set([...(before?.visited ?? []), view])],
-    cases: {
-      ...fresh,
-      ...before?.cases,
-      ...(isBare ? { instruction: fresh.instruction } : link.cases),
-    },
-    problems: link.problems,
-    edited: false,
-  };
-}
 
 type ViewComponent<Name extends View> = (props: ViewProps<Cases[Name]>) => JSX.Element;
 
@@ -63,18 +31,15 @@ const loaders: { [Name in View]: () => Promise<ViewComponent<Name>> } = {
 interface LoadedProps<Name extends View> {
   view: Name;
   value: Cases[Name];
-  setPage: (update: (old: Page) => Page) => void;
+  setPage: SetPage;
 }
 
 function LoadedView<Name extends View>({ view, value, setPage }: LoadedProps<Name>): JSX.Element {
   const { value: Component, error } = useAsync<ViewComponent<Name>>(loaders[view]);
   const change = useCallback(
     (changes: Partial<Cases[Name]>) => {
-      setPage((old) => ({
-        ...old,
-        cases: { ...old.cases, [view]: { ...old.cases[view], ...changes } },
-        edited: true,
-      }));
+      const control = document.activeElement?.closest("[type=text], [type=range], .heat-map");
+      setPage((old) => edited(old, view, changes, control ?? undefined));
     },
     [view, setPage],
   );
@@ -87,53 +52,36 @@ function LoadedView<Name extends View>({ view, value, setPage }: LoadedProps<Nam
 }
 
 export function App(): JSX.Element {
-  const [page, setPage] = useState(openLink);
-  const { view, visited, cases, problems, edited } = page;
+  const [page, setPage] = useState(firstPage);
+  const { view, visited, trails, problems } = page;
+  const linkTo = (name: View): string => toFragment(name, trails[name].present);
 
-  // At once, since the address can change before the first frame.
-  useLayoutEffect(() => {
-    const follow = (): void => {
-      setPage(openLink);
-    };
-    addEventListener("hashchange", follow);
-    return () => {
-      removeEventListener("hashchange", follow);
-    };
-  }, []);
-
+  useAddress(
+    page.isEdited ? linkTo(view) : undefined,
+    useCallback((fragment) => {
+      setPage((old) => opened(fragment, old));
+    }, []),
+  );
   useEffect(() => {
     document.title = `${titles[view]} · Tensor core playground · libmmaemu`;
-    if (!edited) return;
-    const { hash } = location;
-    const timer = setTimeout(() => {
-      // A link that was followed meanwhile wins.
-      if (location.hash !== hash) return;
-      // The first edit makes an entry, so that Back gives the case as it was opened.
-      history[history.state === editedState ? "replaceState" : "pushState"](
-        editedState,
-        "",
-        toFragment(view, cases[view]),
-      );
-    }, linkDelay);
-    return () => {
-      clearTimeout(timer);
+  }, [view]);
+  useLayoutEffect(() => {
+    window.onpagehide = () => {
+      saveViews(page);
     };
-  }, [view, cases, edited]);
+  }, [page]);
+  const steps = useSteps(page, setPage);
 
   return (
     <>
       <header class="masthead">
-        <a class="brand" href="./">
+        <a class="brand" href="#">
           <img src="logo.svg" alt="" width="22" height="22" />
           libmmaemu
         </a>
         <nav aria-label="Views">
           {views.map((name) => (
-            <a
-              key={name}
-              href={toFragment(name, cases[name])}
-              aria-current={name === view ? "page" : undefined}
-            >
+            <a key={name} href={linkTo(name)} aria-current={name === view ? "page" : undefined}>
               {titles[name]}
             </a>
           ))}
@@ -161,11 +109,15 @@ export function App(): JSX.Element {
             </button>
           </div>
         )}
-        {visited.map((name) => (
-          <div key={name} class="view" id={name} hidden={name !== view}>
-            <LoadedView view={name} value={cases[name]} setPage={setPage} />
-          </div>
-        ))}
+        <Replacements value={page.replacements}>
+          <Steps value={steps}>
+            {visited.map((name) => (
+              <div key={name} class="view" id={name} hidden={name !== view}>
+                <LoadedView view={name} value={trails[name].present} setPage={setPage} />
+              </div>
+            ))}
+          </Steps>
+        </Replacements>
       </main>
       <footer>
         libmmaemu {mmaemu.version} computes every number here, in your browser. Nothing is uploaded.{" "}

@@ -1,14 +1,13 @@
 // This thread's instance of the library, and the forms in which the playground holds its codes.
-import { type CustomPreset, type Format, type FormatInfo, load, type Mmaemu } from "libmmaemu";
-import type { Tensor, Target } from "libmmaemu";
+import type { CustomPreset, Format, FormatInfo, Mmaemu, Tensor, Target } from "libmmaemu";
 
 import type { Custom, Inputs } from "./link/cases";
 
-/** Set by start(), before anything is drawn. */
+/** Set before anything is drawn. An instance never forgets a table, so another may replace it. */
 export let mmaemu: Mmaemu;
 
-export async function start(): Promise<void> {
-  mmaemu = await load();
+export function adopt(instance: Mmaemu): void {
+  mmaemu = instance;
 }
 
 export function layoutOf(format: Format): FormatInfo {

@@ -1,11 +1,14 @@
+import { load } from "libmmaemu";
 import { render } from "preact";
 
 import { App } from "./app";
-import { start } from "./library";
+import { adopt } from "./library";
+import { keepControlsSteady } from "./parts/steady";
 import { messageOf } from "./parts/text";
 import { applySavedTheme } from "./parts/theme";
 
 applySavedTheme();
+keepControlsSteady();
 // A file dropped beside its target would otherwise replace the page.
 for (const name of ["dragover", "drop"] as const) {
   addEventListener(name, (event) => {
@@ -14,8 +17,9 @@ for (const name of ["dragover", "drop"] as const) {
 }
 
 const root = document.getElementById("app") ?? document.body;
-start().then(
-  () => {
+load().then(
+  (instance) => {
+    adopt(instance);
     render(<App />, root);
   },
   (error: unknown) => {

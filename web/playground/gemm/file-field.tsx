@@ -1,16 +1,15 @@
 // One file of a case: its drop zone, the choice of tensor, and what was found in it.
 import type { JSX } from "preact";
 
-import { formatsOf } from "../library";
-import type { GemmCase, ViewProps } from "../link/cases";
+import type { FileName, GemmCase, ViewProps } from "../link/cases";
 import { integer } from "../link/codecs";
 import { Warnings } from "../parts/evidence";
 import { CheckField, options, Problem, SelectField, TextField } from "../parts/fields";
 import { FileDrop } from "../parts/file-drop";
-import { holdsBytes } from "./operands";
-import type { FileName } from "./options";
-import { isFp8 } from "./read-job";
-import type { FileState } from "./use-files";
+import { type Operand, storedExtras } from "./operands";
+import { placeInStack } from "./read-job";
+import { asksOfBytes } from "./setup";
+import { type FileState, readingIn } from "./use-files";
 
 const titles = { a: "A", b: "B", bias: "Bias", c: "Starting accumulator", result: "Output" };
 const hints: Partial<Record<FileName, string>> = {
@@ -26,33 +25,35 @@ interface FileProps extends ViewProps<GemmCase> {
   problem?: string;
 }
 
-export function FileField({ name, value, change, fileState, problem }: FileProps): JSX.Element {
+function detailOf({ name, value, fileState }: FileProps): string {
   const slot = fileState.slots[name];
+  if (slot) {
+    const { tensor, problem } = readingIn(slot) ?? {};
+    if (tensor) return `[${tensor.shape.join(", ")}] ${tensor.format ?? ""}`;
+    return problem ? "Drop another" : "Reading…";
+  }
+  if (value[`${name}File`]) return "The link cannot hold this file. Drop it here.";
+  if ((name === "bias" || name === "c") && storedExtras(fileState.files)[name])
+    return "The one that was saved with the operands is used";
+  return hints[name] ?? "Drop or choose a .npy, .safetensors or .csv file";
+}
+
+function notesOn(tensor: Operand, isOperand: boolean): string[] {
+  const { companions = [], notes, format, rowsAlongK } = tensor;
+  if (companions.length > 0) return [`It is read with ${companions.join(", ")}.`, ...notes];
+  const lacksScale = isOperand && (format === "e4m3" || format === "e5m2") && !rowsAlongK;
+  return lacksScale ? [...notes, "The file has no scale for these codes."] : notes;
+}
+
+export function FileField(props: FileProps): JSX.Element {
+  const { name, value, change, fileState, problem } = props;
+  const [slot, outcome] = [fileState.slots[name], fileState.outcomes[name]];
+  const reading = readingIn(slot);
   const letter = titles[name];
   const isOperand = name === "a" || name === "b";
-  const linked = value[`${name}File`];
-  const { tensor } = slot ?? {};
-  const asksOfBytes =
-    isOperand && holdsBytes(tensor) && formatsOf(value.inputs)[`${name}Format`] === "e4m3";
-  const notes = (tensor?.notes ?? []).map((note) =>
-    asksOfBytes
-      ? note
-      : note.replace(/codes' format$/, "$&, so " + (isOperand ? "Inputs" : "Output") + " does"),
-  );
-  if (tensor?.companions?.length) notes.unshift(`It is read with ${tensor.companions.join(", ")}.`);
-  else if (isOperand && isFp8(tensor) && !tensor?.rowsAlongK)
-    notes.push("The file has no scale for these codes.");
-  const [, stack = slot?.name ?? "", place] = /^(.*)\[(\d+)\]$/.exec(slot?.name ?? "") ?? [];
-  const isStack = name === "b" && place !== undefined;
-  let detail = linked
-    ? "The link cannot hold this file. Drop it here."
-    : (hints[name] ?? "Drop or choose a .npy, .safetensors or .csv file");
-  if (slot)
-    detail = slot.isReading
-      ? "Reading…"
-      : tensor
-        ? `[${tensor.shape.join(", ")}] ${tensor.format ?? ""}`
-        : "Drop another";
+  const fileName = slot === "reading" ? "" : value[`${name}File`];
+  const { stack, place } = placeInStack(reading?.name ?? "");
+  const names = [...new Set([...(reading?.names ?? []), stack])];
   return (
     <div class="operand" data-operand={name}>
       <FileDrop
@@ -64,11 +65,11 @@ export function FileField({ name, value, change, fileState, problem }: FileProps
       >
         <b>
           {letter}
-          {(slot?.fileName ?? linked) && `: ${slot?.fileName ?? linked}`}
+          {fileName && `: ${fileName}`}
         </b>
-        <span>{detail}</span>
+        <span>{detailOf(props)}</span>
       </FileDrop>
-      {slot && slot.names.length > 1 && (
+      {names.length > 1 && (
         <SelectField
           label={`Tensor for ${letter}`}
           value={stack}
@@ -76,20 +77,20 @@ export function FileField({ name, value, change, fileState, problem }: FileProps
             fileState.pick(name, chosen);
           }}
         >
-          {options(slot.names)}
+          {options(names)}
         </SelectField>
       )}
-      {slot && isStack && (
+      {place !== undefined && (
         <TextField
           label="Matrix of the stack"
-          value={Number(place)}
+          value={place}
           codec={placeCodec}
           onChange={(chosen) => {
-            fileState.pick(name, `${stack}[${String(chosen)}]`);
+            fileState.pick(name, `${stack}[${chosen}]`);
           }}
         />
       )}
-      {asksOfBytes && (
+      {isOperand && asksOfBytes(value, fileState.files, name) && (
         <CheckField
           label={`The bytes of ${letter} are codes of e4m3`}
           value={value[`${name}Codes`]}
@@ -98,17 +99,20 @@ export function FileField({ name, value, change, fileState, problem }: FileProps
           }}
         />
       )}
-      {!isOperand && linked && (
+      {!isOperand && fileName && (
         <button
           onClick={() => {
-            change({ [`${name}File`]: "", [`${name}Tensor`]: "" });
+            change({ [`${name}File`]: "", [`${name}Tensor`]: "", [`${name}Drop`]: "" });
           }}
         >
           Remove the {letter.toLowerCase()}
         </button>
       )}
-      <Problem>{slot?.isReading ? undefined : (slot?.problem ?? problem)}</Problem>
-      <Warnings warnings={[]} notes={notes} />
+      <Problem>{outcome?.problem ?? reading?.problem ?? problem}</Problem>
+      <p class="rounding" role="status">
+        {outcome?.note}
+      </p>
+      <Warnings warnings={[]} notes={reading?.tensor && notesOn(reading.tensor, isOperand)} />
     </div>
   );
 }

@@ -1,21 +1,55 @@
 // Holds a real GPU's output against every modelled unit.
-import type { Identification } from "libmmaemu";
+import type { Identification, OperandInfo } from "libmmaemu";
 import type { JSX } from "preact";
 import { useCallback } from "preact/hooks";
 
 import { Background } from "../jobs/background";
 import type { GemmCase, ViewProps } from "../link/cases";
 import { Warnings } from "../parts/evidence";
-import { Problem } from "../parts/fields";
+import { counted, decimal } from "../parts/text";
 import { pause, useAsync } from "../parts/use-async";
 import { FileField } from "./file-field";
-import type { FileState } from "./use-files";
+import { type Files, operandNames, storedExtras } from "./operands";
+import { scaleKeys } from "./options";
+import type { Setup } from "./setup";
+import { type FileState, readingIn } from "./use-files";
+import { typingDelay } from "./use-run";
 
 /** Its own, so that a search and a comparison do not end each other. */
 const searcher = new Background();
-const typingDelay = 200;
 
-function Findings({ result }: { result: Identification }): JSX.Element {
+interface IdentifyProps extends ViewProps<GemmCase> {
+  setup: Setup;
+  fileState: FileState;
+}
+
+function treatmentOf({ format, quantized, rounded }: OperandInfo): string {
+  if (quantized) return `quantised to ${format} by this page`;
+  return rounded > 0 ? `rounded to ${format}, which changed ${counted(rounded, "value")}` : format;
+}
+
+/** The product that the output was held against. */
+function judgedText(result: Identification, setup: Setup, files: Files): string {
+  const operands = operandNames.map((name) => {
+    const scale = setup.options[scaleKeys[name]] ?? files[name]?.scale ?? 1;
+    const source = files[name] ? setup[`${name}File`] : `seed ${setup.seed}`;
+    const scaled = typeof scale === "number" && scale !== 1 ? `, times ${decimal(scale)}` : "";
+    return `${name.toUpperCase()} is ${source}, ${treatmentOf(result[name])}${scaled}`;
+  });
+  const { bias, c } = storedExtras(files);
+  const parts = [
+    ...operands,
+    setup.recipe !== "tensorwise" && `the scales are ${setup.recipe}`,
+    setup.compress !== "none" &&
+      (setup.compress === "sparse" ? "A is sparse" : "B is a lookup table"),
+    bias ? "there is a bias" : "there is no bias",
+    c && "there is a starting accumulator",
+    `the output is ${result.out.format}`,
+  ];
+  return `${parts.filter(Boolean).join("; ")}.`;
+}
+
+function Findings({ result, judged }: { result: Identification; judged: string }): JSX.Element {
   const [verdict, ...lines] = result.report;
   return (
     <>
@@ -23,6 +57,15 @@ function Findings({ result }: { result: Identification }): JSX.Element {
         <b>{result.verdict}</b>
         {verdict?.text.slice(result.verdict.length)}
       </p>
+      <p class="judged">
+        <b>Judged:</b> {judged}
+      </p>
+      {result.verdict === "wrong" && (result.a.quantized || result.b.quantized) && (
+        <p class="rounding">
+          The verdict holds only if your kernel quantises as this page does. If it does not, drop
+          the codes that it read, or choose its formats as Inputs.
+        </p>
+      )}
       <dl class="ledger findings">
         {lines.flatMap(({ label, text }, index) => [
           ...(label ? [<dt key={`label${index}`}>{label}</dt>] : []),
@@ -34,26 +77,22 @@ function Findings({ result }: { result: Identification }): JSX.Element {
   );
 }
 
-export function Identify(props: ViewProps<GemmCase> & { fileState: FileState }): JSX.Element {
-  const { files, slots } = props.fileState;
-  const output = slots.result?.isReading ? undefined : slots.result?.tensor;
+export function Identify(props: IdentifyProps): JSX.Element {
+  const { files, slots, isComplete } = props.fileState;
+  // The form shows what is wrong with operands that are refused.
+  const output = isComplete && props.setup.shape ? readingIn(slots.result)?.tensor : undefined;
   // The two sides have no part in the search.
-  const settings = JSON.stringify(props.value, (key, item: unknown) =>
+  const settings = JSON.stringify(props.setup, (key, item: unknown) =>
     /^([xy]([A-Z]\w+)?|row|column)$/.test(key) ? undefined : item,
   );
-  const {
-    value: result,
-    error,
-    pending,
-  } = useAsync(
+  const search = useAsync(
     useCallback(
       async (signal: AbortSignal) => {
-        if (!files || !output) return undefined;
+        if (!output) return undefined;
         await pause(typingDelay, signal);
-        return searcher.run(
-          (jobs) => jobs.identify(JSON.parse(settings) as GemmCase, files, output),
-          signal,
-        );
+        const setup = JSON.parse(settings) as Setup;
+        const result = await searcher.run((jobs) => jobs.identify(setup, files, output), signal);
+        return { result, judged: judgedText(result, setup, files) };
       },
       [settings, files, output],
     ),
@@ -64,13 +103,12 @@ export function Identify(props: ViewProps<GemmCase> & { fileState: FileState }):
         Is your kernel right?{" "}
         <small>Drop a GPU's output for this data, to find what gives its bits.</small>
       </h2>
-      <FileField name="result" {...props} />
+      <FileField name="result" {...props} problem={search.pending ? undefined : search.error} />
       <div role="status">
-        {pending
-          ? files && output && <p class="hint">Searching…</p>
-          : result && <Findings result={result} />}
+        {search.pending
+          ? output && <p class="hint">Searching…</p>
+          : search.value && <Findings {...search.value} />}
       </div>
-      <Problem>{pending ? undefined : error}</Problem>
     </section>
   );
 }

@@ -10,24 +10,15 @@ import type {
   OutputTrace,
   Stored,
   Tensor,
+  TensorInput,
 } from "libmmaemu";
 
-import { formatsOf, mmaemu } from "../library";
-import type { GemmCase } from "../link/cases";
-import { count, messageOf } from "../parts/text";
+import { mmaemu } from "../library";
 import { cornerSide, type GrowthPoint, measureGrowth } from "./growth";
-import { type Files, firstLines, givenOperand } from "./operands";
-import {
-  isPlain,
-  namedRecipe,
-  recipeOptions,
-  type OperandName,
-  operandOptions,
-  type Side,
-  sideOptions,
-  gpuSides,
-} from "./options";
-import { mostOperandElements } from "./read-job";
+import { type Files, firstLines, type OperandName, storedExtras } from "./operands";
+import { isPlain, type Side, sideOptions } from "./options";
+import { inPageWords, type Part, problemOf, type RunProblem } from "./problem";
+import type { Setup } from "./setup";
 import { summarize, type UlpsSummary } from "./summary";
 
 export interface SideReport {
@@ -38,7 +29,7 @@ export interface SideReport {
 }
 
 export interface Report extends UlpsSummary {
-  of: GemmCase;
+  of: Setup;
   shape: { M: number; N: number; K: number };
   rounded: Record<OperandName, number>;
   /** The exact product has none. */
@@ -60,41 +51,16 @@ export interface Cell {
   traces: [Side, OutputTrace][];
 }
 
-/** The part of the form at which a problem is shown. */
-export type Part = OperandName | Side | "data";
-
-export type RunOutcome =
-  { report: Report } | { problem: string; part: Part } | { waitsForClick: true };
-
-const mostOutputs = 2 ** 24;
-/** The most that starts unasked, in products of the tuned kernel: a few seconds' worth. */
-const unaskedWork = 2 ** 33;
-const referenceCost = 200;
-const wideCost = 4;
-
 let last:
   | { a: Stored; b: Stored; options: GemmOptions; report: Report; outputs: Map<Side, Tensor> }
   | undefined;
 
-/** The recipe is named even if it is tensorwise, so that no file's scales run under another name. */
-const readingOptions = (value: GemmCase): GemmOptions => ({
-  ...operandOptions(value),
-  recipe: namedRecipe(value),
-});
-
-function shapeOf(value: GemmCase, files: Files): Report["shape"] {
-  if (!files.a || !files.b) return { M: value.m, N: value.n, K: value.k };
-  const [a, b] = [givenOperand(value, files, "a"), givenOperand(value, files, "b")];
-  const { M, N, K } = mmaemu.outline(a, b, readingOptions(value));
-  return { M, N, K };
-}
-
-function checkSize({ M, N, K }: Report["shape"]): void {
-  if (M * N > mostOutputs || Math.max(M, N) * K > mostOperandElements) {
-    throw new Error(
-      `${count(M)} × ${count(N)} × ${count(K)} is past this page's limits of 2^24 outputs and 2^26 elements to an operand. The command has none.`,
-    );
-  }
+function operandsOf(setup: Setup, { a, b }: Files): [TensorInput, TensorInput] {
+  const seeded = (name: OperandName, rows: number, stream: number): Tensor => {
+    const format = setup.convert === "exact" ? setup[`${name}Format`] : "fp32";
+    return mmaemu.random([rows, setup.k], { format, seed: setup.seed, stream });
+  };
+  return [a ?? seeded("a", setup.m, 0), b ?? seeded("b", setup.n, 1)];
 }
 
 class Run {
@@ -102,55 +68,22 @@ class Run {
   part: Part = "data";
 
   constructor(
-    private readonly value: GemmCase,
+    private readonly value: Setup,
     private readonly files: Files,
     private readonly onProgress: (fraction: number, stage: string) => void,
   ) {}
 
-  /** Finds any refusal before the work begins. Returns the shape, and what each side costs. */
-  async plan(): Promise<[Report["shape"], Record<Side, number>]> {
-    const shape = shapeOf(this.value, this.files);
-    checkSize(shape);
-    if (this.files.c && this.value.y === "exact") {
-      this.part = "y";
-      throw new Error(
-        "The exact product takes no starting accumulator. Choose a GPU, and see Error by stage.",
-      );
-    }
-    const { M, N, K } = shape;
-    const costs = {
-      x: 0,
-      y: (this.value.inputs === "e4m3" && isPlain(this.value) ? 5 : 50) * M * N * K,
-    };
-    for (const side of gpuSides(this.value)) {
-      this.part = side;
-      const { prune, ...recipe } = recipeOptions(this.value);
-      const explanation = await mmaemu.explain(M, N, K, {
-        ...sideOptions(this.value, side),
-        ...formatsOf(this.value.inputs),
-        ...recipe,
-        recipe: this.value.recipe,
-        sparseA: prune,
-      });
-      if (explanation.validation !== "ok") throw new Error(explanation.validation.message);
-      const isNarrow = explanation.unit.term <= 13;
-      costs[side] =
-        (explanation.backend === "reference" ? referenceCost : isNarrow ? 1 : wideCost) * M * N * K;
-    }
-    return [shape, costs];
-  }
-
-  async compare(shape: Report["shape"], costs: Record<Side, number>): Promise<Report> {
+  async compare(costs: Record<Side, number>): Promise<Report> {
     const { value } = this;
     this.onProgress(0, "Preparing the operands");
-    this.part = "data";
-    const [givenA, givenB] = [
-      givenOperand(value, this.files, "a"),
-      givenOperand(value, this.files, "b"),
-    ];
-    const { a, b } = mmaemu.prepare(givenA, givenB, readingOptions(value));
-    const { bias, c } = this.files;
-    const options = { ...givenB.options, recipe: namedRecipe(value), bias, c };
+    const [givenA, givenB] = operandsOf(value, this.files);
+    const { M, N, K } = mmaemu.outline(givenA, givenB, value.options);
+    const shape = { M, N, K };
+    const { a, b } = mmaemu.prepare(givenA, givenB, value.options);
+    const { bias, c } = storedExtras(this.files);
+    const { recipe } = value.options;
+    // Prepared operands have their scales, but not what their files record of a call.
+    const options = { ...givenA.options, ...givenB.options, ...(recipe && { recipe }), bias, c };
     const progressOf = (side: Side) => (fraction: number) => {
       const done = (side === "y" ? costs.x : 0) + fraction * costs[side];
       this.onProgress(
@@ -171,7 +104,7 @@ class Run {
         onProgress: progressOf(side),
       });
       const errors = await mmaemu.errorReport(givenA, givenB, output, {
-        ...operandOptions(value),
+        ...value.options,
         ...own,
         bias,
         c,
@@ -222,23 +155,17 @@ class Run {
 }
 
 export async function compare(
-  value: GemmCase,
+  setup: Setup,
   files: Files,
-  isAskedFor: boolean,
+  costs: Record<Side, number>,
   onProgress: (fraction: number, stage: string) => void,
-): Promise<RunOutcome> {
-  const run = new Run(value, files, onProgress);
+): Promise<{ report?: Report; problem?: RunProblem }> {
+  const run = new Run(setup, files, onProgress);
+  last = undefined;
   try {
-    const [shape, costs] = await run.plan();
-    if (!isAskedFor && costs.x + costs.y > unaskedWork) return { waitsForClick: true };
-    last = undefined;
-    return { report: await run.compare(shape, costs) };
+    return { report: await run.compare(costs) };
   } catch (error) {
-    // The library names an operand before what is wrong with it.
-    const problem = messageOf(error);
-    const name = (["a", "b"] as const).find((each) => problem.startsWith(`${each}: `));
-    if (!name) return { problem, part: run.part };
-    return { problem: problem.slice(3), part: files[name] ? name : "data" };
+    return { problem: problemOf(error, run.part, setup.data === "files") };
   }
 }
 
@@ -274,18 +201,19 @@ export async function openCell(row: number, column: number): Promise<Cell> {
 }
 
 export async function identify(
-  value: GemmCase,
+  setup: Setup,
   files: Files,
   output: FileTensor,
 ): Promise<Identification> {
-  checkSize(shapeOf(value, files));
+  const { bias, c } = files;
   const isRaw = output.data instanceof Uint8Array || output.data instanceof Uint16Array;
-  return mmaemu.identify(givenOperand(value, files, "a"), givenOperand(value, files, "b"), output, {
-    ...operandOptions(value),
-    bias: files.bias,
-    c: files.c,
-    outDtype: isRaw && !output.format ? value.out : undefined,
-  });
+  const outDtype = isRaw && !output.format ? setup.out : undefined;
+  try {
+    const options = { ...setup.options, bias, c, outDtype };
+    return await mmaemu.identify(...operandsOf(setup, files), output, options);
+  } catch (cause) {
+    throw new Error(inPageWords(cause).replace(/^out: /, ""), { cause });
+  }
 }
 
 export function fileOf(side: Side, fileName: string): Uint8Array<ArrayBuffer> {

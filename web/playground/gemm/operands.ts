@@ -1,30 +1,31 @@
-// A run's operands, in the worker.
-import type { FileOperand, Format, Stored, Tensor, TensorInput } from "libmmaemu";
+// A run's operands.
+import type { FileOperand, Format, Stored, Tensor } from "libmmaemu";
 
-import { codesOf, formatsOf, mmaemu, tensorOf } from "../library";
-import type { GemmCase } from "../link/cases";
-import type { OperandName } from "./options";
+import { codesOf, tensorOf } from "../library";
+
+export const operandNames = ["a", "b"] as const;
+export type OperandName = (typeof operandNames)[number];
 
 /** A checkpoint's tensor comes with its scales. */
-export type Files = Partial<Record<OperandName | "bias" | "c", FileOperand>>;
+export interface Operand extends FileOperand {
+  /** The FP8 formats that hold each of its values exactly. */
+  heldBy?: Format[];
+}
+
+/** Seeded data has no A or B here. */
+export type Files = Partial<Record<OperandName | "bias" | "c", Operand>>;
+
+/** Those that were dropped, or else those that a file of saved operands brings. */
+export const storedExtras = ({ a, b, bias, c }: Files): Pick<Files, "bias" | "c"> => ({
+  bias: bias ?? b?.options?.bias ?? a?.options?.bias,
+  c: c ?? b?.options?.c ?? a?.options?.c,
+});
+
+export const mostOperandElements = 2 ** 26;
 
 /** Integers of 8 bits, which could be values or codes. */
 export const holdsBytes = (tensor?: FileOperand): boolean =>
   tensor?.data.BYTES_PER_ELEMENT === 1 && !tensor.format && !tensor.tables;
-
-function seeded(value: GemmCase, rows: number, stream: number, format: Format): Tensor {
-  const { k, seed, convert } = value;
-  return mmaemu.random([rows, k], { format: convert === "exact" ? format : "fp32", seed, stream });
-}
-
-export function givenOperand(value: GemmCase, files: Files, name: OperandName): TensorInput {
-  const file = files[name];
-  const format = formatsOf(value.inputs)[`${name}Format`];
-  if (!file)
-    return name === "a" ? seeded(value, value.m, 0, format) : seeded(value, value.n, 1, format);
-  // The page has fields for the one scale, the recipe, the bias and the starting accumulator.
-  return { ...file, scale: undefined, options: { scaleResult: file.options?.scaleResult } };
-}
 
 /** The first rows of a prepared operand, cut to their first `k` elements: [count, k]. */
 export function firstLines(operand: Stored, count: number, k: number): Tensor {

@@ -1,86 +1,41 @@
 // A case's settings as the library's options.
-import type { GemmOptions, OperandFormats, ReadOptions } from "libmmaemu";
+import type { GemmOptions, ReadOptions } from "libmmaemu";
 
-import { formatsOf, targetOf } from "../library";
+import { targetOf } from "../library";
 import type { GemmCase } from "../link/cases";
 import { presetTitle } from "../parts/text";
+import type { Setup } from "./setup";
 
 export const sides = ["x", "y"] as const;
 export type Side = (typeof sides)[number];
-export type OperandName = "a" | "b";
-export type FileName = OperandName | "bias" | "c" | "result";
+export const scaleKeys = { a: "scaleA", b: "scaleB" } as const;
 
 /** With one scale for each operand, and no compression. */
-export const isPlain = ({ recipe, compress }: GemmCase): boolean =>
+export const isPlain = ({ recipe, compress }: Setup): boolean =>
   recipe === "tensorwise" && compress === "none";
-
-/** Nothing for a file's own row-wise scales, since a named recipe fixes their order. */
-export const namedRecipe = ({ recipe, data, torchOrder }: GemmCase): GemmOptions["recipe"] =>
-  recipe === "rowwise" && data === "files" && torchOrder ? undefined : recipe;
-
-export function recipeOptions(value: GemmCase): GemmOptions {
-  if (isPlain(value)) return {};
-  const { compress } = value;
-  return {
-    recipe: namedRecipe(value),
-    prune: compress === "sparse",
-    lookupB: compress === "lookup",
-  };
-}
 
 const answers = { unsaid: undefined, yes: true, no: false };
 
-export const textOptions = ({ header, index }: GemmCase): ReadOptions => ({
+export const textOptions = ({
+  header,
+  index,
+}: Pick<GemmCase, "header" | "index">): ReadOptions => ({
   header: answers[header],
   index: answers[index],
 });
 
-/** e4m3 is what Inputs starts as, so it says nothing of a file's bytes until the box is ticked. */
-export function statedFormats(value: GemmCase): OperandFormats {
-  const { aFormat, bFormat } = formatsOf(value.inputs);
-  const stated = (format: string, areCodes: boolean): string | undefined =>
-    value.data === "files" && format === "e4m3" && !areCodes ? undefined : format;
-  return { aFormat: stated(aFormat, value.aCodes), bFormat: stated(bFormat, value.bCodes) };
-}
-
-export const tf32Options = ({ inputs, tf32Rounding }: GemmCase): GemmOptions =>
-  inputs === "tf32" ? { tf32Rounding } : {};
-
 /** Those that are not the exact product. */
-export const gpuSides = (value: GemmCase): Side[] =>
-  sides.filter((side) => value[side] !== "exact");
+export const gpuSides = (setup: Setup): Side[] => sides.filter((side) => setup[side] !== "exact");
 
 /** What a side's GPU does. */
-export function sideOptions(value: GemmCase, side: Side): GemmOptions {
+export function sideOptions(setup: Setup, side: Side): GemmOptions {
   return {
-    ...targetOf(value[side], value),
-    fast: value[`${side}Fast`],
-    splitk: value[`${side}Split`] as GemmOptions["splitk"],
-    outDtype: value.out,
-    ...(value[`${side}Restart`] > 0 &&
-      !value[`${side}Fast`] && { restart: value[`${side}Restart`] }),
-  };
-}
-
-/** Quantising finds the scales itself, but leaves a file of FP8 codes as it is. */
-export function givenScales({ data, convert, scaleA, scaleB }: GemmCase): GemmOptions {
-  if (convert === "quantize" && data === "seed") return {};
-  return { ...(scaleA !== 1 && { scaleA }), ...(scaleB !== 1 && { scaleB }) };
-}
-
-export const isTransposed = ({ data, transposeB }: GemmCase): boolean =>
-  data === "seed" || transposeB;
-
-/** How the operands, as generated or read, become codes. */
-export function operandOptions(value: GemmCase): GemmOptions {
-  return {
-    transposeB: isTransposed(value),
-    ...statedFormats(value),
-    ...tf32Options(value),
-    quantize: value.convert === "quantize",
-    round: value.convert === "round",
-    ...givenScales(value),
-    ...recipeOptions(value),
+    ...targetOf(setup[side], setup),
+    fast: setup[`${side}Fast`],
+    splitk: setup[`${side}Split`] as GemmOptions["splitk"],
+    outDtype: setup.out,
+    ...(setup[`${side}Restart`] > 0 &&
+      !setup[`${side}Fast`] && { restart: setup[`${side}Restart`] }),
   };
 }
 

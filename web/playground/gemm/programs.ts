@@ -2,8 +2,6 @@
 import type { GemmOptions } from "libmmaemu";
 import { quote } from "shlex";
 
-import { formatsOf } from "../library";
-import type { GemmCase } from "../link/cases";
 import type { Programs } from "../parts/share";
 import {
   cppFields,
@@ -17,40 +15,35 @@ import {
   pyProgram,
   pyString,
 } from "../parts/spelling";
-import type { Files } from "./operands";
-import {
-  type FileName,
-  givenScales,
-  isPlain,
-  isTransposed,
-  type OperandName,
-  operandOptions,
-  recipeOptions,
-  type Side,
-  sideOptions,
-  gpuSides,
-  namedRecipe,
-  statedFormats,
-  textOptions,
-  tf32Options,
-} from "./options";
+import { type Files, holdsBytes, type OperandName, operandNames } from "./operands";
+import { gpuSides, isPlain, scaleKeys, type Side, sideOptions, textOptions } from "./options";
+import type { Setup } from "./setup";
+import type { Source, SourceName, Sources } from "./sources";
 
-const operands = ["a", "b"] as const;
-
-/** The files that were dropped for each. */
-type ShardNames = Partial<Record<FileName, string[]>>;
+/** All that a program is written from. */
+interface Subject extends Setup {
+  files: Files;
+  sources: Sources;
+}
 
 /** The further files that the case has. */
-const extrasOf = (value: GemmCase): ("bias" | "c")[] =>
-  (["bias", "c"] as const).filter((name) => value[`${name}File`]);
+const extrasOf = ({ sources }: Subject): ("bias" | "c")[] =>
+  (["bias", "c"] as const).filter((name) => sources[name]);
 
-/** With ./ before it, no name can pass for an option. */
-const pathOf = (value: GemmCase, name: FileName): string =>
-  `./${value[`${name}File`] || `${name}.npy`}`;
+const tensorIn = (source?: Source): string => (source?.tensor ? `:${source.tensor}` : "");
 
-function locationOf(value: GemmCase, name: FileName): string {
-  const tensor = value[`${name}Tensor`];
-  return pathOf(value, name) + (tensor && `:${tensor}`);
+function locationOf({ sources }: Subject, name: SourceName): string {
+  const source = sources[name];
+  return source ? source.folder + source.file + tensorIn(source) : "";
+}
+
+/** Those that replace a file's own. */
+const givenScales = ({ options: { scaleA, scaleB } }: Subject): GemmOptions => ({ scaleA, scaleB });
+
+/** Nothing for a file's own row-wise scales, since a named recipe fixes their order. */
+function namedRecipe({ recipe, options, files }: Subject): GemmOptions["recipe"] {
+  const isNamed = options.recipe ?? files.b?.options?.recipe ?? files.a?.options?.recipe;
+  return recipe === "tensorwise" || (recipe === "rowwise" && !isNamed) ? undefined : recipe;
 }
 
 /** Whether it is a checkpoint's tensor, which brings its own scales. */
@@ -61,40 +54,42 @@ const hasStaticScale = (files: Files, name: OperandName): boolean =>
   name === "a" && files.b?.inputScale !== undefined && files.b.blockScales?.format !== "ue8m0";
 
 /** Those that are set, as pairs. */
-const labelsOf = (value: GemmCase): [string, boolean][] =>
+const labelsOf = (value: Subject): [string, boolean][] =>
   (Object.entries(textOptions(value)) as [string, boolean | undefined][]).filter(
     (entry): entry is [string, boolean] => entry[1] !== undefined,
   );
 
-const cppLoad = (value: GemmCase, name: FileName): string => {
+const cppLoad = (value: Subject, name: SourceName): string => {
   const labels = labelsOf(value).map(([key, has]) => `.${key} = ${String(has)}`);
   const text = labels.length > 0 ? `, {${labels.join(", ")}}` : "";
   return `load_tensor(${cppString(locationOf(value, name))}${text}).tensor`;
 };
 
-const pyLoad = (value: GemmCase, name: FileName, how = ""): string => {
+const pyLoad = (value: Subject, name: SourceName, how = ""): string => {
   const labels = labelsOf(value).map(([key, has]) => `, ${key}=${has ? "True" : "False"}`);
   return `libmmaemu.load(${pyString(locationOf(value, name))}${how}${labels.join("")})`;
 };
 
 /** OperandOptions, with which to_operand() reads it as the page does. */
-function cppHow(value: GemmCase, name: OperandName, conversion: string): string {
-  const format = statedFormats(value)[`${name}Format`];
+function cppHow(value: Subject, name: OperandName, conversion: string): string {
+  const format = value.options[`${name}Format`];
   const rounding =
-    value.inputs === "tf32" ? `, .tf32_rounding = Tf32Rounding::${value.tf32Rounding}` : "";
+    value.aFormat === "tf32"
+      ? `, .tf32_rounding = Tf32Rounding::${value.options.tf32Rounding ?? "away"}`
+      : "";
   return `{${format ? `.format = Format::${format}, ` : ""}.conversion = Conversion::${conversion}${rounding}}`;
 }
 
-function command(value: GemmCase): string {
+function command(value: Subject): string {
   const { m, n, k, seed } = value;
   const isSeeded = value.data === "seed";
   const data = isSeeded
     ? `--random ${m},${n},${k} --seed ${seed}`
-    : operands.map((name) => quote(locationOf(value, name))).join(" ");
+    : operandNames.map((name) => quote(locationOf(value, name))).join(" ");
   const extras = extrasOf(value).map((name) => ` --${name} ${quote(locationOf(value, name))}`);
   const labels = labelsOf(value).map(([key, has]) => ` --${has ? "" : "no-"}${key}`);
   const shared =
-    flags({ ...operandOptions(value), ...(isSeeded && { transposeB: false }) }) +
+    flags({ ...value.options, ...(isSeeded && { transposeB: false }) }) +
     [...extras, ...labels].join("");
   return [
     "d=$(mktemp -d)",
@@ -107,7 +102,7 @@ function command(value: GemmCase): string {
   ].join("\n");
 }
 
-const cppExtras = (value: GemmCase, options: string): string[] =>
+const cppExtras = (value: Subject, options: string): string[] =>
   extrasOf(value).flatMap((name) => {
     const tensor = `${options}_${name}`;
     const format =
@@ -122,19 +117,20 @@ const cppDiff =
   'std::printf("%lld outputs differ\\n", static_cast<long long>(diff(x, y).mismatches()));';
 
 /** For a recipe or compression, whose operands carry their scales. */
-function cppQuantized(value: GemmCase, files: Files): string {
+function cppQuantized(value: Subject): string {
+  const { files } = value;
   const operand = (name: OperandName, stream: number): string[] => {
     const location = cppString(locationOf(value, name));
     if (isStored(files, name)) return [`Quantized ${name} = load_quantized(${location});`];
-    const format = `Format::${formatsOf(value.inputs)[`${name}Format`]}`;
+    const format = `Format::${value[`${name}Format`]}`;
     const shape = `${name === "a" ? value.m : value.n}, ${value.k}`;
     const values =
       value.data === "files"
-        ? `${cppLoad(value, name)}${name === "b" && !value.transposeB && !files.b?.rowsAlongK ? ".transposed()" : ""}`
+        ? `${cppLoad(value, name)}${name === "b" && !value.transposeB ? ".transposed()" : ""}`
         : `{ElementType::fp32, {${shape}}, false, random_matrix(${shape}, Format::fp32, ${value.seed}, ${stream}).data}`;
     const tiles = name === "b" && value.recipe.startsWith("blockwise");
     return [
-      value.convert === "quantize"
+      value.quantized[name]
         ? `Quantized ${name} = quantize(${values}, {${format}, parse_recipe("${value.recipe}"), ${String(tiles)}${hasStaticScale(files, name) ? ", b.input_scale" : ""}});`
         : `Quantized ${name}{to_operand(${values}, ${cppHow(value, name, "round")}).codes};`,
     ];
@@ -165,11 +161,11 @@ function cppQuantized(value: GemmCase, files: Files): string {
   ]);
 }
 
-function cpp(value: GemmCase): string {
+function cpp(value: Subject): string {
   const operand = (name: OperandName, stream: number): string[] => {
     const isSeededCodes = value.convert === "exact" && value.data === "seed";
     const how = isSeededCodes
-      ? `{Format::${formatsOf(value.inputs)[`${name}Format`]}, Conversion::round}`
+      ? `{Format::${value[`${name}Format`]}, Conversion::round}`
       : cppHow(value, name, value.convert);
     if (value.data === "files") {
       return [`const Operand ${name} = to_operand(${cppLoad(value, name)}, ${how});`];
@@ -192,32 +188,30 @@ function cpp(value: GemmCase): string {
       ? ['std::printf("error %g\\n", error_report(a, b_operand, x_options, x).total);']
       : [cppDiff];
   return cppProgram([
-    ...operands.flatMap(operand),
-    `const Operand b_operand = b${isTransposed(value) ? ".transposed()" : ""};`,
+    ...operandNames.flatMap(operand),
+    `const Operand b_operand = b${value.transposeB ? ".transposed()" : ""};`,
     ...gpuSides(value).flatMap(side),
     "",
     ...ending,
   ]);
 }
 
-function javascript(value: GemmCase, shardNames: ShardNames): string {
+function javascript(value: Subject): string {
   const labels = labelsOf(value).length > 0 ? `, ${JSON.stringify(textOptions(value))}` : "";
-  const read = (name: FileName): string => {
-    const path = pathOf(value, name);
-    const bytesOf = (file: string): string => `await readFile(${JSON.stringify(file)})`;
-    const shards = shardNames[name]?.map(
-      (file) => `${JSON.stringify(file)}: ${bytesOf(`./${file}`)}`,
-    );
-    const isModel = shards !== undefined && shards.length > 1;
-    const source = isModel ? `{ ${shards.join(", ")} }` : bytesOf(path);
-    const location = locationOf(value, name).slice(isModel ? "./".length : 0);
+  const read = (name: SourceName): string => {
+    const { folder = "", file = "", shards } = value.sources[name] ?? {};
+    const bytesOf = (each: string): string => `await readFile(${JSON.stringify(folder + each)})`;
+    const source = shards
+      ? `{ ${shards.map((each) => `${JSON.stringify(each)}: ${bytesOf(each)}`).join(", ")} }`
+      : bytesOf(file);
     const reader = name === "a" || name === "b" ? "readOperand" : "readTensor";
-    return `mmaemu.${reader}(${source}, ${JSON.stringify(location)}${labels})`;
+    const location = JSON.stringify(file + tensorIn(value.sources[name]));
+    return `mmaemu.${reader}(${source}, ${location}${labels})`;
   };
   const isSeeded = value.data === "seed";
   const operand = (name: OperandName, stream: number): string => {
     if (isSeeded) {
-      const format = value.convert === "exact" ? formatsOf(value.inputs)[`${name}Format`] : "fp32";
+      const format = value.convert === "exact" ? value[`${name}Format`] : "fp32";
       return `const ${name} = mmaemu.random([${name === "a" ? value.m : value.n}, ${value.k}], ${jsObject({ format, seed: value.seed, stream })});`;
     }
     return `const ${name} = ${read(name)};`;
@@ -225,8 +219,8 @@ function javascript(value: GemmCase, shardNames: ShardNames): string {
   const call = (options: GemmOptions): string => jsObject(options).replace("{", "{ ...data,");
   return jsProgram(
     [
-      ...operands.map(operand),
-      `const data = ${jsObject(operandOptions(value))};`,
+      ...operandNames.map(operand),
+      `const data = ${jsObject(value.options)};`,
       ...extrasOf(value).map((name) => `data.${name} = ${read(name)};`),
       ...gpuSides(value).map(
         (side) => `const ${side} = await mmaemu.scaledMm(a, b, ${call(sideOptions(value, side))});`,
@@ -242,18 +236,18 @@ function javascript(value: GemmCase, shardNames: ShardNames): string {
 }
 
 /** A Quantized whose rows run along K. */
-function pythonOperand(value: GemmCase, files: Files, name: OperandName, stream: number): string {
-  const format = `"${formatsOf(value.inputs)[`${name}Format`]}"`;
+function pythonOperand(value: Subject, name: OperandName, stream: number): string {
+  const { files } = value;
+  const format = `"${value[`${name}Format`]}"`;
   const location = pyString(locationOf(value, name));
   if (isStored(files, name)) return `libmmaemu.load_quantized(${location})`;
   const file = files[name];
-  const isStated = statedFormats(value)[`${name}Format`] !== undefined;
-  const holdsCodes = !!file && isStated && file.data.BYTES_PER_ELEMENT <= (file.format ? 1 : 2);
-  const quantizes = value.convert === "quantize" && !holdsCodes;
-  const turn = name === "b" && !isTransposed(value) && file?.shape.length !== 1 ? ".T" : "";
+  const isStated = !holdsBytes(file) || value.options[`${name}Format`] !== undefined;
+  const quantizes = value.quantized[name];
+  const turn = name === "b" && !value.transposeB && file?.shape.length !== 1 ? ".T" : "";
   // scaled_mm() itself makes tf32 of fp32.
   const isFp32 =
-    value.inputs === "tf32" &&
+    value.aFormat === "tf32" &&
     (file ? !!file.format || file.data.BYTES_PER_ELEMENT > 4 : value.convert !== "exact");
   const how = quantizes || !isStated ? "" : `, ${isFp32 ? '"fp32"' : format}`;
   const round = value.convert === "round" ? ", round=True" : "";
@@ -267,11 +261,10 @@ function pythonOperand(value: GemmCase, files: Files, name: OperandName, stream:
   return `libmmaemu.quantize(${values}, ${format}, recipe="${value.recipe}"${tiles}${hasStaticScale(files, name) ? ", scale=b.input_scale" : ""})`;
 }
 
-function python(value: GemmCase, files: Files): string {
-  const scales = givenScales(value);
+function python(value: Subject): string {
   const operand = (name: OperandName, stream: number): string[] => {
-    const scale = scales[name === "a" ? "scaleA" : "scaleB"];
-    const made = `${name} = ${pythonOperand(value, files, name, stream)}`;
+    const scale = value.options[scaleKeys[name]];
+    const made = `${name} = ${pythonOperand(value, name, stream)}`;
     if (typeof scale !== "number") return [made];
     const one = `np.float32(${pyNumber(scale)})`;
     const hasBlocks = value.recipe !== "tensorwise" && !value.recipe.startsWith("rowwise");
@@ -280,20 +273,21 @@ function python(value: GemmCase, files: Files): string {
       `${name} = ${name}._replace(scale=${hasBlocks ? `${name}.scale._replace(scale=${one})` : one})`,
     ];
   };
-  const bias = value.biasFile && `, ${pyLoad(value, "bias")}`;
+  const bias = value.sources.bias ? `, ${pyLoad(value, "bias")}` : "";
+  const { prune, lookupB, tf32Rounding } = value.options;
   const shared = {
-    ...recipeOptions(value),
-    ...tf32Options(value),
-    ...(value.inputs === "tf32" && { fmt: "tf32" }),
+    recipe: namedRecipe(value),
+    ...{ prune, lookupB, tf32Rounding },
+    ...(value.aFormat === "tf32" && { fmt: "tf32" }),
   };
   return pyProgram([
     ...operand("b", 1),
     ...operand("a", 0),
     `operands = a.codes, b.T.codes, a.scale, b.T.scale${bias}`,
-    ...(value.cFile ? [`c = ${pyLoad(value, "c")}`] : []),
+    ...(value.sources.c ? [`c = ${pyLoad(value, "c")}`] : []),
     ...gpuSides(value).map(
       (side) =>
-        `${side} = libmmaemu.scaled_mm(*operands, ${value.cFile && "c=c, "}${pyKeywords({ ...sideOptions(value, side), ...shared })})`,
+        `${side} = libmmaemu.scaled_mm(*operands, ${value.sources.c ? "c=c, " : ""}${pyKeywords({ ...sideOptions(value, side), ...shared })})`,
     ),
     ...(value.y === "exact"
       ? ['print("x[0, 0] =", float(x[0, 0]))']
@@ -304,18 +298,13 @@ function python(value: GemmCase, files: Files): string {
   ]);
 }
 
-export function programsOf(
-  value: GemmCase,
-  files: Files = {},
-  shardNames: ShardNames = {},
-): Programs {
+export function programsOf(setup: Setup, files: Files, sources: Sources): Programs {
+  const value = { ...setup, files, sources };
+  const hasOneScale = isPlain(value) && !operandNames.some((name) => isStored(files, name));
   return {
     command: command(value),
-    cpp:
-      isPlain(value) && !operands.some((name) => isStored(files, name))
-        ? cpp(value)
-        : cppQuantized(value, files),
-    javascript: javascript(value, shardNames),
-    python: python(value, files),
+    cpp: hasOneScale ? cpp(value) : cppQuantized(value),
+    javascript: javascript(value),
+    python: python(value),
   };
 }

@@ -1,52 +1,71 @@
-import type { FileOperand, ReadOptions } from "libmmaemu";
+// Reads one tensor of a drop, in a worker.
+import type { FileOperand, Format, ReadOptions } from "libmmaemu";
 
 import { mmaemu } from "../library";
-import { messageOf } from "../parts/text";
+import type { FileName } from "../link/cases";
+import { entryOf } from "./drops";
+import { mostOperandElements, type Operand } from "./operands";
+import { inPageWords } from "./problem";
 
-export interface ReadOperand {
-  fileName: string;
+export interface Reading {
   /** Those of a safetensors file or a model, and the one that was read. */
   names: string[];
   name: string;
-  tensor?: FileOperand;
+  tensor?: Operand;
   problem?: string;
 }
 
-const mostBytes = 2e9;
-export const mostOperandElements = 2 ** 26;
-
-export const isFp8 = (tensor?: FileOperand): boolean =>
-  tensor?.format === "e4m3" || tensor?.format === "e5m2";
-
-export const isText = (fileName: string): boolean => /\.(csv|tsv|txt)$/i.test(fileName);
-
-const isIndex = ({ name }: File): boolean => /\.index\.json$/i.test(name);
-
-/** Whether they are the parts of one model, and not A and B. */
-export const areShards = (files: File[]): boolean =>
-  files.some(isIndex) || files.every(({ name }) => /\d-of-\d+\.safetensors$/i.test(name));
-
-/** The one that stands for them all in a link or a command. */
-export const entryOf = (files: File[]): string =>
-  files.find(isIndex)?.name ?? files.map(({ name }) => name).sort()[0] ?? "";
-
-function likelyMatrix(names: string[]): string | undefined {
-  return (
-    names.find(
-      (name) => /(weight|_packed|_qdata|_blocks)$/.test(name) && !/norm|\bln|scale/.test(name),
-    ) ?? names[0]
-  );
+export interface Choice {
+  role: FileName;
+  /** Empty for the likeliest. */
+  name: string;
+  /** Whether the likeliest serves too, if the file lacks `name`. */
+  isOptional?: boolean;
+  text: ReadOptions;
 }
 
-/** Reads the first of `wanted` that the files have, or else a likely tensor. */
-export async function readOperand(
-  files: File[],
-  wanted: string[],
-  options: ReadOptions,
-  isOperand: boolean,
-): Promise<ReadOperand> {
+const mostBytes = 2e9;
+
+/** A stack's matrices are NAME[0], and so on. */
+export function placeInStack(name: string): { stack: string; place?: number } {
+  const [, stack = name, place] = /^(.*)\[(\d+)\]$/.exec(name) ?? [];
+  return { stack, place: place === undefined ? undefined : Number(place) };
+}
+
+function likeliest(names: string[], role: FileName): string {
+  const weights = names.filter(
+    (name) => /(weight|_packed|_qdata|_blocks)$/.test(name) && !/norm|\bln|scale/.test(name),
+  );
+  const layerOf = (name: string): string => name.slice(0, name.lastIndexOf(".") + 1);
+  const scaled = new Set(names.filter((name) => name.includes("scale")).map(layerOf));
+  const matrices = [
+    ...weights.filter((name) => scaled.has(layerOf(name))),
+    ...weights.filter((name) => !/embed|lm_head|\bw[pt]e\b/.test(name)),
+    ...weights,
+  ];
+  const own = {
+    a: ["a", ...matrices],
+    b: ["b", ...matrices],
+    bias: ["bias", ...names.filter((name) => name.endsWith("bias"))],
+    c: ["c"],
+    result: ["output", "out", "d", "c"],
+  };
+  return own[role].find((name) => names.includes(name)) ?? names[0] ?? "";
+}
+
+function holdsExactly({ data, shape, format: own }: FileOperand, format: Format): boolean {
+  try {
+    mmaemu.encode({ data, shape, format: own }, format);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+export async function readFile(files: File[], choice: Choice): Promise<Reading> {
+  const { role, text } = choice;
   const fileName = entryOf(files);
-  const read: ReadOperand = { fileName, names: [], name: "" };
+  const read: Reading = { names: [], name: "" };
   try {
     if (files.reduce((sum, { size }) => sum + size, 0) > mostBytes) {
       throw new Error(
@@ -60,21 +79,30 @@ export async function readOperand(
     const source = isModel ? Object.fromEntries(named) : (named[0]?.[1] ?? new ArrayBuffer());
     if (isModel) {
       read.names = mmaemu.tensorNames(source);
-      // A stack's matrices are NAME[0], and so on.
-      const has = (name: string): boolean => read.names.includes(name.replace(/\[\d+\]$/, ""));
-      read.name = wanted.find(has) ?? likelyMatrix(read.names) ?? "";
+      const isLacking = choice.isOptional && !read.names.includes(placeInStack(choice.name).stack);
+      read.name = choice.name && !isLacking ? choice.name : likeliest(read.names, role);
     }
-    const how = { ...options, tensorName: read.name || undefined };
-    const tensor = isOperand
-      ? mmaemu.readOperand(source, fileName, how)
-      : mmaemu.readTensor(source, fileName, how);
+    const isOperand = role === "a" || role === "b";
+    const take = (): FileOperand =>
+      mmaemu[isOperand ? "readOperand" : "readTensor"](source, fileName, {
+        ...text,
+        tensorName: read.name || undefined,
+      });
+    let tensor = take();
+    // B is one matrix, so a stack of experts starts at its first.
+    if (role === "b" && tensor.rowsAlongK && tensor.shape.length === 3) {
+      read.name += "[0]";
+      tensor = take();
+    }
     if (tensor.data.length === 0 || tensor.data.length > mostOperandElements) {
       throw new Error(
         `This tensor is [${tensor.shape.join(", ")}]; the page takes from 1 to 2^26 elements.`,
       );
     }
-    return { ...read, tensor };
+    const narrow: Format[] = isOperand && !tensor.rowsAlongK ? ["e4m3", "e5m2"] : [];
+    const heldBy = narrow.filter((format) => holdsExactly(tensor, format));
+    return { ...read, tensor: { ...tensor, heldBy } };
   } catch (error) {
-    return { ...read, problem: messageOf(error) };
+    return { ...read, problem: inPageWords(error) };
   }
 }

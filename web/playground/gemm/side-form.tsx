@@ -12,29 +12,28 @@ import {
 } from "../link/cases";
 import { binder, CheckField, options, Problem, TextField } from "../parts/fields";
 import { PlanSummary } from "../parts/plan";
-import { profileTitle } from "../parts/text";
+import { autoTitle, profileTitle } from "../parts/text";
 import type { SideReport } from "./job";
 import { type Side, targetTitle } from "./options";
 
 interface SideProps extends ViewProps<GemmCase> {
   side: Side;
   profiles: Profile[];
+  /** What "auto" came to. */
+  chosen?: string;
   report?: SideReport;
   problem?: string;
+  /** A choice that would run. */
+  wayOut?: string;
 }
 
 export function SideMark({ side }: { side: Side }): JSX.Element {
   return <span class={`mark ${side}`}>{side.toUpperCase()}</span>;
 }
 
-export function SideForm({
-  side,
-  value,
-  change,
-  profiles,
-  report,
-  problem,
-}: SideProps): JSX.Element {
+export function SideForm(props: SideProps): JSX.Element {
+  const { side, value, change, profiles, report, problem, wayOut } = props;
+  const chosen = value[side] === "auto" ? props.chosen : value[side];
   const bind = binder(value, change);
   const letter = side.toUpperCase();
   const groups = {
@@ -46,10 +45,7 @@ export function SideForm({
     const profile = profiles.find(({ name }) => `profile.${name}` === choice);
     return profile ? profileTitle(profile) : targetTitle(choice);
   };
-  // A profile refuses what its GPU would, and its preset takes any shape.
-  const fallback =
-    problem && profiles.find(({ name }) => `profile.${name}` === value[side])?.preset;
-  const isListed = value[side] === "exact" || Object.values(groups).flat().includes(value[side]);
+  const isListed = ["auto", "exact", ...Object.values(groups).flat()].includes(value[side]);
   return (
     <section class="card side" aria-label={`Side ${letter}`}>
       <div class="title">
@@ -61,6 +57,9 @@ export function SideForm({
             change({ [side]: currentTarget.value });
           }}
         >
+          <option value="auto">
+            {autoTitle(value[side] === "auto" && chosen && titleOf(chosen))}
+          </option>
           {options(
             [...(isListed ? [] : [value[side]]), ...(side === "y" ? ["exact"] : [])],
             targetTitle,
@@ -72,7 +71,7 @@ export function SideForm({
           ))}
         </select>
       </div>
-      {value[side] === "exact" ? (
+      {chosen === "exact" ? (
         <p class="hint">
           The product of the same codes and scales, with no rounding on the way. An output of X
           differs if it is not the {value.out} value nearest to that.
@@ -96,14 +95,14 @@ export function SideForm({
         </div>
       )}
       <Problem>{problem}</Problem>
-      {fallback && (
+      {wayOut && (
         <button
           class="primary"
           onClick={() => {
-            change({ [side]: `preset.${fallback}` });
+            change({ [side]: wayOut });
           }}
         >
-          Use the preset {fallback}
+          Use the {wayOut === "exact" ? "exact product" : wayOut.replace(".", " ")}
         </button>
       )}
       {report && <PlanSummary plan={report.plan} />}

@@ -1,99 +1,99 @@
 // Runs the comparison whenever its settings change, unless it would take long.
 import { proxy } from "comlink";
-import { useCallback, useEffect, useState } from "preact/hooks";
+import { useEffect, useMemo, useState } from "preact/hooks";
 
 import { Background } from "../jobs/background";
+import type { OwnTable } from "../jobs/tables";
 import type { GemmCase } from "../link/cases";
 import { messageOf } from "../parts/text";
 import { pause } from "../parts/use-async";
-import type { Part, Report, RunOutcome } from "./job";
+import type { Report } from "./job";
 import type { Files } from "./operands";
+import { planCase, type Planned } from "./plan";
 
 export const worker = new Background();
 
-export interface RunState {
+export interface RunState extends Partial<Omit<Planned, "costs">> {
+  status: "idle" | "running" | "waiting" | "cancelled" | "failed" | "done";
   /** The last result. It is of the present settings only while the status is "done". */
   report?: Report;
-  status: "idle" | "running" | "waiting" | "cancelled" | "failed" | "done";
-  problem?: { part: Part; message: string };
   progress?: { fraction: number; stage: string };
 }
 
-/** Time for the next digit of a size to be typed. */
-const typingDelay = 200;
+/** All that a result depends on. Any change makes another object. */
+interface Inputs {
+  value: GemmCase;
+  /** Undefined while one is missing. */
+  files?: Files;
+  tables: OwnTable[];
+}
 
-/** `files` is undefined while one is missing. A new `tables` starts a new run. */
+/** Time for the next digit of a size to be typed. */
+export const typingDelay = 200;
+/** The most that starts unasked, in products of the tuned kernel: a few seconds' worth. */
+const unaskedWork = 2 ** 33;
+
+async function run(
+  { value, files }: Inputs,
+  wish: "run" | "cancel" | undefined,
+  show: (state: RunState) => void,
+  signal: AbortSignal,
+): Promise<RunState> {
+  if (!files) return { status: "idle" };
+  const { costs, ...planned } = await planCase(value, files);
+  const { setup } = planned;
+  if (wish === "cancel") return { setup, status: "cancelled" };
+  show({ setup, status: "running" });
+  if (!wish) await pause(typingDelay, signal);
+  if (planned.problem) return { ...planned, status: "failed" };
+  if (!wish && costs.x + costs.y > unaskedWork) return { setup, status: "waiting" };
+
+  let isOver = false;
+  const onProgress = proxy((fraction: number, stage: string) => {
+    if (!isOver) show({ setup, status: "running", progress: { fraction, stage } });
+  });
+  const outcome = await worker
+    .run((jobs) => jobs.compare(setup, files, costs, onProgress), signal)
+    .finally(() => (isOver = true));
+  return { setup, ...outcome, status: outcome.report ? "done" : "failed" };
+}
+
 export function useRun(
   value: GemmCase,
   files: Files | undefined,
-  tables: unknown,
-): RunState & { run: () => void; cancel: () => void } {
-  const [state, setState] = useState<RunState>({ status: "idle" });
+  tables: OwnTable[],
+): RunState & { ask: (wish: "run" | "cancel") => void } {
   // Neither an opened cell nor a GPU's output changes a result.
-  const settings = JSON.stringify({
-    ...value,
-    row: -1,
-    column: -1,
-    resultFile: "",
-    resultTensor: "",
-  });
-  const [wish, setWish] = useState<{ settings: string; files?: Files; kind: "run" | "cancel" }>();
-  const present = wish?.settings === settings && wish.files === files ? wish : undefined;
+  const settings = JSON.stringify(value, (key, item: unknown) =>
+    /^(result[A-Z]\w+|row|column)$/.test(key) ? undefined : item,
+  );
+  const inputs = useMemo(
+    () => ({ value: JSON.parse(settings) as GemmCase, files, tables }),
+    [settings, files, tables],
+  );
+  const [asked, setAsked] = useState<{ inputs: Inputs; wish: "run" | "cancel" }>();
+  const present = asked?.inputs === inputs ? asked : undefined;
+  const [state, setState] = useState<RunState & { inputs?: Inputs }>({ status: "idle" });
 
   useEffect(() => {
     const controller = new AbortController();
     const { signal } = controller;
     const show = (next: RunState): void => {
-      if (!signal.aborted) setState(({ report }) => ({ report, ...next }));
+      if (!signal.aborted) setState(({ report }) => ({ report, ...next, inputs }));
     };
-    const work = async (given: Files): Promise<RunState> => {
-      show({ status: "running" });
-      if (!present) await pause(typingDelay, signal);
-      let isOver = false;
-      const onProgress = proxy((fraction: number, stage: string) => {
-        if (!isOver) show({ status: "running", progress: { fraction, stage } });
-      });
-      const outcome = await worker
-        .run<RunOutcome>(
-          (jobs) =>
-            jobs.compare(
-              JSON.parse(settings) as GemmCase,
-              given,
-              present !== undefined,
-              onProgress,
-            ),
-          signal,
-        )
-        .finally(() => (isOver = true));
-      if ("report" in outcome) return { status: "done", report: outcome.report };
-      if ("waitsForClick" in outcome) return { status: "waiting" };
-      return { status: "failed", problem: { part: outcome.part, message: outcome.problem } };
-    };
-    if (!files || !tables || present?.kind === "cancel") {
-      show({ status: present ? "cancelled" : "idle" });
-    } else {
-      work(files).then(show, (error: unknown) => {
-        show({ status: "failed", problem: { part: "data", message: messageOf(error) } });
-      });
-    }
+    run(inputs, present?.wish, show, signal).then(show, (error: unknown) => {
+      show({ status: "failed", problem: { part: "data", message: messageOf(error) } });
+    });
     return () => {
       controller.abort();
     };
-  }, [settings, files, tables, present]);
+  }, [inputs, present]);
 
-  const ask = useCallback(
-    (kind: "run" | "cancel") => {
-      setWish({ settings, files, kind });
-    },
-    [settings, files],
-  );
+  const starting = { status: files ? "running" : "idle", report: state.report } as const;
   return {
-    ...state,
-    run: () => {
-      ask("run");
-    },
-    cancel: () => {
-      ask("cancel");
+    ...(state.inputs === inputs ? state : starting),
+    ask(wish) {
+      setAsked({ inputs, wish });
     },
   };
 }

@@ -1,24 +1,29 @@
 // One matrix product, on two platforms.
 import type { JSX } from "preact";
+import { useMemo } from "preact/hooks";
 
-import { ownTableCaveat, useProfiles } from "../jobs/own-tables";
+import { ownTableCaveat, useTables } from "../jobs/tables";
 import type { GemmCase, ViewProps } from "../link/cases";
 import { toFragment } from "../link/fragment";
 import { CustomPreset } from "../parts/custom-preset";
-import { Problem } from "../parts/fields";
 import { Heading } from "../parts/share";
+import { DownloadProblem, OwnTables } from "../parts/tables";
 import { count } from "../parts/text";
 import { DataForm } from "./data-form";
+import { FileField } from "./file-field";
 import { Identify } from "./identify";
-import type { Part } from "./job";
 import { sides } from "./options";
+import { withUsualSides } from "./plan";
+import type { Part } from "./problem";
 import { programsOf } from "./programs";
 import { Results } from "./results";
+import { setupOf } from "./setup";
 import { SideForm } from "./side-form";
-import { type Slot, useFiles } from "./use-files";
+import { filesCaveat, sourcesOf, withTensorNames } from "./sources";
+import { useFiles } from "./use-files";
 import { type RunState, useRun } from "./use-run";
 
-function statusText({ status, report, progress }: RunState, needsFiles: boolean): string {
+function statusText({ status, report, progress }: RunState, isLoading: boolean): string {
   if (status === "done" && report) {
     const { M, N, K } = report.shape;
     return `Done: ${count(M)} × ${count(N)} outputs of ${count(K)} products each.`;
@@ -26,58 +31,70 @@ function statusText({ status, report, progress }: RunState, needsFiles: boolean)
   if (status === "waiting") return "This would take more than a few seconds, so it waits for you.";
   if (status === "cancelled") return "Cancelled.";
   if (status === "failed") return "This cannot run. The message above says why.";
-  return needsFiles ? "Waiting for the files." : `${progress?.stage ?? "Starting"}…`;
+  if (status === "idle") return "Waiting for the files.";
+  return `${progress?.stage ?? (isLoading ? "Loading the split-K tables" : "Starting")}…`;
 }
 
 export function GemmView({ value, change }: ViewProps<GemmCase>): JSX.Element {
-  const { profiles, error } = useProfiles();
+  const tables = useTables();
   const fileState = useFiles({ value, change });
-  // Presets run without the tables, should those fail to load.
-  const state = useRun(value, fileState.files, profiles ?? error);
+  const { files, isComplete, slots } = fileState;
+  const setup = useMemo(() => setupOf(value, files), [value, files]);
+  const state = useRun(value, isComplete ? files : undefined, tables.own);
   const { report, status, problem } = state;
   const current = status === "done" ? report : undefined;
   const isRunning = status === "running";
   const problemAt = (part: Part): string | undefined =>
     problem?.part === part ? problem.message : undefined;
+  const named = withTensorNames(value, slots);
 
   return (
     <>
       <Heading
         title="One matrix product, two GPUs"
-        fragment={() => toFragment("gemm", value)}
+        fragment={() => toFragment("gemm", named)}
         programs={() =>
-          programsOf(
-            value,
-            fileState.files,
-            Object.fromEntries(
-              Object.entries(fileState.slots).map(([name, slot]: [string, Slot?]) => [
-                name,
-                slot?.files.map((file) => file.name),
-              ]),
-            ),
-          )
+          programsOf(state.setup ?? withUsualSides(setup), files, sourcesOf(named, files))
         }
         caveat={
-          (value.data === "files" || value.biasFile || value.cFile
-            ? "This has the files' names, and not their contents. "
-            : "") + ownTableCaveat(sides.map((side) => value[side].replace(/^profile\./, "")))
+          filesCaveat(sourcesOf(named, files)) +
+          ownTableCaveat(current?.sides.map(({ plan }) => plan.platform) ?? [])
         }
       >
         The same operands go to X and to Y. See how many outputs differ, which stage is to blame,
         and how any one of them came about.
       </Heading>
-      <Problem>{error}</Problem>
-      <div class="row forms">
-        <DataForm {...{ value, change, fileState, problemAt }} rounded={current?.rounded} />
+      <DownloadProblem>{tables.error}</DownloadProblem>
+      <div class="row forms sides">
+        <DataForm {...{ value, change, setup, fileState, problemAt }} rounded={current?.rounded} />
         {sides.map((side) => (
           <SideForm
             key={side}
             {...{ side, value, change }}
-            profiles={profiles ?? []}
+            profiles={tables.profiles}
+            chosen={(state.setup ?? (isRunning ? report?.of : undefined))?.[side]}
             report={current?.sides.find((each) => each.side === side)}
             problem={problemAt(side)}
+            wayOut={problem?.part === side ? state.wayOut : undefined}
           />
         ))}
+        <div class="extras">
+          {(["bias", "c"] as const).map((name) => (
+            <FileField
+              key={name}
+              {...{ name, value, change, fileState }}
+              problem={problemAt(name)}
+            />
+          ))}
+          <OwnTables
+            tables={tables}
+            inUse={sides.map((side) => value[side].replace(/^profile\./, ""))}
+            purpose="for X"
+            onChoose={(name) => {
+              change({ x: `profile.${name}` });
+            }}
+          />
+        </div>
       </div>
       {sides.some((side) => value[side] === "preset.custom") && (
         <section class="card" aria-label="Custom preset">
@@ -88,18 +105,21 @@ export function GemmView({ value, change }: ViewProps<GemmCase>): JSX.Element {
       <div class="runner">
         <button
           class={status === "waiting" || status === "cancelled" ? "primary" : undefined}
-          disabled={!fileState.files}
-          onClick={isRunning ? state.cancel : state.run}
+          disabled={!isComplete}
+          onClick={({ detail }) => {
+            // The second click of a double one would undo the first.
+            if (detail <= 1) state.ask(isRunning ? "cancel" : "run");
+          }}
         >
           {isRunning ? "Cancel" : "Run"}
         </button>
-        <span role="status">{statusText(state, !fileState.files)}</span>
+        <span role="status">{statusText(state, tables.isLoading)}</span>
         {isRunning && <progress aria-label="Progress" value={state.progress?.fraction ?? 0} />}
       </div>
       {report && (current ?? isRunning) && (
         <Results {...{ report, value, change }} isCurrent={status === "done"} />
       )}
-      <Identify {...{ value, change, fileState }} />
+      <Identify {...{ value, change, setup, fileState }} />
     </>
   );
 }

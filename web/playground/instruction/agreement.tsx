@@ -1,4 +1,5 @@
 // Where the compared presets agree: why, and a small change that parts them.
+import type { Format } from "libmmaemu";
 import type { JSX } from "preact";
 import { useCallback } from "preact/hooks";
 
@@ -9,6 +10,7 @@ import { pause, useAsync } from "../parts/use-async";
 import { isCut, type Page } from "../trace/chain";
 import { answerOf, type Evaluation, operandsOf, type Result } from "./evaluate";
 import { openingCase } from "./gallery";
+import { filled, sumOf } from "./sum";
 
 type Drawn = Result & { page: Page };
 
@@ -16,6 +18,9 @@ interface Offer {
   label: string;
   changes: Partial<InstructionCase>;
 }
+
+const held = (value: number, format: Format): number =>
+  valueOf(nearestCodes([value], format)[0] ?? 0, format);
 
 const distinct = (items: unknown[]): number => new Set(items).size;
 
@@ -50,7 +55,7 @@ function reasonFor(panels: Drawn[], { format, exact }: Evaluation): string {
 }
 
 /** Each is one edit: the output's format, the mode, one more product, or another c. */
-function* nearbyCases({ of: value, exact }: Evaluation): Generator<Offer> {
+function* nearbyCases({ given, of: value, exact }: Evaluation): Generator<Offer> {
   if (value.sum !== "chain" && value.out !== "fp32") {
     yield { label: "Switch the output to fp32", changes: { out: "fp32" } };
   }
@@ -63,33 +68,28 @@ function* nearbyCases({ of: value, exact }: Evaluation): Generator<Offer> {
     // A product that falls below some cuts, then one that lifts the cuts above the others.
     const distances = Array.from({ length: 24 }, (_, index) => 8 + index);
     for (const power of [...distances.map((by) => top - by), ...distances.map((by) => top + by)]) {
-      const [a = 0] = nearestCodes([(unscaled > 0 ? -1 : 1) * 2 ** Math.floor(power / 2)], aFormat);
-      const [b = 0] = nearestCodes([2 ** Math.ceil(power / 2)], bFormat);
+      const a = held((unscaled > 0 ? -1 : 1) * 2 ** Math.floor(power / 2), aFormat);
+      const b = held(2 ** Math.ceil(power / 2), bFormat);
       yield {
-        label: `Add the product ${decimal(valueOf(a, aFormat))} × ${decimal(valueOf(b, bFormat))}`,
-        changes: { a: [...value.a, a], b: [...value.b, b] },
+        label: `Add the product ${decimal(a)} × ${decimal(b)}`,
+        changes: { a: filled(given.a, length).with(-1, a), b: filled(given.b, length).with(-1, b) },
       };
     }
   }
-  if (value.sum === "chain") {
-    yield {
-      label: "Start from c = 0.1",
-      changes: { c: nearestCodes([0.1], value.accumulator)[0] ?? 0 },
-    };
-  }
+  if (value.sum === "chain") yield { label: "Start from c = 0.1", changes: { c: 0.1 } };
 }
 
 async function findOffer(evaluation: Evaluation, signal: AbortSignal): Promise<Offer> {
   const presets = evaluation.panels.filter((panel) => "page" in panel).map(({ preset }) => preset);
   for (const offer of nearbyCases(evaluation)) {
     await pause(0, signal);
-    const value = { ...evaluation.of, ...offer.changes };
+    const value = sumOf({ ...evaluation.given, ...offer.changes });
     const operands = operandsOf(value);
     const answers = await Promise.all(presets.map((preset) => answerOf(value, operands, preset)));
     if (distinct(answers.map(({ code }) => code)) > 1)
       return { ...offer, label: `${offer.label}, and they differ` };
   }
-  return { label: "Open a case in which they differ", changes: openingCase() };
+  return { label: "Open a case in which they differ", changes: openingCase(evaluation.given) };
 }
 
 interface AgreementProps {

@@ -1,7 +1,8 @@
 import type { Format } from "libmmaemu";
 import type { ComponentChildren, JSX } from "preact";
 
-import { hex, layoutOf } from "../library";
+import { hex, layoutOf, nearestCodes } from "../library";
+import type { Given } from "../link/codecs";
 import { Problem, useEntry } from "../parts/fields";
 import { parseHex } from "./reading";
 
@@ -13,20 +14,29 @@ const captions: Record<string, string> = {
 };
 
 interface BitEditorProps {
+  given: Given;
+  /** What `given` is in the format. */
   code: number;
   format: Format;
-  onChange: (code: number) => void;
+  onChange: (item: Given) => void;
   /** The control that picks the value. */
   children: ComponentChildren;
 }
 
-export function BitEditor({ code, format, onChange, children }: BitEditorProps): JSX.Element {
+export function BitEditor(props: BitEditorProps): JSX.Element {
+  const { given, code, format, onChange, children } = props;
   const { exponentBits, fractionBits, ignoredBits } = layoutOf(format);
   const sizes = { sign: 1, exponent: exponentBits, fraction: fractionBits, ignored: ignoredBits };
   const roles = Object.entries(sizes).flatMap(([role, size]) => Array<string>(size).fill(role));
-  const { error, errorId, input } = useEntry(hex(code, format), (text) => {
-    onChange(parseHex(text.trim(), format));
-  });
+  const { error, errorId, input } = useEntry(
+    given,
+    {
+      parse: (text) => ({ code: parseHex(text, format) }),
+      write: (item) =>
+        hex(typeof item === "number" ? (nearestCodes([item], format)[0] ?? 0) : item.code, format),
+    },
+    onChange,
+  );
   return (
     <div class="bit-editor">
       <div class="pick">
@@ -46,7 +56,7 @@ export function BitEditor({ code, format, onChange, children }: BitEditorProps):
               aria-label={`Bit ${bit}, ${role}: ${digit}`}
               title={`Bit ${bit}, ${role}`}
               onClick={() => {
-                onChange((code ^ (1 << bit)) >>> 0);
+                onChange({ code: (code ^ (1 << bit)) >>> 0 });
               }}
             >
               <span class={digit ? "one" : undefined}>{digit}</span>

@@ -1,81 +1,72 @@
-// a, b and c.
-import type { Format } from "libmmaemu";
+// a, b and c, as they were given.
 import type { ComponentChildren, JSX } from "preact";
-import { useId, useState } from "preact/hooks";
 
-import { formatsOf, valueOf, valuesOf } from "../library";
-import { type InstructionCase, mostProducts, mostRowLength, type ViewProps } from "../link/cases";
+import { valueOf, valuesOf } from "../library";
+import { type InstructionCase, mostRowLength, type ViewProps } from "../link/cases";
+import type { Given } from "../link/codecs";
 import { options, Problem, useEntry } from "../parts/fields";
-import { count, decimal, messageOf } from "../parts/text";
+import { count, decimal } from "../parts/text";
 import { pageLength } from "../trace/chain";
+import { Stepper } from "../trace/diagram";
 import { BitEditor } from "./bit-editor";
-import { type Reading, readRow, readValue } from "./reading";
+import { Paste } from "./paste";
+import { readValue } from "./reading";
+import { filled, formatOf, lengthOf, type Row, type Sum } from "./sum";
 
 export interface Place {
-  row: "a" | "b" | "c";
+  row: Row;
   k: number;
 }
 
 interface EditorProps extends ViewProps<InstructionCase> {
+  sum: Sum;
   selected: Place;
   select: (place: Place) => void;
-  /** What rounding changed in the last edit. */
-  note: string;
-  /** `change`, for an edit that may have been rounded. */
-  edit: (changes: Partial<InstructionCase>, note: string) => void;
 }
 
 const nameOf = ({ row, k }: Place): string => (row === "c" ? row : `${row}[${k}]`);
 
-function formatOf({ inputs, accumulator }: InstructionCase, row: Place["row"]): Format {
-  return row === "c" ? accumulator : formatsOf(inputs)[`${row}Format`];
-}
+const itemAt = (value: InstructionCase, { row, k }: Place): Given =>
+  row === "c" ? value.c : (value[row][k] ?? 0);
 
-function withCode(
+function withItem(
   value: InstructionCase,
   { row, k }: Place,
-  code: number,
+  item: Given,
 ): Partial<InstructionCase> {
-  return row === "c" ? { c: code } : { [row]: value[row].with(k, code) };
+  if (row === "c") return { c: item };
+  return { [row]: filled(value[row], Math.max(k + 1, value[row].length)).with(k, item) };
 }
 
-/** The other row is cut or filled with zeros to match. */
-function pasteRow({ value, edit }: EditorProps, row: "a" | "b", text: string): void {
-  const { codes, note }: Reading = readRow(text, formatOf(value, row), row);
-  const other = row === "a" ? "b" : "a";
-  const notes = [note];
-  if (codes.length !== value[other].length) {
-    notes.push(
-      `${other} now has ${count(codes.length)} values too${codes.length > value[other].length ? "; the new ones are 0" : `; its last ${count(value[other].length - codes.length)} are dropped`}.`,
-    );
-  }
-  const matched = codes.map((_, k) => value[other][k] ?? 0);
-  edit({ [row]: codes, [other]: matched, repeat: 1, at: 0 }, notes.join(" ").trim());
-}
-
-/** In full if that fits. Otherwise with enough digits to give the same code. */
-function cellText(number: number, format: Format): string {
-  const full = decimal(number);
-  return full.length <= 11 || format === "fp32" ? full : number.toExponential(4);
-}
-
-function Cell(props: EditorProps & { place: Place; number: number }): JSX.Element {
-  const { value, edit, selected, select, place, number } = props;
+/** `held` is the value of its code. */
+function Cell(props: EditorProps & { place: Place; held: number }): JSX.Element {
+  const { value, change, selected, select, place, held } = props;
   const name = nameOf(place);
+  const format = formatOf(value, place.row);
+  const given = itemAt(value, place);
   const { error, errorId, input } = useEntry(
-    cellText(number, formatOf(value, place.row)),
-    (text) => {
-      const { codes, note } = readValue(text, formatOf(value, place.row), name);
-      edit(withCode(value, place, codes[0] ?? 0), note);
+    given,
+    {
+      parse: (text) => readValue(text, format),
+      write: (item) =>
+        decimal(
+          typeof item === "number" ? item : item === given ? held : valueOf(item.code, format),
+        ),
+    },
+    (item) => {
+      change(withItem(value, place, item));
     },
   );
+  const isRounded = typeof given === "number" && !Object.is(given, held);
   return (
     <>
       <input
         type="text"
-        class={`${place.row}${name === nameOf(selected) ? " selected" : ""}`}
+        class={[place.row, name === nameOf(selected) && "selected", isRounded && "rounded"]
+          .filter(Boolean)
+          .join(" ")}
         aria-label={name}
-        title={decimal(number)}
+        title={`${isRounded ? `Rounded to ${format}, it is ` : ""}${decimal(held)}`}
         onFocus={() => {
           select(place);
         }}
@@ -86,48 +77,32 @@ function Cell(props: EditorProps & { place: Place; number: number }): JSX.Elemen
   );
 }
 
-function Paste(props: EditorProps): JSX.Element {
-  const [text, setText] = useState("");
-  const [error, setError] = useState<string>();
-  const id = useId();
-  const use = (row: "a" | "b") => () => {
-    try {
-      pasteRow(props, row, text);
-      setError(undefined);
-    } catch (problem) {
-      setError(messageOf(problem));
-    }
+function Resizing({ value, change }: ViewProps<InstructionCase>): JSX.Element {
+  const length = lengthOf(value);
+  const resize = (to: number, at: number) => () => {
+    change({ a: filled(value.a, to), b: filled(value.b, to), at });
   };
   return (
-    <details class="paste">
-      <summary>Paste a row</summary>
-      <textarea
-        aria-label="A row of numbers"
-        placeholder="0.1, 2.5, -3  or  0x3C 0x40"
-        rows={3}
-        spellcheck={false}
-        aria-invalid={error !== undefined}
-        aria-describedby={error && id}
-        value={text}
-        onInput={({ currentTarget }) => {
-          setText(currentTarget.value);
-        }}
-      />
-      <Problem id={id}>{error}</Problem>
-      <div class="actions">
-        <button onClick={use("a")}>Use as a</button>
-        <button onClick={use("b")}>Use as b</button>
-      </div>
-    </details>
+    <div class="actions">
+      <button
+        disabled={length === mostRowLength}
+        onClick={resize(length + 1, length < pageLength ? value.at : length)}
+      >
+        Add a product
+      </button>
+      <button disabled={length === 1} onClick={resize(length - 1, value.at)}>
+        Remove last
+      </button>
+    </div>
   );
 }
 
 export function Editor(props: EditorProps & { children: ComponentChildren }): JSX.Element {
-  const { value, change, select, note } = props;
-  const { length } = value.a;
+  const { value, sum, change, select } = props;
+  const { length } = sum.a;
   const first = length <= pageLength ? 0 : Math.min(value.at % length, length - pageLength);
   const [a, b] = (["a", "b"] as const).map((row) =>
-    valuesOf(value[row].slice(first, first + pageLength), formatOf(value, row)),
+    valuesOf(sum[row].slice(first, first + pageLength), formatOf(value, row)),
   ) as [number[], number[]];
 
   const c: Place = { row: "c", k: 0 };
@@ -139,20 +114,19 @@ export function Editor(props: EditorProps & { children: ComponentChildren }): JS
   const find = (name: string): Place =>
     places.find((place) => nameOf(place) === name) ?? { row: "a", k: first };
   const selected = find(nameOf(props.selected));
-  const code = selected.row === "c" ? value.c : (value[selected.row][selected.k] ?? 0);
-  const cell = (place: Place, number: number): JSX.Element => (
-    <Cell {...props} {...{ selected, place, number }} />
+  const cell = (place: Place, held: number): JSX.Element => (
+    <Cell {...props} {...{ selected, place, held }} />
   );
-  const canGrow = length < mostRowLength && (length + 1) * value.repeat <= mostProducts;
 
   return (
     <section class="card editor" aria-label="Operands">
       <div class="inspector">
         <BitEditor
-          code={code}
+          given={itemAt(value, selected)}
+          code={selected.row === "c" ? sum.c : (sum[selected.row][selected.k] ?? 0)}
           format={formatOf(value, selected.row)}
-          onChange={(next) => {
-            change(withCode(value, selected, next));
+          onChange={(item) => {
+            change(withItem(value, selected, item));
           }}
         >
           <select
@@ -166,15 +140,12 @@ export function Editor(props: EditorProps & { children: ComponentChildren }): JS
           </select>
         </BitEditor>
         {props.children}
-        <p class="rounding" role="status">
-          {note}
-        </p>
       </div>
       <div class="cells">
         {value.sum === "chain" && (
           <div class="pair">
             <span>c</span>
-            {cell(c, valueOf(value.c, value.accumulator))}
+            {cell(c, valueOf(sum.c, value.accumulator))}
           </div>
         )}
         <div class="pair labels" aria-hidden="true">
@@ -182,41 +153,25 @@ export function Editor(props: EditorProps & { children: ComponentChildren }): JS
           <span>a</span>
           <span>b</span>
         </div>
-        {a.map((number, index) => (
+        {a.map((held, index) => (
           <div class="pair" key={first + index}>
             <span>{first + index}</span>
-            {cell({ row: "a", k: first + index }, number)}
+            {cell({ row: "a", k: first + index }, held)}
             {cell({ row: "b", k: first + index }, b[index] ?? 0)}
           </div>
         ))}
       </div>
-      {value.repeat > 1 && <p class="hint">Taken {count(value.repeat)} times.</p>}
-      {length > pageLength && (
-        <p class="hint">Of {count(length)} products. Step through the blocks for the others.</p>
-      )}
-      <div class="actions">
-        <button
-          disabled={!canGrow}
-          onClick={() => {
-            change({
-              a: [...value.a, 0],
-              b: [...value.b, 0],
-              at: length < pageLength ? value.at : length,
-            });
-          }}
-        >
-          Add a product
-        </button>
-        <button
-          disabled={length === 1}
-          onClick={() => {
-            change({ a: value.a.slice(0, -1), b: value.b.slice(0, -1) });
-          }}
-        >
-          Remove last
-        </button>
-      </div>
-      <Paste {...props} />
+      <Stepper
+        label="Page"
+        index={Math.ceil(first / pageLength)}
+        length={Math.ceil(length / pageLength)}
+        onChange={(index) => {
+          change({ at: value.at - (value.at % length) + index * pageLength });
+        }}
+      />
+      {sum.repeat > 1 && <p class="hint">Taken {count(sum.repeat)} times.</p>}
+      <Resizing {...{ value, change }} />
+      <Paste {...{ value, change }} />
     </section>
   );
 }

@@ -23,8 +23,14 @@ import {
   valuesOf,
 } from "../library";
 import type { InstructionCase } from "../link/cases";
-import { messageOf } from "../parts/text";
+import { type Controls, messageOf } from "../parts/text";
 import { type Page, slice, tracePage } from "../trace/chain";
+import { type Sum, sumOf } from "./sum";
+
+const controls: Controls = {
+  fast: () => "Summed as “GEMM, fast”",
+  accumulator: (format) => `Accumulator “${String(format)}”`,
+};
 
 export interface Answer {
   preset: string;
@@ -53,7 +59,8 @@ export interface Refusal {
 export type Panel = (Result & { page: Page }) | Refusal;
 
 export interface Evaluation {
-  of: InstructionCase;
+  given: InstructionCase;
+  of: Sum;
   format: Format;
   /** The double nearest to the sum, which is rarely too long for one. */
   exact: number;
@@ -62,7 +69,7 @@ export interface Evaluation {
   panels: Panel[];
 }
 
-export function optionsOf(value: InstructionCase, name: string): DotOptions & GemmOptions {
+export function optionsOf(value: Sum, name: string): DotOptions & GemmOptions {
   const preset = presetOf(name, value);
   if (value.sum === "chain") return { preset, accumulator: value.accumulator };
   return { preset, fast: value.sum === "fast", outDtype: value.out, scaleA: value.scale };
@@ -79,7 +86,7 @@ function tiled<Elements extends Uint32Array | Float64Array>(
   return array;
 }
 
-export function operandsOf({ inputs, a, b, repeat }: InstructionCase): [Tensor, Tensor] {
+export function operandsOf({ inputs, a, b, repeat }: Sum): [Tensor, Tensor] {
   const { aFormat, bFormat } = formatsOf(inputs);
   const repeated = (row: number[]): Uint32Array => tiled(new Uint32Array(row.length * repeat), row);
   return [tensorOf(repeated(a), aFormat), tensorOf(repeated(b), bFormat)];
@@ -87,7 +94,7 @@ export function operandsOf({ inputs, a, b, repeat }: InstructionCase): [Tensor, 
 
 /** Throws if the preset cannot run the case. */
 export async function answerOf(
-  value: InstructionCase,
+  value: Sum,
   [a, b]: [Tensor, Tensor],
   preset: string,
 ): Promise<Answer> {
@@ -104,9 +111,7 @@ export async function answerOf(
   return { preset, code: Number(trace.bits), trace, plan: trace.plan };
 }
 
-async function exactOf(
-  value: InstructionCase,
-): Promise<Pick<Evaluation, "exact" | "isExactRounded">> {
+async function exactOf(value: Sum): Promise<Pick<Evaluation, "exact" | "isExactRounded">> {
   const isChain = value.sum === "chain";
   /** With a place for c, and one for a sum to take away. */
   const extended = (name: "a" | "b", ending: number[]): Float64Array => {
@@ -115,22 +120,22 @@ async function exactOf(
     values.set(ending, values.length - 2);
     return values;
   };
-  const sumOf = async (a: TensorLike, b: TensorLike): Promise<number> =>
+  const dot = async (a: TensorLike, b: TensorLike): Promise<number> =>
     (await mmaemu.exactProduct(a, b, { threads: 1 })).data[0] ?? NaN;
 
   const a = extended("a", [isChain ? valueOf(value.c, value.accumulator) : 0, 0]);
   const b = extended("b", [1, -1]);
   const scale = isChain ? 1 : Math.fround(value.scale);
-  const sum = await sumOf(a, b);
-  const exact = await sumOf([sum], [scale]);
-  const residues = [await sumOf(a.fill(sum, -1), b), await sumOf([sum, exact], [scale, -1])];
+  const sum = await dot(a, b);
+  const exact = await dot([sum], [scale]);
+  const residues = [await dot(a.fill(sum, -1), b), await dot([sum, exact], [scale, -1])];
   return {
     exact,
     isExactRounded: Number.isFinite(exact) && residues.some((residue) => residue !== 0),
   };
 }
 
-function pageOf(value: InstructionCase, [a, b]: [Tensor, Tensor], result: Result): Promise<Page> {
+function pageOf(value: Sum, [a, b]: [Tensor, Tensor], result: Result): Promise<Page> {
   const at = Math.min(value.at, a.data.length - 1);
   const ranges = result.trace?.splits[0]?.chains.flatMap(({ kRanges }) => kRanges);
   const [begin, end] = ranges?.find(([, after]) => at < after) ?? [0, a.data.length];
@@ -166,14 +171,15 @@ async function resultOf(
       isExact: !sum.isExactRounded && Object.is(valueOf(code, format) + 0, exact + 0),
     };
   } catch (error) {
-    return { preset, reason: messageOf(error) };
+    return { preset, reason: messageOf(error, controls) };
   }
 }
 
 /** For the presets that are drawn. */
-export async function evaluate(value: InstructionCase): Promise<Evaluation> {
+export async function evaluate(given: InstructionCase): Promise<Evaluation> {
+  const value = sumOf(given);
   const format = value.sum === "chain" ? value.accumulator : value.out;
-  const sum = { of: value, operands: operandsOf(value), format, ...(await exactOf(value)) };
+  const sum = { given, of: value, operands: operandsOf(value), format, ...(await exactOf(value)) };
   const panelOf = async (preset: string): Promise<Panel> => {
     const result = await resultOf(sum, preset);
     return "reason" in result

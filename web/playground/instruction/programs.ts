@@ -2,7 +2,6 @@
 import type { Format } from "libmmaemu";
 
 import { formatsOf, hex, layoutOf, valueOf, valuesOf } from "../library";
-import type { InstructionCase } from "../link/cases";
 import type { Programs } from "../parts/share";
 import {
   cppFields,
@@ -17,8 +16,9 @@ import {
 } from "../parts/spelling";
 import { decimal } from "../parts/text";
 import { optionsOf } from "./evaluate";
+import type { Sum } from "./sum";
 
-function command(value: InstructionCase, presets: string[]): string {
+function command(value: Sum, presets: string[]): string {
   const formats = formatsOf(value.inputs);
   const file = (row: "a" | "b"): string => {
     const values = valuesOf(value[row], formats[`${row}Format`]).map(decimal).join(" ");
@@ -42,7 +42,7 @@ function command(value: InstructionCase, presets: string[]): string {
   ].join("\n");
 }
 
-function cpp(value: InstructionCase, presets: string[]): string {
+function cpp(value: Sum, presets: string[]): string {
   const { aFormat, bFormat } = formatsOf(value.inputs);
   const row = (name: string, codes: number[], format: Format, repeat = 1): string[] => {
     const type = `std::vector<std::uint${8 * layoutOf(format).bytes}_t>`;
@@ -74,7 +74,7 @@ function cpp(value: InstructionCase, presets: string[]): string {
   ]);
 }
 
-function javascript(value: InstructionCase, presets: string[]): string {
+function javascript(value: Sum, presets: string[]): string {
   const formats = formatsOf(value.inputs);
   const row = (name: "a" | "b"): string => {
     const format = formats[`${name}Format`];
@@ -97,7 +97,7 @@ function javascript(value: InstructionCase, presets: string[]): string {
   ]);
 }
 
-function python(value: InstructionCase, presets: string[]): string {
+function python(value: Sum, presets: string[]): string {
   const formats = formatsOf(value.inputs);
   const row = (name: "a" | "b"): string => {
     const format = formats[`${name}Format`];
@@ -121,7 +121,7 @@ function python(value: InstructionCase, presets: string[]): string {
   ]);
 }
 
-export function programsOf(value: InstructionCase, presets: string[]): Programs {
+export function programsOf(value: Sum, presets: string[]): Programs {
   return {
     command: command(value, presets),
     cpp: cpp(value, presets),

@@ -1,61 +1,66 @@
-// From what a user types or pastes to codes, with a word on what rounding changed.
+// What a user types or pastes, as values or codes.
 import type { Format } from "libmmaemu";
 
-import { layoutOf, mmaemu, nearestCodes, valuesOf } from "../library";
+import { layoutOf, mmaemu } from "../library";
 import { mostRowLength } from "../link/cases";
-import { parseNumber } from "../link/codecs";
-import { count, decimal, messageOf } from "../parts/text";
+import { type Given, parseNumber } from "../link/codecs";
+import { count, decimal, messageOf, quoted } from "../parts/text";
 
-export interface Reading {
-  codes: number[];
-  /** Empty if the codes hold the values as given. */
-  note: string;
+export interface PastedRow {
+  row: Given[];
+  /** What was left out, such as a heading. */
+  notes: string[];
 }
+
+const isCode = (word: string): boolean => /^0x/i.test(word);
 
 export function parseHex(text: string, format: Format): number {
   const digits = 2 * layoutOf(format).bytes;
   if (new RegExp(`^(0x)?[\\da-f]{1,${digits}}$`, "i").test(text)) return parseInt(text, 16);
-  throw new Error(`A code of ${format} has up to ${digits} hexadecimal digits.`);
+  throw new Error(`Give a code of ${format}, which has up to ${digits} hexadecimal digits.`);
 }
 
-/** `nameOf` gives what the note calls each value. */
-export function rounded(
-  values: number[],
-  format: Format,
-  nameOf: (index: number) => string,
-): Reading {
-  const codes = nearestCodes(values, format);
-  const changes = valuesOf(codes, format).flatMap((held, index) => {
-    const given = values[index] ?? NaN;
-    return Object.is(held, given)
-      ? []
-      : [`${nameOf(index)} from ${decimal(given)} to ${decimal(held)}`];
-  });
-  const more = changes.length > 3 ? `, and ${count(changes.length - 3)} more` : "";
-  return {
-    codes,
-    note:
-      changes.length > 0
-        ? `Rounding to ${format} changed ${changes.slice(0, 3).join(", ")}${more}.`
-        : "",
-  };
+export const readValue = (text: string, format: Format): Given =>
+  isCode(text) ? { code: parseHex(text, format) } : parseNumber(text);
+
+const wordsOf = (text: string): string[] => text.split(/[\s,;]+/).filter(Boolean);
+
+/** The items of a list, a tuple or an array, however deeply it is nested; nothing for other text. */
+function printedItems(text: string): string[] | undefined {
+  const bare = text.replace(/\b(?:np|numpy)\.\w+\(([^()[\]]*)\)|\btensor\(([^()[\],]*)\)/g, "$1$2");
+  // What follows an array's brackets is its type, and a heading may have brackets of its own.
+  const [, list] =
+    /^(?:[\w.]+\s*=\s*)?(?:[\w.]+\((?:\d+\)\s*)?)?(\[.*\])(?:,[^[\]]*)?[);]*$/s.exec(bare) ??
+    /^(?:[\w.]+\s*=\s*)?([({].*[)}]);?$/s.exec(bare) ??
+    [];
+  if (list === undefined) return undefined;
+  const lines = list
+    .replace(/\b(?:array|tensor)\(/g, "(")
+    .split(/[[\](){}]/)
+    .map(wordsOf)
+    .filter((words) => words.length > 0);
+  if (lines.length > 1 && lines.some((words) => words.length > 1))
+    throw new Error("This is a table. Paste one row or one column.");
+  return lines.flat();
 }
 
-export function readValue(text: string, format: Format, name: string): Reading {
-  if (/^\s*0x/i.test(text)) return { codes: [parseHex(text.trim(), format)], note: "" };
-  return rounded([parseNumber(text)], format, () => name);
-}
-
-function readNumbers(text: string): { values: number[]; notes: string[] } {
+/** By the reader of files, which knows separators, decimal commas and headings. */
+function readText(text: string): PastedRow {
   const fileName = "row.csv";
+  // pandas ends a column with its type, and has an index before each value.
+  const column = text.replace(/\n[^\n]*\bdtype: \w+$/, "");
+  const plain = column.replace(/(?<![\w.])2(\^|\*\*)[-+−]?\d+(?![\w.])/g, (power) =>
+    decimal(parseNumber(power)),
+  );
   try {
-    const { data, shape, notes } = mmaemu.readTensor(new TextEncoder().encode(text), fileName, {
-      header: text.trimStart().startsWith("0") ? false : undefined,
+    const { data, shape, notes } = mmaemu.readTensor(new TextEncoder().encode(plain), fileName, {
+      header: plain.startsWith("0") ? false : undefined,
+      index: column === text ? undefined : true,
     });
     if (shape.filter((size) => size > 1).length > 1) {
       throw new Error(`This is a table of ${shape.join(" by ")}. Paste one row or one column.`);
     }
-    return { values: Array.from(data as Float64Array), notes };
+    return { row: Array.from(data as Float64Array), notes };
   } catch (cause) {
     throw new Error(
       messageOf(cause).replace(`${fileName}: `, "").replace("the file", "this text"),
@@ -64,32 +69,33 @@ function readNumbers(text: string): { values: number[]; notes: string[] } {
   }
 }
 
-/** A row or a column as a file would have it, a list as NumPy or torch prints it, or 0x codes. */
-export function readRow(text: string, format: Format, name: string): Reading {
-  if (text.length > 64 * mostRowLength)
+function readWords(words: string[], format: Format): PastedRow {
+  const row = words.map((word) => {
+    try {
+      return readValue(word, format);
+    } catch (cause) {
+      throw new Error(`${quoted(word)} cannot be read. ${messageOf(cause)}`, { cause });
+    }
+  });
+  return { row, notes: [] };
+}
+
+/** A row or a column, as a file has it or as Python, NumPy, torch or pandas prints it. */
+export function readRow(pasted: string, format: Format): PastedRow {
+  if (pasted.length > 64 * mostRowLength)
     throw new Error(`A row has at most ${count(mostRowLength)} values.`);
-  const [open, close] = [text.indexOf("["), text.lastIndexOf("]")];
-  const isList = open >= 0 && close > open;
-  if (isList && /\][\s,]*\[/.test(text))
-    throw new Error("This is a table. Paste one row or one column.");
-  const inner = isList ? text.slice(open, close).replace(/(np\.\w+\(|[[\](),\s])+/g, " ") : text;
-  if (inner.includes("..."))
+  const text = pasted.trim().replace(/^Out ?\[\d+\]:\s*/, "");
+  if (/\.\.\.|…/.test(text))
     throw new Error("This row was printed with values left out, at “...”.");
 
-  const words = inner.split(/[\s,;]+/).filter(Boolean);
+  const items = printedItems(text);
+  const words = items ?? wordsOf(text);
   if (words.length === 0) throw new Error("There are no values here.");
-  let reading: Reading;
-  if (words.every((word) => /^0x/i.test(word))) {
-    reading = { codes: words.map((word) => parseHex(word, format)), note: "" };
-  } else {
-    const { values, notes } = readNumbers(inner);
-    reading = rounded(values, format, (k) => `${name}[${k}]`);
-    reading.note = [...notes.map((note) => `Note: ${note}.`), reading.note].join(" ").trim();
-  }
-  if (reading.codes.length > mostRowLength) {
+  const found = items || words.every(isCode) ? readWords(words, format) : readText(text);
+  if (found.row.length > mostRowLength) {
     throw new Error(
-      `This row has ${count(reading.codes.length)} values; the limit is ${count(mostRowLength)}.`,
+      `This row has ${count(found.row.length)} values; the limit is ${count(mostRowLength)}.`,
     );
   }
-  return reading;
+  return found;
 }

@@ -6,7 +6,7 @@ import { useCallback } from "preact/hooks";
 import { presetNames } from "../library";
 import { Badge } from "../parts/evidence";
 import { options } from "../parts/fields";
-import { brief, counted, decimal, percent, presetTitle, distance } from "../parts/text";
+import { counted, decimal, percent, presetTitle, distance } from "../parts/text";
 import { pause, useAsync } from "../parts/use-async";
 import { type Evaluation, everyResult, type Panel, type Result } from "./evaluate";
 
@@ -90,25 +90,24 @@ export function ScoreCard({ panel, position, onChoose }: ScoreProps): JSX.Elemen
   );
 }
 
-/** The results again, for controls from which the cards are out of sight. */
-export function Readout({
-  evaluation: { exact, panels },
-}: {
-  evaluation: Evaluation;
-}): JSX.Element {
-  const values = panels.map((panel) => [
-    presetTitle(panel.preset).split(" ")[0],
-    "value" in panel ? brief(panel.value) : "none",
+/** The results and the notes again, for controls from which the cards are out of sight. */
+export function Readout({ evaluation }: { evaluation: Evaluation }): JSX.Element {
+  const values = evaluation.panels.map((panel) => [
+    presetTitle(panel.preset),
+    "value" in panel ? decimal(panel.value) : "none",
   ]);
   return (
-    <dl class="readout" aria-hidden="true">
-      {[["Exact", brief(exact)], ...values].map(([name, text], index) => (
-        <div key={index}>
-          <dt>{name}</dt>
-          <dd>{text}</dd>
-        </div>
-      ))}
-    </dl>
+    <div class="readout" aria-hidden="true">
+      <dl>
+        {[["Exact", exactText(evaluation)], ...values].map(([name, text], index) => (
+          <div key={index}>
+            <dt>{name}</dt>
+            <dd>{text}</dd>
+          </div>
+        ))}
+      </dl>
+      <p class="rounding">{evaluation.of.notes.join(" ")}</p>
+    </div>
   );
 }
 

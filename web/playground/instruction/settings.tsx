@@ -1,40 +1,25 @@
 // The formats, and what kind of sum it is.
 import type { JSX } from "preact";
 
-import { formatsOf, valueOf, valuesOf } from "../library";
-import { type InstructionCase, mostProducts, settings } from "../link/cases";
-import { integer } from "../link/codecs";
-import { binder, options, ScaleField, SelectField, TextField } from "../parts/fields";
+import { type InstructionCase, settings, type ViewProps } from "../link/cases";
+import { binder, options, scaleNote, SelectField, TextField } from "../parts/fields";
 import { inputsTitle } from "../parts/text";
-import { rounded } from "./reading";
+import { formatOf, givenValues } from "./sum";
 
 const codecs = settings.instruction;
 const sums = { chain: "One chain from c", fast: "GEMM, fast", slow: "GEMM, slow" };
 
-interface SettingsProps {
-  value: InstructionCase;
-  edit: (changes: Partial<InstructionCase>, note: string) => void;
-}
-
-export function Settings({ value, edit }: SettingsProps): JSX.Element {
-  const bind = binder(value, (changes) => {
-    edit(changes, "");
-  });
-
-  // A new format keeps the values, not the codes.
+export function Settings({ value, change }: ViewProps<InstructionCase>): JSX.Element {
+  const bind = binder(value, change);
+  // A code means its value only in its own format.
   const changeInputs = (inputs: InstructionCase["inputs"]): void => {
-    const convert = (row: "a" | "b") =>
-      rounded(
-        valuesOf(value[row], formatsOf(value.inputs)[`${row}Format`]),
-        formatsOf(inputs)[`${row}Format`],
-        (k) => `${row}[${k}]`,
-      );
-    const [a, b] = [convert("a"), convert("b")];
-    edit({ inputs, a: a.codes, b: b.codes }, `${a.note} ${b.note}`.trim());
+    const [a, b] = (["a", "b"] as const).map((row) =>
+      givenValues(value[row], formatOf(value, row)),
+    );
+    change({ inputs, a, b });
   };
   const changeAccumulator = (accumulator: InstructionCase["accumulator"]): void => {
-    const { codes, note } = rounded([valueOf(value.c, value.accumulator)], accumulator, () => "c");
-    edit({ accumulator, c: codes[0] ?? 0 }, note);
+    change({ accumulator, c: givenValues([value.c], value.accumulator)[0] });
   };
 
   return (
@@ -43,7 +28,7 @@ export function Settings({ value, edit }: SettingsProps): JSX.Element {
         {options(codecs.inputs.options, inputsTitle)}
       </SelectField>
       <SelectField {...bind("sum", "Summed as")}>
-        {options(codecs.sum.options, (key) => sums[key as keyof typeof sums])}
+        {options(codecs.sum.options, (key) => sums[key])}
       </SelectField>
       {value.sum === "chain" ? (
         <SelectField label="Accumulator" value={value.accumulator} onChange={changeAccumulator}>
@@ -51,14 +36,15 @@ export function Settings({ value, edit }: SettingsProps): JSX.Element {
         </SelectField>
       ) : (
         <>
-          <ScaleField {...bind("scale", "Scale")} />
+          <TextField
+            {...bind("scale", "Scale")}
+            codec={codecs.scale}
+            note={scaleNote(value.scale)}
+          />
           <SelectField {...bind("out", "Output")}>{options(codecs.out.options)}</SelectField>
         </>
       )}
-      <TextField
-        {...bind("repeat", "Repeat")}
-        codec={integer(1, Math.floor(mostProducts / value.a.length), 1)}
-      />
+      <TextField {...bind("repeat", "Repeat")} codec={codecs.repeat} />
     </div>
   );
 }

@@ -16,10 +16,11 @@ import { Epilogue } from "../trace/epilogue";
 import { Agreement } from "./agreement";
 import { Editor, type Place } from "./editor";
 import { evaluate, type Evaluation, type Panel } from "./evaluate";
-import { caseOf, gallery, sumKey } from "./gallery";
+import { caseOf, type Exhibit, gallery, sumKey } from "./gallery";
 import { programsOf } from "./programs";
 import { ExactCard, PanelTitle, Readout, ResultsTable, ScoreCard } from "./results";
 import { Settings } from "./settings";
+import { sumOf } from "./sum";
 
 const ownStory =
   "A tensor core lines a block of products up under the largest, cuts off the bits that stick out, and " +
@@ -53,30 +54,17 @@ function Drawing({ panel, position, at, columns, isMarked }: DrawingProps): JSX.
   );
 }
 
-interface WorkbenchProps extends ViewProps<InstructionCase> {
+interface WorkbenchProps extends Pick<ViewProps<InstructionCase>, "change"> {
   evaluation: Evaluation;
-  note: string;
-  setRounding: (rounding: { note: string; key: string }) => void;
 }
 
-function Workbench({ value, change, evaluation, note, setRounding }: WorkbenchProps): JSX.Element {
+function Workbench({ evaluation, change }: WorkbenchProps): JSX.Element {
+  const { given: value, of: sum } = evaluation;
   const [selected, select] = useState<Place>();
-  const exhibits = useMemo(
-    () =>
-      gallery.map((exhibit) => {
-        const shown = caseOf(exhibit);
-        return { ...exhibit, key: sumKey(shown), link: toFragment("instruction", shown) };
-      }),
-    [],
-  );
-
-  const key = sumKey(value);
-  const exhibit = exhibits.find((each) => each.key === key);
-  const companion = exhibits.find(({ title }) => title === exhibit?.companion?.[1]);
-  const edit = (changes: Partial<InstructionCase>, told: string): void => {
-    setRounding({ note: told, key: sumKey({ ...value, ...changes }) });
-    change(changes);
-  };
+  const keys = useMemo(() => gallery.map((each) => sumKey(sumOf(caseOf(each)))), []);
+  const exhibit = gallery[keys.indexOf(sumKey(sum))];
+  const companion = gallery.find(({ title }) => title === exhibit?.companion?.[1]);
+  const linkTo = (other: Exhibit): string => toFragment("instruction", caseOf(other, value));
   const changeCustom = (changes: Partial<Custom>): void => {
     change({
       ...changes,
@@ -86,22 +74,23 @@ function Workbench({ value, change, evaluation, note, setRounding }: WorkbenchPr
 
   const { panels } = evaluation;
   const drawn = panels.filter((panel) => "page" in panel);
-  const length = value.a.length * value.repeat;
+  const answers = new Set(drawn.map(({ code }) => code)).size;
+  const length = sum.a.length * sum.repeat;
   const stride = Math.min(length, ...drawn.map(({ plan }) => plan.unit.block));
   const at = Math.min(value.at, length - 1);
   const columns = columnsFor(drawn.map(({ page }) => page));
   const isMarked = (k: number): boolean =>
-    selected?.row !== "c" && k % value.a.length === selected?.k && value.a.length > 1;
+    selected?.row !== "c" && k % sum.a.length === selected?.k && sum.a.length > 1;
 
   return (
     <>
       <nav class="gallery" aria-label="Gallery">
-        {exhibits
+        {gallery
           .filter(({ name }) => name)
           .map((each) => (
             <a
               key={each.name}
-              href={each.link}
+              href={linkTo(each)}
               aria-current={
                 each === exhibit || (each === companion && !exhibit?.name) ? "true" : undefined
               }
@@ -111,12 +100,14 @@ function Workbench({ value, change, evaluation, note, setRounding }: WorkbenchPr
           ))}
       </nav>
       <Heading
-        title={exhibit?.title ?? "One dot product on three tensor cores"}
+        title={
+          exhibit?.answers === answers ? exhibit.title : "One dot product on three tensor cores"
+        }
         fragment={() => toFragment("instruction", value)}
-        programs={() => programsOf(value, [...new Set(drawn.map(({ preset }) => preset))])}
+        programs={() => programsOf(sum, [...new Set(drawn.map(({ preset }) => preset))])}
       >
         {exhibit?.story ?? ownStory}{" "}
-        {companion && <a href={companion.link}>{exhibit?.companion?.[0]} →</a>}
+        {companion && <a href={linkTo(companion)}>{exhibit?.companion?.[0]} →</a>}
       </Heading>
 
       <div class="bench">
@@ -134,6 +125,9 @@ function Workbench({ value, change, evaluation, note, setRounding }: WorkbenchPr
           ))}
         </div>
         <div class="drawings">
+          <p class="notice rounding" role="status">
+            {sum.notes.join(" ")}
+          </p>
           <Agreement evaluation={evaluation} change={change} />
           <div class="toolbar">
             <BitsKey />
@@ -154,7 +148,8 @@ function Workbench({ value, change, evaluation, note, setRounding }: WorkbenchPr
         </div>
         <div class="controls">
           <section class="card" aria-label="Formats">
-            <Settings value={value} edit={edit} />
+            <Settings {...{ value, change }} />
+            <Readout evaluation={evaluation} />
           </section>
           <section class="card" aria-label="Custom preset">
             <h2>
@@ -165,10 +160,7 @@ function Workbench({ value, change, evaluation, note, setRounding }: WorkbenchPr
             {value.show.includes("custom") && <Readout evaluation={evaluation} />}
           </section>
         </div>
-        <Editor
-          {...{ value, change, edit, select, note }}
-          selected={selected ?? { row: "a", k: 0 }}
-        >
+        <Editor {...{ value, sum, change, select }} selected={selected ?? { row: "a", k: 0 }}>
           <Readout evaluation={evaluation} />
         </Editor>
       </div>
@@ -179,16 +171,10 @@ function Workbench({ value, change, evaluation, note, setRounding }: WorkbenchPr
 
 export function InstructionView({ value, change }: ViewProps<InstructionCase>): JSX.Element {
   const { value: evaluation, error } = useAsync(useCallback(() => evaluate(value), [value]));
-  const [rounding, setRounding] = useState({ note: "", key: "" });
-  const note =
-    rounding.note && evaluation && rounding.key === sumKey(evaluation.of) ? rounding.note : "";
   // An edit is drawn once, together with its results.
   const workbench = useMemo(
-    () =>
-      evaluation && (
-        <Workbench value={evaluation.of} {...{ change, evaluation, note, setRounding }} />
-      ),
-    [change, evaluation, note],
+    () => evaluation && <Workbench {...{ change, evaluation }} />,
+    [change, evaluation],
   );
   return workbench ?? <Problem>{error}</Problem>;
 }

@@ -1,25 +1,19 @@
 // What the views run off the page's thread. The library starts further workers for large products.
 import { expose } from "comlink";
+import { load } from "libmmaemu";
 
 import * as gemm from "../gemm/job";
-import { readOperand } from "../gemm/read-job";
-import { mmaemu, start } from "../library";
+import { readFile } from "../gemm/read-job";
+import { adopt } from "../library";
 import { mapSplits } from "../splitk/job";
 
-let started: Promise<void> | undefined;
-let tablesAdded = 0;
-
 const jobs = {
-  /** Comes before any other job. `tables` only ever grows. */
-  async prepare(tables: Uint8Array[]): Promise<void> {
-    await (started ??= start());
-    for (const table of tables.slice(tablesAdded)) {
-      tablesAdded++;
-      await mmaemu.addTable(table);
-    }
+  /** Comes before any other job. An error leaves a job as its message alone, so each words its own. */
+  async start(tables: Uint8Array[]): Promise<void> {
+    adopt(await load({ tables }));
   },
   ...gemm,
-  readOperand,
+  readFile,
   mapSplits,
 };
 

@@ -1,6 +1,7 @@
-// Every setting of every view. These keys and their meanings are version 1 of the link format, which
-// is released: add a setting with an initial value that changes nothing, and never remove one.
-import { code, type Codec, flag, integer, list, matching, oneOf, scale } from "./codecs";
+// Every setting of every view, as the user gave it. Nothing that the page derives is stored here.
+// These keys and their meanings are version 1 of the link format, which is released: add a setting
+// with an initial value that changes nothing.
+import { type Codec, flag, given, integer, list, matching, oneOf, orAuto, scale } from "./codecs";
 
 export const mostRowLength = 4096;
 export const mostProducts = 32768;
@@ -21,7 +22,11 @@ const recipes = [
 /** 0 is the preset's own interval. */
 const restart = integer(0, 2 ** 20, 0);
 const outputs = ["fp32", "bf16", "fp16", "e4m3", "e5m2"] as const;
+export const fileNames = ["a", "b", "bias", "c", "result"] as const;
+const gemmInputs = [...wideInputs, "e3m2", "e2m3", "e2m1", "e4m3xe2m1"] as const;
 const label = matching(/^[^\0]{0,1024}$/, "Give a name of up to 1024 characters.", "");
+/** Tells one dropped file from another of its name, for as long as the page is open. */
+const drop = matching(/^\w{0,16}$/, "Give up to 16 letters and digits.", "");
 const labels = oneOf(["unsaid", "yes", "no"], "unsaid");
 const target = /^(profile|gpu|preset)\.[\w.-]{1,64}$/;
 const targetAdvice = "Give profile.NAME, gpu.NAME or preset.NAME.";
@@ -47,9 +52,9 @@ export const customSettings = {
 export const settings = {
   instruction: {
     inputs: oneOf(wideInputs, "e4m3"),
-    a: list(code, 1, mostRowLength, [0]),
-    b: list(code, 1, mostRowLength, [0]),
-    c: code,
+    a: list(given, 1, mostRowLength, [given.initial]),
+    b: list(given, 1, mostRowLength, [given.initial]),
+    c: given,
     repeat: integer(1, mostProducts, 1),
     /** One chain from c, or one output of a GEMM, which has a scale and a cast in place of c. */
     sum: oneOf(["chain", "fast", "slow"], "chain"),
@@ -72,25 +77,27 @@ export const settings = {
     k: integer(1, 2 ** 20, 4096),
     seed: integer(0, Number.MAX_SAFE_INTEGER, 0),
     aFile: label,
+    /** Empty for the file's likeliest. */
     aTensor: label,
     bFile: label,
     bTensor: label,
+    /** It counts only where B's shape cannot tell. */
     transposeB: flag(false),
-    inputs: oneOf([...wideInputs, "e3m2", "e2m3", "e2m1", "e4m3xe2m1"], "e4m3"),
-    convert: oneOf(["quantize", "round", "exact"], "quantize"),
-    scaleA: scale,
-    scaleB: scale,
+    inputs: oneOf(["auto", ...gemmInputs], "auto"),
+    convert: oneOf(["auto", "quantize", "round", "exact"], "auto"),
+    scaleA: orAuto(scale),
+    scaleB: orAuto(scale),
     out: oneOf(outputs, "bf16"),
-    x: matching(target, targetAdvice, "profile.hopper"),
+    x: orAuto(matching(target, targetAdvice, "")),
     xFast: flag(true),
     xSplit: splitk("assume"),
-    y: matching(new RegExp(`${target.source}|^exact$`), targetAdvice, "profile.ada"),
+    y: orAuto(matching(new RegExp(`${target.source}|^exact$`), targetAdvice, "")),
     yFast: flag(true),
     ySplit: splitk("assume"),
     /** The output that is opened; -1 for none. */
     row: integer(-1, largestDimension, -1),
     column: integer(-1, largestDimension, -1),
-    recipe: oneOf(recipes, "tensorwise"),
+    recipe: oneOf(["auto", ...recipes], "auto"),
     compress: oneOf(["none", "sparse", "lookup"], "none"),
     xRestart: restart,
     yRestart: restart,
@@ -108,10 +115,12 @@ export const settings = {
     /** Whether the first row, and the first column, of text files hold labels. */
     header: labels,
     index: labels,
-    /** A link without it is from when ties went to even. Choosing tf32 on the page sets "away". */
-    tf32Rounding: oneOf(["away", "even", "cut"], "even"),
-    /** A file's row-wise scales take the order that torch has for the shape. */
-    torchOrder: flag(false),
+    tf32Rounding: oneOf(["auto", "away", "even", "cut"], "auto"),
+    aDrop: drop,
+    bDrop: drop,
+    biasDrop: drop,
+    cDrop: drop,
+    resultDrop: drop,
     ...customSettings,
   },
   splitk: {
@@ -126,6 +135,8 @@ export const settings = {
     strict: flag(false),
     /** The last M of the map. */
     to: integer(2, 65536, 4096),
+    /** Which of the layers with this N and K was chosen. */
+    layer: label,
   },
 };
 
@@ -134,12 +145,14 @@ type ValuesOf<Codecs> = {
 };
 
 export type View = keyof typeof settings;
+export const views = Object.keys(settings) as View[];
 export type Cases = { [Name in View]: ValuesOf<(typeof settings)[Name]> };
 export type InstructionCase = Cases["instruction"];
 export type GemmCase = Cases["gemm"];
 export type SplitCase = Cases["splitk"];
 export type Custom = ValuesOf<typeof customSettings>;
-export type Inputs = GemmCase["inputs"];
+export type Inputs = (typeof gemmInputs)[number];
+export type FileName = (typeof fileNames)[number];
 
 export interface ViewProps<Case> {
   value: Case;

@@ -1,4 +1,5 @@
 // How one setting is written, in a link and in a form's field.
+import { decimal } from "../parts/text";
 
 export interface Codec<Value> {
   /** What a link that lacks the setting means. It never changes once it is released. */
@@ -46,13 +47,23 @@ export function matching(pattern: RegExp, advice: string, initial: string): Code
   return { initial, parse, write: String };
 }
 
+/** For a setting that follows from the others, or from the files, until the user gives it. */
+export function orAuto<Value>(codec: Codec<Value>): Codec<Value | "auto"> {
+  return {
+    initial: "auto",
+    parse: (text) => (text === "auto" ? text : codec.parse(text)),
+    write: (value) => (value === "auto" ? "auto" : codec.write(value)),
+  };
+}
+
 /** A decimal, a power of two such as 2^-9, inf or nan. */
 export function parseNumber(text: string): number {
   const plain = text.trim().toLowerCase().replaceAll("−", "-");
   const sign = plain.startsWith("-") ? -1 : 1;
   const rest = plain.replace(/^[-+]/, "");
   if (/^(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/.test(rest)) return sign * Number(rest);
-  if (/^2\^-?\d+$/.test(rest)) return sign * 2 ** Number(rest.slice(2));
+  const [, power] = /^2(?:\^|\*\*)([-+]?\d+)$/.exec(rest) ?? [];
+  if (power) return sign * 2 ** Number(power);
   if (rest === "inf" || rest === "infinity") return sign * Infinity;
   if (rest === "nan") return NaN;
   throw new Error("Give a number such as 1.5, 3e-4 or 2^-9.");
@@ -69,13 +80,19 @@ export const scale: Codec<number> = {
   write: String,
 };
 
-export const code: Codec<number> = {
-  initial: 0,
+/** A value before any rounding, or a code of the case's format. */
+export type Given = number | { code: number };
+
+/** A code is hexadecimal. A value is as in *-0_25, since a list's items lie between points. */
+export const given: Codec<Given> = {
+  initial: { code: 0 },
   parse(text) {
-    if (/^[\da-f]{1,8}$/i.test(text)) return parseInt(text, 16);
-    throw new Error("Give codes in hexadecimal.");
+    if (text.startsWith("*")) return parseNumber(text.slice(1).replace("_", "."));
+    if (/^[\da-f]{1,8}$/i.test(text)) return { code: parseInt(text, 16) };
+    throw new Error("Give codes in hexadecimal, or values such as *1_5.");
   },
-  write: (value) => value.toString(16),
+  write: (item) =>
+    typeof item === "number" ? `*${decimal(item).replace(".", "_")}` : item.code.toString(16),
 };
 
 export function list<Item>(

@@ -1,15 +1,8 @@
 // A case as a URL's fragment: #v=1&view=gemm&m=128...
 import { formatsOf, layoutOf, presetNames } from "../library";
 import { messageOf, quoted } from "../parts/text";
-import {
-  type Cases,
-  codecsOf,
-  initialCase,
-  type InstructionCase,
-  mostProducts,
-  settings,
-  type View,
-} from "./cases";
+import { type Cases, codecsOf, initialCase, type InstructionCase, type View, views } from "./cases";
+import type { Given } from "./codecs";
 
 const version = "1";
 
@@ -30,39 +23,36 @@ export interface OpenedLink {
 /** Settles what no one setting can tell alone. */
 function mendInstruction(value: InstructionCase, problems: string[]): void {
   const { aFormat, bFormat } = formatsOf(value.inputs);
-  const fit = (key: string, codes: number[], format: typeof aFormat): number[] => {
-    const limit = 256 ** layoutOf(format).bytes;
-    if (codes.some((code) => code >= limit)) {
+  const fit = (key: string, row: Given[], format: typeof aFormat): Given[] => {
+    const isWide = (item: Given): boolean =>
+      typeof item !== "number" && item.code >= 256 ** layoutOf(format).bytes;
+    if (row.some(isWide)) {
       problems.push(`${key} has codes that are too wide for ${format}, which are shown as 0.`);
     }
-    return codes.map((code) => (code < limit ? code : 0));
+    return row.map((item) => (isWide(item) ? 0 : item));
   };
-  const length = Math.max(value.a.length, value.b.length);
-  if (value.a.length !== value.b.length) {
-    problems.push(
-      `a has ${value.a.length} values and b has ${value.b.length}, so zeros fill the shorter.`,
-    );
-  }
-  value.a = fit(
-    "a",
-    Array.from({ length }, (_, k) => value.a[k] ?? 0),
-    aFormat,
-  );
-  value.b = fit(
-    "b",
-    Array.from({ length }, (_, k) => value.b[k] ?? 0),
-    bFormat,
-  );
+  value.a = fit("a", value.a, aFormat);
+  value.b = fit("b", value.b, bFormat);
   value.c = fit("c", [value.c], value.accumulator)[0] ?? 0;
-  if (length * value.repeat > mostProducts) {
-    problems.push(`repeat makes more than ${mostProducts} products, so the rows are taken once.`);
-    value.repeat = 1;
-  }
   value.show = value.show.map((name) => {
     if (presetNames().includes(name)) return name;
     problems.push(`show names ${quoted(name)}, which is no preset.`);
     return "hopper";
   });
+}
+
+/** States what version 1 means by a setting that is left out, wherever "auto" could differ. */
+function completeGemm(given: URLSearchParams): void {
+  const assume = (key: string, text: string): void => {
+    if (!given.has(key)) given.set(key, text);
+  };
+  if (given.get("aFile") || given.get("bFile")) assume("inputs", "e4m3");
+  const inputs = given.get("inputs") ?? "auto";
+  if (inputs !== "auto") assume("convert", "quantize");
+  if (inputs === "tf32") assume("tf32Rounding", "even");
+  // It said that the row-wise recipe was the files' own.
+  if (given.get("torchOrder") === "1" && given.get("recipe") === "rowwise") given.delete("recipe");
+  given.delete("torchOrder");
 }
 
 export function fromFragment(fragment: string): OpenedLink {
@@ -74,10 +64,11 @@ export function fromFragment(fragment: string): OpenedLink {
   if (stated !== version) {
     return refuse(`It has version ${quoted(stated)}, and this page reads version ${version}.`);
   }
-  const view = Object.keys(settings).find((name) => name === given.get("view")) as View | undefined;
+  const view = views.find((name) => name === given.get("view"));
   if (!view) return refuse(`There is no view ${quoted(given.get("view") ?? "")}.`);
 
   if (view === "instruction" && given.size === 2) return { cases: {}, problems: [] };
+  if (view === "gemm") completeGemm(given);
   const problems: string[] = [];
   const value: Record<string, unknown> = initialCase(view);
   const codecs = new Map(codecsOf(view));

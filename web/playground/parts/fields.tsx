@@ -1,9 +1,10 @@
 // Form controls. Each keeps a bad entry to itself, with a message beside it.
 import type { ComponentChildren, JSX } from "preact";
-import { useEffect, useId, useState } from "preact/hooks";
+import { useContext, useId, useState } from "preact/hooks";
 
-import { type Codec, scale } from "../link/codecs";
+import type { Codec } from "../link/codecs";
 import { messageOf } from "./text";
+import { Replacements } from "./undo";
 
 export function Problem({ id, children }: { id?: string; children?: string }): JSX.Element | null {
   return children ? (
@@ -13,11 +14,15 @@ export function Problem({ id, children }: { id?: string; children?: string }): J
   ) : null;
 }
 
-interface Draft {
+interface Draft<Value> {
   text: string;
   error?: string;
-  /** What the setting was when a bad entry was made. The entry goes once that changes. */
-  over: string;
+  /** The setting before the typing began. */
+  before: Value;
+  /** The setting that the text leads to, as it is written, and whether it has been drawn yet. */
+  leadsTo: string;
+  hasArrived?: boolean;
+  replacements: number;
 }
 
 interface Entry {
@@ -30,23 +35,25 @@ interface Entry {
   };
 }
 
-/** What is typed applies at once, and stays as typed until the field is left. `apply` may throw. */
-export function useEntry(shown: string, apply: (text: string) => void): Entry {
-  const [kept, setDraft] = useState<Draft>();
+type TextCodec<Value> = Pick<Codec<Value>, "parse" | "write">;
+
+/**
+ * What is typed applies at once, and stays as typed until the field is left. While it is not valid,
+ * the setting is what it was before, so that the 3 of a mistyped 3,5 does not stay in use.
+ */
+export function useEntry<Value>(
+  value: Value,
+  codec: TextCodec<Value>,
+  onChange: (value: Value) => void,
+): Entry {
+  const [kept, setDraft] = useState<Draft<Value>>();
+  const replacements = useContext(Replacements);
   const errorId = useId();
-  // Back, or another link, replaces the case even under a field that has the focus.
-  const hasDraft = kept !== undefined;
-  useEffect(() => {
-    if (!hasDraft) return;
-    const forget = (): void => {
-      setDraft(undefined);
-    };
-    addEventListener("hashchange", forget);
-    return () => {
-      removeEventListener("hashchange", forget);
-    };
-  }, [hasDraft]);
-  const draft = kept?.error && kept.over !== shown ? undefined : kept;
+  const shown = codec.write(value);
+  // The text goes once something else changes the setting, even under the focus.
+  if (kept?.leadsTo === shown) kept.hasArrived = true;
+  const isOvertaken = kept?.hasArrived && kept.leadsTo !== shown;
+  const draft = kept?.replacements === replacements && !isOvertaken ? kept : undefined;
   const input = {
     value: draft?.text ?? shown,
     "aria-invalid": draft?.error !== undefined,
@@ -55,12 +62,16 @@ export function useEntry(shown: string, apply: (text: string) => void): Entry {
     autocapitalize: "off",
     spellcheck: false,
     onInput({ currentTarget: { value: text } }: { currentTarget: { value: string } }) {
+      const before = draft ? draft.before : value;
+      let [next, error] = [before, undefined as string | undefined];
       try {
-        apply(text);
-        setDraft({ text, over: shown });
-      } catch (error) {
-        setDraft({ text, error: messageOf(error), over: shown });
+        next = codec.parse(text.trim());
+      } catch (problem) {
+        const stays = codec.write(before);
+        error = messageOf(problem) + (stays && ` Until then it is ${stays}.`);
       }
+      setDraft({ text, error, before, leadsTo: codec.write(next), replacements });
+      if (!error || (draft && !draft.error)) onChange(next);
     },
     onBlur() {
       if (!draft?.error) setDraft(undefined);
@@ -69,29 +80,35 @@ export function useEntry(shown: string, apply: (text: string) => void): Entry {
   return { error: draft?.error, errorId, input };
 }
 
-interface FieldProps<Value> {
+export interface FieldProps<Value> {
   label: string;
   value: Value;
   onChange: (value: Value) => void;
+  /** Why the case cannot run with this value. */
+  problem?: string;
 }
 
 export function TextField<Value>(
   props: FieldProps<Value> & {
-    codec: Pick<Codec<Value>, "parse" | "write">;
+    codec: TextCodec<Value>;
     suggestions?: string[];
     note?: string;
     help?: string;
+    placeholder?: string;
   },
 ): JSX.Element {
-  const { label, codec, value, onChange, suggestions } = props;
-  const { error, errorId, input } = useEntry(codec.write(value), (text) => {
-    onChange(codec.parse(text.trim()));
-  });
+  const { label, suggestions, help: title, placeholder } = props;
+  const { error, errorId, input } = useEntry(props.value, props.codec, props.onChange);
   const id = useId();
   return (
     <div class="field">
       <label for={id}>{label}</label>
-      <input id={id} type="text" title={props.help} list={suggestions && `${id}-list`} {...input} />
+      <input
+        type="text"
+        list={suggestions && `${id}-list`}
+        {...{ id, title, placeholder }}
+        {...input}
+      />
       {suggestions && (
         <datalist id={`${id}-list`}>
           {suggestions.map((text) => (
@@ -99,15 +116,15 @@ export function TextField<Value>(
           ))}
         </datalist>
       )}
-      <Problem id={errorId}>{error}</Problem>
+      <Problem id={errorId}>{error ?? props.problem}</Problem>
       {!error && props.note && <small class="rounding">{props.note}</small>}
     </div>
   );
 }
 
-export function options(
-  values: readonly string[],
-  title = (value: string) => value,
+export function options<Value extends string>(
+  values: readonly Value[],
+  title: (value: Value) => string = String,
 ): JSX.Element[] {
   return values.map((value) => (
     <option key={value} value={value}>
@@ -126,12 +143,15 @@ export function SelectField<Value extends string>(
       <select
         id={id}
         value={props.value}
+        aria-invalid={props.problem !== undefined}
+        aria-describedby={props.problem && `${id}-problem`}
         onChange={({ currentTarget }) => {
           props.onChange(currentTarget.value as Value);
         }}
       >
         {props.children}
       </select>
+      <Problem id={`${id}-problem`}>{props.problem}</Problem>
     </div>
   );
 }
@@ -187,13 +207,7 @@ export function binder<Case>(value: Case, change: (changes: Partial<Case>) => vo
   });
 }
 
-export function ScaleField(props: FieldProps<number>): JSX.Element {
-  const held = Math.fround(props.value);
-  return (
-    <TextField
-      {...props}
-      codec={scale}
-      note={held === props.value ? "" : `In fp32 it is ${held}.`}
-    />
-  );
+export function scaleNote(scale: number): string {
+  const held = Math.fround(scale);
+  return held === scale ? "" : `In fp32 it is ${held}.`;
 }

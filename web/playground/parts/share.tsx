@@ -1,8 +1,9 @@
 // A view's heading, with the case as a link or as a program.
 import type { ComponentChildren, JSX } from "preact";
-import { useRef, useState } from "preact/hooks";
+import { useContext, useLayoutEffect, useRef, useState } from "preact/hooks";
 
 import { Segments } from "./fields";
+import { Replacements, UndoButtons } from "./undo";
 
 export interface Programs {
   command: string;
@@ -72,18 +73,26 @@ export function Heading(
 ): JSX.Element {
   const dialog = useRef<HTMLDialogElement>(null);
   const [open, setOpen] = useState(false);
+  // Left open in a view that Back hides, it would block the whole page unseen.
+  const replacements = useContext(Replacements);
+  useLayoutEffect(() => {
+    dialog.current?.close();
+  }, [replacements]);
   return (
     <div class="heading">
       <h1>{props.title}</h1>
       <p>{props.children}</p>
-      <button
-        onClick={() => {
-          setOpen(true);
-          dialog.current?.showModal();
-        }}
-      >
-        Share or copy
-      </button>
+      <div class="actions">
+        <UndoButtons />
+        <button
+          onClick={() => {
+            setOpen(true);
+            dialog.current?.showModal();
+          }}
+        >
+          Share or copy
+        </button>
+      </div>
       <dialog
         ref={dialog}
         aria-label="Share or copy this case"

@@ -1,35 +1,20 @@
 // Numbers and names as the page writes them.
-import type { Profile } from "libmmaemu";
+import type { Failure, Profile, Remedy } from "libmmaemu";
 
-/** The library's remedies name JavaScript's options, and the page has controls in their place. */
-const controls: [RegExp, string][] = [
-  [/\{ splitk: "([^"]*)" \}/g, "Split-K “$1”"],
-  [/\{ round: true \}/g, "Values “Round”"],
-  [/\{ quantize: true \}/g, "Values “Quantise”"],
-  [/\{ transposeB: true \}/g, "“B is [N, K]”"],
-  [/\{ fast: true \}/g, "fast accumulation"],
-  [/\{ accumulator: "(\w+)" \}/g, "the accumulator $1"],
-  [/\{ preset: "(\w+)" \}/g, "the preset $1"],
-  [/(its products would overflow|no scale can quantise it)$/, "$1. Use Values “Round”"],
-  [/\{ (header|index): true \}/g, "Labels “Yes”"],
-  [/\{ (header|index): false \}/g, "“No”"],
-  [
-    /(need a stated format)\. Use \{ [ab]Format: .*/,
-    "$1. Choose it as Inputs; for e4m3, tick the box",
-  ],
-  [/\. Use [ab]Format .*/, "."],
-  [/blockScale[AB] to give them, or /, "a checkpoint that has them, or "],
-  [
-    /^K differs: a.* is (\[.*\]), so K = (\d+), but b.* is (\[.*\]), read as (\[.*?\]), so K = \d+/,
-    "A is $1 and B is $3, which is not $4 with K = $2",
-  ],
-];
+/** How a view's controls set the library's options. */
+export type Controls = Record<string, ((value: Remedy["value"]) => string) | undefined>;
 
-export const inPageWords = (message: string): string =>
-  controls.reduce((text, [option, control]) => text.replace(option, control), message);
+const isFailure = (error: unknown): error is Failure =>
+  typeof error === "object" && error !== null && "remedies" in error;
 
-export function messageOf(error: unknown): string {
-  return inPageWords(error instanceof Error ? error.message : String(error));
+/** With those of the library's remedies that `controls` has. */
+export function messageOf(error: unknown, controls: Controls = {}): string {
+  if (!isFailure(error)) return error instanceof Error ? error.message : String(error);
+  const ways = error.remedies.flatMap(({ option, value, effect }) => {
+    const control = controls[option];
+    return control ? [`${control(value)} ${effect}`] : [];
+  });
+  return `${error.reason}${ways.length > 0 ? `. Use ${ways.join(", or ")}` : ""}.`;
 }
 
 export function quoted(text: string): string {
@@ -91,6 +76,9 @@ export const presetTitle = (name: string): string => presetTitles.get(name) ?? n
 
 export const profileTitle = ({ name, device }: Profile): string =>
   device ? `${device.gpu.replace(/^NVIDIA (GeForce )?/, "")} · ${name}` : name;
+
+/** For the choice "auto", with what it comes to if that is known. */
+export const autoTitle = (found?: string | false): string => (found ? `Auto: ${found}` : "Auto");
 
 export const inputsTitle = (inputs: string): string => inputs.replace("x", " × ");
 

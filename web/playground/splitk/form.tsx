@@ -1,8 +1,6 @@
-import type { Profile } from "libmmaemu";
 import type { JSX } from "preact";
-import { useState } from "preact/hooks";
 
-import { addOwnTable } from "../jobs/own-tables";
+import type { Tables } from "../jobs/tables";
 import {
   settings,
   type SplitCase,
@@ -10,9 +8,9 @@ import {
   splitSuggestions,
   type ViewProps,
 } from "../link/cases";
-import { binder, CheckField, options, Problem, SelectField, TextField } from "../parts/fields";
-import { FileDrop } from "../parts/file-drop";
-import { counted, inputsTitle, messageOf, profileTitle } from "../parts/text";
+import { binder, CheckField, options, SelectField, TextField } from "../parts/fields";
+import { OwnTables } from "../parts/tables";
+import { inputsTitle, profileTitle } from "../parts/text";
 import { models, usesTransformerEngine } from "./models";
 
 const codecs = settings.splitk;
@@ -20,75 +18,52 @@ const layers = Object.entries(models).flatMap(([model, own]) =>
   own.map((layer) => ({ ...layer, model, title: `${model}, ${layer.name}` })),
 );
 
-function OwnTable({ change }: Pick<ViewProps<SplitCase>, "change">): JSX.Element {
-  const [outcome, setOutcome] = useState<{ note?: string; problem?: string }>({});
-  const add = async (files: File[]): Promise<void> => {
-    for (const file of files) {
-      try {
-        const {
-          id,
-          rows,
-          profiles: [first],
-        } = await addOwnTable(file);
-        setOutcome({ note: `${file.name} added the table ${id}, with ${counted(rows, "row")}.` });
-        if (first) change({ profile: first.name });
-      } catch (error) {
-        setOutcome({ problem: `${file.name}: ${messageOf(error)}` });
-        return;
-      }
-    }
-  };
-  return (
-    <div>
-      <FileDrop label="Your own table" accept=".zst" onFiles={(files) => void add(files)}>
-        <b>Your own table</b>
-        <span role="status">
-          {outcome.note ?? "Drop or choose a .zst file from mmaemu tables import"}
-        </span>
-      </FileDrop>
-      <Problem>{outcome.problem}</Problem>
-    </div>
-  );
-}
-
 interface FormProps extends ViewProps<SplitCase> {
-  profiles: Profile[];
+  tables: Tables;
   problem?: string;
 }
 
-export function Form({ value, change, profiles, problem }: FormProps): JSX.Element {
+export function Form({ value, change, tables, problem }: FormProps): JSX.Element {
   const bind = binder(value, change);
-  const titles = new Map(profiles.map((profile) => [profile.name, profileTitle(profile)]));
+  const titles = new Map(tables.profiles.map((profile) => [profile.name, profileTitle(profile)]));
+  const fitting = layers.filter(({ n, k }) => n === value.n && k === value.k);
+  const layer = fitting.find(({ title }) => title === value.layer) ?? fitting[0];
+  const engineProfile = layer && usesTransformerEngine(layer.model) && `${value.profile}-te`;
+  const chooseProfile = (profile: string): void => {
+    change({ profile });
+  };
   const chooseLayer = (title: string): void => {
-    const layer = layers.find((each) => each.title === title);
-    if (!layer) return;
-    const fitting =
-      value.profile.replace(/-te$/, "") + (usesTransformerEngine(layer.model) ? "-te" : "");
-    change({ n: layer.n, k: layer.k, profile: titles.has(fitting) ? fitting : value.profile });
+    const chosen = layers.find((each) => each.title === title);
+    if (chosen) change({ layer: title, n: chosen.n, k: chosen.k });
   };
   return (
     <section class="card" aria-label="The call">
-      <div>
-        <SelectField {...bind("profile", "Profile")}>
-          {options(
-            [...new Set([...titles.keys(), value.profile])],
-            (name) => titles.get(name) ?? name,
-          )}
-        </SelectField>
-        <Problem>{problem}</Problem>
-      </div>
-      <SelectField
-        label="A model's layer"
-        value={layers.find(({ n, k }) => n === value.n && k === value.k)?.title ?? ""}
-        onChange={chooseLayer}
-      >
+      <SelectField {...bind("profile", "Profile")} problem={problem}>
+        {options(
+          [...new Set([...titles.keys(), value.profile])],
+          (name) => titles.get(name) ?? name,
+        )}
+      </SelectField>
+      <SelectField label="A model's layer" value={layer?.title ?? ""} onChange={chooseLayer}>
         <option value="">Choose one…</option>
         {Object.keys(models).map((model) => (
           <optgroup key={model} label={model}>
-            {options(layers.filter((layer) => layer.model === model).map(({ title }) => title))}
+            {options(layers.filter((each) => each.model === model).map(({ title }) => title))}
           </optgroup>
         ))}
       </SelectField>
+      {engineProfile && titles.has(engineProfile) && (
+        <div class="actions">
+          <span class="hint">{layer.model} runs on Transformer Engine.</span>
+          <button
+            onClick={() => {
+              chooseProfile(engineProfile);
+            }}
+          >
+            Use {engineProfile}
+          </button>
+        </div>
+      )}
       <div class="fields">
         <TextField {...bind("m", "M")} codec={codecs.m} />
         <TextField {...bind("n", "N")} codec={codecs.n} />
@@ -110,7 +85,7 @@ export function Form({ value, change, profiles, problem }: FormProps): JSX.Eleme
         <CheckField {...bind("fast", "Fast accumulation")} />
         <CheckField {...bind("strict", "Strict: infer nothing")} />
       </div>
-      <OwnTable change={change} />
+      <OwnTables tables={tables} inUse={[value.profile]} onChoose={chooseProfile} />
     </section>
   );
 }

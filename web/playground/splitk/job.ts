@@ -2,14 +2,22 @@
 import type { PlanOptions, SweepRange } from "libmmaemu";
 
 import { mmaemu } from "../library";
+import { messageOf } from "../parts/text";
 
 export const knowledge = ["given", "recorded", "inferred", "assumed", "unknown"] as const;
+type Known = (typeof knowledge)[number];
 
-export interface Stretch extends Pick<SweepRange, "from" | "to" | "S" | "scheme" | "changedShare"> {
-  known: (typeof knowledge)[number];
+/** Sizes with one split, which are all known in one way. */
+export interface Stretch extends Pick<SweepRange, "from" | "to" | "S" | "scheme"> {
+  known: Known;
 }
 
-function knownOf({ sources: [source] }: SweepRange, isRecorded: boolean): Stretch["known"] {
+/** Sizes with one split. */
+export interface Range extends Pick<SweepRange, "from" | "to" | "S" | "scheme" | "changedShare"> {
+  stretches: Stretch[];
+}
+
+function knownOf({ sources: [source] }: SweepRange, isRecorded: boolean): Known {
   if (source === undefined) return "unknown";
   if (source === "assumed") return "assumed";
   if (source === "explicit" || source === "workspace0") return "given";
@@ -21,27 +29,25 @@ export async function mapSplits(
   n: number,
   k: number,
   options: PlanOptions,
-): Promise<Stretch[]> {
+): Promise<Range[]> {
+  const sweep = (strict?: boolean): Promise<SweepRange[]> =>
+    mmaemu.sweepM([1, last], n, k, { ...options, strict }).catch((cause: unknown) => {
+      throw new Error(messageOf(cause), { cause });
+    });
   // One range may mix recorded and inferred sizes. A strict sweep knows only the recorded.
-  const ranges = await mmaemu.sweepM([1, last], n, k, options);
-  const strict = options.strict
-    ? ranges
-    : await mmaemu.sweepM([1, last], n, k, { ...options, strict: true });
-
-  const stretches: Stretch[] = [];
-  for (const range of ranges) {
-    for (const part of strict.filter(({ from, to }) => from <= range.to && to >= range.from)) {
-      const [from, to] = [Math.max(range.from, part.from), Math.min(range.to, part.to)];
-      const changedShare = from === range.from ? range.changedShare : null;
-      stretches.push({
-        from,
-        to,
-        S: range.S,
-        scheme: range.scheme,
-        changedShare,
+  const ranges = await sweep(options.strict);
+  const strict = options.strict ? ranges : await sweep(true);
+  return ranges.map((range) => {
+    const { from, to, S, scheme, changedShare } = range;
+    const stretches = strict
+      .filter((part) => part.from <= to && part.to >= from)
+      .map((part) => ({
+        from: Math.max(from, part.from),
+        to: Math.min(to, part.to),
+        S,
+        scheme,
         known: knownOf(range, part.S !== null),
-      });
-    }
-  }
-  return stretches;
+      }));
+    return { from, to, S, scheme, changedShare, stretches };
+  });
 }

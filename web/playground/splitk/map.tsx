@@ -1,27 +1,25 @@
 // The split over M, and how each size is known.
 import * as Plot from "@observablehq/plot";
 import type { JSX } from "preact";
-import { useCallback } from "preact/hooks";
+import { useCallback, useMemo } from "preact/hooks";
 
 import { Chart } from "../parts/chart";
-import { count, counted, percent, splitTitle } from "../parts/text";
-import { knowledge, type Stretch } from "./job";
+import { counted, percent } from "../parts/text";
+import { sizes, splitOf } from "./answer";
+import { knowledge, type Range, type Stretch } from "./job";
 
 const fill = ({ known }: Stretch): string => `var(--${known})`;
 const span = { x1: "from", x2: ({ to }: Stretch) => to + 1 };
-const sizes = ({ from, to }: Stretch): string =>
-  from === to ? count(from) : `${count(from)}–${count(to)}`;
-const splitOf = ({ S, scheme }: Stretch): string =>
-  S === null ? "unknown" : splitTitle({ S, scheme: scheme ?? "" });
 const title = (stretch: Stretch): string => `M = ${sizes(stretch)}: ${splitOf(stretch)}`;
 
 interface MapProps {
-  stretches: Stretch[];
+  ranges: Range[];
   m: number;
   onPick: (m: number) => void;
 }
 
-export function SplitMap({ stretches, m, onPick }: MapProps): JSX.Element {
+export function SplitMap({ ranges, m, onPick }: MapProps): JSX.Element {
+  const stretches = useMemo(() => ranges.flatMap((range) => range.stretches), [ranges]);
   const last = stretches.at(-1)?.to ?? 1;
   const frame = useCallback(
     (width: number) => {
@@ -133,7 +131,7 @@ export function SplitMap({ stretches, m, onPick }: MapProps): JSX.Element {
         onPick={pick}
       />
       <details>
-        <summary>As a table of {counted(stretches.length, "range")}</summary>
+        <summary>As a table of {counted(ranges.length, "range")}</summary>
         <table class="listing ranges">
           <thead>
             <tr>
@@ -144,21 +142,25 @@ export function SplitMap({ stretches, m, onPick }: MapProps): JSX.Element {
             </tr>
           </thead>
           <tbody>
-            {stretches.map((stretch) => (
-              <tr key={stretch.from}>
+            {ranges.map((range) => (
+              <tr key={range.from}>
                 <th scope="row">
                   <button
                     class="link"
                     onClick={() => {
-                      onPick(stretch.from);
+                      onPick(range.from);
                     }}
                   >
-                    {sizes(stretch)}
+                    {sizes(range)}
                   </button>
                 </th>
-                <td>{splitOf(stretch)}</td>
-                <td>{stretch.known}</td>
-                <td>{stretch.changedShare !== null && percent(stretch.changedShare)}</td>
+                <td>{splitOf(range)}</td>
+                <td>
+                  {knowledge
+                    .filter((name) => range.stretches.some(({ known }) => known === name))
+                    .join(" or ")}
+                </td>
+                <td>{range.changedShare !== null && percent(range.changedShare)}</td>
               </tr>
             ))}
           </tbody>

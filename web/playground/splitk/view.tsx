@@ -1,18 +1,20 @@
 // How cuBLASLt splits K for one shape, and how that is known.
 import type { Explanation, PlanOptions } from "libmmaemu";
 import type { JSX } from "preact";
-import { useCallback } from "preact/hooks";
+import { useCallback, useMemo } from "preact/hooks";
 
 import { Background } from "../jobs/background";
-import { ownTableCaveat, useProfiles } from "../jobs/own-tables";
+import { ownTableCaveat, useTables } from "../jobs/tables";
 import { mmaemu } from "../library";
 import { settings, type SplitCase, type ViewProps } from "../link/cases";
 import { toFragment } from "../link/fragment";
 import { Problem, TextField } from "../parts/fields";
 import { PlanSummary } from "../parts/plan";
 import { Heading } from "../parts/share";
-import { inPageWords, splitTitle } from "../parts/text";
+import { DownloadProblem } from "../parts/tables";
+import { count, messageOf, splitTitle } from "../parts/text";
 import { pause, useAsync } from "../parts/use-async";
+import { Answer } from "./answer";
 import { Form } from "./form";
 import { SplitMap } from "./map";
 import { optionsOf, programsOf } from "./programs";
@@ -20,6 +22,10 @@ import { Order, Ownership } from "./schedule";
 import { Steps } from "./steps";
 
 const worker = new Background();
+const controls = { splitk: (split: unknown) => `Split-K “${String(split)}”` };
+
+const isUnknown = ({ validation }: Explanation): boolean =>
+  validation !== "ok" && validation.name === "SplitKUnknownError";
 
 function Decision({
   plan,
@@ -27,12 +33,11 @@ function Decision({
   change,
 }: { plan: Explanation } & ViewProps<SplitCase>): JSX.Element {
   const { split, validation, hints } = plan;
-  const isUnknown = validation !== "ok" && validation.name === "SplitKUnknownError";
   return (
     <section class="card decision" aria-label="Decision">
-      <h2>The split</h2>
-      <p class="number">{split ? splitTitle(split) : isUnknown ? "Unknown" : "Rejected"}</p>
-      {isUnknown && (
+      <h2>The split at M = {count(plan.M)}</h2>
+      <p class="number">{split ? splitTitle(split) : isUnknown(plan) ? "Unknown" : "Rejected"}</p>
+      {isUnknown(plan) && (
         <>
           <p class="hint">
             No recording has this shape, and none of the steps can infer it. Only that GPU can tell.
@@ -48,7 +53,9 @@ function Decision({
           )}
         </>
       )}
-      {validation !== "ok" && !isUnknown && <Problem>{inPageWords(validation.message)}</Problem>}
+      {validation !== "ok" && !isUnknown(plan) && (
+        <Problem>{messageOf(validation, controls)}</Problem>
+      )}
       <PlanSummary plan={plan} />
       {plan.schedule && (
         <>
@@ -83,36 +90,32 @@ function Decision({
 }
 
 export function SplitView({ value, change }: ViewProps<SplitCase>): JSX.Element {
-  const { profiles, error: tablesError } = useProfiles();
+  const tables = useTables();
   const { m, n, k, to } = value;
   // As text, so that another M leaves the map alone.
-  const options = JSON.stringify(optionsOf(value));
-  const isKnown = profiles?.some(({ name }) => name === value.profile);
+  const text = JSON.stringify(optionsOf(value));
+  const { own } = tables;
+  const call = useMemo(() => ({ options: JSON.parse(text) as PlanOptions, own }), [text, own]);
 
-  const { value: plan, error } = useAsync(
-    useCallback(
-      async () =>
-        isKnown ? mmaemu.explain(m, n, k, JSON.parse(options) as PlanOptions) : undefined,
-      [m, n, k, options, isKnown],
-    ),
+  const { value: plan, ...planning } = useAsync(
+    useCallback(() => mmaemu.explain(m, n, k, call.options), [m, n, k, call]),
   );
   const map = useAsync(
     useCallback(
       async (signal) => {
-        if (!isKnown) return undefined;
         await pause(100, signal);
-        return worker.run(
-          (jobs) => jobs.mapSplits(to, n, k, JSON.parse(options) as PlanOptions),
-          signal,
-        );
+        return worker.run((jobs) => jobs.mapSplits(to, n, k, call.options), signal);
       },
-      [to, n, k, options, isKnown],
+      [to, n, k, call],
     ),
   );
-  const missing =
-    isKnown === false
-      ? `No table here has the profile ${value.profile}. Drop its table below.`
-      : undefined;
+  const isListed = tables.profiles.some(({ name }) => name === value.profile);
+  const hint = isListed ? "" : " If it is from a table of your own, drop that below.";
+  const problem = tables.error ? undefined : planning.error && planning.error + hint;
+  // The map refuses no call that can be planned, so only a download can have failed.
+  const isPlanned = plan && (plan.validation === "ok" || isUnknown(plan));
+  const mapError = isPlanned && !planning.pending && !map.pending ? map.error : undefined;
+  const waitingText = tables.isLoading ? "Loading the split-K tables…" : "Looking it up…";
 
   return (
     <>
@@ -120,17 +123,29 @@ export function SplitView({ value, change }: ViewProps<SplitCase>): JSX.Element 
         title="One GPU, another batch size, other bits"
         fragment={() => toFragment("splitk", value)}
         programs={() => programsOf(value)}
-        caveat={ownTableCaveat([value.profile])}
+        caveat={ownTableCaveat([plan?.platform])}
       >
         When a product has too few outputs to fill the GPU, cuBLASLt deals K out to several splits
         and adds their sums afterwards. That changes the order of the additions, and so the result.
       </Heading>
+      <DownloadProblem>{tables.error ?? mapError}</DownloadProblem>
+      <section class="card answer" aria-label="Answer">
+        <h2>
+          Does the batch size change the split?{" "}
+          <small>{`${value.profile}, N = ${count(n)}, K = ${count(k)}`}</small>
+        </h2>
+        <div role="status" class={map.pending && map.value ? "stale" : undefined}>
+          {map.value ? (
+            <Answer ranges={map.value} />
+          ) : (
+            <p class="hint">
+              {map.pending ? waitingText : `There is no answer: ${map.error ?? ""}`}
+            </p>
+          )}
+        </div>
+      </section>
       <div class="row forms">
-        <Form
-          {...{ value, change }}
-          profiles={profiles ?? []}
-          problem={tablesError ?? missing ?? error}
-        />
+        <Form {...{ value, change, tables, problem }} />
         {plan && (
           <>
             <section class="card" aria-label="Steps">
@@ -151,7 +166,7 @@ export function SplitView({ value, change }: ViewProps<SplitCase>): JSX.Element 
           <Ownership schedule={plan.schedule} k={plan.K} />
         </section>
       )}
-      {isKnown && (
+      {(map.value ?? plan) && (
         <section class="card" aria-label="Map over M" aria-busy={map.pending}>
           <div class="toolbar">
             <h2>
@@ -168,11 +183,10 @@ export function SplitView({ value, change }: ViewProps<SplitCase>): JSX.Element 
               />
             </div>
           </div>
-          {map.error && <p class="hint">There is no map: {map.error}</p>}
           {map.value && (
             <div class={map.pending ? "stale" : undefined} inert={map.pending}>
               <SplitMap
-                stretches={map.value}
+                ranges={map.value}
                 m={m}
                 onPick={(chosen) => {
                   change({ m: chosen });

@@ -144,7 +144,8 @@ export function Stepper({ label, index, length, onChange }: StepperProps): JSX.E
   };
   return (
     <div class="stepper">
-      <span>
+      {/* As wide as at the last, or the slider would shift under the finger. */}
+      <span data-widest={`${label} ${count(length)} of ${count(length)}`}>
         {label} {count(index + 1)} of {count(length)}
       </span>
       {move("Previous", "‹", index - 1)}

@@ -1,0 +1,44 @@
+// Keeps the address and the page in step, in both directions.
+import { useLayoutEffect, useRef } from "preact/hooks";
+
+/** Browsers limit how often a page may change its address. */
+const leastInterval = 150;
+const editedState = "edited";
+
+/** `fragment` is what the address should become, if anything. `follow` gets one that a link or Back gave. */
+export function useAddress(fragment: string | undefined, follow: (fragment: string) => void): void {
+  // At once, since the address can change before the first frame.
+  useLayoutEffect(() => {
+    const listener = (): void => {
+      follow(location.hash);
+    };
+    addEventListener("hashchange", listener);
+    return () => {
+      removeEventListener("hashchange", listener);
+    };
+  }, [follow]);
+
+  const written = useRef(-Infinity);
+  useLayoutEffect(() => {
+    if (fragment === undefined) return;
+    const { hash } = location;
+    const write = (): void => {
+      // A link that was followed meanwhile wins.
+      if (location.hash !== hash || hash === fragment) return;
+      written.current = performance.now();
+      // The first edit makes an entry, so that Back gives the case as it was opened.
+      history[history.state === editedState ? "replaceState" : "pushState"](
+        editedState,
+        "",
+        fragment,
+      );
+    };
+    const timer = setTimeout(write, written.current + leastInterval - performance.now());
+    // A link must not leave an entry behind that lacks the last edit.
+    addEventListener("click", write, true);
+    return () => {
+      clearTimeout(timer);
+      removeEventListener("click", write, true);
+    };
+  }, [fragment]);
+}
