@@ -211,7 +211,7 @@ pageTest(
       await shows(
         verdict,
         new RegExp(
-          `Judged: A is p.safetensors, ${format}; B is q.safetensors, ${format};.*output is fp32`,
+          `Judged: A is p.safetensors:p, ${format}; B is q.safetensors:q, ${format};.*output is fp32`,
         ),
       );
       const sha256 = bitsOf("p.safetensors q.safetensors --preset hopper");

@@ -7,7 +7,7 @@ export class Pending {
   /** Where in the example each failed call was made, which the error's own stack may not say. */
   readonly lines = new WeakMap<object, number | undefined>();
 
-  /** `callerLine` is the example's line that is running, if any is. */
+  /** `callerLine` gives the example's line from which a call came, if it came from one. */
   constructor(
     private readonly callerLine: () => number | undefined,
     private readonly onChange: (isBusy: boolean) => void,

@@ -17,22 +17,25 @@ function report(message: Report): void {
 }
 
 /** The innermost of the example's own. */
-function lineIn({ stack = "" }: Error): number | undefined {
+function lineIn(stack = ""): number | undefined {
   const [, after] = exampleUrl ? stack.split(`${exampleUrl}:`) : [];
   return after === undefined ? undefined : parseInt(after);
 }
 
-const pending = new Pending(
-  () => lineIn(new Error()),
-  (isBusy) => {
-    report({ isBusy });
-  },
-);
+/** If the example itself, and not something that it called, has called this script. */
+function callerLine(): number | undefined {
+  const frames = new Error().stack?.split("\n");
+  return lineIn(frames?.find((frame) => frame.includes("://") && !frame.includes(import.meta.url)));
+}
+
+const pending = new Pending(callerLine, (isBusy) => {
+  report({ isBusy });
+});
 
 function fail(error: unknown): void {
   if (error instanceof Error) {
     const line =
-      error instanceof SourceError ? error.line : (lineIn(error) ?? pending.lines.get(error));
+      error instanceof SourceError ? error.line : (lineIn(error.stack) ?? pending.lines.get(error));
     report({ error: `${error.name}: ${error.message}`, line });
   } else {
     report({ error: format(error) });

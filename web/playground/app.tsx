@@ -10,7 +10,7 @@ import { edited, opened, type SetPage } from "./link/page";
 import { firstPage, saveViews } from "./link/session";
 import { useAddress } from "./link/use-address";
 import { ThemeButton } from "./parts/theme";
-import { Replacements, Steps, useSteps } from "./parts/undo";
+import { Replacements, UndoSteps, useSteps } from "./parts/undo";
 import { useAsync } from "./parts/use-async";
 
 const titles: Record<View, string> = {
@@ -75,7 +75,7 @@ export function App(): JSX.Element {
   return (
     <>
       <header class="masthead">
-        <a class="brand" href="#">
+        <a class="brand" href={linkTo("instruction")}>
           <img src="logo.svg" alt="" width="22" height="22" />
           libmmaemu
         </a>
@@ -110,13 +110,13 @@ export function App(): JSX.Element {
           </div>
         )}
         <Replacements value={page.replacements}>
-          <Steps value={steps}>
+          <UndoSteps value={steps}>
             {visited.map((name) => (
               <div key={name} class="view" id={name} hidden={name !== view}>
                 <LoadedView view={name} value={trails[name].present} setPage={setPage} />
               </div>
             ))}
-          </Steps>
+          </UndoSteps>
         </Replacements>
       </main>
       <footer>

@@ -162,6 +162,7 @@ function Scale(props: DataProps & { name: OperandName }): JSX.Element | null {
 
 export function DataForm(props: DataProps): JSX.Element {
   const { value, change, problemAt, rounded } = props;
+  const texts = fileNames.filter((name) => isText(value[`${name}File`]));
   const bind = binder(value, change);
   return (
     <section class="card" aria-label="Data">
@@ -183,7 +184,7 @@ export function DataForm(props: DataProps): JSX.Element {
         <OperandFiles {...props} />
       )}
       <Problem>{problemAt("data")}</Problem>
-      {fileNames.some((name) => isText(value[`${name}File`])) && (
+      {texts.length > 0 && (
         <div class="fields">
           {(["header", "index"] as const).map((key) => (
             <SelectField
@@ -193,6 +194,7 @@ export function DataForm(props: DataProps): JSX.Element {
               {options(codecs[key].options, titleOf)}
             </SelectField>
           ))}
+          {texts.length > 1 && <p class="hint">These hold for all of the text files.</p>}
         </div>
       )}
       <Formats {...props} />

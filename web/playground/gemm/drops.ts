@@ -1,5 +1,6 @@
 // The files that were dropped. A case names each by a token, so Back and Undo find the very same one.
 import { type FileName, fileNames, type GemmCase } from "../link/cases";
+import { isOperand } from "./operands";
 
 /** One file, or a model's shards. */
 export type Drop = File[];
@@ -8,9 +9,11 @@ const drops = new Map<string, Drop>();
 
 /** Returns its token, which no link from another visit has. */
 export function remember(drop: Drop): string {
-  const token = [...crypto.getRandomValues(new Uint32Array(2))].map((word) => word.toString(36));
-  drops.set(token.join(""), drop);
-  return token.join("");
+  const token = [...crypto.getRandomValues(new Uint32Array(2))]
+    .map((word) => word.toString(36))
+    .join("");
+  drops.set(token, drop);
+  return token;
 }
 
 export const isText = (fileName: string): boolean => /\.(csv|tsv|txt)$/i.test(fileName);
@@ -44,7 +47,7 @@ export function placesOf(value: GemmCase, zone: FileName, files: File[]): [Drop,
   const each = files.toSorted((x, y) => x.name.localeCompare(y.name, "en")).map((file) => [file]);
   if (each.every((drop) => awaiting(drop).length > 0))
     return each.map((drop) => [drop, awaiting(drop)]);
-  if (zone !== "a" && zone !== "b") throw new Error("Drop one file here.");
+  if (!isOperand(zone)) throw new Error("Drop one file here.");
   if (each.length > 2)
     throw new Error("Drop one file, two for A and B, or one model's shards with their index.");
   const [first, second] = each.map(entryOf);

@@ -6,7 +6,7 @@ import { integer } from "../link/codecs";
 import { Warnings } from "../parts/evidence";
 import { CheckField, options, Problem, SelectField, TextField } from "../parts/fields";
 import { FileDrop } from "../parts/file-drop";
-import { type Operand, storedExtras } from "./operands";
+import { isOperand, type Operand, storedExtras } from "./operands";
 import { placeInStack } from "./read-job";
 import { asksOfBytes } from "./setup";
 import { type FileState, readingIn } from "./use-files";
@@ -38,19 +38,19 @@ function detailOf({ name, value, fileState }: FileProps): string {
   return hints[name] ?? "Drop or choose a .npy, .safetensors or .csv file";
 }
 
-function notesOn(tensor: Operand, isOperand: boolean): string[] {
+function notesOn(tensor: Operand, name: FileName): string[] {
   const { companions = [], notes, format, rowsAlongK } = tensor;
   if (companions.length > 0) return [`It is read with ${companions.join(", ")}.`, ...notes];
-  const lacksScale = isOperand && (format === "e4m3" || format === "e5m2") && !rowsAlongK;
+  const lacksScale = isOperand(name) && (format === "e4m3" || format === "e5m2") && !rowsAlongK;
   return lacksScale ? [...notes, "The file has no scale for these codes."] : notes;
 }
 
 export function FileField(props: FileProps): JSX.Element {
   const { name, value, change, fileState, problem } = props;
-  const [slot, outcome] = [fileState.slots[name], fileState.outcomes[name]];
+  const { slots, notes, refusal } = fileState;
+  const slot = slots[name];
   const reading = readingIn(slot);
   const letter = titles[name];
-  const isOperand = name === "a" || name === "b";
   const fileName = slot === "reading" ? "" : value[`${name}File`];
   const { stack, place } = placeInStack(reading?.name ?? "");
   const names = [...new Set([...(reading?.names ?? []), stack])];
@@ -90,7 +90,7 @@ export function FileField(props: FileProps): JSX.Element {
           }}
         />
       )}
-      {isOperand && asksOfBytes(value, fileState.files, name) && (
+      {isOperand(name) && asksOfBytes(value, fileState.files, name) && (
         <CheckField
           label={`The bytes of ${letter} are codes of e4m3`}
           value={value[`${name}Codes`]}
@@ -99,7 +99,7 @@ export function FileField(props: FileProps): JSX.Element {
           }}
         />
       )}
-      {!isOperand && fileName && (
+      {!isOperand(name) && fileName && (
         <button
           onClick={() => {
             change({ [`${name}File`]: "", [`${name}Tensor`]: "", [`${name}Drop`]: "" });
@@ -108,11 +108,11 @@ export function FileField(props: FileProps): JSX.Element {
           Remove the {letter.toLowerCase()}
         </button>
       )}
-      <Problem>{outcome?.problem ?? reading?.problem ?? problem}</Problem>
+      <Problem>{refusal?.zone === name ? refusal.message : (reading?.problem ?? problem)}</Problem>
       <p class="rounding" role="status">
-        {outcome?.note}
+        {notes[name]}
       </p>
-      <Warnings warnings={[]} notes={reading?.tensor && notesOn(reading.tensor, isOperand)} />
+      <Warnings warnings={[]} notes={reading?.tensor && notesOn(reading.tensor, name)} />
     </div>
   );
 }

@@ -7,9 +7,9 @@ import { Background } from "../jobs/background";
 import type { GemmCase, ViewProps } from "../link/cases";
 import { Warnings } from "../parts/evidence";
 import { counted, decimal } from "../parts/text";
-import { pause, useAsync } from "../parts/use-async";
+import { pause, useAsync, useSame } from "../parts/use-async";
 import { FileField } from "./file-field";
-import { type Files, operandNames, storedExtras } from "./operands";
+import { operandNames, storedExtras } from "./operands";
 import { scaleKeys } from "./options";
 import type { Setup } from "./setup";
 import { type FileState, readingIn } from "./use-files";
@@ -29,10 +29,12 @@ function treatmentOf({ format, quantized, rounded }: OperandInfo): string {
 }
 
 /** The product that the output was held against. */
-function judgedText(result: Identification, setup: Setup, files: Files): string {
+function judgedText(result: Identification, { setup, fileState }: IdentifyProps): string {
+  const { files, slots } = fileState;
   const operands = operandNames.map((name) => {
     const scale = setup.options[scaleKeys[name]] ?? files[name]?.scale ?? 1;
-    const source = files[name] ? setup[`${name}File`] : `seed ${setup.seed}`;
+    const location = [setup[`${name}File`], readingIn(slots[name])?.name].filter(Boolean).join(":");
+    const source = files[name] ? location : `seed ${setup.seed}`;
     const scaled = typeof scale === "number" && scale !== 1 ? `, times ${decimal(scale)}` : "";
     return `${name.toUpperCase()} is ${source}, ${treatmentOf(result[name])}${scaled}`;
   });
@@ -82,19 +84,15 @@ export function Identify(props: IdentifyProps): JSX.Element {
   // The form shows what is wrong with operands that are refused.
   const output = isComplete && props.setup.shape ? readingIn(slots.result)?.tensor : undefined;
   // The two sides have no part in the search.
-  const settings = JSON.stringify(props.setup, (key, item: unknown) =>
-    /^([xy]([A-Z]\w+)?|row|column)$/.test(key) ? undefined : item,
-  );
+  const setup = useSame(props.setup, /^[xy]([A-Z]\w+)?$/);
   const search = useAsync(
     useCallback(
       async (signal: AbortSignal) => {
         if (!output) return undefined;
         await pause(typingDelay, signal);
-        const setup = JSON.parse(settings) as Setup;
-        const result = await searcher.run((jobs) => jobs.identify(setup, files, output), signal);
-        return { result, judged: judgedText(result, setup, files) };
+        return searcher.run((jobs) => jobs.identify(setup, files, output), signal);
       },
-      [settings, files, output],
+      [setup, files, output],
     ),
   );
   return (
@@ -104,10 +102,12 @@ export function Identify(props: IdentifyProps): JSX.Element {
         <small>Drop a GPU's output for this data, to find what gives its bits.</small>
       </h2>
       <FileField name="result" {...props} problem={search.pending ? undefined : search.error} />
-      <div role="status">
+      <div class="operand" role="status">
         {search.pending
           ? output && <p class="hint">Searching…</p>
-          : search.value && <Findings {...search.value} />}
+          : search.value && (
+              <Findings result={search.value} judged={judgedText(search.value, props)} />
+            )}
       </div>
     </section>
   );

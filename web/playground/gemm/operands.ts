@@ -6,6 +6,8 @@ import { codesOf, tensorOf } from "../library";
 export const operandNames = ["a", "b"] as const;
 export type OperandName = (typeof operandNames)[number];
 
+export const isOperand = (name: string): name is OperandName => name === "a" || name === "b";
+
 /** A checkpoint's tensor comes with its scales. */
 export interface Operand extends FileOperand {
   /** The FP8 formats that hold each of its values exactly. */

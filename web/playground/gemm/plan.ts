@@ -137,8 +137,9 @@ async function diagnose(
   };
 }
 
-export async function planCase(value: GemmCase, files: Files): Promise<Planned> {
-  const setup = withUsualSides(setupOf(value, files));
+/** `open` is the setup of `value`, whose sides may still be "auto". */
+export async function planCase(value: GemmCase, open: Setup, files: Files): Promise<Planned> {
+  const setup = withUsualSides(open);
   const costs = { x: 0, y: 0 };
   for (const side of sides) {
     try {

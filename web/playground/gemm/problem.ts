@@ -1,5 +1,6 @@
 // The library's refusals, in the words of the page's controls.
 import { type Controls, messageOf } from "../parts/text";
+import { isOperand } from "./operands";
 
 /** The part of the form at which a problem is shown. */
 export type Part = "data" | "x" | "y" | "a" | "b" | Suspect;
@@ -51,7 +52,6 @@ export function inPageWords(error: unknown): string {
 
 /** The library names a tensor before what is wrong with it. `hasZones` is whether A and B are files. */
 export function problemOf(error: unknown, part: Part, hasZones: boolean): RunProblem {
-  const [, name, message = ""] = /^(?:(a|b|bias|c): )?(.*)/s.exec(inPageWords(error)) ?? [];
-  const isOperand = name === "a" || name === "b";
-  return { part: isOperand && hasZones ? name : part, message };
+  const [, name = "", message = ""] = /^(?:(a|b|bias|c): )?(.*)/s.exec(inPageWords(error)) ?? [];
+  return { part: isOperand(name) && hasZones ? name : part, message };
 }

@@ -4,7 +4,7 @@ import type { FileOperand, Format, ReadOptions } from "libmmaemu";
 import { mmaemu } from "../library";
 import type { FileName } from "../link/cases";
 import { entryOf } from "./drops";
-import { mostOperandElements, type Operand } from "./operands";
+import { isOperand, mostOperandElements, type Operand } from "./operands";
 import { inPageWords } from "./problem";
 
 export interface Reading {
@@ -82,9 +82,8 @@ export async function readFile(files: File[], choice: Choice): Promise<Reading> 
       const isLacking = choice.isOptional && !read.names.includes(placeInStack(choice.name).stack);
       read.name = choice.name && !isLacking ? choice.name : likeliest(read.names, role);
     }
-    const isOperand = role === "a" || role === "b";
     const take = (): FileOperand =>
-      mmaemu[isOperand ? "readOperand" : "readTensor"](source, fileName, {
+      mmaemu[isOperand(role) ? "readOperand" : "readTensor"](source, fileName, {
         ...text,
         tensorName: read.name || undefined,
       });
@@ -99,7 +98,7 @@ export async function readFile(files: File[], choice: Choice): Promise<Reading> 
         `This tensor is [${tensor.shape.join(", ")}]; the page takes from 1 to 2^26 elements.`,
       );
     }
-    const narrow: Format[] = isOperand && !tensor.rowsAlongK ? ["e4m3", "e5m2"] : [];
+    const narrow: Format[] = isOperand(role) && !tensor.rowsAlongK ? ["e4m3", "e5m2"] : [];
     const heldBy = narrow.filter((format) => holdsExactly(tensor, format));
     return { ...read, tensor: { ...tensor, heldBy } };
   } catch (error) {

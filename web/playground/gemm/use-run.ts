@@ -1,6 +1,6 @@
 // Runs the comparison whenever its settings change, unless it would take long.
 import { proxy } from "comlink";
-import { useEffect, useMemo, useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 
 import { Background } from "../jobs/background";
 import type { OwnTable } from "../jobs/tables";
@@ -10,6 +10,7 @@ import { pause } from "../parts/use-async";
 import type { Report } from "./job";
 import type { Files } from "./operands";
 import { planCase, type Planned } from "./plan";
+import type { Setup } from "./setup";
 
 export const worker = new Background();
 
@@ -21,10 +22,10 @@ export interface RunState extends Partial<Omit<Planned, "costs">> {
 }
 
 /** All that a result depends on. Any change makes another object. */
-interface Inputs {
-  value: GemmCase;
-  /** Undefined while one is missing. */
-  files?: Files;
+export interface RunInputs {
+  given: GemmCase;
+  setup: Setup;
+  files: Files;
   tables: OwnTable[];
 }
 
@@ -34,13 +35,12 @@ export const typingDelay = 200;
 const unaskedWork = 2 ** 33;
 
 async function run(
-  { value, files }: Inputs,
+  { given, setup: open, files }: RunInputs,
   wish: "run" | "cancel" | undefined,
   show: (state: RunState) => void,
   signal: AbortSignal,
 ): Promise<RunState> {
-  if (!files) return { status: "idle" };
-  const { costs, ...planned } = await planCase(value, files);
+  const { costs, ...planned } = await planCase(given, open, files);
   const { setup } = planned;
   if (wish === "cancel") return { setup, status: "cancelled" };
   show({ setup, status: "running" });
@@ -58,24 +58,14 @@ async function run(
   return { setup, ...outcome, status: outcome.report ? "done" : "failed" };
 }
 
-export function useRun(
-  value: GemmCase,
-  files: Files | undefined,
-  tables: OwnTable[],
-): RunState & { ask: (wish: "run" | "cancel") => void } {
-  // Neither an opened cell nor a GPU's output changes a result.
-  const settings = JSON.stringify(value, (key, item: unknown) =>
-    /^(result[A-Z]\w+|row|column)$/.test(key) ? undefined : item,
-  );
-  const inputs = useMemo(
-    () => ({ value: JSON.parse(settings) as GemmCase, files, tables }),
-    [settings, files, tables],
-  );
-  const [asked, setAsked] = useState<{ inputs: Inputs; wish: "run" | "cancel" }>();
+/** There are no `inputs` while a file is missing. */
+export function useRun(inputs?: RunInputs): RunState & { ask: (wish: "run" | "cancel") => void } {
+  const [asked, setAsked] = useState<{ inputs?: RunInputs; wish: "run" | "cancel" }>();
   const present = asked?.inputs === inputs ? asked : undefined;
-  const [state, setState] = useState<RunState & { inputs?: Inputs }>({ status: "idle" });
+  const [state, setState] = useState<RunState & { inputs?: RunInputs }>({ status: "idle" });
 
   useEffect(() => {
+    if (!inputs) return;
     const controller = new AbortController();
     const { signal } = controller;
     const show = (next: RunState): void => {
@@ -89,7 +79,7 @@ export function useRun(
     };
   }, [inputs, present]);
 
-  const starting = { status: files ? "running" : "idle", report: state.report } as const;
+  const starting = { status: inputs ? "running" : "idle", report: state.report } as const;
   return {
     ...(state.inputs === inputs ? state : starting),
     ask(wish) {

@@ -9,6 +9,7 @@ import { CustomPreset } from "../parts/custom-preset";
 import { Heading } from "../parts/share";
 import { DownloadProblem, OwnTables } from "../parts/tables";
 import { count } from "../parts/text";
+import { useSame } from "../parts/use-async";
 import { DataForm } from "./data-form";
 import { FileField } from "./file-field";
 import { Identify } from "./identify";
@@ -39,27 +40,31 @@ export function GemmView({ value, change }: ViewProps<GemmCase>): JSX.Element {
   const tables = useTables();
   const fileState = useFiles({ value, change });
   const { files, isComplete, slots } = fileState;
-  const setup = useMemo(() => setupOf(value, files), [value, files]);
-  const state = useRun(value, isComplete ? files : undefined, tables.own);
+  // Neither an opened cell nor a GPU's output changes a result.
+  const given = useSame(value, /^(result[A-Z]\w+|row|column)$/);
+  const setup = useMemo(() => setupOf(given, files), [given, files]);
+  const state = useRun(
+    useMemo(
+      () => (isComplete ? { given, setup, files, tables: tables.own } : undefined),
+      [isComplete, given, setup, files, tables.own],
+    ),
+  );
   const { report, status, problem } = state;
   const current = status === "done" ? report : undefined;
   const isRunning = status === "running";
   const problemAt = (part: Part): string | undefined =>
     problem?.part === part ? problem.message : undefined;
   const named = withTensorNames(value, slots);
+  const sources = sourcesOf(named, files);
+  const profilesInUse = sides.map((side) => value[side].replace(/^profile\./, ""));
 
   return (
     <>
       <Heading
         title="One matrix product, two GPUs"
         fragment={() => toFragment("gemm", named)}
-        programs={() =>
-          programsOf(state.setup ?? withUsualSides(setup), files, sourcesOf(named, files))
-        }
-        caveat={
-          filesCaveat(sourcesOf(named, files)) +
-          ownTableCaveat(current?.sides.map(({ plan }) => plan.platform) ?? [])
-        }
+        programs={() => programsOf(state.setup ?? withUsualSides(setup), files, sources)}
+        caveat={filesCaveat(sources) + ownTableCaveat(profilesInUse)}
       >
         The same operands go to X and to Y. See how many outputs differ, which stage is to blame,
         and how any one of them came about.
@@ -88,7 +93,7 @@ export function GemmView({ value, change }: ViewProps<GemmCase>): JSX.Element {
           ))}
           <OwnTables
             tables={tables}
-            inUse={sides.map((side) => value[side].replace(/^profile\./, ""))}
+            inUse={profilesInUse}
             purpose="for X"
             onChoose={(name) => {
               change({ x: `profile.${name}` });

@@ -100,7 +100,7 @@ function Resizing({ value, change }: ViewProps<InstructionCase>): JSX.Element {
 export function Editor(props: EditorProps & { children: ComponentChildren }): JSX.Element {
   const { value, sum, change, select } = props;
   const { length } = sum.a;
-  const first = length <= pageLength ? 0 : Math.min(value.at % length, length - pageLength);
+  const first = length <= pageLength ? 0 : Math.min(sum.at % length, length - pageLength);
   const [a, b] = (["a", "b"] as const).map((row) =>
     valuesOf(sum[row].slice(first, first + pageLength), formatOf(value, row)),
   ) as [number[], number[]];
@@ -166,7 +166,7 @@ export function Editor(props: EditorProps & { children: ComponentChildren }): JS
         index={Math.ceil(first / pageLength)}
         length={Math.ceil(length / pageLength)}
         onChange={(index) => {
-          change({ at: value.at - (value.at % length) + index * pageLength });
+          change({ at: sum.at - (sum.at % length) + index * pageLength });
         }}
       />
       {sum.repeat > 1 && <p class="hint">Taken {count(sum.repeat)} times.</p>}

@@ -136,7 +136,7 @@ async function exactOf(value: Sum): Promise<Pick<Evaluation, "exact" | "isExactR
 }
 
 function pageOf(value: Sum, [a, b]: [Tensor, Tensor], result: Result): Promise<Page> {
-  const at = Math.min(value.at, a.data.length - 1);
+  const { at } = value;
   const ranges = result.trace?.splits[0]?.chains.flatMap(({ kRanges }) => kRanges);
   const [begin, end] = ranges?.find(([, after]) => at < after) ?? [0, a.data.length];
   const start = result.trace ? ({ c: 0, accumulator: "fp32" } as const) : value;

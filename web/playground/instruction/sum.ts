@@ -78,5 +78,6 @@ export function sumOf(value: InstructionCase): Sum {
       `Repeat would make more than ${count(mostProducts)} products, so the rows are taken ${counted(repeat, "time")}.`,
     );
   }
-  return { ...value, a: a.codes, b: b.codes, c: c.codes[0] ?? 0, repeat, notes };
+  const at = Math.min(value.at, length * repeat - 1);
+  return { ...value, a: a.codes, b: b.codes, c: c.codes[0] ?? 0, repeat, at, notes };
 }

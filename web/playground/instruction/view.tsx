@@ -77,7 +77,7 @@ function Workbench({ evaluation, change }: WorkbenchProps): JSX.Element {
   const answers = new Set(drawn.map(({ code }) => code)).size;
   const length = sum.a.length * sum.repeat;
   const stride = Math.min(length, ...drawn.map(({ plan }) => plan.unit.block));
-  const at = Math.min(value.at, length - 1);
+  const { at } = sum;
   const columns = columnsFor(drawn.map(({ page }) => page));
   const isMarked = (k: number): boolean =>
     selected?.row !== "c" && k % sum.a.length === selected?.k && sum.a.length > 1;

@@ -69,8 +69,10 @@ export function useTables(): Tables {
   };
 }
 
-/** For a case that runs on these platforms, if one is from the user's own table. */
-export function ownTableCaveat(platforms: (Profile | null | undefined)[]): string {
-  if (!ownTables.some(({ id }) => platforms.some((each) => each?.tableId === id))) return "";
+/** For a case that names these profiles, if one is the user's own or is derived from one. */
+export function ownTableCaveat(named: string[]): string {
+  const own = ownTables.flatMap(({ profiles }) => profiles);
+  if (!own.some(({ name }) => named.some((each) => each === name || each.startsWith(`${name}-ws`))))
+    return "";
   return "This needs your table too: drop it on the page, put its folder on MMAEMU_TABLE_PATH, or give its bytes to addTable().";
 }

@@ -50,7 +50,7 @@ export function OwnTables({ tables, inUse, purpose, onChoose }: OwnTablesProps):
     <div class="operand">
       <FileDrop label="Your own table" accept=".zst" onFiles={(files) => void add(files)}>
         <b>Your own split-K table</b>
-        <span role="status">{note ?? "A .zst file from mmaemu tables import"}</span>
+        <span role="status">{note ?? "Optional: an imported .zst file"}</span>
       </FileDrop>
       <Problem>{problem}</Problem>
       {tables.own.map(({ id, rows, profiles }) => (

@@ -7,7 +7,7 @@ import { type Direction, type Page, type SetPage, stepped } from "../link/page";
 export const Replacements = createContext(0);
 
 type PossibleSteps = Partial<Record<Direction, () => void>>;
-export const Steps = createContext<PossibleSteps>({});
+export const UndoSteps = createContext<PossibleSteps>({});
 
 /** A field of text has the browser's own undo. */
 function directionOf(event: KeyboardEvent): Direction | undefined {
@@ -47,7 +47,7 @@ export function useSteps({ trails, view }: Page, setPage: SetPage): PossibleStep
 }
 
 export function UndoButtons(): JSX.Element {
-  const { past, future } = useContext(Steps);
+  const { past, future } = useContext(UndoSteps);
   // A disabled button would drop the keyboard's focus at either end.
   return (
     <>

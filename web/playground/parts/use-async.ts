@@ -1,4 +1,4 @@
-import { useLayoutEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useMemo, useState } from "preact/hooks";
 
 import { messageOf } from "./text";
 
@@ -31,6 +31,14 @@ export function useAsync<Value>(work: (signal: AbortSignal) => Promise<Value>): 
     };
   }, [work]);
   return { value: settled.value, error: settled.error, pending: settled.work !== work };
+}
+
+/** One object for as long as the JSON of `value` stays the same. It lacks the keys that are `ignored`. */
+export function useSame<Value>(value: Value, ignored?: RegExp): Value {
+  const text = JSON.stringify(value, (key, item: unknown) =>
+    ignored?.test(key) ? undefined : item,
+  );
+  return useMemo(() => JSON.parse(text) as Value, [text]);
 }
 
 /** Lets the page draw, and throws if the work is no longer wanted. */

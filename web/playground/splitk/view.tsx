@@ -1,5 +1,5 @@
 // How cuBLASLt splits K for one shape, and how that is known.
-import type { Explanation, PlanOptions } from "libmmaemu";
+import type { Explanation } from "libmmaemu";
 import type { JSX } from "preact";
 import { useCallback, useMemo } from "preact/hooks";
 
@@ -13,7 +13,7 @@ import { PlanSummary } from "../parts/plan";
 import { Heading } from "../parts/share";
 import { DownloadProblem } from "../parts/tables";
 import { count, messageOf, splitTitle } from "../parts/text";
-import { pause, useAsync } from "../parts/use-async";
+import { pause, useAsync, useSame } from "../parts/use-async";
 import { Answer } from "./answer";
 import { Form } from "./form";
 import { SplitMap } from "./map";
@@ -92,10 +92,9 @@ function Decision({
 export function SplitView({ value, change }: ViewProps<SplitCase>): JSX.Element {
   const tables = useTables();
   const { m, n, k, to } = value;
-  // As text, so that another M leaves the map alone.
-  const text = JSON.stringify(optionsOf(value));
-  const { own } = tables;
-  const call = useMemo(() => ({ options: JSON.parse(text) as PlanOptions, own }), [text, own]);
+  // Another M leaves the map alone, and other tables start both again.
+  const options = useSame(optionsOf(value));
+  const call = useMemo(() => ({ options, tables: tables.own }), [options, tables.own]);
 
   const { value: plan, ...planning } = useAsync(
     useCallback(() => mmaemu.explain(m, n, k, call.options), [m, n, k, call]),
@@ -123,7 +122,7 @@ export function SplitView({ value, change }: ViewProps<SplitCase>): JSX.Element 
         title="One GPU, another batch size, other bits"
         fragment={() => toFragment("splitk", value)}
         programs={() => programsOf(value)}
-        caveat={ownTableCaveat([plan?.platform])}
+        caveat={ownTableCaveat([value.profile])}
       >
         When a product has too few outputs to fill the GPU, cuBLASLt deals K out to several splits
         and adds their sums afterwards. That changes the order of the additions, and so the result.
