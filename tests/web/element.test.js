@@ -98,6 +98,10 @@ for (const [path, colorScheme, { frame, text, accent }] of [
 }
 
 blogTest("it waits for promises and timers, and tells of their errors", async (page, example) => {
+  await page.evaluate(
+    (href) => document.head.append(Object.assign(document.createElement("base"), { href })),
+    `${host}/lib/`,
+  );
   const large = "mmaemu.random([512, 1920]), mmaemu.random([1920, 1024])";
   for (const [code, expected] of [
     ["setTimeout((text) => console.log(text), 300, 'late')", "late\n"],
@@ -119,6 +123,7 @@ blogTest("it waits for promises and timers, and tells of their errors", async (p
       "RangeError: in a timer (line 3)",
     ],
     ["\nPromise.resolve().then(() => nothing)", "ReferenceError: nothing is not defined (line 2)"],
+    ["fetch('libmmaemu.js').then(({ url }) => console.log(url))", `${host}/lib/libmmaemu.js\n`],
     ["Promise.reject('plain')", "plain"],
   ]) {
     assert.equal(await run(example, code), expected);
@@ -133,6 +138,7 @@ blogTest("an error has its line", async (page, example) => {
     ["let a;\nawait mmaemu.dot([0.1], [1])", /^InvalidArgumentError: .* \(line 2\)$/],
     ["let a;\nmmaemu.explain(1, 1, 1, { profile: 'ada', fats: true })", /fats.* \(line 2\)$/],
     ['\nimport { lode } from "libmmaemu"', /no export lode \(line 2\)$/],
+    ['import "node:fs"', /not "node:fs" \(line 1\)$/],
     ['\nimport "lodash"', /not "lodash" \(line 2\)$/],
   ]) {
     assert.match(await run(example, code), expected);

@@ -85,11 +85,15 @@ pageTest("integers and labels are not guessed at", async (page) => {
   await shows(zone(page, "a").getByRole("alert"), /unsigned integers/);
   await field(page, "The bytes of A are codes of e4m3").check();
   await assertBitsAre(page, "uint8.npy plain.csv --a e4m3 --preset hopper");
+  await choose(page, "A", "int8.npy");
+  await field(page, "Inputs").selectOption("e5m2xe4m3");
+  await shows(zone(page, "a"), /read as codes of e5m2, and not as values/);
+  await field(page, "Inputs").selectOption("auto");
 
   await choose(page, "B", "identity.npy");
   await choose(page, "A", "heading.csv");
   await shows(zone(page, "a").getByRole("alert"), /may be a heading/);
-  await field(page, "Labels in the first row").selectOption("yes");
+  await field(zone(page, "a"), "Labels in the first row").selectOption("yes");
   await assertCopiesGive(
     page,
     await assertBitsAre(page, "heading.csv identity.npy --header --preset hopper"),

@@ -56,6 +56,7 @@ pageTest("a setting that a link leaves out means what it did in version 1", asyn
     ["inputs=fp16", { Values: "quantize" }],
     ["inputs=tf32&convert=round", { "fp32 to tf32": "even" }],
     ["data=files&aFile=a.npy&bFile=b.npy", { Inputs: "e4m3", Values: "quantize" }],
+    ["data=files&bFile=b.csv&header=yes", { "Labels in the first row": "yes" }],
     ["data=files&recipe=rowwise&torchOrder=1", { Recipe: "auto" }],
     ["data=files&recipe=rowwise&torchOrder=0", { Recipe: "rowwise" }],
   ]) {

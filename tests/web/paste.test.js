@@ -27,12 +27,16 @@ pageTest("a row is pasted as people have it", async (page) => {
     "Out[3]: array([N, 2. , -1.5, 4. ], dtype=float32)",
     "N, 2^1, -1.5, 2**2",
     "0    N\n1    2.0\n2   -1.5\n3    4.0\nName: w, dtype: float64",
+    "     w\n0    N\n1  2.0\n2 -1.5\n3  4.0",
+    "0    N\n1  2.0\n2 -1.5\n3  4.0",
+    "N 0x40 -1.5 4",
     "a = np.array([N, 2, -1.5, 4])",
     "Float32Array(4) [ N, 2, -1.5, 4 ]",
   ];
   for (const [index, form] of forms.entries()) {
-    await paste(page, form.replace("N", index + 1));
-    await shows(exact(page), 5 * (index + 1) + 33.5);
+    const first = 1 + (index % 16);
+    await paste(page, form.replace("N", first));
+    await shows(exact(page), 5 * first + 33.5);
   }
   await paste(page, "2^-9, 1, 2");
   await shows(field(page, "a[0]"), 2 ** -9);

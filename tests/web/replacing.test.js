@@ -14,6 +14,7 @@ import {
   hashes,
   pageTest,
   region,
+  runCopies,
   shows,
   site,
   zone,
@@ -129,6 +130,30 @@ pageTest("what was said of one text file's labels is not said of the next", asyn
   await assertBits(page, "heading.csv identity.npy --header --preset hopper");
   await give(page, "A", "plain.csv", "a.csv");
   await assertBits(page, "plain.csv identity.npy --preset hopper");
+
+  await button(page, "Undo").click();
+  await give(page, "B", "plain.csv");
+  save("body.csv", "1,2\n3,4\n");
+  await assertBits(page, "body.csv plain.csv --preset hopper");
+  save("a.csv", read("heading.csv"));
+  const printed = runCopies(await copies(page), folder);
+  assert.equal(printed.command, "");
+  assert.deepEqual(
+    [printed.cpp, printed.javascript, printed.python],
+    Array(3).fill("0 outputs differ\n"),
+  );
+});
+
+pageTest("a file stays as it was dropped, though a script rewrites it", async (page) => {
+  await page.goto(`${site}#v=1&view=gemm`);
+  await drop(region(page, "Data"), { "x.npy": read("x.npy") });
+  for (const name of ["first", "second"]) {
+    save("model.safetensors", read(`${name}.safetensors`));
+    await field(page, "File for B").setInputFiles(join(folder, "model.safetensors"));
+    await assertBits(page, `x.npy ${name}.safetensors:l.weight --quantize --profile hopper`);
+  }
+  await button(page, "Undo").click();
+  await assertBits(page, "x.npy first.safetensors:l.weight --quantize --profile hopper");
 });
 
 pageTest("two files of one name are two files, in the copies and in the link", async (page) => {

@@ -106,7 +106,7 @@ class Example extends HTMLElement {
       else this.follow(data.isBusy);
     };
     const packageUrl = new URL(packageName, import.meta.url).href;
-    worker.postMessage({ code, packageUrl } satisfies Order);
+    worker.postMessage({ code, packageUrl, pageUrl: document.baseURI } satisfies Order);
   }
 
   private follow(isBusy: boolean): void {

@@ -30,7 +30,7 @@ export function linked(code: string, packageUrl: string, exported: string[]): st
     if (source?.type !== "Literal") return;
     const { value, raw, loc } = source as Literal;
     if (value === packageName) sources.push(source as Literal);
-    else if (!URL.canParse(String(value)))
+    else if (!/^(https?|data|blob):/.test(String(value)))
       throw new SourceError(
         `an example imports "${packageName}" or a whole URL, not ${String(raw)}`,
         loc?.start.line,

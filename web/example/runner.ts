@@ -49,13 +49,17 @@ function write(text: string): void {
   if (printed > mostPrinted) report({ error: "The example printed too much, and was stopped." });
 }
 
-async function run({ code, packageUrl }: Order): Promise<void> {
+async function run({ code, packageUrl, pageUrl }: Order): Promise<void> {
   const original = (await import(/* @vite-ignore */ packageUrl)) as typeof Package;
   const load: typeof Package.load = (options) =>
     pending.watch(original.load(options).then((instance) => pending.watchCalls(instance)));
-  const [Native, mmaemu] = [Worker, await load()];
+  const [Native, nativeFetch, mmaemu] = [Worker, fetch, await load()];
   Object.assign(console, textConsole(write));
-  Object.assign(globalThis, pending.timers(), pending.watchCalls({ fetch }), {
+  Object.assign(globalThis, pending.timers(), {
+    fetch: (given: RequestInfo | URL, options?: RequestInit) =>
+      pending.watch(
+        nativeFetch(typeof given === "string" ? new URL(given, pageUrl) : given, options),
+      ),
     // On another site, the library's own workers need the same way in as this one.
     Worker: function (url: string | URL) {
       return startWorker(url, Native);

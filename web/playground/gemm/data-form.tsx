@@ -1,7 +1,7 @@
 // Where the operands come from, and how they become codes.
 import type { JSX } from "preact";
 
-import { fileNames, type GemmCase, settings, type ViewProps } from "../link/cases";
+import { type GemmCase, settings, type ViewProps } from "../link/cases";
 import { scale } from "../link/codecs";
 import {
   binder,
@@ -14,7 +14,6 @@ import {
   TextField,
 } from "../parts/fields";
 import { autoTitle, counted, decimal, inputsTitle } from "../parts/text";
-import { isText } from "./drops";
 import { FileField } from "./file-field";
 import type { Report } from "./job";
 import { type OperandName, operandNames } from "./operands";
@@ -32,9 +31,6 @@ const titles: Record<string, string | undefined> = {
   none: "None",
   sparse: "2:4 sparse A",
   lookup: "Lookup-table B",
-  unsaid: "Not said",
-  yes: "Yes",
-  no: "No",
   away: "Ties away (cuBLAS)",
   even: "Ties to even",
   cut: "Cut (Triton)",
@@ -60,6 +56,7 @@ function swapped(value: GemmCase): Partial<GemmCase> {
     ["aDrop", "bDrop"],
     ["aTensor", "bTensor"],
     ["aCodes", "bCodes"],
+    ["aLabels", "bLabels"],
     ["scaleA", "scaleB"],
   ] as const;
   const turned = value.inputs.split("x").reverse().join("x");
@@ -72,7 +69,7 @@ function swapped(value: GemmCase): Partial<GemmCase> {
 }
 
 function OperandFiles(props: DataProps): JSX.Element {
-  const { value, change, fileState, problemAt } = props;
+  const { value, change, setup, fileState, problemAt } = props;
   const { a, b } = fileState.files;
   const evident = evidentOrientation(fileState.files);
   const swap = (): void => {
@@ -81,8 +78,8 @@ function OperandFiles(props: DataProps): JSX.Element {
   };
   return (
     <>
-      <FileField name="a" {...props} problem={problemAt("a")} />
-      <FileField name="b" {...props} problem={problemAt("b")} />
+      <FileField name="a" {...props} codesOf={setup.rawFormats.a} problem={problemAt("a")} />
+      <FileField name="b" {...props} codesOf={setup.rawFormats.b} problem={problemAt("b")} />
       {(value.aFile || value.bFile) && (
         <div class="actions">
           <button onClick={swap}>Swap A and B</button>
@@ -162,10 +159,17 @@ function Scale(props: DataProps & { name: OperandName }): JSX.Element | null {
 
 export function DataForm(props: DataProps): JSX.Element {
   const { value, change, problemAt, rounded } = props;
-  const texts = fileNames.filter((name) => isText(value[`${name}File`]));
   const bind = binder(value, change);
   return (
-    <section class="card" aria-label="Data">
+    <section
+      class="card"
+      aria-label="Data"
+      onDrop={({ dataTransfer }) => {
+        if (value.data === "files" || !dataTransfer?.files.length) return;
+        change({ data: "files" });
+        props.fileState.drop("a", [...dataTransfer.files]);
+      }}
+    >
       <div class="title">
         <h2>Data</h2>
         <Segments
@@ -184,19 +188,6 @@ export function DataForm(props: DataProps): JSX.Element {
         <OperandFiles {...props} />
       )}
       <Problem>{problemAt("data")}</Problem>
-      {texts.length > 0 && (
-        <div class="fields">
-          {(["header", "index"] as const).map((key) => (
-            <SelectField
-              key={key}
-              {...bind(key, `Labels in the first ${key === "header" ? "row" : "column"}`)}
-            >
-              {options(codecs[key].options, titleOf)}
-            </SelectField>
-          ))}
-          {texts.length > 1 && <p class="hint">These hold for all of the text files.</p>}
-        </div>
-      )}
       <Formats {...props} />
       <div class="fields">
         {operandNames.map((name) => (

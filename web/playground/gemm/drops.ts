@@ -7,6 +7,20 @@ export type Drop = File[];
 
 const drops = new Map<string, Drop>();
 
+const mostCopiedBytes = 64 * 2 ** 20;
+
+/** A copy, unless it is large: a browser cannot read a file again once a script has rewritten it. */
+export async function asDropped(file: File): Promise<File> {
+  if (file.size > mostCopiedBytes) return file;
+  try {
+    return new File([await file.arrayBuffer()], file.name, { lastModified: file.lastModified });
+  } catch (cause) {
+    throw new Error(`${file.name} cannot be read. If it is a folder, drop the files in it.`, {
+      cause,
+    });
+  }
+}
+
 /** Returns its token, which no link from another visit has. */
 export function remember(drop: Drop): string {
   const token = [...crypto.getRandomValues(new Uint32Array(2))]

@@ -1,7 +1,7 @@
 // What a drop, or the choice of another tensor, does to a case. What was said of the tensor that is
 // replaced does not hold for the next, so it is cleared, and the user is told.
-import { type FileName, fileNames, type GemmCase } from "../link/cases";
-import { type Drop, entryOf, isAwaited, isText, placesOf, remember } from "./drops";
+import type { FileName, GemmCase } from "../link/cases";
+import { asDropped, type Drop, entryOf, isAwaited, placesOf, remember } from "./drops";
 import { isOperand } from "./operands";
 import { scaleKeys } from "./options";
 import { placeInStack, type Reading } from "./read-job";
@@ -10,21 +10,20 @@ import { choiceOf, handOver, read } from "./reader";
 /** One edit, and so one step for Undo, however many places it fills. */
 export class FileEdit {
   readonly changes: Partial<GemmCase> = {};
-  readonly notes: Partial<Record<FileName, string>> = {};
+  readonly notes: Partial<Record<FileName, string[]>> = {};
 
   constructor(private readonly before: GemmCase) {}
 
   pick(name: FileName, tensor: string): this {
     this.changes[`${name}Tensor`] = tensor;
-    this.notes[name] = "";
+    this.notes[name] = [];
     this.clearScale(name);
     return this;
   }
 
-  /** Throws if it is not clear where the files go. */
+  /** Throws if one cannot be read, or if it is not clear where they go. */
   async drop(zone: FileName, files: File[]): Promise<this> {
-    const places = placesOf(this.before, zone, files);
-    this.clearLabels(zone, places);
+    const places = placesOf(this.before, zone, await Promise.all(files.map(asDropped)));
     for (const [drop, names] of places) {
       const token = remember(drop);
       for (const name of names) {
@@ -46,8 +45,9 @@ export class FileEdit {
     const choice = () => choiceOf({ ...before, ...changes }, name);
     changes[`${name}File`] = entryOf(drop);
     changes[`${name}Drop`] = token;
-    this.notes[name] ??= "";
+    this.notes[name] = [];
     const isLinked = isAwaited(before, name, drop);
+    if (!isLinked) this.clearLabels(name);
     const wish = isLinked ? {} : { name: tensor, isOptional: true };
     const reading = await read(drop, { ...choice(), ...wish });
     if (!isLinked) {
@@ -64,17 +64,12 @@ export class FileEdit {
     const scale = this.before[scaleKeys[name]];
     this.changes[scaleKeys[name]] = "auto";
     if (scale !== "auto" && scale !== 1)
-      this.notes[name] = `The scale ${scale} was given for another tensor, and is cleared.`;
+      this.notes[name]?.push(`The scale ${scale} was given for another tensor, and is cleared.`);
   }
 
-  /** They are said of all text files at once, so they stay while one of those does. */
-  private clearLabels(zone: FileName, places: [Drop, FileName[]][]): void {
-    const { before } = this;
-    const isReplaced = (name: FileName): boolean =>
-      places.some(([drop, names]) => names.includes(name) && !isAwaited(before, name, drop));
-    if (fileNames.some((name) => isText(before[`${name}File`]) && !isReplaced(name))) return;
-    if (before.header === "unsaid" && before.index === "unsaid") return;
-    this.changes.header = this.changes.index = "unsaid";
-    this.notes[zone] = "What was said of the last file's labels is cleared.";
+  private clearLabels(name: FileName): void {
+    if (this.before[`${name}Labels`].every((answer) => answer === "unsaid")) return;
+    this.changes[`${name}Labels`] = ["unsaid", "unsaid"];
+    this.notes[name]?.push("What was said of the last file's labels is cleared.");
   }
 }

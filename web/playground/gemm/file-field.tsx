@@ -1,11 +1,12 @@
 // One file of a case: its drop zone, the choice of tensor, and what was found in it.
 import type { JSX } from "preact";
 
-import type { FileName, GemmCase, ViewProps } from "../link/cases";
+import { type FileName, type GemmCase, labelAnswer, type ViewProps } from "../link/cases";
 import { integer } from "../link/codecs";
 import { Warnings } from "../parts/evidence";
 import { CheckField, options, Problem, SelectField, TextField } from "../parts/fields";
 import { FileDrop } from "../parts/file-drop";
+import { isText } from "./drops";
 import { isOperand, type Operand, storedExtras } from "./operands";
 import { placeInStack } from "./read-job";
 import { asksOfBytes } from "./setup";
@@ -17,11 +18,14 @@ const hints: Partial<Record<FileName, string>> = {
   c: "Optional: a file of M × N values",
 };
 
+const answerTitles = { unsaid: "Not said", yes: "Yes", no: "No" };
 const placeCodec = integer(0, 2 ** 31 - 1, 0);
 
 interface FileProps extends ViewProps<GemmCase> {
   name: FileName;
   fileState: FileState;
+  /** The format whose codes its integers are taken to be. */
+  codesOf?: string;
   problem?: string;
 }
 
@@ -43,6 +47,26 @@ function notesOn(tensor: Operand, name: FileName): string[] {
   if (companions.length > 0) return [`It is read with ${companions.join(", ")}.`, ...notes];
   const lacksScale = isOperand(name) && (format === "e4m3" || format === "e5m2") && !rowsAlongK;
   return lacksScale ? [...notes, "The file has no scale for these codes."] : notes;
+}
+
+function Labels({ name, value, change }: FileProps): JSX.Element {
+  const key = `${name}Labels` as const;
+  return (
+    <div class="fields">
+      {["row", "column"].map((line, index) => (
+        <SelectField
+          key={line}
+          label={`Labels in the first ${line}`}
+          value={value[key][index] ?? "unsaid"}
+          onChange={(answer) => {
+            change({ [key]: value[key].with(index, answer) });
+          }}
+        >
+          {options(labelAnswer.options, (answer) => answerTitles[answer])}
+        </SelectField>
+      ))}
+    </div>
+  );
 }
 
 export function FileField(props: FileProps): JSX.Element {
@@ -99,6 +123,12 @@ export function FileField(props: FileProps): JSX.Element {
           }}
         />
       )}
+      {props.codesOf && (
+        <p class="rounding">
+          Its integers are read as codes of {props.codesOf}, and not as values.
+        </p>
+      )}
+      {isText(fileName) && <Labels {...props} />}
       {!isOperand(name) && fileName && (
         <button
           onClick={() => {
@@ -110,7 +140,7 @@ export function FileField(props: FileProps): JSX.Element {
       )}
       <Problem>{refusal?.zone === name ? refusal.message : (reading?.problem ?? problem)}</Problem>
       <p class="rounding" role="status">
-        {notes[name]}
+        {notes[name]?.join(" ")}
       </p>
       <Warnings warnings={[]} notes={reading?.tensor && notesOn(reading.tensor, name)} />
     </div>

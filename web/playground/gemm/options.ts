@@ -2,7 +2,7 @@
 import type { GemmOptions, ReadOptions } from "libmmaemu";
 
 import { targetOf } from "../library";
-import type { GemmCase } from "../link/cases";
+import type { FileName, GemmCase } from "../link/cases";
 import { presetTitle } from "../parts/text";
 import type { Setup } from "./setup";
 
@@ -16,13 +16,13 @@ export const isPlain = ({ recipe, compress }: Setup): boolean =>
 
 const answers = { unsaid: undefined, yes: true, no: false };
 
-export const textOptions = ({
-  header,
-  index,
-}: Pick<GemmCase, "header" | "index">): ReadOptions => ({
-  header: answers[header],
-  index: answers[index],
-});
+export function textOptions(
+  value: Pick<GemmCase, `${FileName}Labels`>,
+  name: FileName,
+): ReadOptions {
+  const [header, index] = value[`${name}Labels`].map((answer) => answers[answer]);
+  return { header, index };
+}
 
 /** Those that are not the exact product. */
 export const gpuSides = (setup: Setup): Side[] => sides.filter((side) => setup[side] !== "exact");

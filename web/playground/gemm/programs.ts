@@ -15,6 +15,7 @@ import {
   pyProgram,
   pyString,
 } from "../parts/spelling";
+import { isText } from "./drops";
 import { type Files, holdsBytes, type OperandName, operandNames } from "./operands";
 import { gpuSides, isPlain, scaleKeys, type Side, sideOptions, textOptions } from "./options";
 import type { Setup } from "./setup";
@@ -54,19 +55,21 @@ const hasStaticScale = (files: Files, name: OperandName): boolean =>
   name === "a" && files.b?.inputScale !== undefined && files.b.blockScales?.format !== "ue8m0";
 
 /** Those that are set, as pairs. */
-const labelsOf = (value: Subject): [string, boolean][] =>
-  (Object.entries(textOptions(value)) as [string, boolean | undefined][]).filter(
+function labelsOf(value: Subject, name: SourceName): [string, boolean][] {
+  if (!isText(value.sources[name]?.file ?? "")) return [];
+  return (Object.entries(textOptions(value, name)) as [string, boolean | undefined][]).filter(
     (entry): entry is [string, boolean] => entry[1] !== undefined,
   );
+}
 
 const cppLoad = (value: Subject, name: SourceName): string => {
-  const labels = labelsOf(value).map(([key, has]) => `.${key} = ${String(has)}`);
+  const labels = labelsOf(value, name).map(([key, has]) => `.${key} = ${String(has)}`);
   const text = labels.length > 0 ? `, {${labels.join(", ")}}` : "";
   return `load_tensor(${cppString(locationOf(value, name))}${text}).tensor`;
 };
 
 const pyLoad = (value: Subject, name: SourceName, how = ""): string => {
-  const labels = labelsOf(value).map(([key, has]) => `, ${key}=${has ? "True" : "False"}`);
+  const labels = labelsOf(value, name).map(([key, has]) => `, ${key}=${has ? "True" : "False"}`);
   return `libmmaemu.load(${pyString(locationOf(value, name))}${how}${labels.join("")})`;
 };
 
@@ -87,7 +90,18 @@ function command(value: Subject): string {
     ? `--random ${m},${n},${k} --seed ${seed}`
     : operandNames.map((name) => quote(locationOf(value, name))).join(" ");
   const extras = extrasOf(value).map((name) => ` --${name} ${quote(locationOf(value, name))}`);
-  const labels = labelsOf(value).map(([key, has]) => ` --${has ? "" : "no-"}${key}`);
+  const labels = new Set(
+    (Object.keys(value.sources) as SourceName[])
+      .filter((name) => isText(value.sources[name]?.file ?? ""))
+      .map((name) =>
+        labelsOf(value, name)
+          .map(([key, has]) => ` --${has ? "" : "no-"}${key}`)
+          .join(""),
+      ),
+  );
+  if (labels.size > 1) {
+    return "# The command has one --header and one --index for all its files, and these files' labels differ.\n# Give each the same answers, or take the Python, C++ or JavaScript.\n";
+  }
   const shared =
     flags({ ...value.options, ...(isSeeded && { transposeB: false }) }) +
     [...extras, ...labels].join("");
@@ -197,8 +211,9 @@ function cpp(value: Subject): string {
 }
 
 function javascript(value: Subject): string {
-  const labels = labelsOf(value).length > 0 ? `, ${JSON.stringify(textOptions(value))}` : "";
   const read = (name: SourceName): string => {
+    const said = labelsOf(value, name);
+    const labels = said.length > 0 ? `, ${JSON.stringify(Object.fromEntries(said))}` : "";
     const { folder = "", file = "", shards } = value.sources[name] ?? {};
     const bytesOf = (each: string): string => `await readFile(${JSON.stringify(folder + each)})`;
     const source = shards

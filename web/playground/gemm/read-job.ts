@@ -74,7 +74,11 @@ export async function readFile(files: File[], choice: Choice): Promise<Reading> 
     }
     const named = await Promise.all(
       files.map(async (file) => [file.name, await file.arrayBuffer()] as const),
-    );
+    ).catch((cause: unknown) => {
+      throw new Error(`${fileName} has changed or moved since it was dropped. Drop it again.`, {
+        cause,
+      });
+    });
     const isModel = /\.(safetensors|json)$/i.test(fileName);
     const source = isModel ? Object.fromEntries(named) : (named[0]?.[1] ?? new ArrayBuffer());
     if (isModel) {

@@ -9,7 +9,7 @@ import type { Choice, Reading } from "./read-job";
 export const choiceOf = (value: GemmCase, role: FileName): Choice => ({
   role,
   name: value[`${role}Tensor`],
-  text: isText(value[`${role}File`]) ? textOptions(value) : {},
+  text: isText(value[`${role}File`]) ? textOptions(value, role) : {},
 });
 
 /** What a drop has already read, until the case that names it is drawn. */

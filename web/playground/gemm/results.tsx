@@ -105,7 +105,7 @@ function Blame({ sides }: { sides: SideReport[] }): JSX.Element {
               <th scope="row">{stages[stage]}</th>
               {sides.map(({ side, errors }) => (
                 <td key={side}>
-                  <span class="mono">{relative(errors[stage])}</span>
+                  <span class="mono">{errors.samples > 0 ? relative(errors[stage]) : "none"}</span>
                   <span class="track">
                     <i class={side} style={{ width: `${(100 * errors[stage]) / largest || 0}%` }} />
                   </span>

@@ -25,6 +25,8 @@ export interface Setup extends Omit<GemmCase, "inputs" | "convert" | "recipe"> {
   shape?: { M: number; N: number; K: number };
   /** Which operands get their scales from quantising. */
   quantized: Record<OperandName, boolean>;
+  /** The formats whose codes a file's integers are taken to be. */
+  rawFormats: Partial<Record<OperandName, Format>>;
   /** How the operands become codes. They say no more than the user did, as a command would. */
   options: GemmOptions;
 }
@@ -147,6 +149,7 @@ export function setupOf(value: GemmCase, files: Files): Setup {
     outline?.[name].format ?? chosenFormat(value, name) ?? "e4m3";
   const isQuantized = (name: OperandName): boolean =>
     outline?.[name].quantized ?? convert === "quantize";
+  const rawFormatOf = (name: OperandName) => (outline?.[name].rawBits ? formatOf(name) : undefined);
   return {
     ...value,
     shape: outline && { M: outline.M, N: outline.N, K: outline.K },
@@ -157,6 +160,7 @@ export function setupOf(value: GemmCase, files: Files): Setup {
     compress: value.compress === "none" ? storedCompression(files) : value.compress,
     transposeB: options.transposeB ?? false,
     quantized: { a: isQuantized("a"), b: isQuantized("b") },
+    rawFormats: { a: rawFormatOf("a"), b: rawFormatOf("b") },
     options,
   };
 }

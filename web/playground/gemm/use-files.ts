@@ -17,7 +17,7 @@ export type Slot = Reading | "reading" | undefined;
 export interface FileState {
   slots: Record<FileName, Slot>;
   /** On the last drop or choice at each place. */
-  notes: Partial<Record<FileName, string>>;
+  notes: FileEdit["notes"];
   /** Why the last drop was not taken. */
   refusal?: { zone: FileName; message: string };
   /** Those that have been read, and that the case uses. */

@@ -47,15 +47,16 @@ function printedItems(text: string): string[] | undefined {
 /** By the reader of files, which knows separators, decimal commas and headings. */
 function readText(text: string): PastedRow {
   const fileName = "row.csv";
-  // pandas ends a column with its type, and has an index before each value.
+  // pandas has an index before each value of a column, and may end with its type.
   const column = text.replace(/\n[^\n]*\bdtype: \w+$/, "");
   const plain = column.replace(/(?<![\w.])2(\^|\*\*)[-+−]?\d+(?![\w.])/g, (power) =>
     decimal(parseNumber(power)),
   );
+  const hasIndex = column !== text || /^0[ \t,;]+\S+\s*\n1[ \t,;]+\S+\s*$/m.test(text);
   try {
     const { data, shape, notes } = mmaemu.readTensor(new TextEncoder().encode(plain), fileName, {
       header: plain.startsWith("0") ? false : undefined,
-      index: column === text ? undefined : true,
+      index: hasIndex || undefined,
     });
     if (shape.filter((size) => size > 1).length > 1) {
       throw new Error(`This is a table of ${shape.join(" by ")}. Paste one row or one column.`);
@@ -91,7 +92,7 @@ export function readRow(pasted: string, format: Format): PastedRow {
   const items = printedItems(text);
   const words = items ?? wordsOf(text);
   if (words.length === 0) throw new Error("There are no values here.");
-  const found = items || words.every(isCode) ? readWords(words, format) : readText(text);
+  const found = items || words.some(isCode) ? readWords(words, format) : readText(text);
   if (found.row.length > mostRowLength) {
     throw new Error(
       `This row has ${count(found.row.length)} values; the limit is ${count(mostRowLength)}.`,

@@ -27,7 +27,9 @@ const gemmInputs = [...wideInputs, "e3m2", "e2m3", "e2m1", "e4m3xe2m1"] as const
 const label = matching(/^[^\0]{0,1024}$/, "Give a name of up to 1024 characters.", "");
 /** Tells one dropped file from another of its name, for as long as the page is open. */
 const drop = matching(/^\w{0,16}$/, "Give up to 16 letters and digits.", "");
-const labels = oneOf(["unsaid", "yes", "no"], "unsaid");
+export const labelAnswer = oneOf(["unsaid", "yes", "no"], "unsaid");
+/** Whether the first row, and the first column, of a text file hold labels. */
+const labels = list(labelAnswer, 2, 2, [labelAnswer.initial, labelAnswer.initial]);
 const target = /^(profile|gpu|preset)\.[\w.-]{1,64}$/;
 const targetAdvice = "Give profile.NAME, gpu.NAME or preset.NAME.";
 export const splitHelp =
@@ -112,9 +114,11 @@ export const settings = {
     /** Whether a file's bytes are said to be codes of e4m3. Any other format says so itself. */
     aCodes: flag(true),
     bCodes: flag(true),
-    /** Whether the first row, and the first column, of text files hold labels. */
-    header: labels,
-    index: labels,
+    aLabels: labels,
+    bLabels: labels,
+    biasLabels: labels,
+    cLabels: labels,
+    resultLabels: labels,
     tf32Rounding: oneOf(["auto", "away", "even", "cut"], "auto"),
     aDrop: drop,
     bDrop: drop,

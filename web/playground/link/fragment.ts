@@ -1,7 +1,15 @@
 // A case as a URL's fragment: #v=1&view=gemm&m=128...
 import { formatsOf, layoutOf, presetNames } from "../library";
 import { messageOf, quoted } from "../parts/text";
-import { type Cases, codecsOf, initialCase, type InstructionCase, type View, views } from "./cases";
+import {
+  type Cases,
+  codecsOf,
+  fileNames,
+  initialCase,
+  type InstructionCase,
+  type View,
+  views,
+} from "./cases";
 import type { Given } from "./codecs";
 
 const version = "1";
@@ -41,7 +49,7 @@ function mendInstruction(value: InstructionCase, problems: string[]): void {
   });
 }
 
-/** States what version 1 means by a setting that is left out, wherever "auto" could differ. */
+/** States what version 1 means by its retired keys, and by a missing one where "auto" could differ. */
 function completeGemm(given: URLSearchParams): void {
   const assume = (key: string, text: string): void => {
     if (!given.has(key)) given.set(key, text);
@@ -52,7 +60,10 @@ function completeGemm(given: URLSearchParams): void {
   if (inputs === "tf32") assume("tf32Rounding", "even");
   // It said that the row-wise recipe was the files' own.
   if (given.get("torchOrder") === "1" && given.get("recipe") === "rowwise") given.delete("recipe");
-  given.delete("torchOrder");
+  // These two held for every text file.
+  const labels = ["header", "index"].map((key) => given.get(key) ?? "unsaid").join(".");
+  for (const name of fileNames) assume(`${name}Labels`, labels);
+  for (const key of ["torchOrder", "header", "index"]) given.delete(key);
 }
 
 export function fromFragment(fragment: string): OpenedLink {
