@@ -156,6 +156,29 @@ pageTest("a file stays as it was dropped, though a script rewrites it", async (p
   await assertBits(page, "x.npy first.safetensors:l.weight --quantize --profile hopper");
 });
 
+pageTest(
+  "a link of version 1 has the settings that its files gave, and opens with them",
+  async (page) => {
+    for (const [name, settings] of [
+      ["second", `scaleB=${Math.fround(0.003)}&recipe=tensorwise`],
+      ["channels", "scaleB=1&recipe=rowwise"],
+    ]) {
+      await page.goto(
+        `${site}#v=1&view=gemm&data=files&aFile=x.npy&aTensor=&bFile=model.safetensors&bTensor=l.weight&transposeB=1&inputs=e4m3&convert=quantize&scaleA=1&${settings}&out=bf16&x=profile.hopper&y=profile.ada&compress=none`,
+      );
+      await drop(zone(page, "a").locator(".drop"), {
+        "x.npy": read("x.npy"),
+        "model.safetensors": read(`${name}.safetensors`),
+      });
+      const recipe = settings.split("=").at(-1);
+      await assertBits(
+        page,
+        `x.npy ${name}.safetensors:l.weight --quantize --recipe ${recipe} --profile hopper`,
+      );
+    }
+  },
+);
+
 pageTest("two files of one name are two files, in the copies and in the link", async (page) => {
   await open(page);
   await give(page, "A", "x8.safetensors", "model.safetensors");

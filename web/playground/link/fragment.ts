@@ -14,10 +14,18 @@ import type { Given } from "./codecs";
 
 const version = "1";
 
+/** A case never changes, and its rows may be long. */
+const written = new WeakMap<object, string>();
+
 export function toFragment<Name extends View>(view: Name, value: Cases[Name]): string {
-  const values: Record<string, unknown> = value;
-  const pairs = codecsOf(view).map(([key, codec]) => [key, codec.write(values[key])]);
-  return `#${String(new URLSearchParams([["v", version], ["view", view], ...pairs]))}`;
+  let fragment = written.get(value);
+  if (fragment === undefined) {
+    const values: Record<string, unknown> = value;
+    const pairs = codecsOf(view).map(([key, codec]) => [key, codec.write(values[key])]);
+    fragment = `#${String(new URLSearchParams([["v", version], ["view", view], ...pairs]))}`;
+    written.set(value, fragment);
+  }
+  return fragment;
 }
 
 export interface OpenedLink {

@@ -1,8 +1,8 @@
 // Keeps the address and the page in step, in both directions.
-import { useLayoutEffect, useRef } from "preact/hooks";
+import { useLayoutEffect } from "preact/hooks";
 
-/** Browsers limit how often a page may change its address. */
-const leastInterval = 150;
+/** Browsers limit how often a page may change its address, and an edit's own frame comes first. */
+const delay = 100;
 const editedState = "edited";
 
 /** `fragment` is what the address should become, if anything. `follow` gets one that a link or Back gave. */
@@ -18,14 +18,12 @@ export function useAddress(fragment: string | undefined, follow: (fragment: stri
     };
   }, [follow]);
 
-  const written = useRef(-Infinity);
   useLayoutEffect(() => {
     if (fragment === undefined) return;
     const { hash } = location;
     const write = (): void => {
       // A link that was followed meanwhile wins.
       if (location.hash !== hash || hash === fragment) return;
-      written.current = performance.now();
       // The first edit makes an entry, so that Back gives the case as it was opened.
       history[history.state === editedState ? "replaceState" : "pushState"](
         editedState,
@@ -33,7 +31,7 @@ export function useAddress(fragment: string | undefined, follow: (fragment: stri
         fragment,
       );
     };
-    const timer = setTimeout(write, written.current + leastInterval - performance.now());
+    const timer = setTimeout(write, delay);
     // A link must not leave an entry behind that lacks the last edit.
     addEventListener("click", write, true);
     return () => {
