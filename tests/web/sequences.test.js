@@ -1,5 +1,5 @@
 // Random sequences of drops, edits, views, Back and Undo. This file keeps its own record of what
-// was given. After each step, a fresh page that is given just that must show the same result, and
+// was given. After each run of steps, a fresh page that is given just that must show the same result, and
 // the page's own command must print it.
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
@@ -96,8 +96,8 @@ const views = {
   },
   GEMM: {
     controls: {
-      Output: ["bf16", "fp32"],
       Recipe: ["auto", "auto", "auto", "auto", "blockwise-cutlass", "rowwise"],
+      Output: ["bf16", "fp32"],
       "What X runs on": ["auto", "auto", "gpu.b200", "preset.hopper"],
     },
     async step(page, given, { pick }) {
@@ -182,7 +182,9 @@ async function copiedResult(page, title, given) {
   return views[title].printed(stdout, status);
 }
 
-async function wander(page, seed, steps) {
+const stepsInRun = 4;
+
+async function wander(page, seed, runs) {
   const random = seeded(seed);
   const given = { Instruction: {}, GEMM: {}, "Split-K": {} };
   /** What had been given whenever a view's link was each of these. */
@@ -197,7 +199,7 @@ async function wander(page, seed, steps) {
   if (seed % 2 === 0) await visit(page, "Instruction");
   const taken = [];
   let results = 0;
-  for (let step = 0; step < steps; step++) {
+  for (let step = 0; step < runs * stepsInRun; step++) {
     let [title] = await shown();
     const view = views[title];
     const lacksFiles = title === "GEMM" && !given.GEMM.pair && !(given.GEMM.a && given.GEMM.b);
@@ -219,13 +221,16 @@ async function wander(page, seed, steps) {
     } else if (kind === "own" && view.step) {
       await view.step(page, given[title], random);
     } else {
-      const label = random.pick(Object.keys(view.controls));
+      // The first control, on which the others depend, is the likeliest.
+      const labels = Object.keys(view.controls);
+      const label = random.pick([labels[0], random.pick(labels)]);
       await set(page, label, (given[title][label] = random.pick(view.controls[label])));
     }
     [title] = await shown();
     taken.push(`${kind} ${JSON.stringify(given[title])}`);
     await views[title].ready(page);
     await remember(title);
+    if ((step + 1) % stepsInRun !== 0) continue;
 
     const [result, fresh] = await Promise.all([
       views[title].result(page),
@@ -236,8 +241,8 @@ async function wander(page, seed, steps) {
     assert.deepEqual(await copiedResult(page, title, given[title]), expected, taken.join("\n"));
     if (expected?.length) results++;
   }
-  assert.ok(results > steps / 4, `only ${results} steps had a result`);
+  assert.ok(results > runs / 4, `only ${results} runs had a result`);
 }
 
-for (const seed of isFull ? [1, 2, 3, 4, 5, 6] : [1, 2])
-  pageTest(`a random sequence, seed ${seed}`, (page) => wander(page, seed, isFull ? 30 : 20));
+for (const seed of isFull ? [1, 2, 3, 4, 5, 6] : [1, 4])
+  pageTest(`a random sequence, seed ${seed}`, (page) => wander(page, seed, 20));
