@@ -48,6 +48,10 @@ export function nearestCodes(values: readonly number[], format: Format): number[
   return [...codesOf(mmaemu.encode(values, format, { round: true }))];
 }
 
+export function nearestCode(value: number, format: Format): number {
+  return nearestCodes([value], format)[0] ?? 0;
+}
+
 export function hex(code: number, format: Format): string {
   return `0x${code
     .toString(16)

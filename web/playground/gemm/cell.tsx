@@ -3,7 +3,7 @@ import type { ChainTrace, OutputTrace, Tensor } from "libmmaemu";
 import type { JSX } from "preact";
 import { useCallback, useMemo, useState } from "preact/hooks";
 
-import { codesOf, nearestCodes, tensorOf } from "../library";
+import { codesOf, nearestCode, tensorOf } from "../library";
 import { Problem } from "../parts/fields";
 import { count, counted, decimal, splitTitle } from "../parts/text";
 import { useAsync } from "../parts/use-async";
@@ -36,7 +36,7 @@ function chainOf({ plan, a, b }: OutputTrace, { kRanges }: ChainTrace, start = 0
         ? { a: a.blockScales, b: b.blockScales, recipe: plan.recipe }
         : undefined,
     // Where chains restart, the start is added to their results instead.
-    c: plan.chunk === 0 ? (nearestCodes([start], "fp32")[0] ?? 0) : 0,
+    c: plan.chunk === 0 ? nearestCode(start, "fp32") : 0,
     accumulator: "fp32",
     preset: plan.preset,
     unit: plan.unit,

@@ -4,6 +4,7 @@ import type { GemmOptions, ReadOptions } from "libmmaemu";
 import { targetOf } from "../library";
 import type { FileName, GemmCase } from "../link/cases";
 import { presetTitle } from "../parts/text";
+import { isText } from "./drops";
 import type { Setup } from "./setup";
 
 export const sides = ["x", "y"] as const;
@@ -16,10 +17,12 @@ export const isPlain = ({ recipe, compress }: Setup): boolean =>
 
 const answers = { unsaid: undefined, yes: true, no: false };
 
+/** Nothing for a file of another kind. */
 export function textOptions(
-  value: Pick<GemmCase, `${FileName}Labels`>,
+  value: Pick<GemmCase, `${FileName}${"File" | "Labels"}`>,
   name: FileName,
 ): ReadOptions {
+  if (!isText(value[`${name}File`])) return {};
   const [header, index] = value[`${name}Labels`].map((answer) => answers[answer]);
   return { header, index };
 }

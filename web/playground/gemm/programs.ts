@@ -56,7 +56,6 @@ const hasStaticScale = (files: Files, name: OperandName): boolean =>
 
 /** Those that are set, as pairs. */
 function labelsOf(value: Subject, name: SourceName): [string, boolean][] {
-  if (!isText(value.sources[name]?.file ?? "")) return [];
   return (Object.entries(textOptions(value, name)) as [string, boolean | undefined][]).filter(
     (entry): entry is [string, boolean] => entry[1] !== undefined,
   );

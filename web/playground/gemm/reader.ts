@@ -2,14 +2,14 @@
 import { Background } from "../jobs/background";
 import type { FileName, GemmCase } from "../link/cases";
 import { messageOf } from "../parts/text";
-import { type Drop, isText } from "./drops";
+import type { Drop } from "./drops";
 import { textOptions } from "./options";
 import type { Choice, Reading } from "./read-job";
 
 export const choiceOf = (value: GemmCase, role: FileName): Choice => ({
   role,
   name: value[`${role}Tensor`],
-  text: isText(value[`${role}File`]) ? textOptions(value, role) : {},
+  text: textOptions(value, role),
 });
 
 /** What a drop has already read, until the case that names it is drawn. */

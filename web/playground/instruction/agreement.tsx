@@ -3,7 +3,7 @@ import type { Format } from "libmmaemu";
 import type { JSX } from "preact";
 import { useCallback } from "preact/hooks";
 
-import { formatsOf, nearestCodes, valueOf } from "../library";
+import { formatsOf, nearestCode, valueOf } from "../library";
 import { type InstructionCase, mostProducts, mostRowLength } from "../link/cases";
 import { decimal } from "../parts/text";
 import { pause, useAsync } from "../parts/use-async";
@@ -19,8 +19,7 @@ interface Offer {
   changes: Partial<InstructionCase>;
 }
 
-const held = (value: number, format: Format): number =>
-  valueOf(nearestCodes([value], format)[0] ?? 0, format);
+const held = (value: number, format: Format): number => valueOf(nearestCode(value, format), format);
 
 const distinct = (items: unknown[]): number => new Set(items).size;
 

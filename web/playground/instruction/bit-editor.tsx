@@ -1,7 +1,7 @@
 import type { Format } from "libmmaemu";
 import type { ComponentChildren, JSX } from "preact";
 
-import { hex, layoutOf, nearestCodes } from "../library";
+import { hex, layoutOf, nearestCode } from "../library";
 import type { Given } from "../link/codecs";
 import { Problem, useEntry } from "../parts/fields";
 import { parseHex } from "./reading";
@@ -15,8 +15,6 @@ const captions: Record<string, string> = {
 
 interface BitEditorProps {
   given: Given;
-  /** What `given` is in the format. */
-  code: number;
   format: Format;
   onChange: (item: Given) => void;
   /** The control that picks the value. */
@@ -24,7 +22,10 @@ interface BitEditorProps {
 }
 
 export function BitEditor(props: BitEditorProps): JSX.Element {
-  const { given, code, format, onChange, children } = props;
+  const { given, format, onChange, children } = props;
+  const codeOf = (item: Given): number =>
+    typeof item === "number" ? nearestCode(item, format) : item.code;
+  const code = codeOf(given);
   const { exponentBits, fractionBits, ignoredBits } = layoutOf(format);
   const sizes = { sign: 1, exponent: exponentBits, fraction: fractionBits, ignored: ignoredBits };
   const roles = Object.entries(sizes).flatMap(([role, size]) => Array<string>(size).fill(role));
@@ -32,8 +33,7 @@ export function BitEditor(props: BitEditorProps): JSX.Element {
     given,
     {
       parse: (text) => ({ code: parseHex(text, format) }),
-      write: (item) =>
-        hex(typeof item === "number" ? (nearestCodes([item], format)[0] ?? 0) : item.code, format),
+      write: (item) => hex(codeOf(item), format),
     },
     onChange,
   );

@@ -123,7 +123,6 @@ export function Editor(props: EditorProps & { children: ComponentChildren }): JS
       <div class="inspector">
         <BitEditor
           given={itemAt(value, selected)}
-          code={selected.row === "c" ? sum.c : (sum[selected.row][selected.k] ?? 0)}
           format={formatOf(value, selected.row)}
           onChange={(item) => {
             change(withItem(value, selected, item));
