@@ -19,13 +19,21 @@ add_library(mmaemu_core STATIC
   src/files/shards.cpp
   src/files/tensor.cpp
   src/files/text.cpp
-  src/identify/bound.cpp
   src/identify/candidates.cpp
   src/identify/distinguish.cpp
-  src/identify/faults.cpp
+  src/identify/epilogue_faults.cpp
   src/identify/identify.cpp
+  src/identify/judge.cpp
+  src/identify/limits.cpp
+  src/identify/narrow_sums.cpp
+  src/identify/noise.cpp
+  src/identify/outputs.cpp
+  src/identify/product_faults.cpp
+  src/identify/residuals.cpp
+  src/identify/sample.cpp
   src/identify/search.cpp
   src/identify/subject.cpp
+  src/identify/survey.cpp
   src/identify/words.cpp
   src/kernel/backends.cpp
   src/kernel/code_table.cpp

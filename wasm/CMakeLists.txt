@@ -19,9 +19,18 @@ set_target_properties(mmaemu_wasm PROPERTIES
 # With no eval(), a page's content security policy can stay strict.
 target_link_options(mmaemu_wasm PRIVATE --no-entry -sEXPORT_ES6 -sENVIRONMENT=web -sFILESYSTEM=0
   -sDYNAMIC_EXECUTION=0 -sINCOMING_MODULE_JS_API=instantiateWasm -sMAXIMUM_MEMORY=2GB
-  -sINITIAL_HEAP=8MB -sMALLOC=emmalloc -sBINARYEN_EXTRA_PASSES=--gufa,-Oz -Oz
-  "SHELL:-Wl,-mllvm,-enable-merge-functions" "SHELL:-Wl,-mllvm,-inline-threshold=-10"
+  -sINITIAL_HEAP=8MB -sMALLOC=emmalloc -Oz --profiling-funcs
+  -sBINARYEN_EXTRA_PASSES=--gufa,-Oz,--one-caller-inline-max-function-size=40
+  "SHELL:-Wl,-mllvm,-enable-merge-functions" "SHELL:-Wl,-mllvm,-inline-threshold=-15000"
   -Wl,--wrap=strtod,--wrap=vfprintf)
+# Functions of like names have like code, so gzip finds 4% more to share if they are neighbours, and
+# not inlined into their callers. The names are kept until here for that.
+find_program(WASM_OPT wasm-opt PATHS ${PROJECT_SOURCE_DIR}/node_modules/binaryen/bin
+  NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH REQUIRED)
+add_custom_command(TARGET mmaemu_wasm POST_BUILD WORKING_DIRECTORY ${package}/dist
+  COMMAND ${WASM_OPT} mmaemu.wasm -o mmaemu.wasm --reorder-functions-by-name --strip-debug
+          --enable-bulk-memory --enable-exception-handling --enable-multivalue
+          --enable-nontrapping-float-to-int --enable-reference-types --enable-simd)
 
 # Bundlers find a file only through a URL that is spelled out.
 set(urls "")

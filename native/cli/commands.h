@@ -13,7 +13,7 @@
 
 namespace mmaemu::cli {
 
-enum ExitCode { fine = 0, refused = 1, bad_usage = 2, nothing_to_test = 4 };
+enum ExitCode { fine = 0, refused = 1, bad_usage = 2, undecided = 3, nothing_to_test = 4 };
 
 using Text = std::optional<std::string>;
 
@@ -77,11 +77,13 @@ struct ProductArguments : PlanArguments, FileArguments {
 struct GemmArguments : ProductArguments {
   Text random;
   Text seed;
+  bool revealing = false;
   Text save_operands;
 };
 
 struct IdentifyArguments : ProductArguments {
   std::string out;
+  bool slow = false;
   bool exhaustive = false;
 };
 

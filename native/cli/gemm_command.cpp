@@ -38,6 +38,7 @@ Shape parse_random(const GemmArguments& arguments) {
 /// How the built-in problem's A and B are made.
 struct Seeding {
   std::uint64_t seed = 0;
+  bool is_revealing = false;
   std::vector<Format> formats;  ///< in which they start
   double bytes = 0;             ///< with those of their conversions
 };
@@ -53,12 +54,15 @@ Seeding outline_seeded(ProductRequest& request, const GemmArguments& arguments) 
   request.prune = request.prune || options.sparse_a;
   const bool has_scales =
       arguments.scale_a || arguments.scale_b || arguments.block_scale_a || arguments.block_scale_b;
-  if (options.recipe.value_or(Recipe::tensorwise) != Recipe::tensorwise && !has_scales)
+  if (arguments.revealing && has_scales)
+    throw InvalidArgumentError("--revealing makes the scales too, so none can be given");
+  const bool needs_scales = options.recipe.value_or(Recipe::tensorwise) != Recipe::tensorwise;
+  if ((needs_scales && !has_scales) || (arguments.revealing && info(a_format).bytes == 1))
     request.conversion = Conversion::quantize;
 
   // Where it is to be rounded or quantised, an operand starts as fp32 values.
   const bool converts = request.conversion != Conversion::exact;
-  Seeding seeding{detail::parse_seed(arguments.seed.value_or("0"), flag_of)};
+  Seeding seeding{detail::parse_seed(arguments.seed.value_or("0"), flag_of), arguments.revealing};
   for (const auto& [operand, rows, format] :
        {std::tuple{&request.a, m, a_format}, {&request.b, n, b_format}}) {
     const Format start = seeding.formats.emplace_back(converts ? Format::fp32 : format);
@@ -76,8 +80,12 @@ void generate(ProductRequest& request, const Seeding& seeding, double output_byt
   detail::check_fits_in_memory("the operands and the output", seeding.bytes + output_bytes);
   for (const auto& [elements, stream] :
        {std::pair{&request.a.elements, 0U}, {&request.b.elements, 1U}}) {
-    const Matrix seeded = random_matrix(elements->rows(), elements->columns(),
-                                        seeding.formats[stream], seeding.seed, stream);
+    const auto [rows, k] = std::pair(elements->rows(), elements->columns());
+    const Format format = seeding.formats[stream];
+    const Recipe recipe = request.options.recipe.value_or(Recipe::tensorwise);
+    const Matrix seeded = seeding.is_revealing
+                              ? revealing_matrix(rows, k, format, recipe, seeding.seed, stream)
+                              : random_matrix(rows, k, format, seeding.seed, stream);
     elements->data = seeded.data;
     elements->owner = seeded.owner;
   }
@@ -85,8 +93,9 @@ void generate(ProductRequest& request, const Seeding& seeding, double output_byt
 
 ProductRequest stored_product(const GemmArguments& arguments, const GemmOptions& options) {
   if (!arguments.b) throw InvalidArgumentError("gemm takes two files, A and B, or none");
-  if (arguments.random || arguments.seed) {
-    throw InvalidArgumentError("--random and --seed are for the built-in problem, without files");
+  if (arguments.random || arguments.seed || arguments.revealing) {
+    throw InvalidArgumentError(
+        "--random, --seed and --revealing are for the built-in problem, without files");
   }
   ProductRequest request = read_product(arguments, options);
   const Shape sizes = detail::product_shape(request, flag_of).sizes;

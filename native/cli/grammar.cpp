@@ -69,6 +69,16 @@ void add_operand_options(CLI::App& command, ProductArguments& arguments) {
   command.add_option("--threads", arguments.threads, "Threads (default: the usable cores)");
 }
 
+void add_order_options(CLI::App& command, PlanArguments& arguments) {
+  command.add_option(
+      "--restart", arguments.restart,
+      "Slow accumulation starts a new chain after so many elements, in place of the preset's 128");
+  add_text(command, "--scale-order", arguments.scale_order, "ORDER",
+           "Of the two scales: product, a-first or b-first. A GEMM's default is its recipe's");
+  add_text(command, "--bias-order", arguments.bias_order, "ORDER",
+           "Of the bias: fused, after-scaling or after-cast. A GEMM's default is fused");
+}
+
 void add_plan_options(CLI::App& command, PlanArguments& arguments, const char* out_dtype_names) {
   add_unit_options(command, arguments);
   command.add_flag("--fast", arguments.fast, "Fast accumulation (default: slow, as in torch)");
@@ -83,13 +93,7 @@ void add_plan_options(CLI::App& command, PlanArguments& arguments, const char* o
   add_text(command, out_dtype_names, arguments.out_dtype, "FORMAT",
            "fp32 (default), bf16, fp16, e4m3 or e5m2");
   add_scale_options(command, arguments);
-  command.add_option(
-      "--restart", arguments.restart,
-      "Slow accumulation starts a new chain after so many elements, in place of the preset's 128");
-  add_text(command, "--scale-order", arguments.scale_order, "ORDER",
-           "product, a-first or b-first (default: the recipe's)");
-  add_text(command, "--bias-order", arguments.bias_order, "ORDER",
-           "fused (default), after-scaling or after-cast");
+  add_order_options(command, arguments);
   command.add_flag("--accumulate", arguments.accumulate,
                    "Give the raw fp32 accumulator; --out-dtype then only selects the split");
   add_text(
@@ -111,6 +115,8 @@ CLI::App* add_gemm(CLI::App& app, GemmArguments& arguments) {
   add_text(command, "--random", arguments.random, "M,N,K",
            "The size of the seeded problem (default: 512,1024,1920)");
   add_text(command, "--seed", arguments.seed, "N", "Its seed (default: 0)");
+  command.add_flag("--revealing", arguments.revealing,
+                   "Seed it with operands that expose a kernel's bugs, for `identify`");
   command.footer(
       std::string(files_help) +
       "Example:\n"
@@ -150,14 +156,20 @@ CLI::App* add_explain(CLI::App& app, ExplainArguments& arguments) {
 CLI::App* add_identify(CLI::App& app, IdentifyArguments& arguments) {
   CLI::App& command = *app.add_subcommand(
       "identify",
-      "Find the hardware, mode and split that give an output; exit with 1 if it is wrong");
+      "Judge an output, and find the hardware, mode and split that give it; exit with 1 if it is "
+      "wrong, and 3 if the data cannot tell");
   add_text(command, "A", arguments.a, "FILE", "[..., K]")->required();
   add_text(command, "B", arguments.b, "FILE", "[K, N] or [N, K]")->required();
   add_text(command, "OUT", arguments.out, "FILE", "What the GPU returned")->required();
   add_text(command, "--preset", arguments.preset, "NAME",
-           "Try this preset alone, and hold the output against its bound (default: all)");
+           "The kernel ran on this preset: search it alone, and judge by its noise (default: all)");
   add_text(command, "--gpu", arguments.gpu, "NAME", "The same for a GPU's preset");
   add_text(command, "--profile", arguments.profile, "NAME", "The same for a profile's");
+  command.add_flag("--fast", arguments.fast, "The kernel's accumulation is fast (default: either)");
+  command.add_flag("--slow", arguments.slow, "It is slow, so the errors of a fast one are wrong");
+  add_text(command, "--splitk", arguments.splitk, "SPLIT",
+           "The kernel's split: 1, or S,scheme (default: any of up to 32)");
+  add_order_options(command, arguments);
   add_format_options(command, arguments);
   add_text(command, "--out-dtype", arguments.out_dtype, "FORMAT",
            "OUT's format (default: its file's type, or one of 16 bits that many values show)");
@@ -167,7 +179,7 @@ CLI::App* add_identify(CLI::App& app, IdentifyArguments& arguments) {
   command.add_flag("--exhaustive", arguments.exhaustive,
                    "Confirm every match on all outputs, however long that takes");
   command.footer(std::string(files_help) +
-                 "Example:\n  mmaemu identify a.npy b.npy from_gpu.npy --scale-a 0.5");
+                 "Example:\n  mmaemu identify a.npy b.npy from_gpu.npy --gpu h100 --slow");
   return &command;
 }
 

@@ -41,7 +41,11 @@ detail::IdentifyRecord search_files(const IdentifyArguments& arguments) {
                               return true;
                             }};
   return run_identify(request, out, stated_format(arguments.out_dtype),
-                      {.exhaustive = arguments.exhaustive, .run = run_options(execution)}, flag_of);
+                      {.exhaustive = arguments.exhaustive,
+                       .run = run_options(execution),
+                       .slow = arguments.slow,
+                       .fused_bias = arguments.bias_order.has_value()},
+                      flag_of);
 }
 
 }  // namespace
@@ -64,6 +68,7 @@ ExitCode identify_command(const IdentifyArguments& arguments) {
     print_field("gemm", flags_of(result.nearest ? *result.nearest : result.matches[0],
                                  record.product.shape.b_transposed));
   }
+  if (result.verdict == Verdict::inconclusive) return undecided;
   return result.verdict == Verdict::wrong ? refused : fine;
 }
 

@@ -207,13 +207,61 @@ TEST_CASE("planted bugs are wrong") {
   CHECK(result.verdict == Verdict::wrong);
   CHECK(result.outliers.rows == std::vector<IndexRange>{{32, 47}});
   CHECK(result.outliers.columns == std::vector<IndexRange>{{16, 31}});
-  CHECK(result.faults.empty());
+  CHECK(result.places == std::vector<Region>{{{32, 47}, {16, 31}}});
+  CHECK_THAT(result.faults.at(0), Contains("in rows 32-47 of columns 16-31"));
 
   GemmOptions twice = options;
   twice.scale_a *= twice.scale_a;
   result = product.identified(product.output(twice), options);
   CHECK(result.verdict == Verdict::wrong);
   CHECK(result.faults == std::vector<std::string>{"A's scale is applied twice"});
+}
+
+TEST_CASE("a contract narrows the search, and bits that it excludes are named") {
+  const Product product(24, 24, 512);
+  const GemmOptions fast{.preset = "hopper", .fast = true};
+  const GemmOptions split{
+      .preset = "hopper", .fast = true, .splitk = SplitK{40, Scheme::contiguous}};
+  Identification result = product.identified(product.output(split), split);
+  CHECK(result.configurations == 1);
+  CHECK(lists(result, {.preset = "hopper", .fast = true, .split = {40, Scheme::contiguous}}));
+
+  result = product.identified(product.output(fast), {"hopper"}, {.slow = true});
+  CHECK(result.verdict == Verdict::wrong);
+  CHECK(result.bound == "hopper, slow");
+  CHECK_THAT(result.faults.at(0), Contains("those of hopper, fast") && Contains("excludes"));
+
+  result = product.identified(product.output({"hopper"}),
+                              {.preset = "hopper", .fast = true, .splitk = SplitK{}});
+  CHECK(result.verdict == Verdict::plausible);
+  CHECK_THAT(result.notes.at(0), Contains("no less accurate"));
+
+  CHECK_THAT(
+      refusal([&] { return product.identified(product.output(fast), fast, {.slow = true}); }),
+      Contains("fast or slow"));
+  const GemmOptions serial{.splitk = SplitK{2, Scheme::serial}};
+  CHECK(product
+            .identified(
+                product.output(configured(serial, {.preset = "ada", .split = {2, Scheme::serial}})),
+                serial)
+            .matches.at(0)
+            .preset == "ada");
+  CHECK_THROWS_AS(
+      product.identified(product.output(fast), {.preset = "hopper", .splitk = serial.splitk}),
+      UnsupportedFeatureError);
+}
+
+TEST_CASE("NaN, Inf and zeros where numbers belong are wrong, with their place") {
+  const auto [value, words] = GENERATE(table<double, std::string>(
+      {{std::nan(""), "NaN"}, {HUGE_VAL, "Inf"}, {0, "the outputs are zero"}}));
+  const Product product(20, 24, 64);
+  Codes codes = all_codes(product.output({"hopper"}));
+  std::fill_n(codes.begin() + std::ptrdiff_t{19} * 24, 24, encode(value, Format::fp32));
+  const Identification result = product.identified(matrix_of(Format::fp32, 20, 24, codes));
+  CHECK(result.verdict == Verdict::wrong);
+  CHECK_THAT(result.faults.at(0), Contains(words) && Contains("in row 19"));
+  CHECK(result.map.errors.at(std::size_t{19} * 24) > 100);
+  CHECK(result.map.errors.at(0) < 4);
 }
 
 TEST_CASE("a correct kernel that sums in another order is plausible") {
@@ -225,7 +273,7 @@ TEST_CASE("a correct kernel that sums in another order is plausible") {
   CHECK(in_floats.nearest.value_or(Configuration{}).preset == "blackwell_native");
 }
 
-TEST_CASE("on positive data, sums may shrink but not grow or vanish") {
+TEST_CASE("on positive data, an output is exact, wrong or inconclusive") {
   if (sample_step() > 1) return;
   const Recipe recipe = GENERATE(Recipe::tensorwise, Recipe::blockwise);
   constexpr int k = 4096;
@@ -247,14 +295,14 @@ TEST_CASE("on positive data, sums may shrink but not grow or vanish") {
       code = encode(decode(code, Format::fp32) * gain, Format::fp32);
     return product.identified(matrix_of(Format::fp32, 24, 32, codes), options).verdict;
   };
-  CHECK(verdict_at(1) == Verdict::plausible);
-  CHECK(verdict_at(1.05) == Verdict::wrong);
+  CHECK(verdict_at(1) == Verdict::inconclusive);
+  CHECK(verdict_at(1.5) == Verdict::wrong);
   CHECK(verdict_at(0) == Verdict::wrong);
   // Only a long chain can lose that much.
-  CHECK(verdict_at(0.9) == (recipe == Recipe::blockwise ? Verdict::wrong : Verdict::plausible));
+  CHECK(verdict_at(0.9) == (recipe == Recipe::blockwise ? Verdict::wrong : Verdict::inconclusive));
 }
 
-TEST_CASE("a missing bias and a small gain are found inside each output's bound") {
+TEST_CASE("a missing bias and a small gain are found where no single output shows them") {
   if (sample_step() > 1) return;
   const Product product(32, 64, 4096);
   const Matrix in_floats = product.summed(backwards(4096), Format::fp32);
@@ -262,7 +310,7 @@ TEST_CASE("a missing bias and a small gain are found inside each output's bound"
   Identification result =
       product.identified(in_floats, {.preset = "hopper", .extras = {.bias = bias}});
   CHECK(result.faults == std::vector<std::string>{"the bias is not added"});
-  result = product.identified(product.output({.preset = "blackwell_native", .scale_a = 1.02F}),
+  result = product.identified(product.output({.preset = "blackwell_native", .scale_a = 1.01F}),
                               {"hopper"});
   CHECK(result.verdict == Verdict::wrong);
   CHECK(result.outliers.count == 0);
@@ -293,10 +341,12 @@ TEST_CASE("no modelled unit is wrong for running K backwards, whatever the data"
         1,
         0.7F};
     if (dice.one_in(3)) options.extras.bias = random_matrix(1, 14, Format::bf16, round);
-    const Identification result = product.identified(reversed.output(options), options);
+    const Matrix out = reversed.output(options);
+    options.fast = dice.one_in(2);
+    const Identification result = product.identified(out, options);
     CAPTURE(round, preset.name, named(format), result.faults, result.outliers.count);
     REQUIRE(result.verdict != Verdict::wrong);
-    inexact += result.verdict == Verdict::plausible ? 1 : 0;
+    inexact += result.verdict != Verdict::exact ? 1 : 0;
   }
   CHECK(inexact > 20 / sample_step());
 }
@@ -317,6 +367,29 @@ TEST_CASE(
       CancelledError);
   CHECK_THAT(refusal([&] { return product.identified(out.transposed(), options); }),
              Contains("the product is [4, 16]"));
+}
+
+TEST_CASE("the noise of sparse A, of lookup tables and of a start is measured too") {
+  const int extra = GENERATE(0, 1, 2);
+  Product product(24, 32, 1024);
+  GemmOptions options{.preset = extra == 1 ? "rubin" : "hopper"};
+  if (extra == 0) {
+    const SparseMatrix sparse = compress_sparse(product.a, true);
+    std::tie(product.a, options.extras.a_positions) = std::pair(sparse.values, sparse.positions);
+  } else if (extra == 1) {
+    const LookupMatrix packed = pack_lookup(product.b);
+    std::tie(product.b, options.extras.b_tables) = std::pair(packed.indices, packed.tables);
+  } else {
+    options.extras.c = random_matrix(24, 32, Format::fp32, 3);
+  }
+  GemmOptions kernel = options;
+  kernel.restart = 320;
+  Codes codes = all_codes(product.output(kernel));
+  codes[0] ^= 1;
+  CHECK(product.identified(matrix_of(Format::fp32, 24, 32, codes), options).verdict ==
+        Verdict::plausible);
+  kernel.scale_a = 1.02F;
+  CHECK(product.identified(product.output(kernel), options).verdict == Verdict::wrong);
 }
 
 TEST_CASE("the generated input tells Rubin's two hypotheses apart") {

@@ -131,9 +131,10 @@ void require_identified(int step, int match_step) {
         std::array{tensors.at(call["a"]), tensors.at(call["b"]), tensors.at(call["d"])};
     GemmOptions options = options_of(call, tensors);
     const Configuration recorded{.preset = std::exchange(options.preset, ""),
-                                 .fast = options.fast,
+                                 .fast = std::exchange(options.fast, false),
                                  .split = split_of(options),
                                  .out_dtype = d.format};
+    options.splitk = SplitRule::automatic;
     const Identification result = identify(a, b.transposed(), d, options);
     REQUIRE(std::ranges::count(result.matches, recorded) == 1);
     ++identified;

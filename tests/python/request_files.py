@@ -63,6 +63,7 @@ def arrays():
         "ones-a": np.ones((1, 8648), "f2"),
         "ones-b": np.ones((8648, 8), "f2"),
         "short-sums": np.full((1, 8), 8640, "f4"),
+        "nudged-sums": np.full((1, 8), 8648.001, "f4"),
     }
 
 

@@ -119,6 +119,33 @@ test("identify and distinguish give the command's answers", async () => {
   }
 });
 
+test("a contract, a fault and its sharpness are the command's", async () => {
+  native(
+    "gemm --random 48,64,512 --revealing --preset hopper --restart 192 --save-operands r.safetensors -o r.npy",
+  );
+  const operand = (tensorName) =>
+    mmaemu.readOperand(read("r.safetensors"), "r.safetensors", { tensorName });
+  const out = mmaemu.readTensor(read("r.npy"), "r.npy");
+  const judged = async (options, flags) => {
+    save("out.npy", out);
+    const found = await mmaemu.identify(operand("a"), operand("b"), out, {
+      gpu: "h100",
+      ...options,
+    });
+    const theirs = native(`identify r.safetensors:a r.safetensors:b out.npy --gpu h100 ${flags}`);
+    for (const key of ["report", "places", "sharpness"]) assert.deepEqual(found[key], theirs[key]);
+    return found;
+  };
+  assert.equal((await judged({ fast: true }, "--fast")).verdict, "plausible");
+  assert.equal((await judged({ restart: 192 }, "--restart 192")).map, null);
+  assert.equal((await judged({ restart: 32 }, "--restart 32")).verdict, "wrong");
+  out.data.copyWithin(7 * 64, 0, 64);
+  const { bound, places, map } = await judged({ fast: false }, "--slow");
+  assert.deepEqual([bound, places], ["hopper, slow", [{ rows: [7, 7], columns: [0, 63] }]]);
+  assert.deepEqual(map.errors.shape, [48, 64]);
+  assert.equal(Math.floor(map.errors.data.findIndex((error) => error > 12) / 64), 7);
+});
+
 const open = (page, settings) => page.goto(`${site}#v=1&view=gemm&${settings}`);
 const shownHash = (page, side) => page.locator(".download code").nth(side);
 const zone = (page, name) => page.locator(`[data-operand=${name}] .drop`);
@@ -201,4 +228,47 @@ pageTest("a checkpoint, a bias and a GPU's output on the page", async (page) => 
   await assertAccessible(page);
   await button(page, "Remove the bias").click();
   await shows(region(page, "Identify"), /exact: /);
+});
+
+pageTest("the map of a kernel's errors marks the faulty part", async (page) => {
+  const here = scratchFolder();
+  native("gemm --random 64,128,1024 --preset hopper --fast -o fast.npy", here);
+  const out = mmaemu.readTensor(read("fast.npy", here), "fast.npy");
+  for (let row = 16; row < 32; row++) out.data.fill(0, row * 128 + 96, row * 128 + 128);
+  save("broken.npy", out, here);
+  const card = region(page, "Identify");
+  const map = card.getByRole("img");
+
+  await open(page, "m=64&n=128&k=1024&inputs=e4m3&convert=exact");
+  await drop(zone(page, "result"), { "broken.npy": read("broken.npy", here) });
+  await shows(card, /wrong: .*the outputs are zero, in rows 16-31 of columns 96-127/);
+  assert.match(await map.getAttribute("aria-label"), /rows 16 to 31, columns 96 to 127/);
+  const [whole, mark] = [
+    await map.locator("canvas").boundingBox(),
+    await map.locator("b").boundingBox(),
+  ];
+  const shares = [
+    (mark.y - whole.y) / whole.height,
+    mark.height / whole.height,
+    (mark.x - whole.x) / whole.width,
+    mark.width / whole.width,
+  ];
+  assert.deepEqual(
+    shares.map((share) => Math.round(100 * share)),
+    [25, 25, 75, 25],
+  );
+  const opacities = await map
+    .locator("canvas")
+    .evaluate((canvas) =>
+      [100, 20].map((column) => canvas.getContext("2d").getImageData(column, 20, 1, 1).data[3]),
+    );
+  assert.ok(opacities[0] === 255 && opacities[1] < 150, String(opacities));
+  await assertAccessible(page);
+
+  await drop(zone(page, "result"), { "fast.npy": read("fast.npy", here) });
+  await shows(card, /exact: /);
+  assert.equal(await map.count(), 0);
+  await field(page, "It ran on").selectOption("h100");
+  await field(page, "Its accumulation").selectOption("slow");
+  await shows(card, /wrong: .*hopper, fast.*which the contract excludes/);
 });

@@ -273,8 +273,21 @@ Json identify_call(Call& call) {
   call.accept({"exhaustive"});
   detail::ProductRequest request = product_request(call);
   load_operands(call, request);
-  return detail::to_json(run_identify(request, call.tensor("out"), call.format("outDtype"),
-                                      {.exhaustive = call.flag("exhaustive")}, camel_case));
+  const IdentifyOptions search{.exhaustive = call.flag("exhaustive"),
+                               .slow = call.options().find("fast") && !request.options.fast,
+                               .fused_bias = call.options().find("biasOrder").has_value()};
+  const detail::IdentifyRecord record =
+      run_identify(request, call.tensor("out"), call.format("outDtype"), search, camel_case);
+  Json json = detail::to_json(record);
+  const auto& [rows, columns, cell_rows, cell_columns, errors] = record.result.map;
+  json["map"] = Json();
+  if (!errors.empty()) {
+    json["map"] = {
+        {"errors", call.give(Matrix::row_major(errors.data(), Format::fp32, rows, columns))},
+        {"cellRows", cell_rows},
+        {"cellColumns", cell_columns}};
+  }
+  return json;
 }
 
 Json distinguish_call(Call& call) {

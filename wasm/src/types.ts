@@ -562,7 +562,8 @@ export interface Places {
 }
 
 export interface Identification {
-  verdict: "exact" | "plausible" | "wrong";
+  /** Only the first two are a pass. */
+  verdict: "exact" | "plausible" | "inconclusive" | "wrong";
   outputs: number;
   /** How many were tried. */
   configurations: number;
@@ -570,11 +571,12 @@ export interface Identification {
   matches: Configuration[];
   /** These fit the sampled outputs, and were not run on all. */
   unconfirmed: Configuration[];
-  /** From here to `faults`, for an output with no match. */
+  /** From here to `map`, for an output with no match. */
   nearest: Configuration | null;
   mismatches: Places;
-  /** The preset whose error bound was applied, and the outputs past it. */
+  /** The summation whose noise set the limits, such as "hopper, fast". */
   bound: string | null;
+  /** Each is past the limit for one output. */
   outliers: Places;
   firstOutliers: {
     row: number;
@@ -584,6 +586,15 @@ export interface Identification {
     tolerance: number;
   }[];
   faults: string[];
+  /** Where the fault is, as inclusive ranges. Empty if it is all over. */
+  places: { rows: [number, number]; columns: [number, number] }[];
+  /**
+   * The smallest error that would have failed, as a share of the outputs' root mean square: in every
+   * output, in one row, column or 16 x 16 tile, and in one output.
+   */
+  sharpness: { overall: number; part: number; output: number } | null;
+  /** For each cell of so many outputs, the largest error that the cast does not explain, in noises. */
+  map: { errors: Tensor; cellRows: number; cellColumns: number } | null;
   notes: string[];
   warnings: Warning[];
   /** All of that in words, as the command prints it. */
@@ -699,7 +710,11 @@ export interface Mmaemu {
     out: TensorLike,
     options?: GemmOptions,
   ) => Promise<ErrorReport>;
-  /** Which modelled hardware gives `out`. A target limits the search. It runs on the calling thread. */
+  /**
+   * Whether `out` is right, and which modelled hardware gives it. A target, `fast` (true or false),
+   * `restart`, `splitk` and the two orders narrow the search and the tolerance. It runs on the
+   * calling thread.
+   */
   identify: (
     a: TensorLike,
     b: TensorLike,

@@ -14,7 +14,8 @@ namespace mmaemu {
 
 inline constexpr int most_identified_splits = 32;
 
-enum class Verdict { exact, plausible, wrong };
+/// From best to worst. Only the first two are a pass.
+enum class Verdict { exact, plausible, inconclusive, wrong };
 
 std::string_view name(Verdict verdict);
 
@@ -44,7 +45,19 @@ struct IndexRange {
   std::int64_t from = 0;
   std::int64_t to = 0;  ///< inclusive
 
+  [[nodiscard]] std::int64_t size() const { return to - from + 1; }
   bool operator==(const IndexRange&) const = default;
+};
+
+/// A rectangle of outputs.
+struct Region {
+  IndexRange rows;
+  IndexRange columns;
+
+  [[nodiscard]] bool has(std::int64_t row, std::int64_t column) const {
+    return rows.from <= row && row <= rows.to && columns.from <= column && column <= columns.to;
+  }
+  bool operator==(const Region&) const = default;
 };
 
 /// Some of the outputs, with every row and column that has one.
@@ -62,6 +75,23 @@ struct Outlier {
   double tolerance = 0;
 };
 
+/// The smallest error that would have failed, as a share of the outputs' root mean square.
+struct Sharpness {
+  double overall = 0;  ///< if every output has it
+  double part = 0;     ///< if those of one row, column or 16 x 16 tile have it
+  double output = 0;   ///< if one has it
+};
+
+/// The output in up to 256 x 256 cells.
+struct ErrorMap {
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  std::int64_t cell_rows = 1;  ///< the outputs that a cell stands for
+  std::int64_t cell_columns = 1;
+  /// Row-major: each cell's largest error that the cast does not explain, in noises.
+  std::vector<float> errors;
+};
+
 struct Identification {
   Verdict verdict = Verdict::exact;
   std::int64_t outputs = 0;
@@ -74,11 +104,14 @@ struct Identification {
   /// The rest is for an output with no match.
   std::optional<Configuration> nearest;
   Places mismatches;  ///< against the nearest
-  /// The nearest one's preset, or the next whose wider bound holds; if none does, the widest.
+  /// The summation whose noise set the limits, such as "hopper, fast".
   std::string bound;
-  Places outliers;  ///< past that bound
+  Places outliers;  ///< each past the limit for one output
   std::vector<Outlier> first_outliers;
   std::vector<std::string> faults;  ///< such as "the products at k = 511 are missing"
+  std::vector<Region> places;       ///< where the fault is, unless it is all over
+  std::optional<Sharpness> sharpness;
+  ErrorMap map;
 
   std::vector<std::string> notes;
   std::vector<Warning> warnings;  ///< those of the first match's plan
@@ -93,11 +126,14 @@ struct IdentifyOptions {
   RunOptions run;  ///< its progress is an estimate
   /// A square B is tried as its transpose too.
   bool either_orientation = true;
+  /// The two parts of a contract that are GemmOptions' defaults, and so need stating.
+  bool slow = false;
+  bool fused_bias = false;
 };
 
 /// `out` is said to be a [M, K] times b [K, N], with the scales, extras and recipe of `options`.
-/// A preset, GPU or profile among them limits the search to one preset. Throws what plan_gemm()
-/// does.
+/// The rest of them is the kernel's contract: a target, `fast`, `restart`, a SplitK and each order
+/// narrow the search and the limits to what they say. Throws what plan_gemm() does.
 Identification identify(const Matrix& a, const Matrix& b, const Matrix& out,
                         const GemmOptions& options = {}, const IdentifyOptions& search = {});
 

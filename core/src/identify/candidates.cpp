@@ -67,12 +67,18 @@ std::vector<Hardware> searched_hardware(const Problem& problem, const GemmOption
 }
 
 std::vector<Configuration> accumulations(const Hardware& hardware, const Plan& plan,
-                                         bool with_restarts) {
+                                         const Contract& contract, bool with_restarts) {
   const std::int64_t depth = plan.depth();
   const PresetMode& mode = hardware.mode;
   const Configuration slow{.preset = hardware.preset, .recipe = hardware.recipe};
   const bool has_own_chains = info(hardware.recipe).stage == ScaleStage::chain;
   std::vector<Configuration> found;
+  if (contract.fast || contract.restart) {
+    if (with_restarts) return found;
+    found.emplace_back(slow).fast = contract.fast.value_or(false);
+    found.back().restart = contract.restart;
+    return found;
+  }
   if (!with_restarts) {
     if (mode.slow_chunk || has_own_chains) found.push_back(slow);
     found.emplace_back(slow).fast = true;
@@ -89,7 +95,8 @@ std::vector<Configuration> accumulations(const Hardware& hardware, const Plan& p
   return found;
 }
 
-std::vector<SplitK> searched_splits(const PresetMode& mode) {
+std::vector<SplitK> searched_splits(const PresetMode& mode, const Contract& contract) {
+  if (contract.split) return {*contract.split};
   std::vector<SplitK> splits{{}};
   for (const Scheme scheme : mode.schemes) {
     for (int count = 2; count <= most_identified_splits; ++count) splits.push_back({count, scheme});
@@ -166,8 +173,8 @@ bool was_rounded(Subject& subject, const Ending& in_fp32, Format narrow) {
   return significands.size() >= enough;
 }
 
-void list_endings(Subject& subject, const Matrix& out, bool may_be_widened,
-                  Candidates& candidates) {
+void list_endings(Subject& subject, const Contract& contract, const Matrix& out,
+                  bool may_be_widened, Candidates& candidates) {
   GemmOptions options = subject.options;
   Inputs inputs = subject.inputs;
   inputs.recipe = searched_recipes(subject.problem, inputs.recipe)[0];
@@ -181,12 +188,16 @@ void list_endings(Subject& subject, const Matrix& out, bool may_be_widened,
   }
   if (!options.accumulate && inputs.bias)
     bias_orders.insert(bias_orders.end(), {BiasOrder::after_scaling, BiasOrder::after_cast});
+  if (contract.scale_order) scale_orders = {contract.scale_order};
+  if (contract.bias_order) bias_orders = {*contract.bias_order};
 
   std::vector<Ending>& endings = candidates.endings;
   const auto add_endings = [&](const Matrix& output) {
     for (const auto& scale_order : scale_orders) {
       for (const BiasOrder bias_order : bias_orders) {
-        if (bias_order == BiasOrder::after_cast && info(output.format).bytes != 2) continue;
+        if (bias_order == BiasOrder::after_cast && info(output.format).bytes != 2 &&
+            !contract.bias_order)
+          continue;
         options.out_dtype = output.format;
         options.scale_order = scale_order;
         options.bias_order = bias_order;
@@ -210,17 +221,26 @@ void list_endings(Subject& subject, const Matrix& out, bool may_be_widened,
 
 }  // namespace
 
+Contract::Contract(const GemmOptions& given, const IdentifyOptions& search)
+    : restart(given.restart), scale_order(given.scale_order) {
+  if (given.fast && search.slow)
+    throw InvalidArgumentError("accumulation is fast or slow; give one of the two");
+  if (given.fast || search.slow) fast = given.fast;
+  if (const auto* stated = std::get_if<SplitK>(&given.splitk)) split = *stated;
+  if (given.bias_order != BiasOrder::fused || search.fused_bias) bias_order = given.bias_order;
+}
+
 void check_searchable(const Problem& problem, const GemmOptions& given) {
   searched_hardware(problem, given);
 }
 
-Candidates list_candidates(Subject& subject, const GemmOptions& given, const Matrix& out,
-                           bool may_be_widened) {
+Candidates list_candidates(Subject& subject, const GemmOptions& given, const Contract& contract,
+                           const Matrix& out, bool may_be_widened) {
   if (given.accumulate && out.format != Format::fp32)
     throw InvalidArgumentError("a raw accumulator is fp32, and the output is not");
   const std::vector<Hardware> searched = searched_hardware(subject.problem, given);
   Candidates candidates;
-  list_endings(subject, out, may_be_widened, candidates);
+  list_endings(subject, contract, out, may_be_widened, candidates);
   std::map<std::vector<std::int64_t>, std::size_t> places;
   const auto add = [&](Configuration configuration) {
     GemmOptions options = configured(subject.options, configuration);
@@ -235,18 +255,24 @@ Candidates list_candidates(Subject& subject, const GemmOptions& given, const Mat
       candidates.summations[place->second].names.push_back(configuration);
     }
   };
+  std::exception_ptr refusal;
   for (const bool with_restarts : {false, true}) {
     for (const Hardware& hardware : searched) {
-      if (with_restarts) candidates.units.emplace_back(hardware.preset, hardware.mode.unit);
       for (Configuration& configuration :
-           accumulations(hardware, *subject.gemm(false).plan, with_restarts)) {
-        for (const SplitK& split : searched_splits(hardware.mode)) {
+           accumulations(hardware, *subject.gemm(false).plan, contract, with_restarts)) {
+        for (const SplitK& split : searched_splits(hardware.mode, contract)) {
           configuration.split = split;
-          add(configuration);
+          try {
+            add(configuration);
+          } catch (const UnsupportedFeatureError&) {
+            // Other hardware may be able to keep the contract.
+            if (!refusal) refusal = std::current_exception();
+          }
         }
       }
     }
   }
+  if (candidates.summations.empty()) std::rethrow_exception(refusal);
   return candidates;
 }
 

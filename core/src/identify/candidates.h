@@ -12,19 +12,33 @@ struct Summation {
   std::vector<Configuration> names;  ///< their endings are still to be filled in
 };
 
+/// What the caller says of the kernel. The search varies whatever is left open.
+struct Contract {
+  Contract() = default;
+  /// Throws InvalidArgumentError if it contradicts itself.
+  Contract(const GemmOptions& given, const IdentifyOptions& search);
+
+  std::optional<bool> fast;
+  std::optional<int> restart;
+  std::optional<SplitK> split;
+  std::optional<ScaleOrder> scale_order;
+  std::optional<BiasOrder> bias_order;
+
+  bool operator==(const Contract&) const = default;
+};
+
 struct Candidates {
   std::vector<Summation> summations;  ///< the likeliest first
   std::vector<Ending> endings;
-  std::vector<std::pair<std::string, Unit>> units;  ///< one for each preset
   std::optional<Format> untried_format;  ///< narrower, and holds the output, but perhaps by chance
 };
 
 /// Throws what list_candidates() does for hardware that lacks the call. Reads no element.
 void check_searchable(const Problem& problem, const GemmOptions& given);
 
-/// `given` may name a preset, GPU or profile.
-Candidates list_candidates(Subject& subject, const GemmOptions& given, const Matrix& out,
-                           bool may_be_widened);
+/// `given` may name a preset, GPU or profile. Throws if none of its hardware can keep the contract.
+Candidates list_candidates(Subject& subject, const GemmOptions& given, const Contract& contract,
+                           const Matrix& out, bool may_be_widened);
 
 Configuration with_ending(Configuration configuration, const Ending& ending);
 

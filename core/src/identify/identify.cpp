@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "identify/faults.h"
+#include "identify/judge.h"
+#include "identify/noise.h"
 #include "identify/words.h"
 #include "numerics/float_mode.h"
 #include "support/strings.h"
@@ -41,21 +42,48 @@ void note_ambiguity(const detail::SearchResult& found, Identification& result) {
   }
 }
 
-void judge_inexact(detail::Subject& subject, const detail::Candidates& candidates,
-                   const Fit& nearest, Identification& result) {
-  detail::Profiler profiler(subject, nearest.summation->b_transposed);
-  const Unit unit = hold_against_bounds(subject, profiler, candidates, nearest, result);
-  const auto named = find_faults(subject, profiler, nearest, unit,
-                                 result.outliers.count > 0 || !result.faults.empty());
-  if (!named.empty()) result.faults = named;
-  result.verdict =
-      result.outliers.count == 0 && result.faults.empty() ? Verdict::plausible : Verdict::wrong;
+/// Whether the nearest configuration misses so many sums that another cannot match them by chance.
+bool are_many(const Places& mismatches, const Problem& problem) {
+  const auto spans = [](const std::vector<IndexRange>& ranges, std::int64_t size) {
+    std::int64_t lines = 0;
+    for (const IndexRange& range : ranges) lines += range.size();
+    return lines >= std::min<std::int64_t>(size, 8);
+  };
+  return mismatches.count >= 16 && spans(mismatches.rows, problem.m) &&
+         spans(mismatches.columns, problem.n);
+}
+
+/// Bits that a configuration outside the contract gives are a fault, if its chains are longer.
+void check_contract(detail::Subject& subject, const detail::Candidates& allowed,
+                    const detail::Candidates& all, Identification& result) {
+  const detail::SearchResult found = search_candidates(subject, all, false);
+  if (found.confirmed.empty()) return;
+  const auto is_no_worse = [&](const Fit& fit) {
+    const Plan& plan = fit.summation->plan;
+    return std::ranges::any_of(allowed.summations, [&](const detail::Summation& each) {
+      return each.plan.unit() == plan.unit() &&
+             detail::longest_chain(each.plan) >= detail::longest_chain(plan);
+    });
+  };
+  const auto fit = std::ranges::find_if(found.confirmed, is_no_worse);
+  const bool is_worse = fit == found.confirmed.end();
+  const std::string text =
+      fmt::format("the bits are those of {}, which the contract excludes",
+                  detail::describe_configurations(
+                      {configurations_of({is_worse ? found.confirmed[0] : *fit}).data(), 1})[0]);
+  if (is_worse || result.verdict == Verdict::wrong) {
+    result.verdict = Verdict::wrong;
+    result.faults = {text};
+    result.places.clear();
+  } else {
+    result.notes.push_back(text + ". It is no less accurate");
+  }
 }
 
 }  // namespace
 
 std::string_view name(Verdict verdict) {
-  constexpr std::array names{"exact", "plausible", "wrong"};
+  constexpr std::array names{"exact", "plausible", "inconclusive", "wrong"};
   return names.at(static_cast<std::size_t>(verdict));
 }
 
@@ -77,9 +105,10 @@ GemmOptions configured(GemmOptions options, const Configuration& configuration) 
 Identification identify(const Matrix& a, const Matrix& b, const Matrix& out,
                         const GemmOptions& options, const IdentifyOptions& search) {
   const detail::DefaultFloatMode float_mode;
+  const detail::Contract contract(options, search);
   detail::Subject subject(a, b, out, options, search);
   const detail::Candidates candidates =
-      list_candidates(subject, options, out, search.may_be_widened);
+      list_candidates(subject, options, contract, out, search.may_be_widened);
   detail::SearchResult found = search_candidates(subject, candidates, search.exhaustive);
   prefer_format(found, out.format);
 
@@ -94,7 +123,12 @@ Identification identify(const Matrix& a, const Matrix& b, const Matrix& out,
       result.matches.empty() ? configurations_of({found.nearest})[0] : result.matches[0];
   if (result.matches.empty()) {
     result.nearest = best;
-    judge_inexact(subject, candidates, found.nearest, result);
+    std::optional<detail::Candidates> unbound;
+    if (contract != detail::Contract{})
+      unbound = list_candidates(subject, options, {}, out, search.may_be_widened);
+    judge(subject, candidates, unbound ? *unbound : candidates, found.nearest, contract, result);
+    if (unbound && are_many(result.mismatches, subject.problem))
+      check_contract(subject, candidates, *unbound, result);
   }
   if (result.matches.empty() && candidates.untried_format) {
     result.notes.push_back(fmt::format(

@@ -85,13 +85,6 @@ Fit find_nearest(Subject& subject, const Candidates& candidates,
 
 }  // namespace
 
-Matrix outputs_of(Subject& subject, const Fit& fit, const Window& window) {
-  const Summation& summation = *fit.summation;
-  return subject.finish(
-      subject.accumulators(subject.gemm(summation.b_transposed), summation.plan, window), window,
-      *fit.ending);
-}
-
 SearchResult search_candidates(Subject& subject, const Candidates& candidates, bool exhaustive) {
   const std::int64_t outputs = subject.problem.m * subject.problem.n;
   const std::array samples{subject.sample(4, 16), subject.sample(16, 32), subject.sample(48, 128)};

@@ -18,7 +18,4 @@ struct SearchResult {
 
 SearchResult search_candidates(Subject& subject, const Candidates& candidates, bool exhaustive);
 
-/// The codes that a fit gives.
-Matrix outputs_of(Subject& subject, const Fit& fit, const Window& window);
-
 }  // namespace mmaemu::detail

@@ -11,16 +11,14 @@
 #include "support/memory.h"
 
 namespace mmaemu::detail {
-namespace {
 
-LineRange spread_over(std::int64_t total, std::int64_t wanted) {
-  if (wanted >= total) return {0, total};
+LineRange spread_over(const IndexRange& lines, std::int64_t wanted) {
+  const std::int64_t total = lines.size();
+  if (wanted >= total) return {lines.from, total};
   // An odd step does not meet a kernel's tiles at one place.
   const std::int64_t step = (total / wanted - 1) | 1;
-  return {(total - 1 - (wanted - 1) * step) / 2, wanted, step};
+  return {lines.from + (total - 1 - (wanted - 1) * step) / 2, wanted, step};
 }
-
-}  // namespace
 
 Subject::Subject(const Matrix& a, const Matrix& b, const Matrix& out, const GemmOptions& given,
                  const IdentifyOptions& search)
@@ -63,7 +61,8 @@ Subject::Subject(const Matrix& a, const Matrix& b, const Matrix& out, const Gemm
 }
 
 Window Subject::sample(std::int64_t rows, std::int64_t columns) const {
-  return {spread_over(problem.m, rows), spread_over(problem.n, columns)};
+  const Region whole = whole_of(problem);
+  return {spread_over(whole.rows, rows), spread_over(whole.columns, columns)};
 }
 
 std::vector<Window> Subject::bands() const {

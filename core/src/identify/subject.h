@@ -21,6 +21,11 @@ struct Window {
   }
 };
 
+/// At most `wanted` of these lines, evenly spaced.
+LineRange spread_over(const IndexRange& lines, std::int64_t wanted);
+
+inline Region whole_of(const Problem& problem) { return {{0, problem.m - 1}, {0, problem.n - 1}}; }
+
 /// One way from accumulators to the output.
 struct Ending {
   std::optional<ScaleOrder> scale_order;

@@ -16,8 +16,7 @@ constexpr std::size_t most_ranges_shown = 8;
 constexpr std::size_t most_lines_shown = 12;
 
 std::string describe_but_split(const Configuration& each) {
-  std::string text = each.preset + (each.fast ? ", fast" : ", slow");
-  if (each.restart) text += fmt::format(", restarting every {}", *each.restart);
+  std::string text = describe_summation(each);
   if (each.recipe != Recipe::tensorwise) text += fmt::format(", {}", name(each.recipe));
   if (each.scale_order) text += fmt::format(", scale order {}", name(*each.scale_order));
   if (each.bias_order != BiasOrder::fused) text += fmt::format(", bias {}", name(each.bias_order));
@@ -49,13 +48,17 @@ std::string describe_verdict(const Identification& result) {
   }
   if (result.verdict == Verdict::plausible) {
     return fmt::format(
-        "plausible: none of {} gives these bits, but every output is within the error bound of {}",
+        "plausible: none of {} gives these bits, but the errors are within the noise of {}",
         counted(result.configurations, "configuration"), result.bound);
   }
-  if (result.outliers.count == 0)
-    return "wrong: each output is within the bound, but the errors are not those of rounding";
-  return fmt::format("wrong: outputs are past the widest error bound, which is that of {}",
-                     result.bound);
+  if (result.verdict == Verdict::inconclusive)
+    return "inconclusive: no fault shows, but this data could hide one";
+  return "wrong: rounding does not make these errors, even with the noise of " + result.bound;
+}
+
+std::string lines_text(std::string_view noun, std::span<const IndexRange> ranges) {
+  return fmt::format("{}{} {}", noun, ranges.size() == 1 && ranges[0].size() == 1 ? "" : "s",
+                     ranges_text(ranges));
 }
 
 }  // namespace
@@ -70,13 +73,39 @@ std::string ranges_text(std::span<const IndexRange> ranges) {
                                            : text;
 }
 
+std::string regions_text(std::span<const Region> regions, const Region& whole) {
+  std::vector<IndexRange> rows;
+  std::vector<IndexRange> columns;
+  for (const Region& each : regions) {
+    if (each.columns == whole.columns) rows.push_back(each.rows);
+    if (each.rows == whole.rows) columns.push_back(each.columns);
+  }
+  if (rows.size() == regions.size()) return lines_text("row", rows);
+  if (columns.size() == regions.size()) return lines_text("column", columns);
+  const std::string first = lines_text("row", {&regions[0].rows, 1}) + " of " +
+                            lines_text("column", {&regions[0].columns, 1});
+  if (regions.size() == 1) return first;
+  return fmt::format("{} and {}", first, counted(std::ssize(regions) - 1, "more place"));
+}
+
+std::string rough_text(double value) {
+  if (value >= 99.5 && value < 1e6) return std::to_string(static_cast<int>(value + 0.5));
+  return fmt::format("{:.2g}", value);
+}
+
+std::string describe_summation(const Configuration& configuration) {
+  const std::string text = configuration.preset + (configuration.fast ? ", fast" : ", slow");
+  if (!configuration.restart) return text;
+  return fmt::format("{}, restarting every {}", text, *configuration.restart);
+}
+
 std::vector<std::string> describe_configurations(std::span<const Configuration> configurations) {
   std::vector<std::string> lines;
   std::map<std::string, std::map<Scheme, std::vector<bool>>> counts;
   for (const Configuration& each : configurations) {
     const auto [entry, is_new] = counts.try_emplace(describe_but_split(each));
     if (is_new) lines.push_back(entry->first);
-    entry->second.try_emplace(each.split.scheme, most_identified_splits + 1)
+    entry->second.try_emplace(each.split.scheme, max_splits + 1)
         .first->second.at(each.split.count) = true;
   }
   for (std::string& line : lines) {
@@ -125,7 +154,7 @@ std::vector<ReportLine> report_lines(const Identification& result) {
   add_lines(lines, "matches", describe_configurations(result.matches));
   add_lines(lines, "possible", describe_configurations(result.unconfirmed));
   if (result.outliers.count > 0)
-    lines.push_back({"past it", describe_places(result.outliers, result.outputs)});
+    lines.push_back({"outliers", describe_places(result.outliers, result.outputs)});
   for (const auto& [row, column, value, expected, tolerance] :
        std::span(result.first_outliers)
            .first(std::min<std::size_t>(result.first_outliers.size(), 3))) {
@@ -135,6 +164,14 @@ std::vector<ReportLine> report_lines(const Identification& result) {
   if (result.nearest) {
     add_lines(lines, "nearest", describe_configurations({&*result.nearest, 1}));
     lines.push_back({"", "it differs in " + describe_places(result.mismatches, result.outputs)});
+  }
+  if (const auto& sharpness = result.sharpness; sharpness && result.verdict != Verdict::wrong) {
+    lines.push_back(
+        {"catches",
+         fmt::format("an error of {}% of a typical output in every output, {}% in a row, "
+                     "column or tile, or {}% in a single one",
+                     rough_text(100 * sharpness->overall), rough_text(100 * sharpness->part),
+                     rough_text(100 * sharpness->output))});
   }
   for (const std::string& note : result.notes) lines.push_back({"note", note});
   return lines;

@@ -53,6 +53,16 @@ Json to_json(const Identification& result, bool b_transposed) {
                                       {"tolerance", json_number(tolerance)}});
   }
   json["faults"] = result.faults;
+  json["places"] = Json::array();
+  for (const auto& [rows, columns] : result.places) {
+    json["places"].push_back(
+        {{"rows", {rows.from, rows.to}}, {"columns", {columns.from, columns.to}}});
+  }
+  json["sharpness"] = Json();
+  if (const auto& sharpness = result.sharpness) {
+    json["sharpness"] = {
+        {"overall", sharpness->overall}, {"part", sharpness->part}, {"output", sharpness->output}};
+  }
   json["notes"] = result.notes;
   json["warnings"] = to_json_list(result.warnings);
   for (const auto& [label, text] : report_lines(result))

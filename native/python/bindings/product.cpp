@@ -212,14 +212,17 @@ nb::tuple plan_sizes(const ProblemTuple& sizes, const nb::dict& given) {
 }
 
 nb::object identify_output(const nb::dict& arrays, const nb::dict& options, const View& out,
-                           bool exhaustive, std::optional<int> threads) {
+                           bool exhaustive, bool slow, std::optional<int> threads) {
   detail::ProductRequest request = to_request(arrays, options);
   // MMAEMU_PROFILE does not limit the search.
   if (!options.contains("profile")) request.options.profile.clear();
+  IdentifyOptions search{.exhaustive = exhaustive,
+                         .either_orientation = false,
+                         .slow = slow,
+                         .fused_bias = options.contains("bias_order")};
   detail::Json found;
   run_interruptibly("auto", threads, [&](const RunOptions& running) {
-    const IdentifyOptions search{
-        .exhaustive = exhaustive, .run = running, .either_orientation = false};
+    search.run = running;
     found = detail::to_json(
         run_identify(request, to_tensor(out, "out"), std::nullopt, search, as_keyword));
   });
@@ -242,7 +245,8 @@ void bind_product(nb::module_& module) {
            required, required, required)
       .def("errors", &Product::errors);
   module.def("plan", plan_sizes);
-  module.def("identify", identify_output, required, required, required, required, nb::arg().none());
+  module.def("identify", identify_output, required, required, required, required, required,
+             nb::arg().none());
 }
 
 }  // namespace mmaemu::python

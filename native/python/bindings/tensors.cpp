@@ -31,6 +31,14 @@ nb::object seeded_matrix(std::int64_t rows, std::int64_t columns, const std::str
   return to_array(random_matrix(rows, columns, parse_format(format), seed, stream), allocate);
 }
 
+nb::object revealing_values(std::int64_t rows, std::int64_t columns, const std::string& format,
+                            const std::string& recipe, std::uint64_t seed, std::uint32_t stream,
+                            const nb::callable& allocate) {
+  return to_array(
+      revealing_matrix(rows, columns, parse_format(format), parse_recipe(recipe), seed, stream),
+      allocate);
+}
+
 /// Its own type where that is a format, and otherwise fp64.
 nb::object values_of(const Tensor& tensor, const nb::callable& allocate) {
   if (const auto own = format_of(tensor.type)) return encode_tensor(tensor, *own, false, allocate);
@@ -122,6 +130,7 @@ void bind_tensors(nb::module_& module) {
   const nb::arg required;
   module.def("encode", encode_values);
   module.def("random", seeded_matrix);
+  module.def("revealing", revealing_values);
   module.def("load", load_matrix, required, nb::arg().none(), required, nb::arg().none(),
              nb::arg().none(), required);
   module.def("load_quantized", load_with_scales, required, nb::arg().none(), required);

@@ -55,6 +55,10 @@ def format_of(dtype: DType) -> str:
     return _FORMATS.get(name, name)
 
 
+def bytes_of(format: str) -> int:
+    return _BYTES.get(format, 1)
+
+
 class Library(ABC):
     name: str
 
@@ -115,7 +119,7 @@ class Library(ABC):
             return Codes(self.readable(array), own)
         if (own, stated) == ("fp32", "tf32"):
             return Codes(self.readable(array), stated)
-        if own not in _INTEGERS or array.dtype.itemsize != _BYTES.get(stated, 1):
+        if own not in _INTEGERS or array.dtype.itemsize != bytes_of(stated):
             raise TypeError(f"fmt says {stated}, but an operand is {array.dtype}")
         if stated in _NARROW_BITS and size_of(array):
             largest = int(array.view(self.dtype("bytes")).max())
@@ -257,6 +261,11 @@ def library_of(name: str, value: object) -> Library:
     if sys.modules.get("numpy") and numpy().owns(value):
         return numpy()
     raise TypeError(f"{name} must be a torch.Tensor or a numpy.ndarray, not {type(value).__name__}")
+
+
+def library_of_dtype(dtype: DType | str) -> Library:
+    """NumPy, unless it is one of torch's."""
+    return torch() if sys.modules.get("torch") and torch().is_dtype(dtype) else numpy()
 
 
 def check_owned(library: Library, **arguments: object) -> None:

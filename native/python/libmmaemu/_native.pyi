@@ -37,11 +37,20 @@ class Product:
 
 def plan(problem: Problem, options: Options, /) -> tuple[Json, Warnings]: ...
 def identify(
-    arrays: Arrays, options: Options, out: View, exhaustive: bool, threads: int | None, /
+    arrays: Arrays,
+    options: Options,
+    out: View,
+    exhaustive: bool,
+    slow: bool,
+    threads: int | None,
+    /,
 ) -> Json: ...
 def encode(values: View, format: str, round: bool, allocate: Allocate, /) -> Any: ...
 def random(
     rows: int, columns: int, format: str, seed: int, stream: int, allocate: Allocate, /
+) -> Any: ...
+def revealing(
+    rows: int, columns: int, format: str, recipe: str, seed: int, stream: int, allocate: Allocate, /
 ) -> Any: ...
 def load(
     location: str,

@@ -49,7 +49,7 @@ class Configuration:
 class Identification:
     """Its text is the command's report."""
 
-    verdict: Literal["exact", "plausible", "wrong"]
+    verdict: Literal["exact", "plausible", "inconclusive", "wrong"]
     matches: list[Configuration]
     nearest: Configuration | None
     faults: list[str]
@@ -73,14 +73,18 @@ def identify(
     bias: Array = None,
     scale_result: Scale = None,
     *,
+    use_fast_accum: bool | None = None,
     exhaustive: bool = False,
     **options: Unpack[Options],
 ) -> Identification:
-    """`out` is said to be input [M, K] times mat2 [K, N]. A target limits the search to it."""
-    for key in ("plan", "splitk", "restart", "scale_order", "bias_order"):
-        if key in options:
-            raise TypeError(f"identify() searches for the plan, and takes no {key}")
-    call = Call(input, mat2, False, options)
+    """`out` is said to be input [M, K] times mat2 [K, N].
+
+    A target, use_fast_accum, restart, splitk and the two orders are the kernel's contract. Each
+    that is given narrows the search and the tolerance.
+    """
+    if options.get("plan") is not None:
+        raise TypeError("identify() takes no plan: give its gpu, splitk and so on")
+    call = Call(input, mat2, False if use_fast_accum is None else use_fast_accum, options)
     library = call.library
     _arrays.check_owned(library, out=out)
     call.take_epilogue(scale_a, scale_b, bias, scale_result)
@@ -98,6 +102,7 @@ def identify(
         call.native_options(),
         library.view(output),
         bool(exhaustive),
+        use_fast_accum is False,
         options.get("threads"),
     )
     return Identification(

@@ -112,6 +112,11 @@ def encode(values: Array, dtype: DType | str, *, round: bool = False) -> Array:
     return library.beside(_packed(library, codes, format), values)
 
 
+def check_seed(seed: int, stream: int = 0) -> None:
+    if not (0 <= seed < 2**64 and 0 <= stream < 2**32):
+        raise InvalidArgumentError("seed must fit 64 bits and stream 32, without a sign")
+
+
 def random(
     shape: Sequence[int], dtype: DType | str = "fp32", *, seed: int = 0, stream: int = 0
 ) -> Array:
@@ -119,8 +124,7 @@ def random(
     sizes = [operator.index(size) for size in shape]
     if not sizes or min(sizes) < 0 or max(math.prod(sizes[:-1]), sizes[-1]) >= 2**31:
         raise InvalidArgumentError(f"shape must have rows and columns below 2^31, not {sizes}")
-    if not (0 <= seed < 2**64 and 0 <= stream < 2**32):
-        raise InvalidArgumentError("seed must fit 64 bits and stream 32, without a sign")
+    check_seed(seed, stream)
     rows, allocate = math.prod(sizes[:-1]), _arrays.numpy().allocate
     matrix = _native.random(rows, sizes[-1], named_format(dtype), seed, stream, allocate)
     return matrix.reshape(sizes)

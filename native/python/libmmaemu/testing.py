@@ -1,15 +1,69 @@
-"""Assertions for tests of kernels."""
+"""Operands and assertions for tests of kernels."""
 
 from __future__ import annotations
 
-from typing import Any, Literal
+import operator
+from typing import Any, Literal, NamedTuple
 
-from . import _arrays
-from ._arrays import Array
+from . import _arrays, _native
+from ._arrays import Array, DType
 from .errors import InvalidArgumentError
 from .identification import Identification, identify
+from .operands import Quantized, check_seed, quantize
+from .scales import BlockScales, default_format
 
 _PLACES_SHOWN = 5
+
+
+class Inputs(NamedTuple):
+    """The first four arguments of scaled_mm()."""
+
+    a: Array
+    """[M, K], row-major."""
+    b: Array
+    """[K, N], column-major."""
+    scale_a: Array | BlockScales
+    scale_b: Array | BlockScales
+
+
+def inputs(
+    M: int,
+    N: int,
+    K: int,
+    dtype: DType | str = None,
+    *,
+    recipe: str = "tensorwise",
+    seed: int = 0,
+    device: Any = None,
+) -> Inputs:
+    """Seeded operands that expose a kernel's bugs, as `mmaemu gemm --revealing` has them.
+
+    They are torch's, on `device`, if dtype is torch's, and otherwise NumPy's. Formats of over 8
+    bits have scales of 1.
+    """
+    m, n, k = (operator.index(size) for size in (M, N, K))
+    if not all(0 < size < 2**31 for size in (m, n, k)):
+        raise InvalidArgumentError(f"M, N and K must be from 1 to 2^31 - 1, not {M}, {N} and {K}")
+    check_seed(seed)
+    library = _arrays.library_of_dtype(dtype)
+    if device is not None and not isinstance(library, _arrays.Torch):
+        raise TypeError(f"a device needs one of torch's dtypes, not {dtype!r}")
+    format = default_format(recipe) if dtype is None else _arrays.named_format(dtype)
+    has_scales = _arrays.bytes_of(format) == 1 or recipe != "tensorwise"
+
+    def operand(rows: int, stream: int) -> Quantized:
+        start = "fp32" if has_scales else format
+        values = _native.revealing(rows, k, start, recipe, seed, stream, library.allocate)
+        values = values if device is None else values.to(device)
+        if has_scales:
+            tiles = stream == 1 and recipe.startswith("blockwise")
+            return quantize(values, format, recipe=recipe, tiles=tiles)
+        one = library.empty((), library.dtype("fp32"), values)
+        one[...] = 1
+        return Quantized(values, one)
+
+    a, b = operand(m, 0), operand(n, 1).T
+    return Inputs(a.codes, b.codes, a.scale, b.scale)
 
 
 def bits(t: Array) -> Array:
@@ -66,7 +120,10 @@ def assert_identified(
     msg: str = "",
     **options: Any,
 ) -> Identification:
-    """Fails, with identify()'s report, unless the verdict is `accept` or better."""
+    """Fails, with identify()'s report, unless the verdict is `accept` or better.
+
+    `inconclusive` is no pass.
+    """
     __tracebackhide__ = True
     if accept not in ("exact", "plausible"):
         raise InvalidArgumentError(f'accept must be "exact" or "plausible", not {accept!r}')

@@ -134,14 +134,15 @@ class Request:
         if (start := self.extra("c")) is not None:
             self.options["c"] = start
         options = self.options | fmt
-        if self.words[0] == "identify":
-            return libmmaemu.identify(
-                a.codes, b.codes.T, libmmaemu.load(self.words[3]), *rest, **options
-            )
-        options["use_fast_accum"] = options.pop("fast", False)
+        is_judged = self.words[0] == "identify"
+        options["use_fast_accum"] = options.pop("fast", None if is_judged else False)
         if re.match(r"\d", split := options.get("splitk", "")):
             count, _, scheme = split.partition(",")
             options["splitk"] = (int(count), scheme) if scheme else int(count)
+        if is_judged:
+            return libmmaemu.identify(
+                a.codes, b.codes.T, libmmaemu.load(self.words[3]), *rest, **options
+            )
         if "workspace" in options:
             options["profile"] = libmmaemu.get_profile(
                 options["profile"], workspace=options.pop("workspace")
@@ -178,7 +179,7 @@ def test_python_gives_the_commands_bits_or_its_error(mmaemu, folder, monkeypatch
         with pytest.raises(getattr(libmmaemu, case["error"])):
             request.run()
         return
-    code = int(case.get("verdict") == "wrong")
+    code = {"wrong": 1, "inconclusive": 3}.get(case.get("verdict"), 0)
     expected = mmaemu.json(*words, *map(flag, options, options.values()), code=code)
     if "verdict" in case:
         assert request.run().verdict == expected["verdict"] == case["verdict"]

@@ -1,12 +1,11 @@
 // Where the outputs differ, and by how much.
 import type { JSX } from "preact";
-import { useLayoutEffect, useRef } from "preact/hooks";
+import { useMemo } from "preact/hooks";
 
 import { count } from "../parts/text";
 import type { Report } from "./job";
+import { MapCanvas } from "./map-canvas";
 
-/** Reads on both themes. Only its opacity carries the distance. */
-const ink = [226, 102, 26];
 const moves: Partial<Record<string, [number, number]>> = {
   ArrowUp: [-1, 0],
   ArrowDown: [1, 0],
@@ -37,17 +36,12 @@ interface HeatMapProps {
 
 export function HeatMap({ report, place, onPick, onClick }: HeatMapProps): JSX.Element {
   const { map, shape } = report;
-  const canvas = useRef<HTMLCanvasElement>(null);
   const [lowest, highest] = shadedBins(report);
-
-  useLayoutEffect(() => {
-    const image = new ImageData(map.columns, map.rows);
-    map.bins.forEach((bin, cell) => {
-      const depth = Math.min(1, Math.max(0, (bin - lowest) / (highest - lowest)));
-      image.data.set([...ink, bin === 0 ? 0 : 255 * (0.33 + 0.67 * depth)], 4 * cell);
-    });
-    canvas.current?.getContext("2d")?.putImageData(image, 0, 0);
-  }, [map, lowest, highest]);
+  const depths = useMemo(
+    () =>
+      Array.from(map.bins, (bin) => (bin === 0 ? undefined : (bin - lowest) / (highest - lowest))),
+    [map, lowest, highest],
+  );
 
   const clamp = (index: number, size: number): number =>
     Math.max(0, Math.min(size - 1, Math.floor(index)));
@@ -78,11 +72,11 @@ export function HeatMap({ report, place, onPick, onClick }: HeatMapProps): JSX.E
         onClick={click}
         onKeyDown={press}
       >
-        <canvas
-          ref={canvas}
-          width={map.columns}
-          height={map.rows}
-          style={{ aspectRatio: Math.min(6, Math.max(1.5, shape.N / shape.M)) }}
+        <MapCanvas
+          rows={map.rows}
+          columns={map.columns}
+          depths={depths}
+          aspect={shape.N / shape.M}
         />
         {place && (
           <i

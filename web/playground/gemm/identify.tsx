@@ -1,13 +1,16 @@
-// Holds a real GPU's output against every modelled unit.
+// Holds a real GPU's output against the modelled units.
 import type { Identification, OperandInfo } from "libmmaemu";
 import type { JSX } from "preact";
 import { useCallback } from "preact/hooks";
 
 import { Background } from "../jobs/background";
-import type { GemmCase, ViewProps } from "../link/cases";
+import { mmaemu } from "../library";
+import { type GemmCase, settings, type ViewProps } from "../link/cases";
 import { Warnings } from "../parts/evidence";
+import { binder, options, SelectField } from "../parts/fields";
 import { counted, decimal } from "../parts/text";
 import { pause, useAsync, useSame } from "../parts/use-async";
+import { ErrorMap } from "./error-map";
 import { FileField } from "./file-field";
 import { operandNames, storedExtras } from "./operands";
 import { scaleKeys } from "./options";
@@ -17,6 +20,8 @@ import { typingDelay } from "./use-run";
 
 /** Its own, so that a search and a comparison do not end each other. */
 const searcher = new Background();
+
+const modeTitles = { any: "Fast or slow", fast: "Fast", slow: "Slow" };
 
 interface IdentifyProps extends ViewProps<GemmCase> {
   setup: Setup;
@@ -68,6 +73,7 @@ function Findings({ result, judged }: { result: Identification; judged: string }
           the codes that it read, or choose its formats as Inputs.
         </p>
       )}
+      {result.map && <ErrorMap map={result.map} places={result.places} />}
       <dl class="ledger findings">
         {lines.flatMap(({ label, text }, index) => [
           ...(label ? [<dt key={`label${index}`}>{label}</dt>] : []),
@@ -85,14 +91,20 @@ export function Identify(props: IdentifyProps): JSX.Element {
   const output = isComplete && props.setup.shape ? readingIn(slots.result)?.tensor : undefined;
   // The two sides have no part in the search.
   const setup = useSame(props.setup, /^[xy]([A-Z]\w+)?$/);
+  const { resultGpu, resultMode } = props.value;
+  const bind = binder(props.value, props.change);
   const search = useAsync(
     useCallback(
       async (signal: AbortSignal) => {
         if (!output) return undefined;
         await pause(typingDelay, signal);
-        return searcher.run((jobs) => jobs.identify(setup, files, output), signal);
+        const contract = {
+          ...(resultGpu !== "any" && { gpu: resultGpu }),
+          ...(resultMode !== "any" && { fast: resultMode === "fast" }),
+        };
+        return searcher.run((jobs) => jobs.identify(setup, files, output, contract), signal);
       },
-      [setup, files, output],
+      [setup, files, output, resultGpu, resultMode],
     ),
   );
   return (
@@ -102,6 +114,19 @@ export function Identify(props: IdentifyProps): JSX.Element {
         <small>Drop a GPU's output for this data, to find what gives its bits.</small>
       </h2>
       <FileField name="result" {...props} problem={search.pending ? undefined : search.error} />
+      {output && (
+        <div class="fields contract">
+          <SelectField {...bind("resultGpu", "It ran on")}>
+            {options(
+              [...new Set(["any", ...mmaemu.gpus.map(({ name }) => name), resultGpu])],
+              (name) => (name === "any" ? "Any GPU" : name.toUpperCase()),
+            )}
+          </SelectField>
+          <SelectField {...bind("resultMode", "Its accumulation")}>
+            {options(settings.gemm.resultMode.options, (mode) => modeTitles[mode])}
+          </SelectField>
+        </div>
+      )}
       <div class="operand" role="status">
         {search.pending
           ? output && <p class="hint">Searching…</p>

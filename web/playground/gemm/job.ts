@@ -204,12 +204,13 @@ export async function identify(
   setup: Setup,
   files: Files,
   output: FileTensor,
+  contract: Pick<GemmOptions, "gpu" | "fast">,
 ): Promise<Identification> {
   const { bias, c } = files;
   const isRaw = output.data instanceof Uint8Array || output.data instanceof Uint16Array;
   const outDtype = isRaw && !output.format ? setup.out : undefined;
   try {
-    const options = { ...setup.options, bias, c, outDtype };
+    const options = { ...setup.options, ...contract, bias, c, outDtype };
     return await mmaemu.identify(...operandsOf(setup, files), output, options);
   } catch (cause) {
     throw new Error(inPageWords(cause).replace(/^out: /, ""), { cause });

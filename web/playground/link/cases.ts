@@ -125,6 +125,9 @@ export const settings = {
     biasDrop: drop,
     cDrop: drop,
     resultDrop: drop,
+    /** The contract of the kernel that gave that output. */
+    resultGpu: matching(/^[\w.-]{1,64}$/, "Give a GPU's name.", "any"),
+    resultMode: oneOf(["any", "fast", "slow"], "any"),
     ...customSettings,
   },
   splitk: {

@@ -1,0 +1,174 @@
+#include "identify/judge.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "identify/faults.h"
+#include "identify/limits.h"
+#include "identify/words.h"
+
+namespace mmaemu::detail {
+namespace {
+
+/// cuBLAS may merge the splits of a 16-bit product in the output's format.
+bool is_vendors_merge(const NarrowSums& way, const Problem& problem, Format output,
+                      const Contract& contract) {
+  return way.format == problem.a_format && way.format == output && way.parts > 1 &&
+         way.parts <= most_identified_splits && way.length % 64 == 0 &&
+         (!way.rounds_total || way.length > 128) &&
+         (!contract.split || contract.split->count >= way.parts);
+}
+
+std::string errors_text(const std::string& where, double noises) {
+  return fmt::format("the errors {}are {} times the noise", where, rough_text(noises));
+}
+
+std::string cause_in(const Sample& sample, const Noise& noise, bool is_wrong) {
+  const auto is_zero = [](const Output& output) { return output.value == 0; };
+  if (is_wrong && !sample.outputs.empty() && std::ranges::all_of(sample.outputs, is_zero) &&
+      !std::ranges::all_of(sample.outputs, &Output::is_match))
+    return "the outputs are zero";
+  const Residuals residuals(sample);
+  const std::string cause = epilogue_fault(residuals, is_wrong);
+  return cause.empty() ? product_fault(residuals, noise, is_wrong) : cause;
+}
+
+/// What would give errors of that level, where nothing gives these very errors.
+std::string guess_from(double level, const Noise& loosest, const NarrowSearch& narrow) {
+  if (level < 1.3 * loosest.level)
+    return ", as those of " + describe_summation(loosest.summation->names[0]) + " would be";
+  for (const Format format : {Format::bf16, Format::fp16}) {
+    for (const NarrowSums& way : narrow.tried) {
+      if (way.format == format && way.level < 1.5 * level && level < 1.2 * way.level)
+        return fmt::format(", as an accumulator or partial sums in {} would make them",
+                           name(format));
+    }
+  }
+  return "";
+}
+
+/// The sample without these regions' outputs.
+Sample outside(Sample sample, const std::vector<Region>& regions) {
+  std::erase_if(sample.outputs, [&](const Sampled& output) {
+    return std::ranges::any_of(regions, [&](const Region& each) {
+      return each.has(sample.window.row(output.i), sample.window.column(output.j));
+    });
+  });
+  return sample;
+}
+
+Region furthest_from_nearest(const Parts& parts) {
+  return parts.region(std::ranges::max_element(parts.sums, {}, &PartSums::miss) -
+                      parts.sums.begin());
+}
+
+/// Finds the one fault that explains most: first of all outputs, and then of a part.
+class FaultSearch {
+ public:
+  FaultSearch(const Sample& sample, const Noise& noise, const Survey& survey, const Limits& limits,
+              Identification& result)
+      : sample_(sample),
+        noise_(noise),
+        survey_(survey),
+        limits_(limits),
+        result_(result),
+        is_wrong_(!limits.pass(result.outliers)) {}
+
+  /// Nothing if no cause and no place is found.
+  std::string run() {
+    std::vector<Region>& places = result_.places;
+    if (is_wrong_) places = limits_.places(result_.outliers);
+    // A fault of all outputs can stand out in some, but it shows in the others too.
+    std::string cause = cause_in(outside(sample_, places), noise_, is_wrong_);
+    if (cause.empty()) cause = cast_fault(sample_, noise_);
+    if (!cause.empty()) {
+      places.clear();
+      return cause;
+    }
+    std::vector<Region> columns;
+    // Rows that repeat each other shift a column together.
+    const bool rows_differ = std::ssize(sample_.summable) >= 4 * sample_.window.columns.count;
+    cause = column_bias_fault(sample_.examiner.subject, survey_, noise_, is_wrong_, columns);
+    if (!cause.empty() && (is_wrong_ || rows_differ)) {
+      places = columns;
+      return cause + ", in " + regions_text(places, survey_.whole.whole);
+    }
+    if (!places.empty()) return in_places();
+    // A fault within the noise still draws its part away from the nearest configuration.
+    for (const Parts& parts : survey_.parts) {
+      if (parts.sums.size() == 1 || !limits_.pass_overall()) continue;
+      const Region region = furthest_from_nearest(parts);
+      cause = product_fault(Residuals(Sample(sample_.examiner, region)), noise_, false);
+      if (cause.empty()) continue;
+      places = {region};
+      return cause + ", in " + regions_text(places, survey_.whole.whole);
+    }
+    return "";
+  }
+
+ private:
+  [[nodiscard]] std::string in_places() const {
+    const Sample sample(sample_.examiner, result_.places[0]);
+    const std::string where = "in " + regions_text(result_.places, survey_.whole.whole);
+    const std::string cause = cause_in(sample, noise_, true);
+    if (!cause.empty()) return cause + ", " + where;
+    if (sample.outputs.size() < sample.summable.size() || sample.outputs.empty())
+      return "outputs are NaN, Inf or saturated where they should not be, or the reverse, " + where;
+    return errors_text(where + " ", limits_.level_in(sample));
+  }
+
+  const Sample& sample_;
+  const Noise& noise_;
+  const Survey& survey_;
+  const Limits& limits_;
+  Identification& result_;
+  bool is_wrong_;
+};
+
+}  // namespace
+
+void judge(Subject& subject, const Candidates& candidates, const Candidates& unbound,
+           const Fit& nearest, const Contract& contract, Identification& result) {
+  const bool may_cast_twice = std::ranges::any_of(candidates.endings, [](const Ending& ending) {
+    return ending.bias_order == BiasOrder::after_cast;
+  });
+  Examiner examiner(subject, nearest, may_cast_twice);
+  const Sample sample(examiner, whole_of(subject.problem));
+  Noise noise = measure_noise(sample, candidates);
+  result.bound = describe_summation(noise.summation->names[0]);
+  NarrowSearch narrow = search_narrow_sums(sample);
+  if (narrow.found &&
+      is_vendors_merge(*narrow.found, subject.problem, nearest.ending->out.format, contract)) {
+    result.notes.push_back(narrow.found->text() +
+                           ", as cuBLAS may have them. A stated split of 1 excludes that");
+    result.bound += fmt::format(", with partial sums in {}", name(narrow.found->format));
+    noise.level = std::max(noise.level, narrow.found->level);
+    narrow.found.reset();
+  }
+
+  const Survey survey = survey_outputs(examiner, noise, result);
+  const Limits limits(survey, noise);
+  if (!sample.outputs.empty()) result.sharpness = limits.sharpness(sample);
+  result.verdict = Verdict::plausible;
+  std::string fault = narrow.found ? narrow.found->text()
+                                   : FaultSearch(sample, noise, survey, limits, result).run();
+  if (fault.empty() && !limits.pass(result.outliers)) {
+    fault = limits.pass_overall() ? "some outputs stand out from the noise, in no one part"
+                                  : errors_text("", limits.overall()) +
+                                        guess_from(limits.overall() * noise.level,
+                                                   measure_noise(sample, unbound), narrow);
+  }
+  if (!fault.empty()) {
+    result.verdict = Verdict::wrong;
+    result.faults.push_back(std::move(fault));
+  } else if (const char* reason = limits.blindness(sample)) {
+    result.verdict = Verdict::inconclusive;
+    result.notes.push_back(
+        fmt::format("{}. Test on operands of both signs, such as those of "
+                    "`gemm --revealing` or `testing.inputs`",
+                    reason));
+  }
+}
+
+}  // namespace mmaemu::detail
