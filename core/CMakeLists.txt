@@ -108,6 +108,8 @@ if(EMSCRIPTEN)
     src/analysis/exact.cpp src/files/tensor.cpp src/kernel/wide_gather.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-lto")
   # Nothing that these call throws, unless memory runs out. Most of their code would clean up then.
   set_source_files_properties(src/report/json.cpp src/report/identify_json.cpp src/identify/words.cpp
+    src/identify/epilogue_faults.cpp src/identify/limits.cpp src/identify/narrow_sums.cpp
+    src/identify/product_faults.cpp src/identify/residuals.cpp
     src/plan/preset_table.cpp PROPERTIES COMPILE_OPTIONS -fignore-exceptions)
 endif()
 

@@ -52,7 +52,7 @@ Matrix revealing_matrix(std::int64_t rows, std::int64_t columns, Format format, 
     if (recipe != Recipe::tensorwise)
       value *= magnitude_of(mixed(of_elements + 1, row / lines_per_scale, k / block));
     // Small products have bits that one unit, or one split, cuts and another keeps. The ends of
-    // each 16 runs stay large, since that is where a kernel loses products.
+    // each 16 elements stay large, since that is where a kernel loses products.
     const std::uint64_t smallness = mixed(of_elements + 2, row, k / small_run);
     const bool is_end = small_run == 1 && (k + 1) % 16 < 2;
     if (is_b && smallness % 4 == 0 && !is_end && k + 1 < columns)

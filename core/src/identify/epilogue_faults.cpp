@@ -1,23 +1,69 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 
 #include "identify/faults.h"
+#include "identify/words.h"
 
 namespace mmaemu::detail {
 namespace {
 
-constexpr std::array epilogue_bugs{
-    "the bias is added twice",
-    "the bias is not added",
-    "the bias is added before the scales",
-    "A's scale is applied twice",
-    "B's scale is applied twice",
-    "both scales are applied twice",
-    "A's scale is not applied",
-    "B's scale is not applied",
-    "neither scale is applied",
-    "every sum is doubled, as if a scale's exponent were one too high",
-    "every sum is halved, as if a scale's exponent were one too low"};
+constexpr std::array bias_bugs{
+    "the bias is not added", "the bias is added twice", "the bias is added before the scales",
+    "each column has the previous column's bias", "each column has the next column's bias"};
+constexpr std::array scale_bugs{"A's scale is applied twice",
+                                "B's scale is applied twice",
+                                "both scales are applied twice",
+                                "A's scale is not applied",
+                                "B's scale is not applied",
+                                "neither scale is applied",
+                                "each row has the previous row's scale",
+                                "each row has the next row's scale",
+                                "each column has the previous column's scale",
+                                "each column has the next column's scale",
+                                "the scales are rounded to bf16"};
+
+/// An element's neighbour, round the ends.
+double beside(const std::vector<float>& values, std::int64_t index, int step) {
+  return values[(index + step + std::ssize(values)) % std::ssize(values)];
+}
+
+/// What each of bias_bugs, and then each of scale_bugs, does to the sample's outputs.
+std::vector<std::vector<double>> changes_by_bug(const Sample& sample) {
+  const Subject& subject = sample.examiner.subject;
+  const Cast to_bf16(Format::bf16, false);
+  std::vector<std::vector<double>> changes(bias_bugs.size() + scale_bugs.size());
+  for (const Sampled& output : sample.outputs) {
+    const std::int64_t row = sample.window.row(output.i);
+    const std::int64_t column = sample.window.column(output.j);
+    const double x = subject.row_scales[row];
+    const double w = subject.column_scales[column];
+    const double bias = sample.examiner.cast.lasting_bias(output);
+    const auto other_bias = [&](int step) {
+      return beside(subject.biases, column, step) * output.scale / (x * w) - output.bias;
+    };
+    const std::array<double, bias_bugs.size()> addends{-bias, bias, bias * (x * w - 1),
+                                                       other_bias(-1), other_bias(1)};
+    const std::array<double, scale_bugs.size()> factors{
+        x,
+        w,
+        x * w,
+        1 / x,
+        1 / w,
+        1 / (x * w),
+        beside(subject.row_scales, row, -1) / x,
+        beside(subject.row_scales, row, 1) / x,
+        beside(subject.column_scales, column, -1) / w,
+        beside(subject.column_scales, column, 1) / w,
+        to_bf16(x) * to_bf16(w) / (x * w)};
+    auto bug = changes.begin();
+    for (const double addend : addends) (bug++)->push_back(addend);
+    for (const double factor : factors)
+      (bug++)->push_back((output.nearest - output.bias) * (factor - 1));
+  }
+  return changes;
+}
 
 /// The energy of the outputs' misses of `before`, if the cast rounds and if it truncates.
 struct CastEnergies {
@@ -60,35 +106,35 @@ bool shrink_by_half_an_ulp(const Sample& sample, const Noise& noise) {
 }  // namespace
 
 std::string epilogue_fault(const Residuals& residuals, bool is_wrong) {
-  const Sample& sample = *residuals.sample;
-  const Subject& subject = sample.examiner.subject;
-  std::array<std::vector<double>, epilogue_bugs.size()> changes;
-  for (const Sampled& output : sample.outputs) {
-    const double x = subject.row_scales[sample.window.row(output.i)];
-    const double w = subject.column_scales[sample.window.column(output.j)];
-    const double bias = output.bias;
-    const double y = output.nearest - bias;
-    const std::array<double, epilogue_bugs.size()> own{bias,
-                                                       -bias,
-                                                       bias * (x * w - 1),
-                                                       y * (x - 1),
-                                                       y * (w - 1),
-                                                       y * (x * w - 1),
-                                                       y * (1 / x - 1),
-                                                       y * (1 / w - 1),
-                                                       y * (1 / (x * w) - 1),
-                                                       y,
-                                                       -y / 2};
-    for (std::size_t bug = 0; bug < own.size(); ++bug) changes.at(bug).push_back(own.at(bug));
-  }
+  const std::vector<std::vector<double>> changes = changes_by_bug(*residuals.sample);
   std::string found;
   double least = 1;
-  for (std::size_t bug = 0; bug < changes.size(); ++bug) {
-    const double left = residuals.left_by(changes.at(bug));
-    if (!(left < least) || !residuals.show(changes.at(bug), is_wrong)) continue;
+  // A later bug must do better, and a factor that is fitted much better.
+  const auto consider = [&](std::vector<double> own, double factor, std::string text) {
+    for (double& change : own) change *= factor;
+    const double left = residuals.left_by(own);
+    if (!(left * (factor == 1 ? 1.1 : 2) < least) || !residuals.are_explained(left) ||
+        !residuals.show(own, is_wrong))
+      return;
     least = left;
-    found = epilogue_bugs.at(bug);
+    found = std::move(text);
+  };
+  for (std::size_t bug = 0; bug < changes.size(); ++bug) {
+    consider(changes[bug], 1,
+             bug < bias_bugs.size() ? bias_bugs.at(bug) : scale_bugs.at(bug - bias_bugs.size()));
   }
+  if (!is_wrong) return found;
+  const auto slope_on = [&](const std::vector<double>& terms) {
+    return residuals.dot(terms, residuals.values) / residuals.dot(terms, terms);
+  };
+  const double further_biases = slope_on(changes[1]);
+  consider(changes[1], further_biases,
+           "the bias is added " + rough_text(1 + further_biases) + " times");
+  const double gain = slope_on(residuals.sums);
+  const bool is_one_bit = std::abs(gain - 1) < 0.01 || std::abs(gain + 0.5) < 0.005;
+  consider(residuals.sums, gain,
+           fmt::format("every sum is {:.4g} times what it should be{}", 1 + gain,
+                       is_one_bit ? ", as if a scale's exponent were off by one" : ""));
   return found;
 }
 
@@ -129,7 +175,7 @@ std::string column_bias_fault(const Subject& subject, const Survey& survey, cons
     }
     const std::vector<IndexRange> ranges = ranges_of(marked);
     for (const IndexRange& range : ranges) places.push_back({survey.whole.whole.rows, range});
-    if (!ranges.empty()) return epilogue_bugs.at(times < 0 ? 1 : 0);
+    if (!ranges.empty()) return bias_bugs.at(times < 0 ? 0 : 1);
   }
   return "";
 }

@@ -21,13 +21,14 @@ std::string column_bias_fault(const Subject& subject, const Survey& survey, cons
 
 std::string cast_fault(const Sample& sample, const Noise& noise);
 
-/// A way to keep sums in 16 bits.
+/// A way to keep sums, or else the scaled operands, in 16 bits.
 struct NarrowSums {
   Format format;
   std::int64_t length;  ///< products in each part that is added
   std::int64_t parts;
   bool rounds_parts;
   bool rounds_total;
+  bool rounds_operands;
   double level;  ///< of the errors that it makes, as Noise has it
 
   [[nodiscard]] std::string text() const;

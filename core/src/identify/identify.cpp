@@ -126,7 +126,12 @@ Identification identify(const Matrix& a, const Matrix& b, const Matrix& out,
     std::optional<detail::Candidates> unbound;
     if (contract != detail::Contract{})
       unbound = list_candidates(subject, options, {}, out, search.may_be_widened);
-    judge(subject, candidates, unbound ? *unbound : candidates, found.nearest, contract, result);
+    if (!judge(subject, candidates, unbound ? *unbound : candidates, found.nearest, contract,
+               result)) {
+      // Another GPU's bits would explain it.
+      unbound = list_candidates(subject, configured(options, {.recipe = subject.inputs.recipe}), {},
+                                out, search.may_be_widened);
+    }
     if (unbound && are_many(result.mismatches, subject.problem))
       check_contract(subject, candidates, *unbound, result);
   }

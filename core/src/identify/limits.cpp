@@ -143,10 +143,11 @@ std::vector<Region> Limits::places(const Places& outliers) const {
   for (const Cover& cover : covers) {
     if (cover.excess >= 0.8 * most && cover.excess > 0 && cover.area < best.area) best = cover;
   }
-  const bool is_rest_within =
-      survey_.whole.level(survey_.whole.sums[0].excess - best.excess) <= whole_;
-  return is_rest_within || best.excess > 0.9 * survey_.whole.sums[0].excess ? best.regions
-                                                                            : std::vector<Region>{};
+  // Either the rest is right, or a small part is far worse.
+  const double rest = survey_.whole.sums[0].excess - best.excess;
+  const bool is_local = survey_.whole.level(rest) <= whole_ ||
+                        (rest < best.excess / 10 && best.area < area_of(survey_.whole.whole) / 8);
+  return is_local ? best.regions : std::vector<Region>{};
 }
 
 double Limits::level_in(const Sample& sample) const {

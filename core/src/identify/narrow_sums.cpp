@@ -1,4 +1,4 @@
-// Sums that are kept in 16 bits, found by making their errors.
+// Sums or operands that are kept in 16 bits, found by making their errors.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -55,7 +55,22 @@ std::vector<Simulation> simulations_for(std::int64_t depth) {
                      choice % 6 >= 3});
     }
   }
+  for (const Format format : {Format::bf16, Format::fp16})
+    all.push_back({{.format = format, .rounds_operands = true}});
   return all;
+}
+
+/// As a kernel has it that dequantises both operands, and multiplies in 16 bits.
+double sum_of_rounded(const Sample& sample, const Sampled& output, Format format) {
+  const auto& [a, b] = sample.lines;
+  const double x = sample.examiner.subject.row_scales[sample.window.row(output.i)];
+  const double w = sample.examiner.subject.column_scales[sample.window.column(output.j)];
+  const int bits = info(format).fraction_bits;
+  double sum = 0;
+  for (std::int64_t k = 0; k < sample.depth; ++k)
+    sum += rounded(a[output.i * sample.depth + k] * x, bits) *
+           rounded(b[output.j * sample.depth + k] * w, bits);
+  return sum / (x * w);
 }
 
 /// `sums` has the exact sum before each 16 products, and at the end.
@@ -74,6 +89,8 @@ double narrow_sum(const NarrowSums& way, const std::vector<double>& sums, double
 }  // namespace
 
 std::string NarrowSums::text() const {
+  if (rounds_operands)
+    return fmt::format("the operands are rounded to {} after their scales", name(format));
   if (parts == 1) return fmt::format("each sum is rounded to {} before the epilogue", name(format));
   if (rounds_total && length <= 128) {
     return fmt::format("the accumulator is {}: it is rounded after each {} products", name(format),
@@ -104,8 +121,11 @@ NarrowSearch search_narrow_sums(const Sample& sample) {
     right_distances[0].add(of_exact);
     right_distances[1].add(of_nearest);
     for (Simulation& each : simulations) {
-      const double sum = each.scales_first ? narrow_sum(each.way, sums, output.scale)
-                                           : narrow_sum(each.way, sums, 1) * output.scale;
+      const NarrowSums& way = each.way;
+      const double sum = each.scales_first ? narrow_sum(way, sums, output.scale)
+                         : way.rounds_operands
+                             ? (sums[0] + sum_of_rounded(sample, output, way.format)) * output.scale
+                             : narrow_sum(way, sums, 1) * output.scale;
       const double miss = cast.miss(output, sum + output.bias);
       each.errors.add((sum - exact) / output.size);
       each.distance.add(miss);

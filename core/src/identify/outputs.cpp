@@ -32,7 +32,9 @@ Cast::Cast(Format format, bool may_repeat)
       may_repeat_(may_repeat),
       largest_(decode(info(format).largest_code, format)),
       least_normal_(least_normal_of(format)),
-      step_(std::ldexp(1, -info(format).fraction_bits)) {}
+      step_(std::ldexp(1, -info(format).fraction_bits)),
+      // FP8 is often cast from a result in bf16.
+      reach_(0.5 + (is_fp8(format) ? 0x1p-8 / step_ : 0)) {}
 
 double Cast::operator()(double value) const {
   return decode(encode(value, format_, Overflow::saturate), format_);
@@ -43,8 +45,9 @@ double Cast::ulp(double value) const {
 }
 
 double Cast::slack(const Output& output) const {
-  const double unbiased = std::abs(output.value - output.bias) + ulp(output.value);
-  return (ulp(output.value) + (may_repeat_ && output.bias != 0 ? ulp(unbiased) : 0)) / 2 +
+  const double value = std::isfinite(output.value) ? output.value : finite_part(output.exact);
+  const double unbiased = std::abs(value - output.bias) + ulp(value);
+  return ulp(value) * reach_ + (may_repeat_ && output.bias != 0 ? ulp(unbiased) / 2 : 0) +
          scaling_slack(output);
 }
 
@@ -56,7 +59,7 @@ double Cast::beyond(const Output& output, double before, double slack) const {
 
 double Cast::miss(const Output& output, double before) const {
   if (output.is_match && before == output.modelled) return 0;
-  return beyond(output, before, ulp(output.value) / 2 + scaling_slack(output));
+  return beyond(output, before, ulp(output.value) * reach_ + scaling_slack(output));
 }
 
 double Cast::excess(const Output& output) const {

@@ -46,6 +46,10 @@ class Cast {
     output.value = (*this)(output.exact + error);
     return excess(output);
   }
+  /// The bias, or 0 if it is so small that a cast before it would leave nothing of it.
+  [[nodiscard]] double lasting_bias(const Output& output) const {
+    return may_repeat_ && std::abs(output.bias) < ulp(output.value) ? 0 : output.bias;
+  }
   /// The most that a cast and an epilogue add to an error.
   [[nodiscard]] double slack(const Output& output) const;
 
@@ -57,6 +61,7 @@ class Cast {
   double largest_;
   double least_normal_;
   double step_;
+  double reach_;  ///< how far a cast can move a value, in ulps
 };
 
 /// The accumulators of a window, row-major.

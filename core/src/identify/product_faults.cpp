@@ -66,15 +66,22 @@ class Suspect {
   }
 
   /// Each k is fitted alone, so the others' products are its noise. A further round fits it against
-  /// what the runs that were found leave. A long run is itself a share of the sums, so it is first
-  /// sought with that share left in.
+  /// what the runs that were found leave.
   [[nodiscard]] std::vector<IndexRange> find_runs(const Residuals& residuals,
                                                   bool may_be_long) const {
     std::vector<bool> inside(sample_.depth);
-    for (int round = 0; round < 6; ++round) {
+    for (int round = 0; round < 7 && !inside.empty(); ++round) {
       Residuals rest = residuals.without(changes(ranges_of(inside)));
-      if (round > 0 || !may_be_long) rest.values = rest.centred(rest.values);
-      std::vector<bool> next = best_runs(gains(rest, inside));
+      // A long run is itself a share of the sums, so it is first sought with that share left in.
+      if (round > 1 || !may_be_long) rest.values = rest.centred(rest.values);
+      const std::vector<double> all = gains(rest, inside);
+      // In a real weight some k resemble each other, so the likeliest goes first and alone.
+      if (const auto best = std::ranges::max_element(all);
+          round == 0 && *best > 2 * cost_of_an_end) {
+        inside[best - all.begin()] = true;
+        continue;
+      }
+      std::vector<bool> next = best_runs(all);
       if (next == inside) break;
       inside = std::move(next);
     }
@@ -142,11 +149,18 @@ class ProductSearch {
         may_be_long_(is_wrong && !has_one_sign(sample_)) {}
 
   std::string run() {
-    const std::int64_t block = info(gemm_.plan->inputs().recipe).block;
     const auto lost = try_factor(-1, "the products at k = {} are missing");
+    const std::string if_replaced = left_ < 0.7 ? text_ + ", with other values in their place" : "";
     if (lost.size() == 1) try_stale(lost[0]);
+    try_others();
+    return residuals_.are_explained(left_) ? text_ : if_replaced;
+  }
+
+ private:
+  void try_others() {
+    const std::int64_t block = info(gemm_.plan->inputs().recipe).block;
     const auto doubled = try_factor(1, "the products at k = {} are added twice");
-    if (block == 0 || !is_wrong_) return text_;
+    if (block == 0 || !is_wrong_) return;
     if (!doubled.empty() && doubled[0].from % block == 0 && doubled[0].size() % block == 0)
       text_ += ", or their block scale's exponent is one too high";
     try_factor(-0.5,
@@ -157,10 +171,8 @@ class ProductSearch {
         try_other_scale(side, step, 0, block);
       }
     }
-    return text_;
   }
 
- private:
   [[nodiscard]] bool is_settled() const { return left_ < 0.05; }
   [[nodiscard]] const std::vector<double>& values_of(Side side) const {
     return sample_.lines.at(static_cast<std::size_t>(side));

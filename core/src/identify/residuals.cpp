@@ -4,17 +4,20 @@
 
 namespace mmaemu::detail {
 
-Residuals::Residuals(const Sample& of) : sample(&of) {
+Residuals::Residuals(const Sample& of, const Noise& noise) : sample(&of) {
   const Cast& cast = of.examiner.cast;
   Energy misses;
   for (const Sampled& output : of.outputs) misses.add(cast.miss(output, output.modelled));
   const double level = std::max(misses.level(), 0x1p-23);
+  std::vector<double> usual;
   for (const Sampled& output : of.outputs) {
     const double ulp = cast.ulp(output.nearest);
     values.push_back(output.value - output.nearest);
     weights.push_back(1 / (level * output.size * level * output.size + ulp * ulp / 6));
     sums.push_back(output.nearest - output.bias);
+    usual.push_back(noise.level * output.size + ulp / 3);
   }
+  usual_share_ = dot(usual, usual) / dot(values, values);
 }
 
 double Residuals::dot(const std::vector<double>& x, const std::vector<double>& y) const {
@@ -30,7 +33,8 @@ Residuals Residuals::without(const std::vector<double>& changes) const {
 }
 
 double Residuals::left_by(const std::vector<double>& changes) const {
-  return 1 + (dot(changes, changes) - 2 * dot(changes, values)) / dot(values, values);
+  const std::vector<double> rest = without(changes).values;
+  return dot(rest, rest) / dot(values, values);
 }
 
 std::vector<double> Residuals::centred(std::vector<double> changes) const {
@@ -41,7 +45,7 @@ std::vector<double> Residuals::centred(std::vector<double> changes) const {
 }
 
 bool Residuals::show(const std::vector<double>& changes, bool is_wrong) const {
-  if (is_wrong && values.size() >= 4 && left_by(changes) < 0.02) return true;
+  if (is_wrong && values.size() >= 4 && left_by(changes) < 0.05) return true;
   const std::vector<double> terms = centred(changes);
   const std::vector<double> rest = centred(values);
   const double energy = dot(terms, terms);

@@ -49,7 +49,11 @@ def inputs(
     if device is not None and not isinstance(library, _arrays.Torch):
         raise TypeError(f"a device needs one of torch's dtypes, not {dtype!r}")
     format = default_format(recipe) if dtype is None else _arrays.named_format(dtype)
-    has_scales = _arrays.bytes_of(format) == 1 or recipe != "tensorwise"
+    has_scales = _arrays.bytes_of(format) == 1
+    if recipe != "tensorwise" and not has_scales:
+        raise InvalidArgumentError(
+            f"the recipe {recipe} is for formats of up to 8 bits, not {format}"
+        )
 
     def operand(rows: int, stream: int) -> Quantized:
         start = "fp32" if has_scales else format

@@ -118,6 +118,10 @@ def test_a_run_that_each_split_loses_or_repeats_is_named():
     assert "k = 480-511, 992-1023 are missing" in fault_of(product, SHUFFLED(product.replace(a=a)))
     twice = product.at(np.r_[0:1024, 512:576])
     assert fault_of(product, SHUFFLED(twice)) == "the products at k = 512-575 are added twice"
+    a[:, 480:512] = product.a[::-1, 480:512]
+    a[:, 992:] = product.a[:, 992:]
+    fault = fault_of(product, SHUFFLED(product.replace(a=a)))
+    assert fault == "the products at k = 480-511 are missing, with other values in their place"
 
 
 @pytest.mark.parametrize(
@@ -179,7 +183,7 @@ def test_a_block_scale_that_is_off_by_one_is_named(setup, side, axis, step, word
             "k = 96-127 are added twice, or their block scale's exponent is one too high",
         ),
         (np.s_[:, 3], -1, "k = 96-127 are halved"),
-        (np.s_[:], -1, "every sum is halved"),
+        (np.s_[:], -1, "every sum is 0.5 times what it should be, as if a scale's exponent"),
     ],
 )
 def test_a_scales_exponent_that_is_off_by_one_is_named(blocks, step, words):
@@ -198,6 +202,62 @@ def test_a_bias_that_every_column_lacks_is_not_blamed_on_the_largest(setup):
     bias[5] = 8
     out = SHUFFLED(product.replace(bias=None))
     assert fault_of(product.replace(bias=bias.astype(BF16)), out) == "the bias is not added"
+
+
+def zeroed(out, place):
+    out[place] = 0
+    return out
+
+
+# Each takes the sums of the codes, the two scales and the bias.
+EPILOGUES = {
+    "the outputs are zero, in columns 120-127": lambda y, x, w, bias: zeroed(
+        y * x * w + bias, np.s_[:, 120:]
+    ),
+    "each column has the previous column's bias": lambda y, x, w, bias: y * x * w + bias.roll(1),
+    "the bias is added 4 times": lambda y, x, w, bias: y * x * w + 4 * bias,
+    "each row has the next row's scale": lambda y, x, w, bias: y * x.roll(-1) * w + bias,
+    "the scales are rounded to bf16": lambda y, x, w, bias: y * x.bfloat16() * w.bfloat16() + bias,
+    "A's scale is not applied": lambda y, x, w, bias: y * w + bias,
+    "every sum is 0.02 times what it should be": lambda y, x, w, bias: y * x * w / 50 + bias,
+    "outputs are NaN or Inf where they should be numbers": lambda y, x, w, bias: y * torch.nan,
+    "outputs are NaN or Inf where they should be numbers, as the overflow of an fp16 accumulator "
+    "would make them": lambda y, x, w, bias: y.half() * x * w + bias,
+}
+
+
+@pytest.mark.parametrize("fault", EPILOGUES)
+def test_a_broken_epilogue_is_named(fault):
+    a, b, *scales = testing.inputs(128, 128, 1024, torch.float8_e4m3fn, recipe="rowwise")
+    bias = torch.from_numpy(libmmaemu.random([128]))
+    out = EPILOGUES[fault](a.float() @ b.float(), *scales, bias).bfloat16()
+    assert libmmaemu.identify(a, b, out, *scales, bias, gpu="h100").faults == [fault]
+
+
+def test_a_cause_that_explains_little_is_not_named():
+    product = product_of(WIDE, data="revealing")
+    out = product.run()
+    for broken in (np.maximum(out, 0), product.replace(bias=product.bias[::-1]).run()):
+        assert "bias" not in fault_of(product, broken.astype(BF16))
+
+
+def test_dequantising_to_16_bits_and_another_gpus_bits_are_named():
+    a, b, *scales = testing.inputs(64, 64, 1024, torch.float8_e4m3fn)
+    x, w = (
+        (codes.float() * scale).bfloat16().float()
+        for codes, scale in zip((a, b), scales, strict=True)
+    )
+    found = libmmaemu.identify(a, b, (x @ w).bfloat16(), *scales, gpu="h100")
+    assert found.faults == ["the operands are rounded to bf16 after their scales"]
+    product = product_of(H100)
+    assert "those of hopper, slow" in fault_of(product, product.run(), gpu="b200")
+
+
+@pytest.mark.parametrize("k", [16, 1024])
+def test_fp8_output_may_be_cast_through_bf16(k):
+    a, b, *scales = testing.inputs(128, 128, k, torch.float8_e4m3fn)
+    out = (a.float() @ b.float() * scales[0] * scales[1]).bfloat16().to(a.dtype)
+    assert testing.assert_identified(a, b, out, *scales, gpu="b200").verdict == "plausible"
 
 
 def test_partial_sums_in_16_bits_pass_only_where_cublas_has_them():
@@ -231,7 +291,7 @@ def test_a_kernel_that_claims_slow_accumulation_and_does_fast_fails(k, out):
     assert "hopper, fast" in fault_of(product, fast, restart=64)
     if k > 256:
         fault = fault_of(product, SHUFFLED(product), use_fast_accum=False)
-        assert fault.endswith("times the noise, as those of hopper, fast would be")
+        assert fault.endswith(", as those of hopper, fast would be")
 
 
 def test_the_orders_of_the_epilogue_are_part_of_the_contract():
@@ -348,6 +408,8 @@ def test_inputs_refuse_what_they_cannot_make(mmaemu):
         testing.inputs(0, 4, 4)
     with pytest.raises(libmmaemu.InvalidArgumentError, match="memory"):
         testing.inputs(2**30, 4, 2**30)
+    with pytest.raises(libmmaemu.InvalidArgumentError, match="up to 8 bits"):
+        testing.inputs(4, 4, 4, "bf16", recipe="rowwise")
     with pytest.raises(TypeError, match="a device needs"):
         testing.inputs(4, 4, 4, "e4m3", device="cpu")
     assert "makes the scales" in mmaemu("gemm", "--revealing", "--scale-a", "2", code=2).stderr
