@@ -20,7 +20,7 @@ set_target_properties(mmaemu_wasm PROPERTIES
 target_link_options(mmaemu_wasm PRIVATE --no-entry -sEXPORT_ES6 -sENVIRONMENT=web -sFILESYSTEM=0
   -sDYNAMIC_EXECUTION=0 -sINCOMING_MODULE_JS_API=instantiateWasm -sMAXIMUM_MEMORY=2GB
   -sINITIAL_HEAP=8MB -sMALLOC=emmalloc -Oz --profiling-funcs
-  -sBINARYEN_EXTRA_PASSES=--gufa,-Oz,--one-caller-inline-max-function-size=40
+  -sBINARYEN_EXTRA_PASSES=--gufa,-Oz,--one-caller-inline-max-function-size=8
   "SHELL:-Wl,-mllvm,-enable-merge-functions" "SHELL:-Wl,-mllvm,-inline-threshold=-15000"
   -Wl,--wrap=strtod,--wrap=vfprintf)
 # Functions of like names have like code, so gzip finds 4% more to share if they are neighbours, and

@@ -28,8 +28,7 @@ double scaling_slack(const Output& output) {
 }  // namespace
 
 Cast::Cast(Format format, bool may_repeat)
-    : format_(format),
-      may_repeat_(may_repeat),
+    : may_repeat_(may_repeat),
       largest_(decode(info(format).largest_code, format)),
       least_normal_(least_normal_of(format)),
       step_(std::ldexp(1, -info(format).fraction_bits)),
@@ -37,7 +36,9 @@ Cast::Cast(Format format, bool may_repeat)
       reach_(0.5 + (is_fp8(format) ? 0x1p-8 / step_ : 0)) {}
 
 double Cast::operator()(double value) const {
-  return decode(encode(value, format_, Overflow::saturate), format_);
+  // The last place of `ruler` is the value's ulp, so the addition rounds to it.
+  const double ruler = 0x1.8p52 * ulp(value);
+  return std::clamp(value, -largest_, largest_) + ruler - ruler;
 }
 
 double Cast::ulp(double value) const {

@@ -33,6 +33,7 @@ class Cast {
   /// `may_repeat`: an output may also be cast before its bias is added.
   Cast(Format format, bool may_repeat);
 
+  /// To nearest even, saturating.
   [[nodiscard]] double operator()(double value) const;
   [[nodiscard]] double ulp(double value) const;
   [[nodiscard]] bool holds(double value) const { return std::abs(value) < largest_; }
@@ -56,7 +57,6 @@ class Cast {
  private:
   [[nodiscard]] double beyond(const Output& output, double before, double slack) const;
 
-  Format format_;
   bool may_repeat_;
   double largest_;
   double least_normal_;
