@@ -22,6 +22,7 @@ add_library(mmaemu_core STATIC
   src/identify/candidates.cpp
   src/identify/distinguish.cpp
   src/identify/epilogue_faults.cpp
+  src/identify/fault_search.cpp
   src/identify/identify.cpp
   src/identify/judge.cpp
   src/identify/limits.cpp

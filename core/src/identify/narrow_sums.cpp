@@ -42,7 +42,8 @@ struct Simulation {
   bool scales_first;
   Energy errors;
   Energy distance;  ///< from the outputs
-  Energy votes;     ///< one for each output that it has nearer or further than any right sum
+  Energy votes;  ///< one for each output that it has nearer than any right sum, or further than the
+                 ///< exact
   double lead = 0;  ///< the nearer less the further
 };
 
@@ -105,7 +106,7 @@ NarrowSearch search_narrow_sums(const Sample& sample) {
   const auto& [a, b] = sample.lines;
   const Cast& cast = sample.examiner.cast;
   std::vector<Simulation> simulations = simulations_for(sample.depth);
-  std::array<Energy, 2> right_distances;
+  std::array<Energy, 3> right_distances;
   for (std::size_t index = 0; index < sample.outputs.size();
        index += (sample.outputs.size() / most_outputs_simulated) | 1) {
     const Sampled& output = sample.outputs[index];
@@ -116,10 +117,11 @@ NarrowSearch search_narrow_sums(const Sample& sample) {
       sums.back() += a[output.i * sample.depth + k] * b[output.j * sample.depth + k];
     }
     const double exact = sums.back() * output.scale;
-    const double of_exact = cast.miss(output, exact + output.bias);
-    const double of_nearest = cast.miss(output, output.modelled);
-    right_distances[0].add(of_exact);
-    right_distances[1].add(of_nearest);
+    const std::array right_misses{cast.miss(output, exact + output.bias),
+                                  cast.miss(output, cast.before_bias(exact) + output.bias),
+                                  cast.miss(output, output.modelled)};
+    for (std::size_t i = 0; i < right_misses.size(); ++i)
+      right_distances.at(i).add(right_misses.at(i));
     for (Simulation& each : simulations) {
       const NarrowSums& way = each.way;
       const double sum = each.scales_first ? narrow_sum(way, sums, output.scale)
@@ -129,13 +131,15 @@ NarrowSearch search_narrow_sums(const Sample& sample) {
       const double miss = cast.miss(output, sum + output.bias);
       each.errors.add((sum - exact) / output.size);
       each.distance.add(miss);
-      const double vote = miss < std::min(of_exact, of_nearest) ? 1 : miss > of_exact ? -1 : 0;
+      const double vote = miss < std::ranges::min(right_misses) ? 1
+                          : miss > right_misses[0]              ? -1
+                                                                : 0;
       each.votes.add(vote);
       each.lead += vote;
     }
   }
   NarrowSearch search;
-  double least = std::min(right_distances[0].sum, right_distances[1].sum) / 2;
+  double least = std::ranges::min(right_distances, {}, &Energy::sum).sum / 2;
   for (Simulation& each : simulations) {
     each.way.level = each.errors.level();
     search.tried.push_back(each.way);

@@ -47,6 +47,8 @@ class Cast {
     output.value = (*this)(output.exact + error);
     return excess(output);
   }
+  /// A scaled sum as a bias meets it, where it may be cast first.
+  [[nodiscard]] double before_bias(double sum) const { return may_repeat_ ? (*this)(sum) : sum; }
   /// The bias, or 0 if it is so small that a cast before it would leave nothing of it.
   [[nodiscard]] double lasting_bias(const Output& output) const {
     return may_repeat_ && std::abs(output.bias) < ulp(output.value) ? 0 : output.bias;

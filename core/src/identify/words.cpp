@@ -25,10 +25,14 @@ std::string describe_but_split(const Configuration& each) {
   return fmt::format("{}, to {}", text, name(each.out_dtype));
 }
 
+std::string lines_text(std::string_view noun, std::span<const IndexRange> ranges) {
+  return fmt::format("{}{} {}", noun, ranges.size() == 1 && ranges[0].size() == 1 ? "" : "s",
+                     ranges_text(ranges));
+}
+
 std::string describe_places(const Places& places, std::int64_t outputs) {
-  return fmt::format("{} of {}, in rows {} and columns {}", places.count,
-                     counted(outputs, "output"), ranges_text(places.rows),
-                     ranges_text(places.columns));
+  return fmt::format("{} of {}, in {} and {}", places.count, counted(outputs, "output"),
+                     lines_text("row", places.rows), lines_text("column", places.columns));
 }
 
 void add_lines(std::vector<ReportLine>& lines, std::string label,
@@ -54,11 +58,6 @@ std::string describe_verdict(const Identification& result) {
   if (result.verdict == Verdict::inconclusive)
     return "inconclusive: no fault shows, but this data could hide one";
   return "wrong: rounding does not make these errors, even with the noise of " + result.bound;
-}
-
-std::string lines_text(std::string_view noun, std::span<const IndexRange> ranges) {
-  return fmt::format("{}{} {}", noun, ranges.size() == 1 && ranges[0].size() == 1 ? "" : "s",
-                     ranges_text(ranges));
 }
 
 }  // namespace

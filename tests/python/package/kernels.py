@@ -180,7 +180,10 @@ def right_outputs(product, rng):
     out[64:, 128:] = product.shuffled(rng).run(**split)[64:, 128:]
     yield "some tiles split", out
     a, b = product.dequantized()
-    yield "no tensor core", product.finish(a @ b.T)
+    sums = (a.astype("f8") @ b.T.astype("f8")).astype("f4")
+    yield "exact sums", product.finish(sums)
+    unbiased = product.replace(bias=np.zeros(1)).finish(sums)
+    yield "the bias after the cast", (unbiased.astype("f4") + product.bias).astype(product.dtype)
 
 
 def truncated(values):
