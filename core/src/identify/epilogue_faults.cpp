@@ -65,6 +65,13 @@ std::vector<std::vector<double>> changes_by_bug(const Sample& sample) {
   return changes;
 }
 
+/// Whether a change falls on a dozen rows and a dozen columns, or more. Fewer can err so by chance.
+bool is_widespread(const Residuals& residuals, std::vector<double> changes) {
+  const double energy = residuals.dot(changes, changes);
+  for (std::size_t i = 0; i < changes.size(); ++i) changes[i] *= changes[i] * residuals.weights[i];
+  return energy > 3.5 * standard_error(*residuals.sample, changes);
+}
+
 /// The energy of the outputs' misses of `before`, if the cast rounds and if it truncates.
 struct CastEnergies {
   Energy rounding;
@@ -120,6 +127,7 @@ std::string epilogue_fault(const Residuals& residuals, bool is_wrong) {
     found = std::move(text);
   };
   for (std::size_t bug = 0; bug < changes.size(); ++bug) {
+    if (!is_wrong && !is_widespread(residuals, changes[bug])) continue;
     consider(changes[bug], 1,
              bug < bias_bugs.size() ? bias_bugs.at(bug) : scale_bugs.at(bug - bias_bugs.size()));
   }
@@ -163,7 +171,7 @@ std::string column_bias_fault(const Subject& subject, const Survey& survey, cons
       const bool are_enough = strongest == 0
                                   ? above + below >= 4
                                   : (above - below) * (above - below) > 20 * (above + below);
-      const bool stands_out = others.count >= 7 && (is_wrong || are_enough) &&
+      const bool stands_out = (is_wrong ? others.count >= 7 : others.count >= 15 && are_enough) &&
                               std::abs(sum) > std::max(chance * std::sqrt(weight),
                                                        2.5 * quietness * std::abs(own_noise));
       // Less would be one sum at a tie, in rows that are all alike. More would be another fault.

@@ -19,6 +19,14 @@ bool is_vendors_merge(const NarrowSums& way, const Problem& problem, Format outp
          (!contract.split || contract.split->count >= way.parts);
 }
 
+/// Whether the typical sum is no larger than products of random signs would make it.
+bool sums_cancel(const Sample& sample) {
+  const auto large = std::ranges::count_if(sample.outputs, [](const Output& output) {
+    return std::abs(output.exact - output.bias) > 2 * output.norm;
+  });
+  return 4 * large < std::ssize(sample.outputs);
+}
+
 }  // namespace
 
 bool judge(Subject& subject, const Candidates& candidates, const Candidates& unbound,
@@ -44,6 +52,8 @@ bool judge(Subject& subject, const Candidates& candidates, const Candidates& unb
   const Limits limits(survey, noise);
   if (!sample.outputs.empty()) result.sharpness = limits.sharpness(sample);
   result.verdict = Verdict::plausible;
+  // Sums that do not cancel all err alike, so a way that is not the kernel's can fit them.
+  if (limits.pass(result.outliers) && !sums_cancel(sample)) narrow.found.reset();
   std::string fault =
       narrow.found ? narrow.found->text() : find_fault(sample, noise, survey, limits, result);
   const bool is_explained = !fault.empty() || limits.pass(result.outliers);

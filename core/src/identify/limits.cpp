@@ -27,6 +27,19 @@ double median_level(const Parts& parts, double PartSums::* field) {
   return parts.level(median(sums));
 }
 
+/// The typical part's excess over a right kernel's there. It is 1 where that cannot be told: parts
+/// are few or small, the cast hides their noise, or the data gives a few of them far more.
+double loudness_of(const Parts& parts, double ceiling) {
+  if (parts.sums.size() < 16 || parts.height * parts.width < 16 ||
+      median_level(parts, &PartSums::noise_excess) <= ceiling / 3)
+    return 1;
+  std::vector<double> ratios;
+  for (const PartSums& part : parts.sums) {
+    if (part.noise_excess > 0) ratios.push_back(part.excess / part.noise_excess);
+  }
+  return std::sqrt(median(ratios));
+}
+
 double area_of(const Region& region) {
   return static_cast<double>(region.rows.size() * region.columns.size());
 }
@@ -87,15 +100,9 @@ Limits::Limits(const Survey& survey, const Noise& noise)
   for (std::size_t kind = 0; kind < survey.parts.size(); ++kind) {
     const Parts& parts = survey.parts.at(kind);
     medians_.at(kind) = median_level(parts, &PartSums::excess);
-    // Neighbours say how quiet the kernel is, unless they are few, or a right kernel's have little
-    // to show: the cast hides their noise, or the data gives them less than other parts.
     const double ceiling = ceiling_of(parts, noise);
-    const double visible = median_level(parts, &PartSums::noise_excess);
-    const bool are_telling =
-        parts.sums.size() >= 16 && parts.height * parts.width >= 16 && visible > ceiling / 3;
-    const double share =
-        are_telling ? times_its_neighbours * medians_.at(kind) / visible : part_limit;
-    of_parts_.at(kind) = ceiling * std::clamp(share, least_part_limit, part_limit);
+    of_parts_.at(kind) = ceiling * std::clamp(times_its_neighbours * loudness_of(parts, ceiling),
+                                              least_part_limit, part_limit);
   }
 }
 

@@ -166,11 +166,11 @@ Noise measure_noise(const Sample& sample, const Candidates& candidates) {
   };
   run(examiner.gemm, sample.window);
   run(noise.heaviest_first, sample.window);
-  // More orders make up for fewer outputs.
+  // More orders make up for few outputs, and for few columns, since rows are often alike.
   const Gemm part = part_of(examiner.gemm, sample.window.rows, sample.window.columns);
   Random random(0);
-  const std::int64_t shuffles =
-      std::clamp<std::int64_t>(1024 / (std::ssize(sample.summable) + 1), 1, 16);
+  const std::int64_t shuffles = std::clamp<std::int64_t>(
+      std::max<std::int64_t>(1024 / (std::ssize(sample.summable) + 1), 96 / part.b.rows), 1, 16);
   for (std::int64_t shuffle = 0; shuffle < shuffles; ++shuffle) {
     for (double& key : keys) key = static_cast<double>(random.next() >> 11);
     run(reordered(part, keys), {{0, part.a.rows}, {0, part.b.rows}});

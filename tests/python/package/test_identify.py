@@ -79,6 +79,8 @@ ODD_DATA = {
     "mostly padding": lambda a, b, rng: (a * (np.arange(len(a)) < len(a) / 3)[:, None], b),
     "mostly zeros": lambda a, b, rng: (a * (rng.random(a.shape) < 0.02), b),
     "a Gram matrix": lambda a, b, rng: (a, np.concatenate([a, b])[: len(b)]),
+    "positive values": lambda a, b, rng: (abs(a), abs(b)),
+    "a mean in both": lambda a, b, rng: (a + 0.7, b + 0.7),
     "a massive channel": lambda a, b, rng: (a + 300 * (np.arange(a.shape[1]) == 200), b),
     "weights with a mean": lambda a, b, rng: (np.maximum(a, 0), b + 0.3 * b[:, :1]),
     "a rank of two": lambda a, b, rng: (a[:, :2] @ rng.standard_normal((2, a.shape[1])), b),
