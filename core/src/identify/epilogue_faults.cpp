@@ -136,8 +136,9 @@ std::string epilogue_fault(const Residuals& residuals, bool is_wrong) {
     return residuals.dot(terms, residuals.values) / residuals.dot(terms, terms);
   };
   const double further_biases = slope_on(changes[1]);
-  consider(changes[1], further_biases,
-           "the bias is added " + rough_text(1 + further_biases) + " times");
+  if (std::abs(further_biases) > 0.25)
+    consider(changes[1], further_biases,
+             "the bias is added " + rough_text(1 + further_biases) + " times");
   const double gain = slope_on(residuals.sums);
   const bool is_one_bit = std::abs(gain - 1) < 0.01 || std::abs(gain + 0.5) < 0.005;
   consider(residuals.sums, gain,

@@ -52,22 +52,6 @@ Gemm reordered(Gemm gemm, std::span<const double> keys) {
   return gemm;
 }
 
-/// The share of the squared products that each k has, with every line counting alike.
-std::vector<double> weights_along_k(const Sample& sample) {
-  std::vector<double> weights(sample.depth, 1);
-  for (const std::vector<double>& values : sample.lines) {
-    std::vector<double> shares(sample.depth);
-    for (std::size_t first = 0; first < values.size(); first += sample.depth) {
-      Energy line;
-      for (std::int64_t k = 0; k < sample.depth; ++k) line.add(values[first + k]);
-      for (std::int64_t k = 0; k < sample.depth && line.sum > 0; ++k)
-        shares[k] += values[first + k] * values[first + k] / line.sum;
-    }
-    for (std::int64_t k = 0; k < sample.depth; ++k) weights[k] *= shares[k];
-  }
-  return weights;
-}
-
 /// As a kernel with no tensor core has them.
 std::vector<float> sums_in_fp32(const Sample& sample) {
   const auto& [a, b] = sample.lines;
@@ -157,7 +141,7 @@ std::int64_t longest_chain(const Plan& plan) {
 Noise measure_noise(const Sample& sample, const Candidates& candidates) {
   Examiner& examiner = sample.examiner;
   const std::vector<const Summation*> loosest = loosest_of(candidates);
-  std::vector<double> keys = weights_along_k(sample);
+  std::vector<double> keys = examiner.weights_along_k();
   Noise noise{.summation = loosest[0], .heaviest_first = reordered(examiner.gemm, keys)};
   NoiseMeter meter(sample, noise);
   const auto run = [&](const Gemm& data, const Window& window) {

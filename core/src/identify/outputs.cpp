@@ -89,14 +89,20 @@ Examiner::Squares Examiner::squares_of(Side side) const {
   const Matrix& operand = gemm.operand(side);
   const std::int64_t depth = subject.problem.k;
   const NewMatrix squares = allocate_matrix(Format::e5m2, operand.rows, depth);
-  Squares result{squares.matrix, {}};
+  Squares result{squares.matrix, {}, std::vector<double>(depth)};
   std::vector<double> values(depth);
   for (std::int64_t line = 0; line < operand.rows; ++line) {
     decode_line(gemm, side, line, values);
     double largest = 0x1p-300;
-    for (const double value : values) largest = std::max(largest, std::abs(value));
+    double energy = 0x1p-600;
+    for (const double value : values) {
+      largest = std::max(largest, std::abs(value));
+      energy += value * value;
+    }
     const double per_unit = 1 / result.units.emplace_back(leading_bit(largest) / 64);
     for (std::int64_t k = 0; k < depth; ++k) {
+      const double share = values[k] * values[k] / energy;
+      result.weights[k] += share * share;
       const double square = std::max(values[k] * per_unit * (values[k] * per_unit), 0x1p-14);
       // The top bits of a normal double are e5m2's, but for the exponent's bias.
       const std::uint64_t code =
@@ -105,6 +111,12 @@ Examiner::Squares Examiner::squares_of(Side side) const {
     }
   }
   return result;
+}
+
+std::vector<double> Examiner::weights_along_k() const {
+  std::vector<double> weights = a_.weights;
+  for (std::size_t k = 0; k < weights.size(); ++k) weights[k] *= b_.weights[k];
+  return weights;
 }
 
 WindowSums Examiner::sums(const Window& window) {

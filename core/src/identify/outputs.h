@@ -83,14 +83,18 @@ class Examiner {
   WindowSums sums(const Window& window);
   [[nodiscard]] Output output(const WindowSums& sums, std::int64_t i, std::int64_t j) const;
 
+  /// For each k, how much its products count. One line that a k dominates is enough.
+  [[nodiscard]] std::vector<double> weights_along_k() const;
+
   Subject& subject;
   const Gemm& gemm;
   Cast cast;
 
  private:
   struct Squares {
-    Matrix codes;               ///< rounded up, in the unit of their line
-    std::vector<double> units;  ///< of the values, for each line
+    Matrix codes;                 ///< rounded up, in the unit of their line
+    std::vector<double> units;    ///< of the values, for each line
+    std::vector<double> weights;  ///< for each k, the squares of its share in each line, summed
   };
   [[nodiscard]] Squares squares_of(Side side) const;
 

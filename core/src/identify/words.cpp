@@ -81,19 +81,19 @@ std::string regions_text(std::span<const Region> regions, const Region& whole) {
   }
   if (rows.size() == regions.size()) return lines_text("row", rows);
   if (columns.size() == regions.size()) return lines_text("column", columns);
-  const std::string first = lines_text("row", {&regions[0].rows, 1}) + " of " +
-                            lines_text("column", {&regions[0].columns, 1});
+  std::string first = lines_text("row", {&regions[0].rows, 1}) + " of " +
+                      lines_text("column", {&regions[0].columns, 1});
   if (regions.size() == 1) return first;
   return fmt::format("{} and {}", first, counted(std::ssize(regions) - 1, "more place"));
 }
 
 std::string rough_text(double value) {
-  if (value >= 99.5 && value < 1e6) return std::to_string(static_cast<int>(value + 0.5));
+  if (value >= 99.5 && value < 1e6) return fmt::format("{:.0f}", value);
   return fmt::format("{:.2g}", value);
 }
 
 std::string describe_summation(const Configuration& configuration) {
-  const std::string text = configuration.preset + (configuration.fast ? ", fast" : ", slow");
+  std::string text = configuration.preset + (configuration.fast ? ", fast" : ", slow");
   if (!configuration.restart) return text;
   return fmt::format("{}, restarting every {}", text, *configuration.restart);
 }

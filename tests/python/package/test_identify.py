@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::libmmaemu.UnverifiedSplitWarnin
 # No search finds these orders of K, so each fault must show through the unit's noise.
 SHUFFLED = Kernel({"use_fast_accum": True}, order_seed=1)
 # The docs' table has this seed. The limits were chosen on others.
-REPORTED_SEED = 2026
+REPORTED_SEED = 2027
 
 
 def product_of(setup, k=1024, out="bf16", data="normal", **shape):
@@ -99,6 +99,17 @@ def test_a_right_kernel_is_not_wrong_on_uneven_data_or_few_outputs(data):
                 product.shuffled(rng).run(use_fast_accum=fast), use_fast_accum=fast
             )
             assert found.verdict != "wrong", (m, n, setup, out, found)
+
+
+@pytest.mark.parametrize("setup", [H100, MX, WIDE])
+def test_a_massive_activation_in_a_row_that_no_sample_has_may_come_first(setup):
+    rng = np.random.default_rng(4)
+    a, b = rng.standard_normal((96, 4096)), rng.standard_normal((160, 4096))
+    a[0, -1] = 3000
+    b[:, -1] = np.where(b[:, -1] < 0, -0.5, 0.5)
+    product = Product.of_values(setup, a, b, np.zeros(160, BF16), "fp32")
+    backwards = product.at(np.arange(4096)[::-1]).run(use_fast_accum=True)
+    assert product.identify(backwards).verdict == "plausible"
 
 
 @pytest.mark.parametrize("setup", [H100, B200, WIDE])
