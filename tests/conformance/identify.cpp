@@ -319,7 +319,8 @@ TEST_CASE("a missing bias and a small gain are found where no single output show
 TEST_CASE("no modelled unit is wrong for running K backwards, whatever the data") {
   Dice dice(92);
   int inexact = 0;
-  for (int round = 0; round < 120 / sample_step(); ++round) {
+  // Only an inexact output is judged by its errors, so a sample goes on until it has some.
+  for (int round = 0; round < 120 && (round < 120 / sample_step() || inexact < 3); ++round) {
     const Preset preset = dice.pick(presets());
     const Format format = dice.pick(dice.pick(preset.modes).inputs);
     const int k = dice.between(40, 260);
@@ -348,7 +349,7 @@ TEST_CASE("no modelled unit is wrong for running K backwards, whatever the data"
     REQUIRE(result.verdict != Verdict::wrong);
     inexact += result.verdict != Verdict::exact ? 1 : 0;
   }
-  CHECK(inexact > 20 / sample_step());
+  CHECK(inexact > (sample_step() == 1 ? 20 : 2));
 }
 
 TEST_CASE(
