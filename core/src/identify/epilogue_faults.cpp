@@ -141,8 +141,10 @@ std::string epilogue_fault(const Residuals& residuals, bool is_wrong) {
              "the bias is added " + rough_text(1 + further_biases) + " times");
   const double gain = slope_on(residuals.sums);
   const bool is_one_bit = std::abs(gain - 1) < 0.01 || std::abs(gain + 0.5) < 0.005;
+  // Enough digits to tell the factor from 1.
+  const int digits = std::clamp(2 - std::ilogb(std::abs(gain) + 1e-9) / 3, 4, 12);
   consider(residuals.sums, gain,
-           fmt::format("every sum is {:.4g} times what it should be{}", 1 + gain,
+           fmt::format("every sum is {:.{}g} times what it should be{}", 1 + gain, digits,
                        is_one_bit ? ", as if a scale's exponent were off by one" : ""));
   return found;
 }

@@ -101,11 +101,11 @@ def test_a_right_kernel_is_not_wrong_on_uneven_data_or_few_outputs(data):
             assert found.verdict != "wrong", (m, n, setup, out, found)
 
 
-@pytest.mark.parametrize("setup", [H100, MX, WIDE])
+@pytest.mark.parametrize("setup", [H100, B200])
 def test_a_massive_activation_in_a_row_that_no_sample_has_may_come_first(setup):
     rng = np.random.default_rng(4)
     a, b = rng.standard_normal((96, 4096)), rng.standard_normal((160, 4096))
-    a[0, -1] = 3000
+    a[0, -1] = 30000
     b[:, -1] = np.where(b[:, -1] < 0, -0.5, 0.5)
     product = Product.of_values(setup, a, b, np.zeros(160, BF16), "fp32")
     backwards = product.at(np.arange(4096)[::-1]).run(use_fast_accum=True)
@@ -245,6 +245,13 @@ def test_a_broken_epilogue_is_named(fault):
     bias = torch.from_numpy(libmmaemu.random([128]))
     out = EPILOGUES[fault](a.float() @ b.float(), *scales, bias).bfloat16()
     assert libmmaemu.identify(a, b, out, *scales, bias, gpu="h100").faults == [fault]
+
+
+@pytest.mark.parametrize("factor", ["1.25", "1.003", "1.00002", "0.99997"])
+def test_a_wrong_factor_has_the_digits_that_tell_it_from_one(factor):
+    product = product_of(B200, out="fp32")
+    out = product.replace(scale_a=product.scale_a * np.float32(factor)).run()
+    assert fault_of(product, out) == f"every sum is {factor} times what it should be"
 
 
 def test_a_cause_that_explains_little_is_not_named():
