@@ -3,6 +3,7 @@
 import collections
 import itertools
 import json
+import multiprocessing
 import sys
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -95,8 +96,15 @@ def gpt2_cell(seed, setup, index, values):
     return list(judge(product, "GPT-2", rng))
 
 
+def ignore_caveats():
+    for category in (libmmaemu.ExperimentalPresetWarning, libmmaemu.UnverifiedSplitWarning):
+        warnings.simplefilter("ignore", category)
+
+
 def run_all(seed):
-    with ProcessPoolExecutor() as pool:
+    # NumPy's BLAS crashes in a fork of a process that has used it.
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(mp_context=context, initializer=ignore_caveats) as pool:
         cells = [
             pool.submit(seeded_cell, seed, *cell)
             for cell in itertools.product(SETUPS, DATA, ("bf16", "fp32"), DEPTHS)
@@ -130,8 +138,6 @@ def table(outcomes):
 
 
 if __name__ == "__main__":
-    for category in (libmmaemu.ExperimentalPresetWarning, libmmaemu.UnverifiedSplitWarning):
-        warnings.simplefilter("ignore", category)
     found = run_all(int(sys.argv[1]))
     for each in found:
         is_expected = each.verdict in ("exact", "plausible") if each.bug == RIGHT else each.is_named
