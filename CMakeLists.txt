@@ -24,6 +24,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 # Fast math and contraction would change bits. Without traps, the epilogue can be vectorised.
 add_compile_options(-fno-fast-math -ffp-contract=off -fno-trapping-math
                     -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+# Position-independent code would otherwise keep GCC from inlining what is not static.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-semantic-interposition>)
 
 file(GLOB shipped_tables tables/*.zst)
 

@@ -20,6 +20,13 @@ ErrorMap empty_map(const Problem& problem) {
   return map;
 }
 
+/// For each column, the run of `width` that holds it. Dividing for each output is slow.
+std::vector<std::int64_t> runs_of_columns(const Problem& problem, std::int64_t width) {
+  std::vector<std::int64_t> runs(problem.n);
+  for (std::int64_t column = 0; column < problem.n; ++column) runs[column] = column / width;
+  return runs;
+}
+
 /// The larger error of two right sums.
 double larger_error(const Output& output, double first, double second) {
   const double error = std::max(output.error_of(first), output.error_of(second),
@@ -52,6 +59,9 @@ Survey survey_outputs(Examiner& examiner, const Noise& noise, Identification& re
       {{{problem, 1, problem.n}, {problem, problem.m, 1}, {problem, judged_tile, judged_tile}}},
       std::vector<ColumnShift>(problem.n)};
   ErrorMap& map = result.map = empty_map(problem);
+  Parts& tiles = survey.parts[2];
+  const std::vector<std::int64_t> tile_of = runs_of_columns(problem, tiles.width);
+  const std::vector<std::int64_t> cell_of = runs_of_columns(problem, map.cell_columns);
   PlaceCounter mismatches(problem);
   PlaceCounter outliers(problem);
   for (const Window& band : subject.bands()) {
@@ -60,6 +70,8 @@ Survey survey_outputs(Examiner& examiner, const Noise& noise, Identification& re
         subject.accumulators(noise.heaviest_first, noise.summation->plan, band);
     for (std::int64_t i = 0; i < band.rows.count; ++i) {
       const std::int64_t row = band.row(i);
+      PartSums* const row_of_tiles = &tiles.sums[row / tiles.height * tiles.across];
+      float* const row_of_cells = &map.errors[row / map.cell_rows * map.columns];
       for (std::int64_t column = 0; column < problem.n; ++column) {
         const std::int64_t index = i * problem.n + column;
         allow_interruption(index);
@@ -72,7 +84,7 @@ Survey survey_outputs(Examiner& examiner, const Noise& noise, Identification& re
             output.is_summable && cast.holds(output.value) && cast.holds(output.nearest);
         const double miss = is_comparable ? cast.miss(output, output.modelled) : 0;
         for (PartSums* part : {survey.whole.sums.data(), &survey.parts[0].sums[row],
-                               &survey.parts[1].sums[column], &survey.parts[2].at(row, column)}) {
+                               &survey.parts[1].sums[column], &row_of_tiles[tile_of[column]]}) {
           part->excess += excess * excess;
           part->noise += own * own;
           part->noise_excess += own_excess * own_excess;
@@ -87,7 +99,7 @@ Survey survey_outputs(Examiner& examiner, const Noise& noise, Identification& re
           shift.above += output.value > output.nearest ? 1 : 0;
           shift.below += output.value < output.nearest ? 1 : 0;
         }
-        float& cell = map.errors[row / map.cell_rows * map.columns + column / map.cell_columns];
+        float& cell = row_of_cells[cell_of[column]];
         cell = std::max(cell, static_cast<float>(excess / noise.level));
         if (output.is_match) continue;
 

@@ -17,9 +17,6 @@ struct PartSums {
 struct Parts {
   Parts(const Problem& problem, std::int64_t rows, std::int64_t columns);
 
-  PartSums& at(std::int64_t row, std::int64_t column) {
-    return sums[row / height * across + column / width];
-  }
   [[nodiscard]] Region region(std::int64_t index) const;
   /// The root of the mean square. A short part at an edge counts as one with zeros.
   [[nodiscard]] double level(double sum) const {
