@@ -257,11 +257,10 @@ pageTest("the map of a kernel's errors marks the faulty part", async (page) => {
     shares.map((share) => Math.round(100 * share)),
     [25, 25, 75, 25],
   );
-  const opacities = await map
-    .locator("canvas")
-    .evaluate((canvas) =>
-      [100, 20].map((column) => canvas.getContext("2d").getImageData(column, 20, 1, 1).data[3]),
-    );
+  const opacities = await map.locator("canvas").evaluate((canvas) => {
+    const { data } = canvas.getContext("2d").getImageData(0, 20, canvas.width, 1);
+    return [100, 20].map((column) => data[4 * column + 3]);
+  });
   assert.ok(opacities[0] === 255 && opacities[1] < 150, String(opacities));
   await assertAccessible(page);
 
