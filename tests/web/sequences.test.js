@@ -105,6 +105,7 @@ const views = {
       if (kind === "scale") {
         if ((await field(page, "Scale of B").count()) === 0) return;
         await set(page, "Scale of B", (given.scale = pick(["0.5", "3"])));
+        given.scaleRecipe = given.Recipe;
         return;
       }
       if (kind === "pair") given.a = given.b = undefined;
@@ -116,7 +117,11 @@ const views = {
       for (const kind of ["pair", "b", "a"])
         if (given[kind]) await dropKind(page, kind, given[kind]);
       await this.ready(page);
-      if (given.scale) await set(page, "Scale of B", given.scale);
+      if (!given.scale) return;
+      // Under a later recipe, the field may show only because it is filled.
+      await set(page, "Recipe", given.scaleRecipe ?? "auto");
+      await set(page, "Scale of B", given.scale);
+      await set(page, "Recipe", given.Recipe ?? "auto");
     },
     ready: (page) =>
       page.waitForFunction(() => {
