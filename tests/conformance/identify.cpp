@@ -320,7 +320,8 @@ TEST_CASE("no modelled unit is wrong for running K backwards, whatever the data"
   Dice dice(92);
   int inexact = 0;
   // Only an inexact output is judged by its errors, so a sample goes on until it has some.
-  for (int round = 0; round < 120 && (round < 120 / sample_step() || inexact < 3); ++round) {
+  const int too_few = std::max(20 / sample_step(), 2);
+  for (int round = 0; round < 120 && (round < 120 / sample_step() || inexact <= too_few); ++round) {
     const Preset preset = dice.pick(presets());
     const Format format = dice.pick(dice.pick(preset.modes).inputs);
     const int k = dice.between(40, 260);
@@ -349,7 +350,7 @@ TEST_CASE("no modelled unit is wrong for running K backwards, whatever the data"
     REQUIRE(result.verdict != Verdict::wrong);
     inexact += result.verdict != Verdict::exact ? 1 : 0;
   }
-  CHECK(inexact > (sample_step() == 1 ? 20 : 2));
+  CHECK(inexact > too_few);
 }
 
 TEST_CASE(
