@@ -1,92 +1,6 @@
 # Portable C++20: no file system, environment, threads or printing.
-add_library(mmaemu_core STATIC
-  src/analysis/awkward.cpp
-  src/analysis/deviation.cpp
-  src/analysis/diff.cpp
-  src/analysis/error_report.cpp
-  src/analysis/exact.cpp
-  src/analysis/generate.cpp
-  src/analysis/operand.cpp
-  src/analysis/quantize.cpp
-  src/analysis/quantized.cpp
-  src/analysis/trace.cpp
-  src/compressed/lookup.cpp
-  src/compressed/sparse.cpp
-  src/files/cells.cpp
-  src/files/files.cpp
-  src/files/npy.cpp
-  src/files/safetensors.cpp
-  src/files/shards.cpp
-  src/files/tensor.cpp
-  src/files/text.cpp
-  src/identify/candidates.cpp
-  src/identify/distinguish.cpp
-  src/identify/epilogue_faults.cpp
-  src/identify/fault_search.cpp
-  src/identify/identify.cpp
-  src/identify/judge.cpp
-  src/identify/limits.cpp
-  src/identify/narrow_sums.cpp
-  src/identify/noise.cpp
-  src/identify/outputs.cpp
-  src/identify/product_faults.cpp
-  src/identify/residuals.cpp
-  src/identify/sample.cpp
-  src/identify/search.cpp
-  src/identify/subject.cpp
-  src/identify/survey.cpp
-  src/identify/words.cpp
-  src/kernel/backends.cpp
-  src/kernel/code_table.cpp
-  src/kernel/gemm_data.cpp
-  src/kernel/non_finite.cpp
-  src/kernel/reference.cpp
-  src/kernel/run_gemm.cpp
-  src/kernel/self_check.cpp
-  src/kernel/simd_targets.cpp
-  src/kernel/suitability.cpp
-  src/kernel/tile_driver.cpp
-  src/kernel/wide_gather.cpp
-  src/numerics/chain.cpp
-  src/numerics/dot.cpp
-  src/numerics/format.cpp
-  src/numerics/schedule.cpp
-  src/numerics/step.cpp
-  src/plan/catalog.cpp
-  src/plan/explain.cpp
-  src/plan/extras.cpp
-  src/plan/gpu.cpp
-  src/plan/plan.cpp
-  src/plan/preset.cpp
-  src/plan/preset_table.cpp
-  src/plan/recipe_mode.cpp
-  src/plan/recipe_table.cpp
-  src/plan/target.cpp
-  src/report/identify_json.cpp
-  src/report/json.cpp
-  src/request/checkpoint.cpp
-  src/request/identify_request.cpp
-  src/request/layouts.cpp
-  src/request/markers.cpp
-  src/request/product.cpp
-  src/request/request.cpp
-  src/request/saving.cpp
-  src/request/scales.cpp
-  src/request/stack.cpp
-  src/request/stored.cpp
-  src/splitk/advice.cpp
-  src/splitk/container.cpp
-  src/splitk/description.cpp
-  src/splitk/resolve.cpp
-  src/splitk/rows.cpp
-  src/splitk/rows_codec.cpp
-  src/splitk/rows_csv.cpp
-  src/splitk/table.cpp
-  src/support/error.cpp
-  src/support/json_field.cpp
-  src/support/memory.cpp
-  src/support/strings.cpp
-  src/support/version.cpp)
+file(GLOB sources CONFIGURE_DEPENDS src/*/*.cpp)
+add_library(mmaemu_core STATIC ${sources})
 add_library(mmaemu::core ALIAS mmaemu_core)
 set_target_properties(mmaemu_core PROPERTIES EXPORT_NAME core)
 target_compile_features(mmaemu_core PUBLIC cxx_std_20)
@@ -99,6 +13,14 @@ set_source_files_properties(src/support/version.cpp PROPERTIES
 # to fold, and this flag would keep its epilogue scalar.
 set_source_files_properties(src/kernel/tile_driver.cpp PROPERTIES COMPILE_OPTIONS -frounding-math)
 
+# A unity build compiles each layer as one file, so that an edit costs only its own layer.
+if(NOT EMSCRIPTEN)
+  set_target_properties(mmaemu_core PROPERTIES UNITY_BUILD_MODE GROUP)
+  foreach(source IN LISTS sources)
+    string(REGEX REPLACE ".*/(.+)/.+" "\\1" layer ${source})
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${layer})
+  endforeach()
+endif()
 # Highway includes this file again for each target.
 set_source_files_properties(src/kernel/simd_targets.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(EMSCRIPTEN)
@@ -111,7 +33,7 @@ if(EMSCRIPTEN)
   set_source_files_properties(src/report/json.cpp src/report/identify_json.cpp src/identify/words.cpp
     src/identify/epilogue_faults.cpp src/identify/limits.cpp src/identify/narrow_sums.cpp
     src/identify/product_faults.cpp src/identify/residuals.cpp
-    src/plan/preset_table.cpp PROPERTIES COMPILE_OPTIONS -fignore-exceptions)
+    src/platform/preset_table.cpp PROPERTIES COMPILE_OPTIONS -fignore-exceptions)
 endif()
 
 # The shipped tables, as string literals.

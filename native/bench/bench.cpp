@@ -8,9 +8,9 @@
 #include <map>
 #include <stdexcept>
 
-#include "analysis/awkward.h"
 #include "kernel/reference.h"
 #include "mmaemu/mmaemu.h"
+#include "operand/awkward.h"
 #include "support/random.h"
 #include "support/strings.h"
 #include "timing.h"

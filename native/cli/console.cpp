@@ -7,7 +7,7 @@
 #include <array>
 #include <cstdio>
 
-#include "support/memory.h"
+#include "numerics/matrices.h"
 #include "support/strings.h"
 
 namespace mmaemu::cli {

@@ -4,6 +4,7 @@
 #include "cli/input_files.h"
 #include "cli/inputs.h"
 #include "mmaemu/diff.h"
+#include "numerics/matrices.h"
 #include "support/strings.h"
 
 namespace mmaemu::cli {

@@ -8,6 +8,7 @@
 #include "cli/trace_report.h"
 #include "io/machine.h"
 #include "mmaemu/environment.h"
+#include "numerics/matrices.h"
 #include "support/strings.h"
 
 namespace mmaemu::cli {

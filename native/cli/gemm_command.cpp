@@ -11,7 +11,7 @@
 #include "cli/progress_bar.h"
 #include "io/machine.h"
 #include "mmaemu/generate.h"
-#include "support/memory.h"
+#include "numerics/matrices.h"
 #include "support/strings.h"
 
 namespace mmaemu::cli {

@@ -7,7 +7,7 @@
 #include "cli/outputs.h"
 #include "io/location.h"
 #include "io/machine.h"
-#include "support/memory.h"
+#include "numerics/matrices.h"
 
 namespace mmaemu::cli {
 namespace {

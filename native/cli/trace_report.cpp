@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "numerics/matrices.h"
+
 namespace mmaemu::cli {
 namespace {
 

@@ -6,7 +6,7 @@
 
 #include "cuda/driver.h"
 #include "cuda/services.h"
-#include "support/memory.h"
+#include "numerics/matrices.h"
 
 namespace mmaemu::cuda {
 namespace {

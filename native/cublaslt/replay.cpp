@@ -10,8 +10,8 @@
 #include "mmaemu/diff.h"
 #include "mmaemu/generate.h"
 #include "mmaemu/scaled_mm.h"
+#include "numerics/matrices.h"
 #include "splitk/text_forms.h"
-#include "support/memory.h"
 
 namespace mmaemu::cuda {
 namespace {

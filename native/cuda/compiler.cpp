@@ -9,6 +9,7 @@
 #include "cuda/driver.h"
 #include "io/cache.h"
 #include "io/embedded.h"
+#include "numerics/matrices.h"
 #include "support/strings.h"
 
 namespace mmaemu::cuda {

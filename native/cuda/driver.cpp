@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "support/memory.h"
+#include "numerics/matrices.h"
 #include "support/strings.h"
 
 namespace mmaemu::cuda {

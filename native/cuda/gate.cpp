@@ -5,12 +5,13 @@
 #include <array>
 #include <map>
 
-#include "analysis/awkward.h"
 #include "cuda/compiler.h"
 #include "cuda/launch.h"
 #include "io/cache.h"
 #include "mmaemu/diff.h"
 #include "mmaemu/version.h"
+#include "numerics/matrices.h"
+#include "operand/awkward.h"
 #include "plan/extras.h"
 #include "probe/nvml.h"
 #include "support/memory.h"

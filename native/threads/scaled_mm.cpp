@@ -9,9 +9,9 @@
 #include "cuda/dispatch.h"
 #include "io/machine.h"
 #include "mmaemu/environment.h"
+#include "numerics/matrices.h"
 #include "plan/extras.h"
 #include "plan/target.h"
-#include "support/memory.h"
 #include "support/strings.h"
 
 namespace mmaemu {

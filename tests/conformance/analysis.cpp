@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "analysis/exact_sum.h"
+#include "files/tensors.h"
 #include "mmaemu/diff.h"
 #include "mmaemu/error_report.h"
 #include "mmaemu/exact.h"

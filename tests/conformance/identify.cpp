@@ -2,9 +2,9 @@
 
 #include <numeric>
 
-#include "analysis/awkward.h"
 #include "mmaemu/compressed.h"
 #include "mmaemu/generate.h"
+#include "operand/awkward.h"
 #include "support/checks.h"
 
 using namespace mmaemu;

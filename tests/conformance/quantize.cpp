@@ -1,9 +1,9 @@
 // Each recipe's quantiser, and the packers of compressed operands.
+#include "files/tensors.h"
 #include "mmaemu/compressed.h"
 #include "mmaemu/generate.h"
 #include "mmaemu/operand.h"
 #include "support/checks.h"
-#include "support/memory.h"
 
 using namespace mmaemu;
 using namespace testing;

@@ -7,6 +7,7 @@
 #include <bit>
 
 #include "files/codecs.h"
+#include "numerics/matrices.h"
 #include "support/memory.h"
 #include "support/strings.h"
 

@@ -5,6 +5,7 @@
 
 #include "bindings/operations.h"
 #include "bindings/product.h"
+#include "files/tensors.h"
 #include "kernel/gemm_data.h"
 #include "kernel/suitability.h"
 #include "mmaemu/exact.h"

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "mmaemu/schedule.h"
+#include "mmaemu/table.h"
 
 namespace mmaemu {
 
@@ -27,6 +28,12 @@ struct SplitDecision {
   bool verified = false;
   std::string table_id;  ///< empty unless a table's rows or envelope decided
   std::string note;
+};
+
+/// A recorded shape near an unknown one. It is no evidence of that one's split.
+struct Hint {
+  Shape shape;
+  SplitK split;
 };
 
 struct ResolutionStep {

@@ -43,23 +43,6 @@ struct DotResult {
 DotResult dot(const Matrix& a, const Matrix& b, const std::optional<Matrix>& c,
               const DotOptions& options);
 
-/// A product, or c, as a step aligns it. All values are exact.
-struct TraceTerm {
-  std::optional<std::int64_t> k;  ///< none for c; the first, for the sum of a unit's group
-  double value = 0;
-  std::optional<int> exponent;  ///< none for zero, NaN and Inf
-  double kept = 0;              ///< value - kept is lost to the alignment
-};
-
-struct TraceStep {
-  std::vector<TraceTerm> terms;  ///< c, then the products
-  std::optional<int> exponent;   ///< E; none if a term is NaN or Inf
-  double sum = 0;                ///< of the kept terms
-  double result = 0;             ///< the sum, cut or rounded to the accumulator
-  std::optional<double> late_c;  ///< added to the result after this step, with one rounding
-  std::uint32_t code = 0;        ///< the accumulator after this step
-};
-
 /// The longest row that can be traced.
 inline constexpr std::int64_t max_trace_length = 1 << 20;
 

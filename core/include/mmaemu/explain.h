@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <exception>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,28 +9,6 @@
 #include "mmaemu/plan.h"
 
 namespace mmaemu {
-
-/// A recorded shape near an unknown one. It is no evidence of that one's split.
-struct Hint {
-  Shape shape;
-  SplitK split;
-};
-
-/// What planning found, as far as it came.
-struct Explanation {
-  std::optional<Profile> profile;
-  std::string preset;
-  std::optional<PresetMode> mode;  ///< none if the preset lacks the formats
-  std::vector<ResolutionStep> steps;
-  std::optional<SplitDecision> decision;
-  std::vector<Hint> hints;  ///< nearest first, where the split is unknown or assumed
-  std::optional<Plan> plan;
-  std::string backend;  ///< empty if the call is refused
-  std::vector<Warning> warnings;
-  std::vector<std::string> notes;
-  std::exception_ptr refusal;  ///< the Error that the call would throw, if any
-  Inputs inputs;
-};
 
 /// Throws only InvalidArgumentError: a refusal is part of the result.
 Explanation explain(const Problem& problem, const GemmOptions& options,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <optional>
 #include <string>
@@ -125,6 +126,22 @@ struct CallPlan {
   SplitDecision decision;  ///< how `split` was found
   std::optional<Profile> profile;
   std::vector<std::string> notes;  ///< what a GPU's name, or forgiving, came to
+};
+
+/// What planning found, as far as it came.
+struct Explanation {
+  std::optional<Profile> profile;
+  std::string preset;
+  std::optional<PresetMode> mode;  ///< none if the preset lacks the formats
+  std::vector<ResolutionStep> steps;
+  std::optional<SplitDecision> decision;
+  std::vector<Hint> hints;  ///< nearest first, where the split is unknown or assumed
+  std::optional<Plan> plan;
+  std::string backend;  ///< empty if the call is refused
+  std::vector<Warning> warnings;
+  std::vector<std::string> notes;
+  std::exception_ptr refusal;  ///< the Error that the call would throw, if any
+  Inputs inputs;
 };
 
 /// Throws InvalidArgumentError, ReferenceRejectsError, SplitKUnknownError or

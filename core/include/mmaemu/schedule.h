@@ -8,11 +8,13 @@
 #include <variant>
 #include <vector>
 
-#include "mmaemu/preset.h"
-
 namespace mmaemu {
 
 inline constexpr int max_splits = 4096;
+
+enum class Scheme { none, serial, pairwise, contiguous };
+
+std::string_view name(Scheme scheme);
 
 struct SplitK {
   int count = 1;  ///< S, 1 to max_splits

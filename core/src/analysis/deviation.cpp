@@ -7,7 +7,7 @@
 
 #include "mmaemu/error.h"
 #include "numerics/float_mode.h"
-#include "support/memory.h"
+#include "numerics/matrices.h"
 
 namespace mmaemu {
 namespace {

@@ -6,6 +6,7 @@
 #include "analysis/exact_sum.h"
 #include "kernel/reference.h"
 #include "numerics/float_mode.h"
+#include "numerics/matrices.h"
 #include "plan/extras.h"
 #include "support/random.h"
 

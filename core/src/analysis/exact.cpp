@@ -7,7 +7,7 @@
 #include "analysis/exact_sum.h"
 #include "mmaemu/error.h"
 #include "numerics/float_mode.h"
-#include "support/memory.h"
+#include "numerics/matrices.h"
 
 namespace mmaemu {
 namespace {

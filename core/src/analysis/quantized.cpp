@@ -4,10 +4,11 @@
 
 #include <cmath>
 
-#include "analysis/choose_operand.h"
 #include "kernel/gemm_data.h"
 #include "mmaemu/compressed.h"
 #include "numerics/float_mode.h"
+#include "numerics/matrices.h"
+#include "operand/choose_operand.h"
 #include "plan/extras.h"
 #include "support/memory.h"
 

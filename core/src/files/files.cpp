@@ -5,6 +5,7 @@
 
 #include "files/codecs.h"
 #include "files/safetensors.h"
+#include "files/tensors.h"
 #include "mmaemu/error.h"
 #include "support/memory.h"
 #include "support/strings.h"

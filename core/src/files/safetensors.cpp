@@ -10,6 +10,7 @@
 
 #include "files/codecs.h"
 #include "mmaemu/error.h"
+#include "numerics/matrices.h"
 #include "support/memory.h"
 #include "support/strings.h"
 

@@ -4,6 +4,7 @@
 #include <functional>
 #include <numeric>
 
+#include "files/tensors.h"
 #include "support/memory.h"
 
 namespace mmaemu {
@@ -118,6 +119,19 @@ double Tensor::value(std::int64_t row, std::int64_t column) const {
       break;
   }
   return load<std::uint8_t>(data, index) != 0 ? 1 : 0;
+}
+
+Matrix detail::view_of(const Tensor& tensor, Format format) {
+  const auto [down, across] = tensor.steps();
+  return {tensor.data, format, tensor.rows(), tensor.columns(), down, across, tensor.owner};
+}
+
+Tensor detail::tensor_of(const Matrix& matrix) {
+  return {.type = element_type(matrix.format),
+          .shape = {matrix.rows, matrix.columns},
+          .data = matrix.data,
+          .owner = matrix.owner,
+          .strides = std::array{matrix.row_stride, matrix.column_stride}};
 }
 
 }  // namespace mmaemu

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "numerics/matrices.h"
 #include "plan/extras.h"
 #include "plan/planner.h"
 #include "plan/recipe_mode.h"
@@ -38,12 +39,7 @@ std::vector<Hardware> searched_hardware(const Problem& problem, const GemmOption
   const Inputs stated = choose_inputs(problem, given);
   std::vector<Preset> searched = presets();
   if (!given.preset.empty() || !given.gpu.empty() || !given.profile.empty()) {
-    searched = {choose_target(a, b,
-                              {.preset = given.preset,
-                               .profile = given.profile,
-                               .gpu = given.gpu,
-                               .catalog = given.catalog})
-                    .preset};
+    searched = {choose_unit_target(a, b, given).preset};
     mode_for(searched[0], a, b, stated);
   }
   std::vector<Hardware> found;

@@ -2,7 +2,7 @@
 
 #include "mmaemu/diff.h"
 #include "mmaemu/identify.h"
-#include "support/memory.h"
+#include "numerics/matrices.h"
 #include "support/random.h"
 
 namespace mmaemu {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "support/memory.h"
+#include "numerics/matrices.h"
 #include "support/random.h"
 
 namespace mmaemu::detail {

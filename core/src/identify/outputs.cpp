@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "support/memory.h"
+#include "numerics/matrices.h"
 
 namespace mmaemu::detail {
 namespace {

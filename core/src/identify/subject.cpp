@@ -7,8 +7,8 @@
 
 #include "kernel/backends.h"
 #include "kernel/suitability.h"
+#include "numerics/matrices.h"
 #include "plan/extras.h"
-#include "support/memory.h"
 
 namespace mmaemu::detail {
 

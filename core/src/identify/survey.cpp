@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "support/interruption.h"
 #include "support/memory.h"
 
 namespace mmaemu::detail {

@@ -4,8 +4,8 @@
 
 #include <cmath>
 
+#include "numerics/matrices.h"
 #include "plan/extras.h"
-#include "support/memory.h"
 
 namespace mmaemu::detail {
 namespace {

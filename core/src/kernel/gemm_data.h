@@ -5,10 +5,10 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "compressed/elements.h"
 #include "mmaemu/matrix.h"
 #include "mmaemu/plan.h"
 #include "numerics/epilogue.h"
+#include "operand/compressed_elements.h"
 
 namespace mmaemu::detail {
 

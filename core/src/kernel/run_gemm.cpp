@@ -11,6 +11,7 @@
 #include "kernel/tile_driver.h"
 #include "mmaemu/gemm.h"
 #include "numerics/float_mode.h"
+#include "numerics/matrices.h"
 #include "support/memory.h"
 
 namespace mmaemu {

@@ -4,11 +4,11 @@
 
 #include <array>
 
-#include "analysis/awkward.h"
 #include "kernel/reference.h"
 #include "kernel/tile_driver.h"
 #include "numerics/float_mode.h"
-#include "support/memory.h"
+#include "numerics/matrices.h"
+#include "operand/awkward.h"
 
 namespace mmaemu::detail {
 namespace {

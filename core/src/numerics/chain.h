@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "mmaemu/dot.h"
+#include "mmaemu/unit.h"
 #include "numerics/number.h"
 
 namespace mmaemu::detail {

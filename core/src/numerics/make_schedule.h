@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "mmaemu/format.h"
 #include "mmaemu/schedule.h"
 
 namespace mmaemu::detail {

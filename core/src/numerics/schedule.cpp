@@ -25,6 +25,11 @@ bool is_interleaved(Scheme scheme) {
 
 }  // namespace
 
+std::string_view name(Scheme scheme) {
+  constexpr std::array names{"none", "serial", "pairwise", "contiguous"};
+  return names.at(static_cast<std::size_t>(scheme));
+}
+
 Scheme detail::parse_scheme(std::string_view text) {
   for (const Scheme scheme : {Scheme::none, Scheme::serial, Scheme::pairwise, Scheme::contiguous}) {
     if (detail::lowercase(text) == name(scheme)) return scheme;

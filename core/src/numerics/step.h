@@ -4,8 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include "mmaemu/dot.h"
-#include "mmaemu/preset.h"
+#include "mmaemu/unit.h"
 #include "numerics/number.h"
 
 namespace mmaemu::detail {

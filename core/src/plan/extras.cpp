@@ -2,7 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "mmaemu/compressed.h"
+#include "numerics/matrices.h"
+#include "operand/compressed_elements.h"
 #include "support/memory.h"
 
 namespace mmaemu::detail {
@@ -14,15 +15,6 @@ void check_vector(std::string_view what, const std::optional<Matrix>& vector, ch
   throw InvalidArgumentError(
       fmt::format("{} must be {} = {} values in a row or a column, not [{}, {}]", what, letter,
                   size, vector->rows, vector->columns));
-}
-
-void check_matrix(std::string_view what, const std::optional<Matrix>& matrix, Format format,
-                  std::string_view rule, std::int64_t rows, std::int64_t columns) {
-  if (!matrix || (matrix->format == format && matrix->rows == rows && matrix->columns == columns))
-    return;
-  throw InvalidArgumentError(fmt::format("{} must be {} = [{}, {}], not {} [{}, {}]", what, rule,
-                                         rows, columns, name(matrix->format), matrix->rows,
-                                         matrix->columns));
 }
 
 Recipe choose_recipe(const Problem& problem, const GemmOptions& options) {
@@ -50,10 +42,6 @@ Recipe choose_recipe(const Problem& problem, const GemmOptions& options) {
 }
 
 }  // namespace
-
-float element_of(const Matrix& vector, std::int64_t index) {
-  return static_cast<float>(vector.rows == 1 ? vector.value(0, index) : vector.value(index, 0));
-}
 
 Recipe recipe_of_block_scales(std::optional<Format> format, std::int64_t blocks, std::int64_t k) {
   if (format == Format::e4m3) return Recipe::nvfp4;
@@ -98,12 +86,7 @@ Inputs choose_inputs(const Problem& problem, const GemmOptions& options) {
                                    ? "fast accumulation never restarts; give one of the two"
                                    : "a chain restarts after 1 element or more");
   }
-  const int multiple = inputs.lookup_b ? lookup_table_depth : inputs.sparse_a ? 4 : 1;
-  if (problem.k % multiple != 0) {
-    throw InvalidArgumentError(fmt::format("K is {}; {} needs a multiple of {}", problem.k,
-                                           inputs.lookup_b ? "lookup-table B" : "sparse A",
-                                           multiple));
-  }
+  check_compressible(problem.k, inputs.sparse_a, inputs.lookup_b);
   return inputs;
 }
 
@@ -136,10 +119,10 @@ void check_shapes(const Problem& problem, Recipe recipe, const Extras& extras) {
   check_vector("B's row-wise scales", extras.column_scales, 'N', n);
   check_block_scales("A", extras.block_scales_a, recipe, m, k);
   check_block_scales("B", extras.block_scales_b, recipe, n, k);
-  check_matrix("the starting accumulator", extras.c, Format::fp32, "fp32 [M, N]", m, n);
-  check_matrix("A's positions", extras.a_positions, byte_format, "bytes [M, K/2]", m, k / 2);
-  check_matrix("B's tables", extras.b_tables, Format::e4m3, "e4m3 [N/8, K/8]",
-               divide_up(n, lookup_table_lines), k / lookup_table_depth * lookup_table_size);
+  if (extras.c)
+    check_matrix("the starting accumulator", *extras.c, Format::fp32, "fp32 [M, N]", m, n);
+  if (extras.a_positions) check_shape_of_positions(*extras.a_positions, m, k);
+  if (extras.b_tables) check_shape_of_tables(*extras.b_tables, n, k);
 }
 
 Problem problem_of(const Matrix& a, const Matrix& b, const Extras& extras) {

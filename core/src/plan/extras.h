@@ -9,11 +9,6 @@ inline bool is_rowwise(Recipe recipe) {
   return recipe == Recipe::rowwise || recipe == Recipe::rowwise_swapped;
 }
 
-inline std::int64_t size_of(const Matrix& matrix) { return matrix.rows * matrix.columns; }
-
-/// A vector's element, whether it is a row or a column.
-float element_of(const Matrix& vector, std::int64_t index);
-
 /// The recipe that block scales select by their type, if they have one, and their number. It is
 /// mxf4 in place of mx, until recipe_for_formats() has seen the operands.
 Recipe recipe_of_block_scales(std::optional<Format> format, std::int64_t blocks, std::int64_t k);

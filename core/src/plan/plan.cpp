@@ -7,10 +7,11 @@
 
 #include "numerics/float_mode.h"
 #include "numerics/make_schedule.h"
+#include "numerics/matrices.h"
 #include "plan/extras.h"
 #include "plan/planner.h"
 #include "plan/recipe_mode.h"
-#include "support/memory.h"
+#include "plan/torch_rules.h"
 #include "support/strings.h"
 
 namespace mmaemu {
@@ -100,7 +101,7 @@ Planner::Planner(const Problem& problem, const GemmOptions& options)
   found_.preset = target_.preset.name;
   found_.warnings = target_.warnings;
   found_.notes = target_.notes;
-  if (const PresetMode* mode = find_mode(target_.preset, problem.a_format, problem.b_format)) {
+  if (const PresetMode* mode = target_.preset.find_mode(problem.a_format, problem.b_format)) {
     found_.mode = *mode;
   }
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "mmaemu/explain.h"
 #include "plan/target.h"
 
 namespace mmaemu::detail {

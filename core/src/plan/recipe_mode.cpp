@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "plan/extras.h"
+#include "plan/torch_rules.h"
 
 namespace mmaemu::detail {
 namespace {
@@ -61,10 +62,6 @@ void check_compression(const Preset& preset, Format a, Format b, const Inputs& i
   }
 }
 
-bool has_own_order(const GemmOptions& options) {
-  return options.scale_order || (options.extras.bias && options.bias_order != BiasOrder::fused);
-}
-
 }  // namespace
 
 PresetMode mode_for(const Preset& preset, Format a, Format b, const Inputs& inputs) {
@@ -80,16 +77,6 @@ PresetMode mode_for(const Preset& preset, Format a, Format b, const Inputs& inpu
     mode.schemes.clear();
   }
   return mode;
-}
-
-std::optional<std::string> beyond_torch(const Inputs& inputs, const GemmOptions& options) {
-  if (info(inputs.recipe).block != 0) return fmt::format("{} scales", name(inputs.recipe));
-  if (inputs.c) return "starting accumulator";
-  if (inputs.sparse_a) return "sparse A";
-  if (inputs.lookup_b) return "lookup-table B";
-  if (options.restart) return "restart interval";
-  if (has_own_order(options)) return "choice of order in its epilogue";
-  return std::nullopt;
 }
 
 std::vector<Warning> experiment_warnings(const Inputs& inputs, const GemmOptions& options) {

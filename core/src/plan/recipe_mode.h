@@ -9,9 +9,6 @@ namespace mmaemu::detail {
 /// a combination that the hardware lacks or that is not modelled.
 PresetMode mode_for(const Preset& preset, Format a, Format b, const Inputs& inputs);
 
-/// What torch._scaled_mm has no argument for, if the call has any such thing.
-std::optional<std::string> beyond_torch(const Inputs& inputs, const GemmOptions& options);
-
 /// One for each experimental thing that the call uses, with its evidence.
 std::vector<Warning> experiment_warnings(const Inputs& inputs, const GemmOptions& options);
 

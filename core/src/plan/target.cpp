@@ -3,8 +3,7 @@
 #include <fmt/format.h>
 
 #include "plan/extras.h"
-#include "plan/recipe_mode.h"
-#include "support/memory.h"
+#include "plan/torch_rules.h"
 #include "support/strings.h"
 
 namespace mmaemu::detail {
@@ -13,8 +12,7 @@ namespace {
 constexpr std::string_view default_name = "hopper";  // of a preset and of a profile
 
 /// Whether the call names anything.
-template <class Options>
-bool check_names(const Options& options) {
+bool check_names(const GemmOptions& options) {
   const int count = !options.preset.empty() + !options.profile.empty() + !options.gpu.empty();
   if (count > 1) throw InvalidArgumentError("give only one of a profile, a preset and a GPU");
   return count == 1;
@@ -37,15 +35,6 @@ Target preset_target(std::string_view text) {
   return target;
 }
 
-/// With cuBLAS 12.9 and later, sm_90's row-wise calls go to cuBLASLt, whose order is not published.
-bool may_swap_scales(int capability, std::string_view cublaslt = "12.8") {
-  if (capability != 90) return capability >= 100 && capability <= 110;
-  const auto version = split(cublaslt, '.');
-  return version.size() >= 2 &&
-         std::pair(parse_integer(version[0]), parse_integer(version[1])) <
-             std::pair(std::optional<std::int64_t>(12), std::optional<std::int64_t>(9));
-}
-
 Target gpu_target(std::string_view text, Format a, Format b) {
   const Gpu gpu = parse_gpu(text);
   const Architecture& architecture = *find_architecture(gpu.capability);
@@ -54,7 +43,7 @@ Target gpu_target(std::string_view text, Format a, Format b) {
   std::string note =
       fmt::format("{} ({}) gets the preset {}", gpu.name.empty() ? capability : gpu.name,
                   gpu.name.empty() ? architecture.family : capability, architecture.preset);
-  if (const PresetMode* mode = find_mode(target.preset, a, b)) {
+  if (const PresetMode* mode = target.preset.find_mode(a, b)) {
     note += ". Evidence: " + mode->evidence;
     if (!gpu.name.empty() && !gpu.recorded) note += "; this model itself is not recorded";
   }
@@ -87,69 +76,6 @@ Target profile_target(const Catalog& catalog, std::string_view name,
           .may_swap_scales =
               profile.device ? may_swap_scales(profile.device->capability, profile.device->cublaslt)
                              : profile.preset == default_name};
-}
-
-std::optional<std::string> format_rejection(Format a, Format b) {
-  if (is_fp8(a) && is_fp8(b)) return std::nullopt;
-  return fmt::format("the operands are {} x {}, not FP8", name(a), name(b));
-}
-
-std::optional<std::string> bias_rejection(const Matrix& bias, std::int64_t n, Format output) {
-  if (size_of(bias) != n)
-    return fmt::format("the bias has {} elements, not N = {}", size_of(bias), n);
-  if (info(bias.format).bytes != 2)
-    return fmt::format("the bias is {}, not bf16 or fp16", name(bias.format));
-  if (output == Format::fp32) return "a bias needs an output of 8 or 16 bits, not fp32";
-  if (is_fp8(output) || bias.format == output) return std::nullopt;
-  return fmt::format("the bias is {}, and the output is {}", name(bias.format), name(output));
-}
-
-std::optional<std::string> rowwise_rejection(const Problem& problem, const GemmOptions& options) {
-  const Extras& extras = options.extras;
-  for (const auto& [scales, size] :
-       {std::pair{&extras.row_scales, problem.m}, {&extras.column_scales, problem.n}}) {
-    // A plan may be asked for with no scales at hand.
-    if (!extras.row_scales && !extras.column_scales) break;
-    const Matrix given = scales->value_or(Matrix{nullptr, Format::fp32, 1, 1});
-    if (given.format != Format::fp32)
-      return fmt::format("the scales are {}, not fp32", name(given.format));
-    if (size_of(given) != size) {
-      return fmt::format("the scales are neither one element each, nor M = {} and N = {}",
-                         problem.m, problem.n);
-    }
-  }
-  if (options.out_dtype == Format::bf16 || problem.m == 0 || problem.n == 0 || problem.k == 0)
-    return std::nullopt;
-  return fmt::format("row-wise scales need bf16 output, not {}", name(options.out_dtype));
-}
-
-/// What torch 2.7.1 or cuBLAS refuses.
-std::optional<std::string> rejection(const Profile& profile, const Problem& problem,
-                                     const Inputs& inputs, const GemmOptions& options) {
-  const auto [m, n, k, a, b] = problem;
-  if (auto cause = format_rejection(a, b)) return cause;
-  if (const auto what = beyond_torch(inputs, options)) return "torch 2.7.1 has no " + *what;
-  if (options.accumulate) return std::nullopt;
-  if (options.scale_format != Format::fp32)
-    return fmt::format("a scale is {}, not fp32", name(options.scale_format));
-  if (k % 16 != 0) return fmt::format("K = {} is not a multiple of 16", k);
-  if (n % 16 != 0) return fmt::format("N = {} is not a multiple of 16", n);
-  if (a == Format::e5m2 && b == Format::e5m2) return "both operands are e5m2";
-  if (const auto& bias = options.extras.bias) {
-    if (auto cause = bias_rejection(*bias, n, options.out_dtype)) return cause;
-  }
-  if (is_rowwise(inputs.recipe)) return rowwise_rejection(problem, options);
-  if (m != 0 && n != 0 && k != 0 && !profile.table_id.empty() && a == Format::e4m3 &&
-      b == Format::e4m3 && options.out_dtype == Format::e5m2) {
-    return "cuBLASLt has no kernel for e4m3 x e4m3 -> e5m2";
-  }
-  return std::nullopt;
-}
-
-[[noreturn]] void reject(const Profile& profile, const std::string& cause) {
-  throw ReferenceRejectsError(
-      fmt::format("the platform of the profile {} rejects this call: {}", profile.name, cause),
-      {{"preset", profile.preset, "for its arithmetic alone"}});
 }
 
 }  // namespace
@@ -186,26 +112,13 @@ Target choose_target(const Problem& problem, const Inputs& inputs, const GemmOpt
   return target;
 }
 
-Target choose_target(Format a, Format b, const DotOptions& options) {
+Target choose_unit_target(Format a, Format b, const GemmOptions& options) {
   if (!check_names(options)) return preset_target(default_name);
   if (!options.preset.empty()) return preset_target(options.preset);
   if (!options.gpu.empty()) return gpu_target(options.gpu, a, b);
   const Profile profile = or_shipped(options.catalog).profile(options.profile);
   if (const auto cause = format_rejection(a, b)) reject(profile, *cause);
   return preset_target(profile.preset);
-}
-
-// The order of these tests is that of PyTorch's RowwiseScaledMM.cu.
-bool swaps_scales(std::int64_t m, std::int64_t n) {
-  m = round_up(m, 64);
-  n = round_up(n, 64);
-  if ((m == 64 && n >= 3072) || (n == 192 && m >= 4096)) return false;
-  if ((n == 64 && m >= 3072) || (m == 192 && n >= 4096)) return true;
-  const bool m_is_even = m % 256 == 0;
-  const bool n_is_even = n % 256 == 0;
-  if (m_is_even != n_is_even && m * n <= std::int64_t{4096} * 4096) return n_is_even;
-  if (!m_is_even && !n_is_even) return (m <= n) != (m * n <= std::int64_t{1024} * 1024);
-  return m < n || std::min(m, n) < 4096;
 }
 
 void check_accepted(const Target& target, const Problem& problem, const Inputs& inputs,

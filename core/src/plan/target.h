@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "mmaemu/dot.h"
+#include "mmaemu/plan.h"
 #include "splitk/resolve.h"
 
 namespace mmaemu::detail {
@@ -32,12 +32,11 @@ struct Target {
   }
 };
 
-/// Both throw InvalidArgumentError. A GEMM's target may still reject it.
+/// Throws InvalidArgumentError. The target may still reject the call.
 Target choose_target(const Problem& problem, const Inputs& inputs, const GemmOptions& options);
-Target choose_target(Format a, Format b, const DotOptions& options);
-
-/// Whether torch's row-wise kernel computes the transposed product, where it may.
-bool swaps_scales(std::int64_t m, std::int64_t n);
+/// For one instruction, which a profile only lends its preset. Reads the three names and the
+/// catalog.
+Target choose_unit_target(Format a, Format b, const GemmOptions& options);
 
 /// Throws ReferenceRejectsError if the target's platform refuses the call.
 void check_accepted(const Target& target, const Problem& problem, const Inputs& inputs,
@@ -49,9 +48,6 @@ void check_accepted(const Target& target, const Problem& problem, const Inputs& 
 
 SplitQuery split_query(const Target& target, const Problem& problem, const Inputs& inputs,
                        const GemmOptions& options);
-
-/// Null if the preset cannot multiply these formats.
-const PresetMode* find_mode(const Preset& preset, Format a, Format b);
 
 enum class Use { dot, fp16_dot, gemm };
 

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "numerics/make_schedule.h"
+#include "numerics/matrices.h"
 #include "support/strings.h"
 
 namespace mmaemu::detail {

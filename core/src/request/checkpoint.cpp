@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "analysis/choose_operand.h"
 #include "files/codecs.h"
+#include "operand/choose_operand.h"
 #include "plan/extras.h"
 #include "request/markers.h"
 #include "request/scales.h"

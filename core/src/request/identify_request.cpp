@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "analysis/choose_operand.h"
 #include "identify/candidates.h"
 #include "identify/words.h"
+#include "operand/choose_operand.h"
 #include "support/strings.h"
 
 namespace mmaemu::detail {

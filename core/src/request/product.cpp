@@ -2,7 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "analysis/choose_operand.h"
+#include "files/tensors.h"
+#include "operand/choose_operand.h"
 #include "plan/extras.h"
 #include "support/memory.h"
 #include "support/strings.h"

@@ -4,7 +4,7 @@
 
 #include <charconv>
 
-#include "analysis/choose_operand.h"
+#include "operand/choose_operand.h"
 #include "plan/extras.h"
 #include "plan/target.h"
 #include "support/strings.h"

@@ -1,7 +1,7 @@
 // The tensors that `quantize` and `--save-operands` write. Both are released formats, which
 // checkpoint.cpp reads.
+#include "files/tensors.h"
 #include "request/product.h"
-#include "support/memory.h"
 
 namespace mmaemu {
 

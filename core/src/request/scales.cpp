@@ -4,7 +4,8 @@
 
 #include <algorithm>
 
-#include "analysis/choose_operand.h"
+#include "files/tensors.h"
+#include "operand/choose_operand.h"
 #include "support/memory.h"
 #include "support/strings.h"
 

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "analysis/choose_operand.h"
 #include "files/shards.h"
+#include "files/tensors.h"
 #include "numerics/float_mode.h"
+#include "operand/choose_operand.h"
 #include "request/stored.h"
-#include "support/memory.h"
 
 namespace mmaemu::detail {
 

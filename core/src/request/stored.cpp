@@ -4,8 +4,9 @@
 
 #include <cmath>
 
-#include "analysis/choose_operand.h"
+#include "files/tensors.h"
 #include "mmaemu/compressed.h"
+#include "operand/choose_operand.h"
 #include "plan/extras.h"
 #include "support/memory.h"
 #include "support/strings.h"

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "files/tensors.h"
 #include "mmaemu/operand.h"
 #include "mmaemu/quantized.h"
 

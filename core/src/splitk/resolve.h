@@ -5,7 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "mmaemu/explain.h"
+#include "mmaemu/catalog.h"
+#include "mmaemu/decision.h"
+#include "mmaemu/error.h"
 
 namespace mmaemu::detail {
 

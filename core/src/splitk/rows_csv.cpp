@@ -7,8 +7,8 @@
 #include "files/cells.h"
 #include "files/codecs.h"
 #include "mmaemu/error.h"
+#include "numerics/matrices.h"
 #include "splitk/text_forms.h"
-#include "support/memory.h"
 #include "support/strings.h"
 
 namespace mmaemu {

@@ -58,10 +58,6 @@ std::string counted(std::int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-std::string hex(std::uint32_t code, Format format) {
-  return fmt::format("0x{:0{}X}", code, 2 * info(format).bytes);
-}
-
 std::string size_text(std::int64_t bytes) {
   const char* unit = " bytes";
   for (const char* larger : {" KiB", " MiB", " GiB"}) {

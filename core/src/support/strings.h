@@ -8,8 +8,6 @@
 #include <string_view>
 #include <vector>
 
-#include "mmaemu/format.h"
-
 namespace mmaemu::detail {
 
 std::string lowercase(std::string_view text);
@@ -32,9 +30,6 @@ std::string quote(std::string_view text);
 
 /// "1 row", "2 rows"
 std::string counted(std::int64_t count, std::string_view noun);
-
-/// "0x3C00"
-std::string hex(std::uint32_t code, Format format);
 
 /// "32 MiB", or "1000 bytes" if no larger unit is exact
 std::string size_text(std::int64_t bytes);

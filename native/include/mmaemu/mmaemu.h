@@ -32,4 +32,5 @@
 #include "mmaemu/table.h"
 #include "mmaemu/tensor.h"
 #include "mmaemu/trace.h"
+#include "mmaemu/unit.h"
 #include "mmaemu/version.h"

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "files/codecs.h"
+#include "files/tensors.h"
 #include "support/memory.h"
 
 namespace mmaemu::python {

@@ -3,6 +3,7 @@
 
 #include "bindings/arguments.h"
 #include "cuda/dispatch.h"
+#include "files/tensors.h"
 #include "io/machine.h"
 #include "plan/planner.h"
 #include "support/memory.h"

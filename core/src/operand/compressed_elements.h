@@ -1,4 +1,4 @@
-// How one element of a compressed operand is found.
+// What a compressed operand must be, and how one of its elements is found.
 #pragma once
 
 #include <optional>
@@ -7,7 +7,12 @@
 
 namespace mmaemu::detail {
 
-/// Throws InvalidArgumentError unless each pair rises, within 0 to 3.
+/// These throw InvalidArgumentError: for a K that is not whole groups or tables,
+void check_compressible(std::int64_t k, bool sparse_a, bool lookup_b);
+/// for companions that are not those of A [m, k] or B [n, k],
+void check_shape_of_positions(const Matrix& positions, std::int64_t m, std::int64_t k);
+void check_shape_of_tables(const Matrix& tables, std::int64_t n, std::int64_t k);
+/// and unless each pair rises, within 0 to 3.
 void check_positions(const Matrix& positions);
 
 inline std::int64_t k_of_stored(const Matrix& positions, std::int64_t row, std::int64_t index) {

@@ -4,10 +4,10 @@
 
 #include "numerics/chain.h"
 #include "numerics/float_mode.h"
+#include "numerics/matrices.h"
 #include "plan/extras.h"
 #include "plan/recipe_mode.h"
 #include "plan/target.h"
-#include "support/memory.h"
 
 namespace mmaemu {
 namespace {
@@ -41,6 +41,14 @@ void check_arguments(const Matrix& a, const Matrix& b, const std::optional<Matri
     throw InvalidArgumentError(
         fmt::format("C is {}, but the accumulator is {}", name(c->format), name(accumulator)));
   }
+}
+
+detail::Target target_of(const Matrix& a, const Matrix& b, const DotOptions& options) {
+  return detail::choose_unit_target(a.format, b.format,
+                                    {.preset = options.preset,
+                                     .profile = options.profile,
+                                     .gpu = options.gpu,
+                                     .catalog = options.catalog});
 }
 
 Inputs inputs_of(const Matrix& a, const Matrix& b, const DotOptions& options) {
@@ -85,7 +93,7 @@ std::uint32_t run_row(detail::Chain& chain, const Matrix& a, const Matrix& b,
 DotResult dot(const Matrix& a, const Matrix& b, const std::optional<Matrix>& c,
               const DotOptions& options) {
   check_arguments(a, b, c, options.accumulator);
-  detail::Target target = detail::choose_target(a.format, b.format, options);
+  detail::Target target = target_of(a, b, options);
   const Inputs inputs = inputs_of(a, b, options);
   const PresetMode mode = detail::mode_for(target.preset, a.format, b.format, inputs);
   const auto use = options.accumulator == Format::fp16 ? detail::Use::fp16_dot : detail::Use::dot;
@@ -116,9 +124,8 @@ std::vector<TraceStep> trace_dot(const Matrix& a, const Matrix& b, const std::op
         fmt::format("K is {}; a trace takes at most {} products", a.columns, max_trace_length));
   }
   const Inputs inputs = inputs_of(a, b, options);
-  const Unit unit = detail::mode_for(detail::choose_target(a.format, b.format, options).preset,
-                                     a.format, b.format, inputs)
-                        .unit;
+  const Unit unit =
+      detail::mode_for(target_of(a, b, options).preset, a.format, b.format, inputs).unit;
   const detail::DefaultFloatMode float_mode;
   std::vector<TraceStep> trace;
   detail::Chain chain(unit, a.format, b.format, options.accumulator, &trace);

@@ -1,9 +1,10 @@
-#include "analysis/awkward.h"
+#include "operand/awkward.h"
 
 #include <algorithm>
 #include <array>
 
 #include "mmaemu/generate.h"
+#include "numerics/matrices.h"
 #include "support/memory.h"
 
 namespace mmaemu::detail {

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cmath>
 
-#include "support/memory.h"
+#include "numerics/matrices.h"
 #include "support/random.h"
 
 namespace mmaemu {

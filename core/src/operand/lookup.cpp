@@ -6,10 +6,10 @@
 #include <cmath>
 #include <vector>
 
-#include "compressed/elements.h"
 #include "mmaemu/error.h"
 #include "numerics/float_mode.h"
-#include "plan/extras.h"
+#include "numerics/matrices.h"
+#include "operand/compressed_elements.h"
 #include "support/memory.h"
 
 namespace mmaemu {
@@ -117,7 +117,7 @@ LookupMatrix pack_lookup(const Matrix& b) {
         fmt::format("a lookup table holds e4m3, and B is {}", name(b.format)),
         {{"quantize", "", "to convert it first"}});
   }
-  detail::choose_inputs({0, b.rows, b.columns}, {.lookup_b = true});
+  detail::check_compressible(b.columns, false, true);
   const detail::DefaultFloatMode float_mode;
   const auto indices = detail::allocate_matrix(byte_format, b.rows, b.columns / 8 * 3);
   const auto tables =
@@ -133,6 +133,11 @@ LookupMatrix pack_lookup(const Matrix& b) {
   return {indices.matrix, tables.matrix};
 }
 
+void detail::check_shape_of_tables(const Matrix& tables, std::int64_t n, std::int64_t k) {
+  check_matrix("B's tables", tables, Format::e4m3, "e4m3 [N/8, K/8]",
+               divide_up(n, lookup_table_lines), k / lookup_table_depth * lookup_table_size);
+}
+
 Matrix decode_lookup(const LookupMatrix& b) {
   constexpr int bytes_for_table = lookup_table_depth / 8 * 3;
   if (info(b.indices.format).bytes != 1 || b.indices.columns % bytes_for_table != 0) {
@@ -140,9 +145,9 @@ Matrix decode_lookup(const LookupMatrix& b) {
         fmt::format("B's indices must be {} bytes for each 64 of K, not {} in a row",
                     bytes_for_table, b.indices.columns));
   }
-  const Problem problem{0, b.indices.rows, b.indices.columns / 3 * 8};
-  detail::check_shapes(problem, Recipe::tensorwise, {.b_tables = b.tables});
-  return detail::build_matrix(Format::e4m3, problem.n, problem.k,
+  const std::int64_t depth = b.indices.columns / 3 * 8;
+  detail::check_shape_of_tables(b.tables, b.indices.rows, depth);
+  return detail::build_matrix(Format::e4m3, b.indices.rows, depth,
                               [&](std::int64_t n, std::int64_t k) {
                                 return detail::lookup_code(b.indices, b.tables, n, k);
                               });

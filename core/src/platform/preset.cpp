@@ -1,12 +1,14 @@
 // Finding presets by name, and building custom ones.
+#include "mmaemu/preset.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 #include <map>
 
+#include "mmaemu/error.h"
 #include "mmaemu/matrix.h"
-#include "plan/target.h"
 #include "support/strings.h"
 
 namespace mmaemu {
@@ -73,15 +75,15 @@ bool takes(const PresetMode& mode, Format format) {
 
 }  // namespace
 
-const PresetMode* detail::find_mode(const Preset& preset, Format a, Format b) {
-  for (const PresetMode& candidate : preset.modes) {
+const PresetMode* Preset::find_mode(Format a, Format b) const {
+  for (const PresetMode& candidate : modes) {
     if (takes(candidate, a) && takes(candidate, b)) return &candidate;
   }
   return nullptr;
 }
 
 const PresetMode& Preset::mode(Format a, Format b) const {
-  if (const PresetMode* found = detail::find_mode(*this, a, b)) return *found;
+  if (const PresetMode* found = find_mode(a, b)) return *found;
   const std::string offered = detail::join(modes, [](const PresetMode& candidate) {
     if (candidate.inputs.size() == 1)
       return fmt::format("{0} x {0}", mmaemu::name(candidate.inputs[0]));
@@ -92,7 +94,7 @@ const PresetMode& Preset::mode(Format a, Format b) const {
   });
   std::vector<Remedy> remedies{{"a_format", "", "to set A's format"},
                                {"b_format", "", "to set B's"}};
-  if (detail::find_mode(parse_preset("blackwell_native"), a, b) != nullptr && info(a).bytes == 1 &&
+  if (parse_preset("blackwell_native").find_mode(a, b) != nullptr && info(a).bytes == 1 &&
       !(is_fp8(a) && is_fp8(b))) {
     remedies = {{"preset", "blackwell_native", "for formats of 4 and 6 bits"}};
   }
@@ -155,11 +157,6 @@ Preset parse_preset(std::string_view text) {
 std::string_view name(Maturity maturity) {
   constexpr std::array names{"validated", "experimental", "custom"};
   return names.at(static_cast<std::size_t>(maturity));
-}
-
-std::string_view name(Scheme scheme) {
-  constexpr std::array names{"none", "serial", "pairwise", "contiguous"};
-  return names.at(static_cast<std::size_t>(scheme));
 }
 
 }  // namespace mmaemu

@@ -7,10 +7,10 @@
 #include <bit>
 #include <cmath>
 
-#include "analysis/choose_operand.h"
 #include "files/codecs.h"
+#include "files/tensors.h"
 #include "numerics/float_mode.h"
-#include "support/memory.h"
+#include "operand/choose_operand.h"
 #include "support/strings.h"
 
 namespace mmaemu {

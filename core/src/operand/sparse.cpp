@@ -3,15 +3,14 @@
 #include <algorithm>
 #include <array>
 
-#include "compressed/elements.h"
 #include "mmaemu/error.h"
-#include "plan/extras.h"
-#include "support/memory.h"
+#include "numerics/matrices.h"
+#include "operand/compressed_elements.h"
 
 namespace mmaemu {
 
 SparseMatrix compress_sparse(const Matrix& a, bool prune) {
-  detail::choose_inputs({a.rows, 0, a.columns}, {.sparse_a = true});
+  detail::check_compressible(a.columns, true, false);
   const FormatInfo& format = info(a.format);
   std::array<int, 4> order{};
   const Matrix positions = detail::build_matrix(
@@ -43,16 +42,26 @@ SparseMatrix compress_sparse(const Matrix& a, bool prune) {
 }
 
 Matrix expand_sparse(const SparseMatrix& a) {
-  const Extras extras{.a_positions = a.positions};
-  const Problem problem = detail::problem_of(a.values, {}, extras);
-  detail::choose_inputs(problem, {.sparse_a = true});
-  detail::check_shapes(problem, Recipe::tensorwise, extras);
+  const std::int64_t depth = 2 * a.values.columns;
+  detail::check_compressible(depth, true, false);
+  detail::check_shape_of_positions(a.positions, a.values.rows, depth);
   detail::check_positions(a.positions);
-  return detail::build_matrix(a.values.format, problem.m, problem.k,
+  return detail::build_matrix(a.values.format, a.values.rows, depth,
                               [&](std::int64_t row, std::int64_t k) {
                                 const auto stored = detail::stored_at(a.positions, row, k);
                                 return stored ? a.values.code(row, *stored) : 0;
                               });
+}
+
+void detail::check_compressible(std::int64_t k, bool sparse_a, bool lookup_b) {
+  const int multiple = lookup_b ? lookup_table_depth : sparse_a ? 4 : 1;
+  if (k % multiple == 0) return;
+  throw InvalidArgumentError(fmt::format("K is {}; {} needs a multiple of {}", k,
+                                         lookup_b ? "lookup-table B" : "sparse A", multiple));
+}
+
+void detail::check_shape_of_positions(const Matrix& positions, std::int64_t m, std::int64_t k) {
+  check_matrix("A's positions", positions, byte_format, "bytes [M, K/2]", m, k / 2);
 }
 
 void detail::check_positions(const Matrix& positions) {

@@ -7,7 +7,8 @@
 #include <limits>
 #include <vector>
 
-#include "analysis/choose_operand.h"
+#include "files/tensors.h"
+#include "operand/choose_operand.h"
 #include "support/memory.h"
 
 namespace mmaemu::detail {

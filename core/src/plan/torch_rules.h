@@ -1,0 +1,24 @@
+// What torch 2.7.1 and cuBLAS do with a call, apart from splitting K.
+#pragma once
+
+#include "mmaemu/plan.h"
+
+namespace mmaemu::detail {
+
+/// Whether the call chooses the order of its scales or of its bias.
+bool has_own_order(const GemmOptions& options);
+
+/// What torch._scaled_mm has no argument for, if the call has any such thing.
+std::optional<std::string> beyond_torch(const Inputs& inputs, const GemmOptions& options);
+
+/// These say why the platform refuses two formats, or a whole call, if it does.
+std::optional<std::string> format_rejection(Format a, Format b);
+std::optional<std::string> rejection(const Profile& profile, const Problem& problem,
+                                     const Inputs& inputs, const GemmOptions& options);
+[[noreturn]] void reject(const Profile& profile, const std::string& cause);
+
+/// Whether torch's row-wise kernel computes the transposed product: ever on a GPU, and at a shape.
+bool may_swap_scales(int capability, std::string_view cublaslt = "12.8");
+bool swaps_scales(std::int64_t m, std::int64_t n);
+
+}  // namespace mmaemu::detail
