@@ -27,6 +27,9 @@ add_compile_options(-fno-fast-math -ffp-contract=off -fno-trapping-math
 # Position-independent code would otherwise keep GCC from inlining what is not static.
 add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-semantic-interposition>)
 
+# For code that is not hot: it halves the time of a build.
+set(cold_code $<IF:$<CONFIG:Sanitize,Debug>,-O0,-O1>)
+
 file(GLOB shipped_tables tables/*.zst)
 
 if(EMSCRIPTEN)
@@ -35,7 +38,7 @@ if(EMSCRIPTEN)
   add_compile_options(-Oz -flto -msimd128 -fwasm-exceptions -fno-c++-static-destructors
                       -fno-threadsafe-statics -DFMT_USE_LOCALE=0 -DFMT_OPTIMIZE_SIZE=2
                       -DFMT_BUILTIN_TYPES=0 $<$<COMPILE_LANGUAGE:CXX>:-fno-rtti> -DEMSCRIPTEN_HAS_UNBOUND_TYPE_NAMES=0)
-  add_link_options(-fwasm-exceptions -fno-rtti -sALLOW_MEMORY_GROWTH -sSTACK_SIZE=1MB)
+  add_link_options(-Wno-version-check -fwasm-exceptions -fno-rtti -sALLOW_MEMORY_GROWTH -sSTACK_SIZE=1MB)
 endif()
 
 add_subdirectory(core)

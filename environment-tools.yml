@@ -3,9 +3,9 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - clang-tools=21.1
-  - clangxx=21.1
-  - compiler-rt=21.1
+  - clang-tools=22.1
+  - clangxx=22.1
+  - compiler-rt=22.1
   - nodejs=24
   - shellcheck=0.11
   - actionlint=1.7
@@ -20,7 +20,6 @@ dependencies:
   - huggingface_hub
   - openblas=0.3.34
   - pip
-  - pytorch=2.13=cpu_generic*
   - pip:
       - nanobind==3.1.0
       - nanobind-backend==1.0.0

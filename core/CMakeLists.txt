@@ -1,5 +1,7 @@
 # Portable C++20: no file system, environment, threads or printing.
-file(GLOB sources CONFIGURE_DEPENDS src/*/*.cpp)
+file(GLOB layers src/*)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${layers})
+file(GLOB sources src/*/*.cpp)
 add_library(mmaemu_core STATIC ${sources})
 add_library(mmaemu::core ALIAS mmaemu_core)
 set_target_properties(mmaemu_core PROPERTIES EXPORT_NAME core)
@@ -9,16 +11,22 @@ target_include_directories(mmaemu_core PUBLIC
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 set_source_files_properties(src/support/version.cpp PROPERTIES
   COMPILE_DEFINITIONS MMAEMU_VERSION="${PROJECT_VERSION}")
-# Only the tile driver changes the rounding mode. The kernel that it calls has no inexact constant
+# Only the accumulator changes the rounding mode. The kernel that it calls has no inexact constant
 # to fold, and this flag would keep its epilogue scalar.
-set_source_files_properties(src/kernel/tile_driver.cpp PROPERTIES COMPILE_OPTIONS -frounding-math)
+set_source_files_properties(src/kernel/tile_accumulator.cpp PROPERTIES COMPILE_OPTIONS -frounding-math)
 
-# A unity build compiles each layer as one file, so that an edit costs only its own layer.
+# A unity build compiles each layer as one file, so that an edit costs only its own layer. Those
+# that run once for a call, and not once for an element, are optimised less.
 if(NOT EMSCRIPTEN)
   set_target_properties(mmaemu_core PROPERTIES UNITY_BUILD_MODE GROUP)
   foreach(source IN LISTS sources)
     string(REGEX REPLACE ".*/(.+)/.+" "\\1" layer ${source})
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${layer})
+  endforeach()
+  foreach(layer platform plan request report)
+    set_source_files_properties(
+      ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/mmaemu_core.dir/Unity/unity_${layer}_cxx.cxx
+      PROPERTIES COMPILE_OPTIONS ${cold_code})
   endforeach()
 endif()
 # Highway includes this file again for each target.
@@ -26,7 +34,7 @@ set_source_files_properties(src/kernel/simd_targets.cpp PROPERTIES SKIP_UNITY_BU
 if(EMSCRIPTEN)
   # The rest is compiled for size. This also replaces -frounding-math, as there is only one mode.
   # These files keep away from fmt, or their larger copy of it would be the one that is linked.
-  set_source_files_properties(src/kernel/simd_targets.cpp src/kernel/tile_driver.cpp
+  set_source_files_properties(src/kernel/simd_targets.cpp src/kernel/tile_accumulator.cpp
     src/kernel/reference.cpp src/numerics/chain.cpp src/numerics/step.cpp src/numerics/format.cpp
     src/analysis/exact.cpp src/files/tensor.cpp src/kernel/wide_gather.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-lto")
   # Nothing that these call throws, unless memory runs out. Most of their code would clean up then.

@@ -6,6 +6,7 @@ add_library(mmaemu STATIC
   cublaslt/record.cpp
   cublaslt/replay.cpp
   cuda/dispatch.cpp
+  cuda/selftest.cpp
   io/cache.cpp
   io/environment.cpp
   io/load.cpp
@@ -13,6 +14,7 @@ add_library(mmaemu STATIC
   io/output_file.cpp
   probe/advice.cpp
   probe/report_json.cpp
+  threads/products.cpp
   threads/scaled_mm.cpp)
 add_library(mmaemu::mmaemu ALIAS mmaemu)
 target_include_directories(mmaemu
@@ -23,7 +25,7 @@ target_link_libraries(mmaemu
   PRIVATE Threads::Threads $<BUILD_INTERFACE:mmaemu_internals>)
 
 # Nothing here is hot: the kernels are in core, or compiled at run time.
-target_compile_options(mmaemu PRIVATE $<$<CONFIG:Release>:-O1> $<$<CONFIG:Sanitize>:-O0>)
+target_compile_options(mmaemu PRIVATE ${cold_code})
 
 # NVRTC gets the kernels' headers from the library, as text.
 function(read_embedded file variable)
@@ -55,6 +57,7 @@ if(is_recent)
   target_link_libraries(mmaemu PRIVATE $<BUILD_INTERFACE:mmaemu_cuda_headers> ${CMAKE_DL_LIBS})
   target_sources(mmaemu PRIVATE
     cublaslt/cublaslt.cpp
+    cuda/acceptance.cpp
     cuda/backends.cpp
     cuda/compiler.cpp
     cuda/driver.cpp
@@ -90,7 +93,6 @@ if(MMAEMU_CLI)
     cli/outputs.cpp
     cli/plan_report.cpp
     cli/probe_command.cpp
-    cli/product_files.cpp
     cli/progress_bar.cpp
     cli/quantize_command.cpp
     cli/record_command.cpp
@@ -100,8 +102,7 @@ if(MMAEMU_CLI)
     cli/trace_report.cpp)
   set_target_properties(mmaemu_cli PROPERTIES OUTPUT_NAME mmaemu INSTALL_RPATH_USE_LINK_PATH ON)
   target_include_directories(mmaemu_cli PRIVATE .)
-  # Nothing here is hot, and -O1 halves the first build.
-  target_compile_options(mmaemu_cli PRIVATE $<$<CONFIG:Release>:-O1> $<$<CONFIG:Sanitize>:-O0>)
+  target_compile_options(mmaemu_cli PRIVATE ${cold_code})
   target_link_libraries(mmaemu_cli PRIVATE mmaemu mmaemu_internals CLI11::CLI11 OpenSSL::Crypto)
   install(TARGETS mmaemu_cli)
 endif()

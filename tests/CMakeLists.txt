@@ -1,9 +1,11 @@
 # A unity build's sources are in the build folder, so clang-tidy looks there.
 configure_file(.clang-tidy . COPYONLY)
 
+set(test_code ${cold_code} -fno-lto)
+
 add_library(catch_main STATIC support/catch_main.cpp)
 target_compile_features(catch_main PUBLIC cxx_std_20)
-target_compile_options(catch_main PRIVATE -O0)
+target_compile_options(catch_main PRIVATE -O0 -fno-lto)
 if(MMAEMU_PORTABLE_HEADERS)
   target_include_directories(catch_main SYSTEM PUBLIC ${MMAEMU_PORTABLE_HEADERS})
 else()
@@ -19,7 +21,7 @@ target_include_directories(wide_model PUBLIC .)
 # The part of the conformance suite that CUDA's kernels also go through.
 add_library(gemm_suite OBJECT conformance/gemm.cpp conformance/recipes.cpp conformance/recordings.cpp
   conformance/worked_values.cpp)
-target_compile_options(gemm_suite PRIVATE -O1)
+target_compile_options(gemm_suite PRIVATE ${test_code})
 target_link_libraries(gemm_suite PUBLIC catch_main wide_model mmaemu_core mmaemu_internals)
 
 # Needs core alone, so that it builds wherever core does.
@@ -30,6 +32,7 @@ add_executable(conformance
   conformance/files.cpp
   conformance/formats.cpp
   conformance/identify.cpp
+  conformance/parts.cpp
   conformance/plan.cpp
   conformance/profiles.cpp
   conformance/quantize.cpp
@@ -37,7 +40,7 @@ add_executable(conformance
   conformance/text.cpp
   conformance/trace.cpp
   support/cpu_backends.cpp)
-target_compile_options(conformance PRIVATE -O1)
+target_compile_options(conformance PRIVATE ${test_code})
 target_link_libraries(conformance PRIVATE gemm_suite)
 if(EMSCRIPTEN)
   set_target_properties(conformance PROPERTIES SUFFIX .cjs)
@@ -56,7 +59,7 @@ if(TARGET mmaemu)
     support/cpu_backends.cpp)
   set_source_files_properties(native/corpus.cpp PROPERTIES
     COMPILE_DEFINITIONS MMAEMU_CORPUS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/corpus")
-  target_compile_options(native_tests PRIVATE -O1)
+  target_compile_options(native_tests PRIVATE ${test_code})
   target_link_libraries(native_tests PRIVATE catch_main wide_model mmaemu mmaemu_internals)
   add_test(NAME native COMMAND native_tests)
   set_tests_properties(native PROPERTIES ENVIRONMENT MMAEMU_DISABLE_CUDA=1)

@@ -2,10 +2,13 @@
 set(package ${PROJECT_BINARY_DIR}/package)
 
 add_executable(mmaemu_wasm
+  bindings/analysis.cpp
+  bindings/bands.cpp
   bindings/call.cpp
   bindings/files.cpp
-  bindings/gemm.cpp
   bindings/module.cpp
+  bindings/options.cpp
+  bindings/plans.cpp
   bindings/platforms.cpp
   bindings/product.cpp
   bindings/quantized.cpp
@@ -25,8 +28,7 @@ target_link_options(mmaemu_wasm PRIVATE --no-entry -sEXPORT_ES6 -sENVIRONMENT=we
   -Wl,--wrap=strtod,--wrap=vfprintf)
 # Functions of like names have like code, so gzip finds 4% more to share if they are neighbours, and
 # not inlined into their callers. The names are kept until here for that.
-find_program(WASM_OPT wasm-opt PATHS ${PROJECT_SOURCE_DIR}/node_modules/binaryen/bin
-  NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH REQUIRED)
+find_program(WASM_OPT wasm-opt HINTS $ENV{EM_BINARYEN_ROOT}/bin NO_CMAKE_FIND_ROOT_PATH REQUIRED)
 add_custom_command(TARGET mmaemu_wasm POST_BUILD WORKING_DIRECTORY ${package}/dist
   COMMAND ${WASM_OPT} mmaemu.wasm -o mmaemu.wasm --reorder-functions-by-name --strip-debug
           --enable-bulk-memory --enable-exception-handling --enable-multivalue

@@ -4,12 +4,14 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "mmaemu/error.h"
 #include "mmaemu/files.h"
+#include "request/options.h"
 
 namespace mmaemu::cli {
 
@@ -20,71 +22,26 @@ using Text = std::optional<std::string>;
 /// An error's message, with its remedies written as the command's flags.
 using Speller = std::function<std::string(const Error&)>;
 
-/// What gemm, dot and explain have in common.
-struct UnitArguments {
-  std::string preset;
-  std::string profile;
-  std::string gpu;
-  Text a_format;
-  Text b_format;
-  Text recipe;
-  Text tf32_rounding;
+/// What gemm, dot, explain and identify have in common.
+struct CallArguments {
+  /// By the names of their rows. A size or a tensor is still the text that was typed.
+  std::map<std::string_view, detail::OptionValue> options;
+  Text a;
+  Text b;
+  Text output;
   TextOptions text;
   bool json = false;
 };
 
-/// What gemm, explain and identify have in common.
-struct PlanArguments : UnitArguments {
-  bool fast = false;
-  bool accumulate = false;
-  std::optional<bool> strict;
-  Text splitk;
-  Text workspace;
-  Text out_dtype;
-  Text scale_a;
-  Text scale_b;
-  Text scale_result;
-  Text bias;
-  std::optional<int> restart;
-  Text scale_order;
-  Text bias_order;
-  bool sparse_a = false;
-  bool lookup_b = false;
-  std::string backend;
-};
-
-/// What gemm, identify and dot have in common.
-struct FileArguments {
-  Text a;
-  Text b;
-  Text c;
-  Text block_scale_a;
-  Text block_scale_b;
-  Text output;
-  bool round = false;
-};
-
-/// What gemm and identify have in common.
-struct ProductArguments : PlanArguments, FileArguments {
-  bool transpose_b = false;
-  bool quantize = false;
-  bool prune = false;
-  Text a_positions;
-  Text b_tables;
-  std::optional<int> threads;
-};
-
-struct GemmArguments : ProductArguments {
+struct GemmArguments : CallArguments {
   Text random;
   Text seed;
   bool revealing = false;
   Text save_operands;
 };
 
-struct IdentifyArguments : ProductArguments {
+struct IdentifyArguments : CallArguments {
   std::string out;
-  bool slow = false;
-  bool exhaustive = false;
 };
 
 struct DistinguishArguments {
@@ -108,13 +65,7 @@ struct QuantizeArguments {
   bool json = false;
 };
 
-struct DotArguments : UnitArguments, FileArguments {
-  Text accumulator;
-  bool trace = false;
-  std::optional<std::int64_t> row;
-};
-
-struct ExplainArguments : PlanArguments {
+struct ExplainArguments : CallArguments {
   std::string m;
   std::string n;
   std::string k;
@@ -164,7 +115,7 @@ struct DiffArguments {
 };
 
 ExitCode gemm_command(const GemmArguments& arguments);
-ExitCode dot_command(const DotArguments& arguments);
+ExitCode dot_command(const CallArguments& arguments);
 ExitCode diff_command(const DiffArguments& arguments);
 ExitCode explain_command(const ExplainArguments& arguments, const Speller& spell);
 ExitCode identify_command(const IdentifyArguments& arguments);

@@ -4,7 +4,6 @@
 #include "cli/inputs.h"
 #include "cli/options.h"
 #include "cli/outputs.h"
-#include "cli/product_files.h"
 #include "cli/trace_report.h"
 #include "io/machine.h"
 #include "mmaemu/environment.h"
@@ -16,32 +15,14 @@ namespace {
 
 using detail::DotRecord;
 
-detail::StoredOperand read_rows(detail::Side side, const DotArguments& arguments) {
-  detail::StoredOperand operand = read_operand(side, arguments, arguments);
-  if (operand.scale || operand.line_scales)
-    say("note", operand.elements.label +
-                    ": a dot product has no epilogue, so it applies only block scales");
-  return operand;
-}
-
-detail::DotRequest dot_request(const DotArguments& arguments) {
-  const DotOptions options{
-      .preset = arguments.preset,
-      .accumulator = stated_format(arguments.accumulator).value_or(Format::fp32),
-      .profile = arguments.profile,
-      .gpu = arguments.gpu,
-      .recipe = stated_recipe(arguments.recipe)};
-  return {with_environment(options), arguments.round, arguments.trace, arguments.row,
-          stated_rounding(arguments.tf32_rounding)};
-}
-
-void print_words(const DotRecord& record, const Text& output) {
+void print_words(const DotRecord& record, const Text& output, bool names_gpu) {
   const DotResult& result = record.result;
   const Matrix& d = result.d;
   print_field("A", describe(record.a));
   print_field("B", describe(record.b));
   if (record.c) print_field("C", describe(*record.c));
   print_notes(result.notes);
+  if (names_gpu) print_field("evidence", result.evidence);
   print_field("plan", fmt::format("{} ({}): {}", result.preset, name(result.maturity),
                                   describe(result.unit)));
   print_field("output", fmt::format("[{}] {}{}", d.columns, name(d.format),
@@ -71,15 +52,19 @@ Json dot_json(const DotRecord& record, const Text& output) {
 
 }  // namespace
 
-ExitCode dot_command(const DotArguments& arguments) {
-  const detail::DotRequest request = dot_request(arguments);
-  const detail::StoredOperand a = read_rows(detail::Side::a, arguments);
-  const detail::StoredOperand b = read_rows(detail::Side::b, arguments);
-  const auto c = read_optional(arguments.c, arguments.text);
-  detail::check_fits_in_memory("the output", 4 * static_cast<double>(a.elements.rows()));
+ExitCode dot_command(const CallArguments& arguments) {
+  detail::Request request = read_options(arguments);
+  request.options = with_environment(request.options);
+  read_operands(request, arguments);
+  for (const detail::StoredOperand* operand : {&request.a, &request.b}) {
+    if (operand->scale || operand->line_scales)
+      say("note", operand->elements.label +
+                      ": a dot product has no epilogue, so it applies only block scales");
+  }
+  detail::check_fits_in_memory("the output", 4 * static_cast<double>(request.a.elements.rows()));
   Outputs outputs;
   OutputFile* file = outputs.open(arguments.output);
-  const DotRecord record = run_dot(a, b, c, request);
+  const DotRecord record = run_dot(request);
   const Matrix& d = record.result.d;
   // As text, D is a column: one line for each row of A.
   if (file) file->write({{.matrix = d.transposed(), .shape = {d.columns}}});
@@ -89,7 +74,7 @@ ExitCode dot_command(const DotArguments& arguments) {
   if (arguments.json) {
     print_json(dot_json(record, arguments.output));
   } else {
-    print_words(record, arguments.output);
+    print_words(record, arguments.output, !request.options.gpu.empty());
   }
   return fine;
 }

@@ -7,7 +7,7 @@
 #include "cli/console.h"
 #include "cli/options.h"
 #include "cli/plan_report.h"
-#include "cli/product_files.h"
+#include "mmaemu/environment.h"
 #include "mmaemu/scaled_mm.h"
 #include "numerics/make_schedule.h"
 #include "support/strings.h"
@@ -133,7 +133,7 @@ void print_words(const Problem& problem, const GemmOptions& options,
   print_field("product", fmt::format("M = {}, N = {}, K = {}; {}", problem.m, problem.n, problem.k,
                                      to_string(CallKind{problem.a_format, problem.b_format,
                                                         options.out_dtype, options.fast})));
-  print_plan(explanation, options.fast);
+  print_plan(explanation, options);
   if (!explanation.decision && !explanation.steps.empty()) print_field("split", "unknown");
   print_steps(explanation.steps);
   print_hints(explanation.hints);
@@ -146,10 +146,11 @@ void print_words(const Problem& problem, const GemmOptions& options,
 ExitCode explain_command(const ExplainArguments& arguments, const Speller& spell) {
   const Shape shape{parse_size("M", arguments.m), parse_size("N", arguments.n),
                     parse_size("K", arguments.k)};
-  const GemmOptions options =
-      options_without_operands(read_epilogue(arguments, parse_options(arguments)), shape);
-  const Problem problem = problem_of(shape, arguments, options);
-  const Explanation explanation = explain_scaled_mm(problem, options, {arguments.backend});
+  detail::Request request = read_options(arguments);
+  request.options = with_environment(request.options);
+  const GemmOptions& options = request.options = options_without_operands(request, shape);
+  const Problem problem = request.problem_of(shape);
+  const Explanation explanation = explain_scaled_mm(problem, options, {request.backend});
 
   Json validation = "ok";
   bool can_sweep = true;

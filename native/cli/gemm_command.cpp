@@ -7,18 +7,22 @@
 #include "cli/gemm_report.h"
 #include "cli/options.h"
 #include "cli/outputs.h"
-#include "cli/product_files.h"
 #include "cli/progress_bar.h"
+#include "cuda/dispatch.h"
 #include "io/machine.h"
+#include "mmaemu/environment.h"
 #include "mmaemu/generate.h"
+#include "mmaemu/scaled_mm.h"
 #include "numerics/matrices.h"
+#include "plan/planner.h"
 #include "support/strings.h"
+#include "threads/products.h"
 
 namespace mmaemu::cli {
 namespace {
 
 using detail::PreparedProduct;
-using detail::ProductRequest;
+using detail::Request;
 
 Shape parse_random(const GemmArguments& arguments) {
   const std::string text = arguments.random.value_or("512,1024,1920");
@@ -44,16 +48,15 @@ struct Seeding {
 };
 
 /// Gives the request its operands, as outlines until generate() is called.
-Seeding outline_seeded(ProductRequest& request, const GemmArguments& arguments) {
+Seeding outline_seeded(Request& request, const GemmArguments& arguments) {
   const GemmOptions& options = request.options;
-  const auto [m, n, k, a_format, b_format] =
-      problem_of(parse_random(arguments), arguments, options);
+  const auto [m, n, k, a_format, b_format] = request.problem_of(parse_random(arguments));
   for (const auto& [what, size] : {std::pair{"M", m}, {"N", n}, {"K", k}})
     detail::check_dimension(what, size);
   request.transpose_b = true;
   request.prune = request.prune || options.sparse_a;
   const bool has_scales =
-      arguments.scale_a || arguments.scale_b || arguments.block_scale_a || arguments.block_scale_b;
+      request.scales[0] || request.scales[1] || request.a.block_scales || request.b.block_scales;
   if (arguments.revealing && has_scales)
     throw InvalidArgumentError("--revealing makes the scales too, so none can be given");
   const bool needs_scales = options.recipe.value_or(Recipe::tensorwise) != Recipe::tensorwise;
@@ -76,7 +79,7 @@ Seeding outline_seeded(ProductRequest& request, const GemmArguments& arguments) 
   return seeding;
 }
 
-void generate(ProductRequest& request, const Seeding& seeding, double output_bytes) {
+void generate(Request& request, const Seeding& seeding, double output_bytes) {
   detail::check_fits_in_memory("the operands and the output", seeding.bytes + output_bytes);
   for (const auto& [elements, stream] :
        {std::pair{&request.a.elements, 0U}, {&request.b.elements, 1U}}) {
@@ -91,53 +94,53 @@ void generate(ProductRequest& request, const Seeding& seeding, double output_byt
   }
 }
 
-ProductRequest stored_product(const GemmArguments& arguments, const GemmOptions& options) {
+void read_files(Request& request, const GemmArguments& arguments) {
   if (!arguments.b) throw InvalidArgumentError("gemm takes two files, A and B, or none");
   if (arguments.random || arguments.seed || arguments.revealing) {
     throw InvalidArgumentError(
         "--random, --seed and --revealing are for the built-in problem, without files");
   }
-  ProductRequest request = read_product(arguments, options);
+  read_operands(request, arguments);
+  const GemmOptions& options = request.options;
   const Shape sizes = detail::product_shape(request, flag_of).sizes;
   const int out_bytes = info(options.accumulate ? Format::fp32 : options.out_dtype).bytes;
   detail::check_fits_in_memory(fmt::format("the [{}, {}] product of {} and {}", sizes.m, sizes.n,
                                            request.a.elements.label, request.b.elements.label),
                                static_cast<double>(sizes.m * sizes.n) * out_bytes);
-  return request;
 }
 
-void note_unused_scales(const GemmArguments& arguments, const GemmOptions& options) {
-  if (options.accumulate && (arguments.scale_a || arguments.scale_b || arguments.scale_result)) {
+void note_unused_scales(const Request& request) {
+  const GemmOptions& options = request.options;
+  if (options.accumulate && (request.scales[0] || request.scales[1] || request.scale_result)) {
     say("note", "--accumulate applies no scale");
-  } else if (arguments.scale_result && info(options.out_dtype).bytes != 1) {
+  } else if (request.scale_result && info(options.out_dtype).bytes != 1) {
     say("note", "--scale-result applies to FP8 output only");
   }
-  if (options.accumulate && arguments.bias) say("note", "--accumulate adds no bias");
+  if (options.accumulate && request.bias) say("note", "--accumulate adds no bias");
 }
 
-std::pair<GemmResult, double> run_timed(const PreparedProduct& product,
-                                        const GemmArguments& arguments) {
+TimedRun run_timed(const PreparedProduct& product, const Plan& plan, RunOptions running) {
   ProgressBar bar;
-  const Execution execution{arguments.backend, arguments.threads, [&](double fraction) {
-                              bar.update(fraction);
-                              return true;
-                            }};
+  running.progress = bar.as_progress();
   const auto start = std::chrono::steady_clock::now();
-  GemmResult result =
-      scaled_mm(product.a.operand.codes, product.b.operand.codes, product.options, execution);
+  auto [output, report] = detail::run_plan(plan, product.a.operand.codes, product.b.operand.codes,
+                                           product.options.extras, running);
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  return {std::move(result), elapsed.count()};
+  return {std::move(output), std::move(report), elapsed.count()};
 }
 
 }  // namespace
 
 ExitCode gemm_command(const GemmArguments& arguments) {
-  const GemmOptions stated = parse_options(arguments);
-  note_unused_scales(arguments, stated);
-  ProductRequest request =
-      arguments.a ? stored_product(arguments, stated) : read_product(arguments, stated);
+  Request request = read_options(arguments);
+  request.options = with_environment(request.options);
+  note_unused_scales(request);
   std::optional<Seeding> seeding;
-  if (!arguments.a) seeding = outline_seeded(request, arguments);
+  if (arguments.a) {
+    read_files(request, arguments);
+  } else {
+    seeding = outline_seeded(request, arguments);
+  }
 
   // Every refusal comes before the operands are made or converted.
   PreparedProduct product = detail::outline_product(request, flag_of);
@@ -146,24 +149,22 @@ ExitCode gemm_command(const GemmArguments& arguments) {
   OutputFile* operands_file = outputs.open(arguments.save_operands,
                                            names_of(operands_to_save(product, Recipe::tensorwise)));
   // This also unpacks the table and readies the kernel, which would count against the speed.
+  const RunOptions running = run_options({request.backend, request.threads});
   const Explanation explanation =
-      explain_scaled_mm(product.problem(), product.options, {arguments.backend, arguments.threads});
-  if (explanation.refusal) std::rethrow_exception(explanation.refusal);
+      cuda::with_any_backend(detail::plan_call(product.problem(), product.options), running);
+  const Plan& outlined = detail::plan_in(explanation);
 
-  if (seeding && explanation.plan)
-    generate(request, *seeding, static_cast<double>(output_bytes(*explanation.plan)));
+  if (seeding) generate(request, *seeding, static_cast<double>(output_bytes(outlined)));
   if (seeding || product.is_outline) product = detail::prepare_product(request, flag_of);
-  const GemmOptions& options = product.options;
-  const auto [result, seconds] = run_timed(product, arguments);
+  const Plan plan = plan_for(product, outlined);
+  const TimedRun run = run_timed(product, plan, running);
   const ErrorReport error =
-      error_report(product.a.operand, product.b.operand, options, result.output, result.call.plan);
-  if (output_file) output_file->write({{.matrix = result.output, .shape = product.shape.output}});
+      error_report(product.a.operand, product.b.operand, product.options, run.output, plan);
+  if (output_file) output_file->write({{.matrix = run.output, .shape = product.shape.output}});
   if (operands_file) operands_file->write(operands_to_save(product, explanation.inputs.recipe));
   outputs.commit();
 
-  report_gemm({product.a, product.b, product.shape.b_transposed, options, explanation, result,
-               product.shape.output, arguments.output, seconds, error},
-              arguments.json);
+  report_gemm({product, explanation, plan, run, arguments.output, error}, arguments.json);
   return fine;
 }
 

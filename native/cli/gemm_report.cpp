@@ -9,15 +9,16 @@ namespace mmaemu::cli {
 namespace {
 
 double gigamacs_per_second(const GemmRecord& record) {
-  const Problem& problem = record.result.call.plan.problem();
+  const Problem& problem = record.plan.problem();
   return static_cast<double>(problem.m * problem.n) * static_cast<double>(problem.k) /
-         record.seconds / 1e9;
+         record.run.seconds / 1e9;
 }
 
 std::string describe_output(const GemmRecord& record) {
-  const Epilogue& epilogue = record.result.call.plan.epilogue();
-  std::string text = fmt::format("{} {}", detail::shape_text(record.shape), name(epilogue.format));
-  if (record.options.accumulate) text += ", the raw accumulator";
+  const Epilogue& epilogue = record.plan.epilogue();
+  std::string text =
+      fmt::format("{} {}", detail::shape_text(record.product.shape.output), name(epilogue.format));
+  if (record.product.options.accumulate) text += ", the raw accumulator";
   if (epilogue.alpha != 1) text += fmt::format(", scaled by {}", epilogue.alpha);
   if (epilogue.result_scale != 1) text += fmt::format(", result scale {}", epilogue.result_scale);
   if (record.output) text += ", written to " + *record.output;
@@ -39,45 +40,47 @@ void print_error(const ErrorReport& error) {
 }
 
 void print_words(const GemmRecord& record) {
-  const auto& [output, call, run] = record.result;
-  const Problem& problem = call.plan.problem();
+  const auto& [output, run, seconds] = record.run;
+  const Problem& problem = record.plan.problem();
   print_field("product", fmt::format("A x B{}, M = {}, N = {}, K = {}",
-                                     record.b_transposed ? " transposed" : "", problem.m, problem.n,
-                                     problem.k));
-  print_field("A", describe(record.a));
-  print_field("B", describe(record.b));
-  print_plan(record.explanation, record.options.fast);
+                                     record.product.shape.b_transposed ? " transposed" : "",
+                                     problem.m, problem.n, problem.k));
+  print_field("A", describe(record.product.a));
+  print_field("B", describe(record.product.b));
+  print_plan(record.explanation, record.product.options);
   print_field("output", describe_output(record));
   print_field("speed",
               fmt::format("{:.2f} GMAC/s: {:.1f} ms on {}, {}", gigamacs_per_second(record),
-                          1000 * record.seconds, run.backend, counted(run.workers, "thread")));
+                          1000 * seconds, run.backend, counted(run.workers, "thread")));
   print_error(record.error);
   print_field("sha256", sha256(output));
   if (is_small(output)) print_values(output);
 }
 
-/// The run's own, since a GPU can fail after it was chosen.
-std::vector<Warning> warnings_of(const GemmResult& result) {
-  std::vector<Warning> warnings = result.call.warnings;
-  warnings.insert(warnings.end(), result.run.warnings.begin(), result.run.warnings.end());
+/// With the run's own on its backend, since a GPU can fail after it was chosen.
+std::vector<Warning> warnings_of(const GemmRecord& record) {
+  std::vector<Warning> warnings = record.explanation.warnings;
+  std::erase_if(warnings,
+                [](const Warning& each) { return each.kind == WarningKind::backend_fallback; });
+  std::ranges::copy(record.run.report.warnings, std::back_inserter(warnings));
   return warnings;
 }
 
 Json to_json(const GemmRecord& record) {
-  const auto& [output, call, run] = record.result;
-  Json json = detail::plan_json(call.plan.problem(), record.options, record.explanation);
-  json.update({{"a", detail::to_json(record.a)},
-               {"b", detail::to_json(record.b)},
-               {"transpose_b", record.b_transposed},
-               {"shape", record.shape},
+  const auto& [output, run, seconds] = record.run;
+  Json json = detail::plan_json(record.plan.problem(), record.product.options, record.explanation);
+  json.update({{"a", detail::to_json(record.product.a)},
+               {"b", detail::to_json(record.product.b)},
+               {"transpose_b", record.product.shape.b_transposed},
+               {"shape", record.product.shape.output},
                {"output", record.output ? Json(*record.output) : Json()},
                {"backend", run.backend},
                {"threads", run.workers},
-               {"seconds", record.seconds},
+               {"seconds", seconds},
                {"gmacs", json_number(gigamacs_per_second(record))},
                {"sha256", sha256(output)},
                {"error", detail::to_json(record.error)},
-               {"warnings", detail::to_json_list(warnings_of(record.result))},
+               {"warnings", detail::to_json_list(warnings_of(record))},
                {"validation", "ok"}});
   if (is_small(output)) json["values"] = json_values(output);
   return json;
@@ -86,7 +89,7 @@ Json to_json(const GemmRecord& record) {
 }  // namespace
 
 void report_gemm(const GemmRecord& record, bool json) {
-  say_warnings(warnings_of(record.result));
+  say_warnings(warnings_of(record));
   if (json) {
     print_json(to_json(record));
   } else {

@@ -3,25 +3,26 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "cli/inputs.h"
 #include "mmaemu/error_report.h"
-#include "mmaemu/explain.h"
-#include "mmaemu/scaled_mm.h"
+#include "mmaemu/gemm.h"
+#include "request/product.h"
 
 namespace mmaemu::cli {
 
-struct GemmRecord {
-  Input a;
-  Input b;
-  bool b_transposed;
-  GemmOptions options;
-  Explanation explanation;
-  GemmResult result;
-  std::vector<std::int64_t> shape;
-  std::optional<std::string> output;
+struct TimedRun {
+  Matrix output;
+  RunReport report;
   double seconds;
+};
+
+struct GemmRecord {
+  const detail::PreparedProduct& product;
+  const Explanation& explanation;
+  const Plan& plan;
+  const TimedRun& run;
+  std::optional<std::string> output;
   ErrorReport error;
 };
 

@@ -12,14 +12,19 @@ inline constexpr const char* files_help =
     "Formats: e4m3, e5m2, e3m2, e2m3, e2m1, fp16, bf16, tf32, fp32, or torch's names\n\n";
 
 /// An empty value is refused, since an unset shell variable would otherwise select a default.
+inline CLI::Option* add_text_function(CLI::App& command, const std::string& names,
+                                      const std::string& help,
+                                      const std::function<void(const std::string&)>& store) {
+  return command.add_option_function<std::string>(names, store, help)
+      ->check([](const std::string& text) { return text.empty() ? "the value is empty" : ""; });
+}
+
 template <class Target>
 CLI::Option* add_text(CLI::App& command, const char* names, Target& target, const char* type,
                       const char* help) {
-  return command
-      .add_option_function<std::string>(
-          names, [&target](const std::string& text) { target = text; }, help)
-      ->type_name(type)
-      ->check([](const std::string& text) { return text.empty() ? "the value is empty" : ""; });
+  return add_text_function(command, names, help,
+                           [&target](const std::string& text) { target = text; })
+      ->type_name(type);
 }
 
 inline void add_json(CLI::App& command, bool& json) {
@@ -35,7 +40,7 @@ inline void add_text_file_options(CLI::App& command, TextOptions& text) {
 
 /// Each returns its subcommand.
 CLI::App* add_gemm(CLI::App& app, GemmArguments& arguments);
-CLI::App* add_dot(CLI::App& app, DotArguments& arguments);
+CLI::App* add_dot(CLI::App& app, CallArguments& arguments);
 CLI::App* add_explain(CLI::App& app, ExplainArguments& arguments);
 CLI::App* add_identify(CLI::App& app, IdentifyArguments& arguments);
 CLI::App* add_distinguish(CLI::App& app, DistinguishArguments& arguments);

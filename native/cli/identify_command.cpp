@@ -6,11 +6,10 @@
 #include "cli/inputs.h"
 #include "cli/options.h"
 #include "cli/outputs.h"
-#include "cli/product_files.h"
 #include "cli/progress_bar.h"
 #include "identify/words.h"
-#include "mmaemu/environment.h"
 #include "mmaemu/scaled_mm.h"
+#include "threads/products.h"
 
 namespace mmaemu::cli {
 namespace {
@@ -30,22 +29,12 @@ std::string flags_of(const Configuration& each, bool b_transposed) {
 }
 
 detail::IdentifyRecord search_files(const IdentifyArguments& arguments) {
-  GemmOptions options = parse_options(arguments);
-  // MMAEMU_PROFILE does not limit the search.
-  options.profile = arguments.profile;
-  const detail::ProductRequest request = read_product(arguments, options);
+  detail::Request request = read_options(arguments);
+  read_operands(request, arguments);
   const Tensor out = read_input(arguments.out, arguments.text);
   ProgressBar bar;
-  const Execution execution{"auto", arguments.threads, [&](double fraction) {
-                              bar.update(fraction);
-                              return true;
-                            }};
-  return run_identify(request, out, stated_format(arguments.out_dtype),
-                      {.exhaustive = arguments.exhaustive,
-                       .run = run_options(execution),
-                       .slow = arguments.slow,
-                       .fused_bias = arguments.bias_order.has_value()},
-                      flag_of);
+  return identify_here(request, out,
+                       {.run = run_options({"auto", request.threads, bar.as_progress()})}, flag_of);
 }
 
 }  // namespace

@@ -85,6 +85,7 @@ ExitCode info_command(bool json) {
     result["backends"] = detail::to_json_list(all);
     result["gpu"] = gpu;
     result["presets"] = detail::to_json_list(presets());
+    result["options"] = detail::to_json_list(detail::call_options());
     result["recipes"] = detail::to_json_list(recipes());
     result["profiles"] = detail::to_json_list(profiles);
     result["gpus"] = detail::gpus_json();

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "cli/input_files.h"
+#include "request/options.h"
 #include "support/strings.h"
 
 namespace mmaemu::cli {
@@ -20,11 +21,6 @@ Tensor read_input(const std::string& location, const TextOptions& text) {
   return std::move(file.tensor);
 }
 
-std::optional<Tensor> read_optional(const std::optional<std::string>& location,
-                                    const TextOptions& text) {
-  return location ? std::optional(read_input(*location, text)) : std::nullopt;
-}
-
 detail::StoredOperand read_stored(const std::string& location, const detail::StoredOptions& options,
                                   const TextOptions& text) {
   auto [operand, companions, notes] = load_stored(location, options, {text, open_input});
@@ -37,6 +33,10 @@ detail::StoredOperand read_stored(const std::string& location, const detail::Sto
 
 std::optional<Format> stated_format(const std::optional<std::string>& text) {
   return text ? std::optional(parse_format(*text)) : std::nullopt;
+}
+
+std::optional<Recipe> stated_recipe(const std::optional<std::string>& text) {
+  return text ? detail::recipe_unless_auto(*text) : std::nullopt;
 }
 
 std::string describe(const Input& input) {

@@ -12,13 +12,14 @@ namespace mmaemu::cli {
 
 /// These say what was left out in reading, and what came with a tensor.
 Tensor read_input(const std::string& location, const TextOptions& text);
-std::optional<Tensor> read_optional(const std::optional<std::string>& location,
-                                    const TextOptions& text);
 detail::StoredOperand read_stored(const std::string& location, const detail::StoredOptions& options,
                                   const TextOptions& text);
 
 /// The format that an option gives, if it is given.
 std::optional<Format> stated_format(const std::optional<std::string>& text);
+
+/// Nothing for "auto" either, which leaves it to the scales.
+std::optional<Recipe> stated_recipe(const std::optional<std::string>& text);
 
 using detail::Input;
 

@@ -148,7 +148,7 @@ int run(int argc, char** argv) {
   app.set_version_flag("--version", std::string(version()));
   app.require_subcommand(0, 1);
   GemmArguments gemm_arguments;
-  DotArguments dot_arguments;
+  CallArguments dot_arguments;
   ExplainArguments explain_arguments;
   DiffArguments diff_arguments;
   IdentifyArguments identify_arguments;

@@ -3,19 +3,10 @@
 #include <fmt/format.h>
 
 #include "cli/inputs.h"
-#include "mmaemu/environment.h"
+#include "support/naming.h"
 #include "support/strings.h"
 
 namespace mmaemu::cli {
-
-std::optional<Tf32Rounding> stated_rounding(const Text& text) {
-  return text ? std::optional(parse_tf32_rounding(*text)) : std::nullopt;
-}
-
-std::optional<Recipe> stated_recipe(const Text& text) {
-  return text && detail::lowercase(*text) != "auto" ? std::optional(parse_recipe(*text))
-                                                    : std::nullopt;
-}
 
 /// "MB" is not taken: a table is searched for the exact size, and it could mean either.
 std::int64_t parse_workspace(const std::string& text) {
@@ -32,29 +23,37 @@ std::int64_t parse_workspace(const std::string& text) {
       "--workspace takes up to 2^40 bytes, as in 4194304 or 4MiB, not {}", detail::quote(text)));
 }
 
-GemmOptions parse_options(const PlanArguments& arguments) {
-  GemmOptions options{.preset = arguments.preset,
-                      .fast = arguments.fast,
-                      .accumulate = arguments.accumulate,
-                      .profile = arguments.profile,
-                      .gpu = arguments.gpu,
-                      .strict = arguments.strict,
-                      .recipe = stated_recipe(arguments.recipe),
-                      .restart = arguments.restart,
-                      .sparse_a = arguments.sparse_a,
-                      .lookup_b = arguments.lookup_b};
-  if (arguments.scale_order) options.scale_order = parse_scale_order(*arguments.scale_order);
-  if (arguments.bias_order) options.bias_order = parse_bias_order(*arguments.bias_order);
-  if (arguments.splitk) options.splitk = parse_splitk(*arguments.splitk);
-  if (arguments.out_dtype) options.out_dtype = parse_format(*arguments.out_dtype);
-  if (arguments.workspace) options.workspace = parse_workspace(*arguments.workspace);
-  return with_environment(options);
+detail::Request read_options(const CallArguments& arguments) {
+  using enum detail::OptionType;
+  detail::Request request;
+  for (const detail::Option& option : detail::call_options()) {
+    const auto given = arguments.options.find(option.name);
+    if (given == arguments.options.end()) continue;
+    detail::OptionValue value = given->second;
+    const auto read_file = [&] { return read_input(value.text, arguments.text); };
+    if (option.type == bytes) value.number = parse_workspace(value.text);
+    if (option.type == tensor) value.tensor = read_file();
+    if (option.type == scale) {
+      const auto number = parse_float(value.text);
+      value.tensor =
+          number ? detail::tensor_of(*number)
+                 : detail::naming(flag_of(option.name) + " takes a number or a file", read_file);
+    }
+    option.set(request, value);
+  }
+  return request;
 }
 
-Problem problem_of(const Shape& shape, const PlanArguments& arguments, const GemmOptions& options) {
-  const Format usual = info(options.recipe.value_or(Recipe::tensorwise)).element_format;
-  return {shape.m, shape.n, shape.k, stated_format(arguments.a_format).value_or(usual),
-          stated_format(arguments.b_format).value_or(usual)};
+void read_operands(detail::Request& request, const CallArguments& arguments) {
+  for (const detail::Side side : {detail::Side::a, detail::Side::b}) {
+    const bool is_a = side == detail::Side::a;
+    const detail::StoredOperand& stated = request.operand(side);
+    const detail::StoredOptions options{
+        stated.format, request.options.recipe, is_a ? "a_format" : "b_format",
+        is_a ? "scale_a" : "scale_b", request.scales.at(is_a ? 0 : 1) || stated.block_scales};
+    request.take_operand(side, read_stored((is_a ? arguments.a : arguments.b).value_or(""), options,
+                                           arguments.text));
+  }
 }
 
 }  // namespace mmaemu::cli

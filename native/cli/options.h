@@ -1,23 +1,16 @@
-// From what gemm and explain have in common, as it was typed, to the library's options.
+// From a call's arguments, as they were typed, to its request.
 #pragma once
 
 #include "cli/commands.h"
-#include "mmaemu/operand.h"
-#include "mmaemu/plan.h"
 
 namespace mmaemu::cli {
 
 std::int64_t parse_workspace(const std::string& text);
 
-/// Nothing for "auto", which leaves it to the scales.
-std::optional<Recipe> stated_recipe(const Text& text);
+/// With the files that its options name, but not yet its operands or the environment.
+detail::Request read_options(const CallArguments& arguments);
 
-std::optional<Tf32Rounding> stated_rounding(const Text& text);
-
-/// With the environment applied, and without the scales and the bias.
-GemmOptions parse_options(const PlanArguments& arguments);
-
-/// In the formats that are stated, else the recipe's.
-Problem problem_of(const Shape& shape, const PlanArguments& arguments, const GemmOptions& options);
+/// Gives the request A and B, each with what its file has beside it.
+void read_operands(detail::Request& request, const CallArguments& arguments);
 
 }  // namespace mmaemu::cli

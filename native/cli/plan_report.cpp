@@ -71,9 +71,10 @@ std::string describe(const Device& device) {
                      device.torch);
 }
 
-void print_plan(const Explanation& explanation, bool fast) {
+void print_plan(const Explanation& explanation, const GemmOptions& options) {
   const auto& decision = explanation.decision;
   print_notes(explanation.notes);
+  if (!options.gpu.empty() && explanation.mode) print_field("evidence", explanation.mode->evidence);
   if (explanation.profile) print_profile(*explanation.profile);
   if (const auto& mode = explanation.mode) {
     print_field("plan", fmt::format("{} ({}): {}", explanation.preset, name(mode->gemm_maturity),
@@ -81,7 +82,7 @@ void print_plan(const Explanation& explanation, bool fast) {
   }
   if (!decision) return;
   if (const auto& plan = explanation.plan) {
-    print_field("", describe_sum(*plan, decision->split, fast));
+    print_field("", describe_sum(*plan, decision->split, options.fast));
     if (const std::string inputs = describe_inputs(*plan); !inputs.empty()) print_field("", inputs);
   }
   const bool is_callers =

@@ -11,6 +11,6 @@ namespace mmaemu::cli {
 std::string describe(const Device& device);
 
 /// The profile, the arithmetic and the split, as far as they are known.
-void print_plan(const Explanation& explanation, bool fast);
+void print_plan(const Explanation& explanation, const GemmOptions& options);
 
 }  // namespace mmaemu::cli

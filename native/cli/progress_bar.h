@@ -2,6 +2,8 @@
 
 #include <chrono>
 
+#include "mmaemu/gemm.h"
+
 namespace mmaemu::cli {
 
 /// Shows on stderr how far a long run is: a bar on a terminal, and a rare line in a log.
@@ -12,6 +14,14 @@ class ProgressBar {
   ~ProgressBar();
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
+
+  /// It never cancels.
+  [[nodiscard]] Progress as_progress() {
+    return [this](double fraction) {
+      update(fraction);
+      return true;
+    };
+  }
 
   void update(double fraction);
 

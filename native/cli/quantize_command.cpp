@@ -3,11 +3,11 @@
 
 #include "cli/commands.h"
 #include "cli/inputs.h"
-#include "cli/options.h"
 #include "cli/outputs.h"
 #include "io/location.h"
 #include "io/machine.h"
 #include "numerics/matrices.h"
+#include "support/naming.h"
 
 namespace mmaemu::cli {
 namespace {

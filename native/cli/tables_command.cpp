@@ -11,6 +11,7 @@
 #include "cli/tables.h"
 #include "io/location.h"
 #include "mmaemu/environment.h"
+#include "support/naming.h"
 #include "support/strings.h"
 
 namespace mmaemu::cli {

@@ -12,6 +12,7 @@
 #include "mmaemu/environment.h"
 #include "mmaemu/version.h"
 #include "splitk/text_forms.h"
+#include "support/naming.h"
 #include "support/strings.h"
 
 namespace mmaemu::cuda {

@@ -54,9 +54,9 @@ std::optional<std::string> why_not_offered(Engine engine, int capability) {
 struct Chosen {
   const PresentGpu& gpu;
   const Kernel& kernel;
-  std::vector<Warning> warnings;
+  Choice choice;
 
-  [[nodiscard]] std::string backend() const { return std::string(name(kernel.engine)); }
+  [[nodiscard]] RunReport report() const { return {choice.backend, 1, choice.warnings()}; }
 };
 
 Chosen choose_kernel(const std::string& asked, const Plan& plan, int device) {
@@ -77,10 +77,7 @@ Chosen choose_kernel(const std::string& asked, const Plan& plan, int device) {
       pass_gate(gpu, kernel);
       const OnGpu context(gpu);
       load_function(gpu, kernel.source());
-      if (failure.empty()) return {gpu, kernel, {}};
-      return {gpu,
-              kernel,
-              {{WarningKind::backend_fallback, fmt::format("{}; {} runs", failure, name(engine))}}};
+      return {gpu, kernel, {std::string(name(engine)), failure}};
     } catch (const BackendUnavailableError& error) {
       if (failure.empty()) failure = error.cause();
     }
@@ -111,15 +108,14 @@ void check_device_pointer(const char* what, const void* pointer, Format format, 
 }  // namespace
 
 Choice choose_backend(const std::string& asked, const Plan& plan) {
-  const Chosen chosen = choose_kernel(asked, plan, 0);
-  return {chosen.backend(), chosen.warnings};
+  return choose_kernel(asked, plan, 0).choice;
 }
 
 RunReport run_from_host(const detail::Gemm& host, const std::string& asked,
                         const Progress& progress) {
   const Plan& plan = *host.plan;
   const Chosen chosen = choose_kernel(asked, plan, 0);
-  RunReport report{chosen.backend(), 1, chosen.warnings};
+  RunReport report = chosen.report();
   const std::int64_t m = host.a.rows;
   if (m == 0 || host.b.rows == 0) return report;
 
@@ -172,7 +168,7 @@ RunReport run_gemm_on_device(const Plan& plan, const Matrix& a, const Matrix& b,
   const Chosen chosen = choose_kernel(execution.backend, plan, execution.device);
   const OnGpu context(chosen.gpu);
   launch(chosen.gpu, chosen.kernel, gemm, static_cast<CUstream>(execution.stream));
-  return {chosen.backend(), 1, chosen.warnings};
+  return chosen.report();
 }
 
 std::vector<BackendStatus> cuda_backends() {
@@ -203,12 +199,11 @@ std::vector<KernelVerdict> selftest_cuda() {
       if (kernel.shared_bytes > gpu.facts.shared_per_block)
         lack = "its tile does not fit in shared memory";
       verdicts.push_back({device, std::string(name(kernel.engine)), kernel.variant(),
-                          lack ? KernelVerdict::skipped : KernelVerdict::passed,
-                          lack.value_or("")});
+                          lack ? Outcome::skipped : Outcome::passed, lack.value_or("")});
       try {
         if (!lack) pass_gate(gpu, kernel, true);
       } catch (const BackendUnavailableError& error) {
-        verdicts.back().outcome = KernelVerdict::failed;
+        verdicts.back().outcome = Outcome::failed;
         verdicts.back().reason = error.cause();
       }
     }

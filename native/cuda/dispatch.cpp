@@ -1,8 +1,9 @@
 #include "cuda/dispatch.h"
 
+#include "analysis/explain.h"
 #include "cuda/services.h"
-#include "kernel/backends.h"
-#include "kernel/suitability.h"
+#include "kernel/cpu_kernels.h"
+#include "kernel/queue.h"
 #include "support/strings.h"
 
 namespace mmaemu::cuda {
@@ -15,9 +16,8 @@ bool names_cuda(std::string_view backend) {
 /// Opening a GPU takes some tenths of a second, so `auto` leaves it alone below that much work.
 bool is_worth_a_gpu(const Plan& plan, int workers) {
   const auto [m, n, k, a, b] = plan.problem();
-  const double each = static_cast<double>(m * n) * static_cast<double>(k) / workers;
-  if (detail::wide_kernel_lacks(plan)) return each >= 0x1p23;
-  return each >= (detail::fp8_kernel_lacks(plan) ? 0x1p31 : 0x1p32);
+  return static_cast<double>(m * n) * static_cast<double>(k) * detail::cost_of(plan) >=
+         0x1p32 * workers;
 }
 
 /// `on_gpu` gets a backend's name and returns a result. Nothing is returned if the CPU is to run,
@@ -34,9 +34,8 @@ auto try_gpu(const Plan& plan, const RunOptions& options, std::string& fallback,
     if (is_named) return on_gpu(options.backend);
     // cuda:plain is for what no faster kernel takes, and is no stand-in for one that has failed.
     const Choice choice = choose_backend("cuda", plan);
-    if (choice.backend != "cuda:plain" || detail::fp8_kernel_lacks(plan)) return on_gpu("cuda");
-    for (const Warning& warning : choice.warnings)
-      fallback = warning.message.substr(0, warning.message.rfind(';'));
+    if (choice.backend != "cuda:plain" || detail::cost_of(plan) > 1) return on_gpu("cuda");
+    fallback = choice.failure;
   } catch (const BackendUnavailableError& error) {
     const std::vector<Remedy> remedy{{"backend", "auto", "for the fastest that can run"}};
     const bool has_no_gpu = dynamic_cast<const NoGpuError*>(&error) != nullptr;
@@ -64,15 +63,14 @@ RunReport run_anywhere(const detail::Gemm& gemm, const RunOptions& options) {
     return run_from_host(gemm, backend, options.progress);
   });
   if (on_gpu) return *on_gpu;
-  RunReport report = detail::run_bound(gemm, options);
+  RunReport report = detail::run_bound({gemm}, options)[0];
   warn_of_fallback(fallback, report.warnings);
   return report;
 }
 
-Explanation explain_anywhere(const Problem& problem, const GemmOptions& options,
-                             const RunOptions& running) {
-  Explanation result =
-      explain(problem, options, names_cuda(running.backend) ? "reference" : running.backend);
+Explanation with_any_backend(Explanation planned, const RunOptions& running) {
+  Explanation result = detail::with_backend(
+      std::move(planned), names_cuda(running.backend) ? "reference" : running.backend);
   if (result.refusal || !result.plan) return result;
   const Plan& plan = *result.plan;
   try {
@@ -85,7 +83,8 @@ Explanation explain_anywhere(const Problem& problem, const GemmOptions& options,
     std::erase_if(result.warnings, [](const Warning& warning) {
       return warning.kind == WarningKind::backend_fallback;
     });
-    result.warnings.insert(result.warnings.end(), choice->warnings.begin(), choice->warnings.end());
+    const std::vector<Warning> warnings = choice->warnings();
+    result.warnings.insert(result.warnings.end(), warnings.begin(), warnings.end());
     result.backend = choice->backend;
   } catch (const BackendUnavailableError&) {
     result.backend.clear();

@@ -7,9 +7,8 @@
 
 namespace mmaemu::cuda {
 
-/// run_gemm() and explain(), which here also take the CUDA backends.
+/// run_gemm() and with_backend(), which here also take the CUDA backends.
 RunReport run_anywhere(const detail::Gemm& gemm, const RunOptions& options);
-Explanation explain_anywhere(const Problem& problem, const GemmOptions& options,
-                             const RunOptions& running);
+Explanation with_any_backend(Explanation planned, const RunOptions& running);
 
 }  // namespace mmaemu::cuda

@@ -4,9 +4,9 @@
 
 #include <array>
 
+#include "cuda/acceptance.h"
 #include "cuda/kernels/plain.h"
 #include "cuda/kernels/tile.h"
-#include "kernel/suitability.h"
 #include "support/memory.h"
 
 namespace mmaemu::cuda {
@@ -55,6 +55,11 @@ std::string Kernel::variant() const {
   return block == 0 ? "any unit" : fmt::format("blocks of {}, {} x {}", block, rows, columns);
 }
 
+bool Kernel::fits(const Plan& plan, const GpuReport& gpu) const {
+  return (block == 0 || block == plan.unit().block) &&
+         shared_bytes_for(static_cast<int>(plan.schedule().splits.size())) <= gpu.shared_per_block;
+}
+
 std::string counter_source() { return entry_point("counter.h", "Counting", "1024", "count"); }
 
 const std::vector<Kernel>& all_kernels() {
@@ -84,18 +89,7 @@ std::optional<std::string> gpu_lacks(Engine engine, int capability) {
 }
 
 std::optional<std::string> engine_lacks(Engine engine, const Plan& plan) {
-  if (engine == Engine::plain) return std::nullopt;
-  // The method is the CPU's, and so are its conditions.
-  std::optional<std::string> lack = detail::fp8_kernel_lacks(plan);
-  if (!lack && plan.schedule().chunk > 128)
-    lack = fmt::format("chunks of {}", plan.schedule().chunk);
-  if (!lack && plan.inputs().c) lack = "a starting accumulator";
-  if (!lack && info(plan.inputs().recipe).block != 0) lack = "block scales";
-  if (!lack && engine == Engine::tensor) {
-    if (plan.problem().a_format != Format::e4m3 || plan.problem().b_format != Format::e4m3)
-      lack = "e5m2 inputs";
-    if (plan.unit().term_bits != 13) lack = "terms of under 13 bits";
-  }
+  const auto lack = lack_of(acceptance_of(engine), plan);
   if (lack) return fmt::format("{} has no kernel for {}", name(engine), *lack);
   return std::nullopt;
 }
@@ -104,11 +98,7 @@ const Kernel& kernel_for(Engine engine, const Plan& plan, const GpuReport& gpu) 
   const Problem& problem = plan.problem();
   const Kernel* smallest = nullptr;
   for (const Kernel& kernel : all_kernels()) {
-    if (kernel.engine != engine || (kernel.block != 0 && kernel.block != plan.unit().block))
-      continue;
-    if (kernel.shared_bytes_for(static_cast<int>(plan.schedule().splits.size())) >
-        gpu.shared_per_block)
-      continue;
+    if (kernel.engine != engine || !kernel.fits(plan, gpu)) continue;
     smallest = &kernel;
     // A tile is worth its size if it is over half full, and there are enough for half of the SMs.
     const std::int64_t tiles =

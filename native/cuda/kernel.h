@@ -30,6 +30,8 @@ struct Kernel {
   [[nodiscard]] std::string source() const;
   /// "blocks of 32, 128 x 64"
   [[nodiscard]] std::string variant() const;
+  /// For a plan that its engine takes.
+  [[nodiscard]] bool fits(const Plan& plan, const GpuReport& gpu) const;
   [[nodiscard]] int shared_bytes_for(int splits) const {
     return shared_bytes + (splits > 1 ? split_bytes : 0);
   }

@@ -14,7 +14,12 @@ namespace mmaemu::cuda {
 
 struct Choice {
   std::string backend;
-  std::vector<Warning> warnings;
+  std::string failure;  ///< of a faster kernel, if one was passed over for that
+
+  [[nodiscard]] std::vector<Warning> warnings() const {
+    if (failure.empty()) return {};
+    return {{WarningKind::backend_fallback, failure + "; " + backend + " runs"}};
+  }
 };
 
 /// The kernel that would run on the first GPU. It has then been compiled, and has passed its gate.
@@ -37,10 +42,7 @@ std::string cublaslt_version();
 /// What cuBLASLt chose.
 struct Algorithm {
   Heuristic heuristic;
-  int id = 0;
   int reduction_scheme = 0;
-  int tile_id = 0;
-  int stages_id = 0;
 
   /// Every recorded split adds its partial sums in the compute type, which is scheme 2.
   [[nodiscard]] bool has_other_reduction() const {

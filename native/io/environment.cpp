@@ -10,6 +10,8 @@
 #include "io/location.h"
 #include "io/machine.h"
 #include "mmaemu/io.h"
+#include "request/options.h"
+#include "support/naming.h"
 #include "support/strings.h"
 
 namespace mmaemu {
@@ -40,9 +42,10 @@ void apply_profile(Options& options) {
   if (!options.preset.empty()) return;
   if (!options.catalog) options.catalog = user_catalog();
   if (!options.profile.empty() || !options.gpu.empty()) return;
-  options.profile = detail::variable("MMAEMU_PROFILE");
+  const char* variable = detail::find_option("profile")->variable;
+  options.profile = detail::variable(variable);
   if (options.profile.empty()) return;
-  detail::naming("MMAEMU_PROFILE", [&] { return options.catalog->profile(options.profile); });
+  detail::naming(variable, [&] { return options.catalog->profile(options.profile); });
 }
 
 }  // namespace
@@ -78,7 +81,8 @@ std::shared_ptr<const Catalog> user_catalog() {
 
 GemmOptions with_environment(GemmOptions options) {
   apply_profile(options);
-  if (!options.strict) options.strict = detail::is_switched_on("MMAEMU_SPLITK_STRICT");
+  if (!options.strict)
+    options.strict = detail::is_switched_on(detail::find_option("strict")->variable);
   return options;
 }
 

@@ -10,6 +10,7 @@
 
 #include "io/location.h"
 #include "mmaemu/io.h"
+#include "support/naming.h"
 #include "support/strings.h"
 
 namespace mmaemu {

@@ -11,6 +11,7 @@
 
 #include "io/location.h"
 #include "mmaemu/io.h"
+#include "support/naming.h"
 #include "support/strings.h"
 
 namespace mmaemu {

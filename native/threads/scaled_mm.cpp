@@ -9,10 +9,12 @@
 #include "cuda/dispatch.h"
 #include "io/machine.h"
 #include "mmaemu/environment.h"
-#include "numerics/matrices.h"
 #include "plan/extras.h"
+#include "plan/planner.h"
 #include "plan/target.h"
+#include "request/options.h"
 #include "support/strings.h"
+#include "threads/products.h"
 
 namespace mmaemu {
 namespace {
@@ -28,9 +30,10 @@ int checked_threads(std::string_view source, std::string_view text) {
 
 int choose_threads(std::optional<int> asked) {
   if (asked) return checked_threads("the number of threads", std::to_string(*asked));
-  const std::string text = variable("MMAEMU_NUM_THREADS");
+  const char* source = detail::find_option("threads")->variable;
+  const std::string text = variable(source);
   return text.empty() ? std::min(detail::usable_cores(), max_threads)
-                      : checked_threads("MMAEMU_NUM_THREADS", text);
+                      : checked_threads(source, text);
 }
 
 /// Threads last for one call, so the library keeps none that a fork would lose.
@@ -51,8 +54,9 @@ void run_on_threads(int count, const std::function<void(int)>& work) {
 }  // namespace
 
 RunOptions run_options(const Execution& execution) {
-  const std::string backend =
-      execution.backend.empty() ? variable("MMAEMU_BACKEND") : execution.backend;
+  const std::string backend = execution.backend.empty()
+                                  ? variable(detail::find_option("backend")->variable)
+                                  : execution.backend;
   return {backend.empty() ? "auto" : backend, choose_threads(execution.threads), run_on_threads,
           execution.progress};
 }
@@ -69,20 +73,14 @@ GemmResult scaled_mm(const Matrix& a, const Matrix& b, const GemmOptions& option
                     a.columns == b.columns ? "; if B is [N, K], pass b.transposed()" : ""));
   }
   CallPlan call = plan_gemm(detail::problem_of(a, b, extras), complete);
-  detail::Gemm gemm = detail::bind_host_operands(call.plan, a, b, extras);
-  const RunOptions running = run_options(execution);
-  const std::size_t bytes = output_bytes(call.plan);
-  detail::check_fits_in_memory("the output", static_cast<double>(bytes));
-  const detail::NewMatrix out =
-      detail::allocate_matrix(call.plan.epilogue().format, a.rows, b.columns);
-  gemm.out = out.data;
-  RunReport run = cuda::run_anywhere(gemm, running);
-  return {out.matrix, std::move(call), std::move(run)};
+  auto [output, run] = detail::run_plan(call.plan, a, b, extras, run_options(execution));
+  return {std::move(output), std::move(call), std::move(run)};
 }
 
 Explanation explain_scaled_mm(const Problem& problem, const GemmOptions& options,
                               const Execution& execution) {
-  return cuda::explain_anywhere(problem, with_environment(options), run_options(execution));
+  return cuda::with_any_backend(detail::plan_call(problem, with_environment(options), true),
+                                run_options(execution));
 }
 
 }  // namespace mmaemu

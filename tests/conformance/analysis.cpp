@@ -26,7 +26,8 @@ Tensor doubles(const std::vector<double>& values) { return tensor_of(ElementType
 ErrorReport report_for(const Operand& a, const Operand& b, GemmOptions options) {
   options.scale_a = a.scale.value_or(options.scale_a);
   const Codes out = multiply(a.codes, b.codes, options, "reference");
-  return error_report(a, b.transposed(), options, matrix_of(options.out_dtype, 1, 1, out));
+  return error_report(a, b.transposed(), options, matrix_of(options.out_dtype, 1, 1, out),
+                      plan_for(a.codes, b.codes, options));
 }
 
 }  // namespace

@@ -1,7 +1,9 @@
 // The tuned kernels against the reference, at the edges of their own tiles, and how one is chosen.
 #include "kernel/backends.h"
 
-#include "kernel/tile_driver.h"
+#include "kernel/cpu_kernels.h"
+#include "kernel/tile.h"
+#include "kernel/trials.h"
 #include "mmaemu/generate.h"
 #include "support/checks.h"
 
@@ -39,8 +41,9 @@ void require_reference_bits(Dice& dice, int m, int n, int k, const GemmOptions& 
 
 TEST_CASE("every SIMD target that this processor can run passes its self-check") {
   for (const BackendStatus& backend : backends()) {
+    if (backend.name == "reference") continue;
+    REQUIRE(backend.self_check == (backend.available ? Outcome::passed : Outcome::skipped));
     if (backend.available) continue;
-    REQUIRE(backend.reason == "this processor lacks its instructions");
     WARN(backend.name << " is not tested: " << backend.reason);
   }
   CHECK(usable_backends().back() == "reference");
@@ -57,7 +60,7 @@ TEST_CASE("M and N around each group and panel edge, in both layouts") {
 }
 
 TEST_CASE("more than one tile, and more than one pass over K") {
-  constexpr detail::TileShape tile = detail::TileDriver::best_tile;
+  constexpr detail::TileShape tile = detail::best_tile;
   const auto [m, n, k] = GENERATE_COPY(table<int, int, int>({{tile.rows + 1, 70, 140},
                                                              {2 * tile.rows + 5, 50, 130},
                                                              {tile.columns + 5, 3, 300},
@@ -125,7 +128,7 @@ TEST_CASE("the wide kernel takes any custom unit with blocks of up to 128") {
 }
 
 TEST_CASE("wide formats on a bell curve, over more than one tile") {
-  constexpr detail::TileShape tile = detail::TileDriver::best_tile;
+  constexpr detail::TileShape tile = detail::best_tile;
   const auto [preset, format] = GENERATE(table<std::string, Format>({{"volta", Format::fp16},
                                                                      {"hopper", Format::bf16},
                                                                      {"ampere", Format::tf32},
@@ -166,6 +169,45 @@ TEST_CASE("auto falls back with a warning, and a backend that is named does not"
   CHECK_THAT(refusal<UnknownNameError>([&] { run_on("gpu"); }), Contains("reference"));
 }
 
+TEST_CASE("no kernel takes a value that it does not list") {
+  const Plan known = plan_gemm({4, 16, 64}, {.preset = "hopper"}).plan;
+  REQUIRE(detail::cost_of(known) == 1);
+  const auto cost_with = [&](auto change) {
+    auto [unit, schedule, epilogue, inputs] =
+        std::tuple(known.unit(), known.schedule(), known.epilogue(), known.inputs());
+    change(unit, schedule, epilogue, inputs);
+    return detail::cost_of(detail::make_plan(known.problem(), unit, schedule, epilogue, inputs));
+  };
+  const int of_reference = detail::cost_of(known, "reference");
+  CHECK(cost_with([](Unit& unit, auto&...) { unit.group = 4; }) == of_reference);
+  CHECK(cost_with([](Unit& unit, auto&...) { unit.term_bits = 41; }) == of_reference);
+  CHECK(cost_with([](Unit&, Schedule& schedule, auto&...) { schedule.tile = 32; }) == of_reference);
+  CHECK(cost_with([](Unit&, Schedule&, Epilogue& epilogue, Inputs&) {
+          epilogue.format = Format::e2m1;
+        }) == of_reference);
+  CHECK(cost_with([](Unit& unit, auto&...) { unit.late_c = true; }) == 3);
+}
+
+TEST_CASE("the trials have every preset's units and schemes, and every recipe") {
+  const std::vector<detail::Trial>& trials = detail::preset_trials();
+  const auto has = [&](auto is_wanted) { return std::ranges::any_of(trials, is_wanted); };
+  for (const Preset& preset : presets()) {
+    for (const PresetMode& mode : preset.modes) {
+      CAPTURE(preset.name, named(mode.inputs[0]));
+      for (const Scheme scheme : mode.schemes.empty() ? std::vector{Scheme::none} : mode.schemes) {
+        CHECK(has([&](const detail::Trial& trial) {
+          return trial.a == mode.inputs[0] && split_of(trial.options).scheme == scheme &&
+                 parse_preset(trial.options.preset).mode(trial.a, trial.b).unit == mode.unit;
+        }));
+      }
+    }
+  }
+  for (const RecipeInfo& rule : recipes())
+    CHECK(has([&](const detail::Trial& trial) { return trial.options.recipe == rule.recipe; }));
+  CHECK(has([](const detail::Trial& trial) { return trial.options.sparse_a; }));
+  CHECK(has([](const detail::Trial& trial) { return trial.options.lookup_b; }));
+}
+
 TEST_CASE("a target that gives wrong bits is never used") {
   const auto targets = detail::simd_targets();
   const auto good = std::ranges::find_if(targets, &detail::SimdTarget::kernels);
@@ -186,7 +228,7 @@ TEST_CASE("a target that gives wrong bits is never used") {
   const Plan plan = plan_for(a, a, {});
 
   detail::Backends with_spare({{"cpu:broken", &broken}, *good});
-  CHECK_THAT(with_spare.status()[0].reason, Contains("failed its self-check"));
+  CHECK(with_spare.status()[0].self_check == Outcome::failed);
   const detail::BackendChoice choice = with_spare.choose("cpu", plan);
   CHECK(choice.name == good->name);
   REQUIRE(choice.warnings.size() == 1);

@@ -102,7 +102,7 @@ TEST_CASE("a profile matches a device by name, SM count and cuBLASLt version") {
   CHECK_FALSE(Catalog().profile("hopper-experimental").matches(profile.device.value()));
 }
 
-TEST_CASE("a GPU gets its preset, the evidence and a pointer to a profile") {
+TEST_CASE("a GPU gets its preset, and a note that says so") {
   const auto [gpu, preset_name] = GENERATE(table<std::string, std::string>({
       {"Tesla V100-SXM2-16GB", "volta"},
       {"t4", "turing"},
@@ -123,7 +123,7 @@ TEST_CASE("a GPU gets its preset, the evidence and a pointer to a profile") {
   }));
   const CallPlan call = plan_gemm({1, 1, 1, Format::fp16, Format::fp16}, {.gpu = gpu});
   CHECK(call.preset == preset_name);
-  CHECK_THAT(call.notes.at(0), Contains(call.evidence));
+  CHECK_THAT(call.notes.at(0), Contains("gets the preset " + call.preset));
   const Matrix one = row_of(Format::fp16, {1});
   CHECK(dot(one, one, {}, {.gpu = gpu}).preset == preset_name);
 }
@@ -337,7 +337,7 @@ TEST_CASE("a matching GPU is asked after the table and before the envelope") {
                    return answer;
                  }};
   const auto catalog = lab_catalog();
-  catalog->set_live_query(live);
+  catalog->set_live_query_source([live](const Device&) { return live; });
   const auto decide = [&](std::int64_t m) {
     return plan_gemm({m, 32, 512}, lab(catalog)).decision;
   };
@@ -360,7 +360,7 @@ TEST_CASE("a matching GPU is asked after the table and before the envelope") {
 
   asked.clear();
   live.device.sm_count = 9;
-  catalog->set_live_query(live);
+  catalog->set_live_query_source([live](const Device&) { return live; });
   CHECK(decide(999).source == SplitSource::envelope);
   CHECK(asked.empty());
 }

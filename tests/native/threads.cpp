@@ -2,7 +2,9 @@
 #include <cfenv>
 #include <thread>
 
+#include "kernel/queue.h"
 #include "mmaemu/mmaemu.h"
+#include "numerics/matrices.h"
 #include "support/checks.h"
 
 #ifdef __x86_64__
@@ -61,6 +63,56 @@ TEST_CASE("any number of threads gives the same bits") {
     CHECK(result.run.workers <= threads);
     CHECK(result.run.workers >= std::min(threads, 3));
     require_same_bits(all_codes(result.output), expected);
+  }
+}
+
+TEST_CASE("unequal problems in one run equal their own runs, on any number of threads") {
+  struct Case {
+    Matrix a;
+    Matrix b;
+    GemmOptions options;
+  };
+  Dice dice(22);
+  const auto of = [&](Format format, int m, int n, int k, const GemmOptions& options) {
+    return Case{dice.matrix(format, m, k, true), dice.matrix(format, n, k), options};
+  };
+  // The FP8 kernel, nothing at all, the wide kernel with its operands exchanged, and the reference.
+  const std::vector cases{
+      of(Format::e4m3, 211, 300, 700, {"ada", false, SplitK{4, Scheme::pairwise}, Format::bf16}),
+      of(Format::e4m3, 0, 5, 16, {"hopper"}),
+      of(Format::fp16, 500, 3, 333, {"hopper", true, SplitK{2, Scheme::contiguous}}),
+      of(Format::e5m2, 20, 33, 300, {"block=200,term=20,result=23", true})};
+  std::vector<Plan> plans;
+  std::vector<Codes> expected;
+  for (const auto& [a, b, options] : cases) {
+    plans.push_back(plan_for(a, b, options));
+    expected.push_back(all_codes(scaled_mm(a, b.transposed(), options).output));
+  }
+
+  for (const int threads : {1, 2, 3, 7, 64}) {
+    std::vector<detail::Gemm> gemms;
+    std::vector<Matrix> outputs;
+    for (std::size_t i = 0; i < cases.size(); ++i) {
+      const auto& [a, b, options] = cases[i];
+      const detail::NewMatrix out = detail::allocate_matrix(options.out_dtype, a.rows, b.rows);
+      std::memset(out.data, 0xAB, output_bytes(plans[i]));
+      gemms.push_back({&plans[i], a, b, out.data});
+      outputs.push_back(out.matrix);
+    }
+    std::vector<double> seen;
+    const std::vector<RunReport> reports =
+        detail::run_bound(gemms, run_options({"auto", threads, [&](double fraction) {
+                                                seen.push_back(fraction);
+                                                return true;
+                                              }}));
+    REQUIRE(reports.size() == cases.size());
+    CHECK(reports[0].backend != "reference");
+    CHECK(reports[3].backend == "reference");
+    CHECK(reports[0].workers >= std::min(threads, 7));
+    CHECK(std::ranges::is_sorted(seen));
+    if (threads == 1) CHECK(seen.back() == 1);
+    for (std::size_t i = 0; i < cases.size(); ++i)
+      require_same_bits(all_codes(outputs[i]), expected[i]);
   }
 }
 

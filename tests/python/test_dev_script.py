@@ -1,4 +1,4 @@
-"""How ./dev finds or fetches a package manager, with a stand-in served from loopback."""
+"""./dev, with a stand-in for its package manager served from loopback; CI's script; the lint."""
 
 import functools
 import hashlib
@@ -7,6 +7,7 @@ import os
 import platform
 import shutil
 import subprocess
+import sys
 import threading
 
 import pytest
@@ -86,7 +87,7 @@ def test_a_missing_checksum_stops_the_fetch(dev, releases):
     assert "cannot fetch micromamba" in result.stderr
 
 
-@pytest.mark.parametrize("name", ["micromamba", "mamba", "conda"])
+@pytest.mark.parametrize("name", ["micromamba", "mamba"])
 def test_a_manager_on_path_is_used_and_a_failed_install_is_retried(dev, tmp_path, name):
     tool = tmp_path / "bin" / name
     tool.write_bytes(STAND_IN + b"echo no space left; exit 1\n")
@@ -102,3 +103,58 @@ def test_a_manager_on_path_is_used_and_a_failed_install_is_retried(dev, tmp_path
         [f"{name} env create"] * 3 + [f"{name} create --no-deps"] * HAS_CUDA,
     )
     assert "fetching" not in result.stderr
+
+
+def test_a_plain_conda_is_passed_over(dev, tmp_path):
+    conda = tmp_path / "bin/conda"
+    conda.write_bytes(STAND_IN + b"echo the terms of service are not accepted; exit 1\n")
+    conda.chmod(0o755)
+    result, calls = dev()
+    assert (result.returncode, calls[0]) == (0, "micromamba env create")
+
+
+def test_an_unknown_part_is_refused_before_anything_is_installed(root, tmp_path):
+    env = os.environ | {"MMAEMU_DEV_DIR": str(tmp_path / "cache")}
+    result = subprocess.run(
+        [root / "dev", "test", "nativ"], env=env, capture_output=True, text=True, check=False
+    )
+    assert (result.returncode, list(tmp_path.iterdir())) == (2, [])
+    assert "native, python" in result.stderr
+
+
+@pytest.mark.parametrize("lacks", ["recordings", "chromium"])
+def test_ci_fails_where_the_tests_would_skip(root, tmp_path, lacks):
+    (tmp_path / "dirname").symlink_to(shutil.which("dirname"))
+    recordings = tmp_path / "absent" if lacks == "recordings" else tmp_path
+    result = subprocess.run(
+        [shutil.which("bash"), root / ".ci/run"],
+        env={"PATH": str(tmp_path), "MMAEMU_RECORDINGS": str(recordings)},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert result.returncode == 1
+    assert lacks in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "fault"),
+    [
+        ("src/plan/new.cpp", '#include "kernel/tile.h"', "plan/new.cpp includes kernel/tile.h"),
+        ("include/mmaemu/unit.h", '#include "mmaemu/plan.h"', "unit.h includes mmaemu/plan.h"),
+        ("src/report/new.cpp", '#include "mmaemu/io.h"', "includes mmaemu/io.h"),
+        ("src/other/new.cpp", "", "other/new.cpp is in no layer"),
+    ],
+)
+def test_the_lint_rejects_an_upward_include(root, tmp_path, file, text, fault):
+    core = shutil.copytree(root / "core", tmp_path / "core")
+    (core / file).parent.mkdir(exist_ok=True)
+    (core / file).write_text(text)
+    result = subprocess.run(
+        [sys.executable, core / "check_layers.py", core],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert fault in result.stderr

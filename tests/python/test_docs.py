@@ -1,4 +1,4 @@
-"""The `console` examples of the README and docs/ run, and print what they show."""
+"""The `console` examples of the README and docs/ print what they show, and exit as they say."""
 
 import os
 import re
@@ -23,14 +23,16 @@ def test_examples_print_what_they_show(mmaemu, page):
     env = os.environ | {"PATH": f"{mmaemu.path.parent}:{os.environ['PATH']}"}
     for command, shown in examples(page):
         result = subprocess.run(
-            command.replace("./dev run", "mmaemu"),
-            shell=True,
+            ["bash", "-eo", "pipefail", "-c", command.replace("./dev run", "mmaemu")],
             env=env,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
             check=False,
         )
+        said = re.search(r"# exits with (\d)$", command)
+        assert result.returncode == (int(said[1]) if said else 0), f"{command}\n{result.stdout}"
+        assert set(shown.split()) != {"..."}, f"any output would do for {command}"
         # "..." stands for any text, and so does the speed, which depends on the machine.
         shown = re.sub(r"(?m)^speed .*", "speed ...", shown)
         pattern = ".*".join(re.escape(part.strip("\n")) for part in shown.split("..."))

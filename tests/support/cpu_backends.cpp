@@ -1,9 +1,9 @@
-#include "kernel/suitability.h"
+#include "kernel/cpu_kernels.h"
 #include "mmaemu/gemm.h"
 #include "support/backends.h"
 
 std::vector<std::string> testing::backends_for(const mmaemu::Plan& plan) {
-  const bool is_tuned = !mmaemu::detail::wide_kernel_lacks(plan);
+  const bool is_tuned = mmaemu::detail::cpu_kernel_for(plan) != nullptr;
   std::vector<std::string> names;
   for (const mmaemu::BackendStatus& backend : mmaemu::backends()) {
     if (backend.available && (is_tuned || backend.name == "reference"))

@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 
 import { button, field, shows, siteFolder } from "./site.js";
-import { root, serve, serveFolder } from "./support.js";
+import { root, serve, serveFolder } from "../support/package.js";
 
 export const host = await serveFolder(siteFolder, "/lib/", { "access-control-allow-origin": "*" });
 const snippet = /```html\n(.*?)```/s

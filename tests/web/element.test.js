@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 
 import { blog, host, run, statusOf } from "./blog.js";
 import { assertAccessible, button, field, pageTest, shows } from "./site.js";
-import { command } from "./support.js";
+import { command } from "../support/package.js";
 
 function blogTest(name, work, { path = "/", ...settings } = {}) {
   pageTest(

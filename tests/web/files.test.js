@@ -13,7 +13,7 @@ import {
   site,
   zone,
 } from "./site.js";
-import { command, filesFolder, root } from "./support.js";
+import { command, filesFolder, root } from "../support/package.js";
 
 const folder = filesFolder();
 const choose = (page, letter, ...names) =>

@@ -8,7 +8,7 @@ import { Options, ServiceBuilder } from "selenium-webdriver/firefox.js";
 
 import { blog } from "./blog.js";
 import { site } from "./site.js";
-import { command, filesFolder } from "./support.js";
+import { command, filesFolder } from "../support/package.js";
 
 const prefix = process.env.MMAEMU_FIREFOX;
 const skip = !prefix && "needs MMAEMU_FIREFOX, which ./dev test --full sets";

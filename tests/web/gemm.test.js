@@ -15,7 +15,7 @@ import {
   site,
   zone,
 } from "./site.js";
-import { command, library, scratchFolder } from "./support.js";
+import { command, library, scratchFolder } from "../support/package.js";
 
 const mmaemu = await library.load();
 const folder = scratchFolder();

@@ -4,7 +4,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 
 import { button, copies, field, pageTest, region, runCopies, shows, site } from "./site.js";
-import { command, scratchFolder } from "./support.js";
+import { command, scratchFolder } from "../support/package.js";
 
 const folder = scratchFolder();
 const score = (page, position) => region(page, `Result ${position}`).locator(".number");

@@ -14,7 +14,7 @@ import {
   shows,
   site,
 } from "./site.js";
-import { command } from "./support.js";
+import { command } from "../support/package.js";
 
 const problems = (page) => page.locator(".problem-box");
 

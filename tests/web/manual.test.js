@@ -5,7 +5,7 @@ import { join } from "node:path";
 
 import { run } from "./blog.js";
 import { assertAccessible, field, pageTest, phone, shows, site } from "./site.js";
-import { root } from "./support.js";
+import { root } from "../support/package.js";
 
 const pages = [
   ["README.md", "index"],

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 
 import { field, pageTest, paste, region, shows, site } from "./site.js";
-import { seeded } from "./support.js";
+import { seeded } from "../support/package.js";
 
 const exact = (page) => region(page, "Exact sum").locator(".number");
 const notes = (page) => page.locator(".notice.rounding");

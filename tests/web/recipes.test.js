@@ -17,7 +17,7 @@ import {
   shows,
   site,
 } from "./site.js";
-import { assertSameBits, bytesOf, command, library, scratchFolder } from "./support.js";
+import { assertSameBits, bytesOf, command, library, scratchFolder } from "../support/package.js";
 
 const mmaemu = await library.load();
 const folder = scratchFolder();

@@ -19,7 +19,7 @@ import {
   site,
   zone,
 } from "./site.js";
-import { command, filesFolder, library, scratchFolder } from "./support.js";
+import { command, filesFolder, library, scratchFolder } from "../support/package.js";
 
 const mmaemu = await library.load();
 const folder = filesFolder();

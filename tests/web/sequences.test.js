@@ -18,7 +18,13 @@ import {
   scores,
   site,
 } from "./site.js";
-import { command, commandEnvironment, filesFolder, scratchFolder, seeded } from "./support.js";
+import {
+  command,
+  commandEnvironment,
+  filesFolder,
+  scratchFolder,
+  seeded,
+} from "../support/package.js";
 
 const folder = filesFolder();
 const isFull = Boolean(process.env.MMAEMU_TEST_FULL);

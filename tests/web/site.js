@@ -15,7 +15,7 @@ import {
   packageFolder,
   root,
   serveFolder,
-} from "./support.js";
+} from "../support/package.js";
 
 export const siteFolder = join(root, "build/dist/site");
 export const site = `${await serveFolder(siteFolder, "/some/path/")}/some/path/`;

@@ -16,7 +16,7 @@ import {
   shows,
   site,
 } from "./site.js";
-import { command, scratchFolder } from "./support.js";
+import { command, scratchFolder } from "../support/package.js";
 
 const explain = (words) => command(["explain", ...words.split(" "), "--fast", "--out", "bf16"]);
 const decision = (page) => region(page, "Decision").locator(".number");

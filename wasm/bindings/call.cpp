@@ -93,10 +93,14 @@ Call::Call(const std::string& options, const std::string& tensors, emscripten::v
       tensors_(JsonField::parse(tensors, "the call")),
       host_(std::move(host)) {}
 
-void Call::accept(std::initializer_list<std::string_view> keys) { keys_.insert(keys_.end(), keys); }
+void Call::accept(std::initializer_list<std::string_view> keys) {
+  for (const std::string_view key : keys) keys_.emplace_back(key);
+}
+
+bool Call::accepts(std::string_view key) const { return std::ranges::count(keys_, key) != 0; }
 
 const JsonField& Call::options() {
-  if (!std::exchange(checked_, true)) options_.allow(keys_);
+  if (!std::exchange(checked_, true)) options_.allow({keys_.begin(), keys_.end()});
   return options_;
 }
 
@@ -119,11 +123,6 @@ std::optional<Format> Call::format(const std::string& key) {
 std::optional<Recipe> Call::recipe() {
   const auto field = options().find("recipe");
   return field ? std::optional(field->parse(parse_recipe)) : std::nullopt;
-}
-
-std::optional<Tf32Rounding> Call::tf32_rounding() {
-  const auto field = options().find("tf32Rounding");
-  return field ? std::optional(field->parse(parse_tf32_rounding)) : std::nullopt;
 }
 
 std::optional<float> Call::scale(const std::string& key) {
@@ -154,7 +153,7 @@ Argument Call::argument(const std::string& name) const {
   tensor.is_unpacked = is_set("unpacked");
   if (const auto format = field.find("format")) result.format = format->parse(parse_format);
   if (const auto scale = field.find("scale")) result.scale = to_scale(*scale);
-  tensor.label = name;
+  tensor.label = name == "a" ? "A" : name == "b" ? "B" : name;
   tensor.type = type_of(field, field.at("array").text(), result.format);
   if (result.format != Format::tf32) result.format.reset();
 
@@ -175,7 +174,8 @@ Argument Call::argument(const std::string& name) const {
 Tensor Call::load(Tensor tensor) const {
   const std::size_t size = detail::data_bytes(tensor);
   const auto buffer = detail::allocate(size);
-  if (!host_.call<bool>("read", tensor.label, view_of({buffer.get(), size}))) {
+  const std::string name = has(tensor.label) ? tensor.label : detail::lowercase(tensor.label);
+  if (!host_.call<bool>("read", name, view_of({buffer.get(), size}))) {
     throw InvalidArgumentError(
         fmt::format("the data of {} cannot be read", detail::quote(tensor.label)));
   }
@@ -253,16 +253,20 @@ Json Call::describe(const Error& error) const {
   for (const auto& [option, value, effect] : error.remedies()) {
     const bool is_negated = option.starts_with("no_");
     const std::string key = camel_case(option.substr(is_negated ? 3 : 0));
-    if (std::ranges::count(keys_, key) == 0) continue;
+    if (!accepts(key)) continue;
     Json remedy{{"option", key}, {"effect", effect}};
     if (!value.empty()) {
       remedy["value"] = value;
-    } else if (!option.ends_with("format") && !option.starts_with("block_scale")) {
+    } else if (const auto* row = detail::find_option(option);
+               row ? row->type == detail::OptionType::flag : option != "format") {
       remedy["value"] = !is_negated;
     }
     remedies.push_back(std::move(remedy));
   }
-  return {{"name", error.name()}, {"reason", error.cause()}, {"remedies", std::move(remedies)}};
+  return {{"name", error.name()},
+          {"subject", error.subject()},
+          {"detail", error.detail()},
+          {"remedies", std::move(remedies)}};
 }
 
 }  // namespace mmaemu::wasm

@@ -26,7 +26,7 @@ std::string camel_case(std::string_view option);
 
 /// A tensor whose elements are still in JavaScript.
 struct Argument {
-  Tensor tensor;                 ///< its label is the argument's name
+  Tensor tensor;                 ///< its label is the argument's name, or A or B
   std::optional<Format> format;  ///< that of its values, where their type does not say
   std::optional<float> scale;
   std::optional<Recipe> recipe;
@@ -41,6 +41,7 @@ class Call {
 
   /// Adds to the options that this call takes.
   void accept(std::initializer_list<std::string_view> keys);
+  [[nodiscard]] bool accepts(std::string_view key) const;
   /// Refuses all others, and returns the options.
   const detail::JsonField& options();
 
@@ -49,7 +50,6 @@ class Call {
   std::optional<Format> format(const std::string& key);
   std::optional<float> scale(const std::string& key);
   std::optional<Recipe> recipe();
-  std::optional<Tf32Rounding> tf32_rounding();
 
   [[nodiscard]] std::vector<std::string> argument_names() const;
   [[nodiscard]] bool has(const std::string& name) const;
@@ -78,7 +78,7 @@ class Call {
   detail::JsonField options_;
   detail::JsonField tensors_;
   emscripten::val host_;
-  std::vector<std::string_view> keys_;
+  std::vector<std::string> keys_;
   bool checked_ = false;
   int given_ = 0;
 };

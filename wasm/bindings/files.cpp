@@ -4,6 +4,7 @@
 #include "files/codecs.h"
 #include "request/checkpoint.h"
 #include "support/memory.h"
+#include "support/naming.h"
 #include "support/strings.h"
 
 namespace mmaemu::wasm {

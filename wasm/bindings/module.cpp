@@ -11,7 +11,7 @@ Json answer(Json (*operation)(Call&), const std::string& options, const std::str
   std::optional<Call> call;
   const auto failure = [&](const Error& error) -> Json {
     return {{"error", call ? call->describe(error)
-                           : Json{{"name", error.name()}, {"reason", error.what()}}}};
+                           : Json{{"name", error.name()}, {"detail", error.what()}}}};
   };
   try {
     return {{"result", operation(call.emplace(options, tensors, host))}};
@@ -33,7 +33,7 @@ std::string bound(const std::string& options, const std::string& tensors,
         .dump(-1, ' ', false, Json::error_handler_t::replace);
   } catch (const std::exception&) {
     return R"({"error": {"name": "InvalidArgumentError",
-                         "reason": "the result does not fit in WebAssembly's memory"}})";
+                         "detail": "the result does not fit in WebAssembly's memory"}})";
   }
 }
 

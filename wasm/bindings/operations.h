@@ -1,7 +1,7 @@
 // What JavaScript can ask of the module. types.ts describes each one's options and result.
 #pragma once
 
-#include "bindings/call.h"
+#include "bindings/options.h"
 
 namespace mmaemu::wasm {
 
@@ -21,21 +21,23 @@ Json add_table(Call& call);
 
 /// The shipped tables and those that were added.
 std::shared_ptr<const Catalog> catalog();
-/// An option that is a name or a custom preset's numbers, as parse_preset() takes it.
-std::string preset_text(Call& call, const std::string& option = "preset");
 
-// gemm.cpp
+// plans.cpp
 Json plan_call(Call& call);
+Json explain_call(Call& call);
+Json sweep_call(Call& call);
+
+// bands.cpp
 Json plan_product(Call& call);
 Json run_band(Call& call);
 Json plan_exact(Call& call);
 Json run_exact_band(Call& call);
+
+// analysis.cpp
 Json report_error(Call& call);
 Json trace_call(Call& call);
 Json identify_call(Call& call);
 Json distinguish_call(Call& call);
-Json explain_call(Call& call);
-Json sweep_call(Call& call);
 
 // quantized.cpp
 Json quantize_call(Call& call);

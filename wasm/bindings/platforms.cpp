@@ -19,26 +19,12 @@ const auto own_catalog = std::make_shared<Catalog>();
 
 std::shared_ptr<const Catalog> catalog() { return own_catalog; }
 
-std::string preset_text(Call& call, const std::string& option) {
-  const auto field = call.options().find(option);
-  if (!field || field->is_text()) return call.text(option);
-  field->allow({"block", "term", "result", "floor", "fp16Floor", "late", "chunk"});
-  std::string text = "late=";
-  const auto late = field->find("late");
-  text += late && late->boolean() ? '1' : '0';
-  for (const char* key : {"block", "term", "result", "floor", "fp16_floor", "chunk"}) {
-    if (const auto value = field->find(camel_case(key))) {
-      text += fmt::format(",{}={}", key, value->integer(-max_dimension, max_dimension));
-    }
-  }
-  return text;
-}
-
 Json describe_library(Call& /*call*/) {
   return {{"version", version()},
           {"formats", detail::to_json_list(formats())},
           {"presets", detail::to_json_list(presets())},
           {"recipes", detail::to_json_list(recipes())},
+          {"options", detail::to_json_list(detail::call_options())},
           {"gpus", detail::gpus_json()}};
 }
 

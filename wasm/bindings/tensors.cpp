@@ -23,28 +23,11 @@ Tensor as_values(Tensor tensor, std::optional<Format> stated) {
 }
 
 Json dot_call(Call& call) {
-  call.accept({"profile", "preset", "gpu", "aFormat", "bFormat", "accumulator", "round", "trace",
-               "row", "recipe", "blockScaleA", "blockScaleB", "tf32Rounding"});
-  const auto operand = [&](const std::string& name, const std::string& blocks) {
-    const auto stated = call.format(name + "Format");
-    return detail::StoredOperand{.elements = call.tensor(name),
-                                 .format = stated ? stated : call.argument(name).format,
-                                 .block_scales = call.optional_tensor(blocks)};
-  };
-  detail::DotRequest request{.options = {.preset = preset_text(call),
-                                         .profile = call.text("profile"),
-                                         .gpu = call.text("gpu"),
-                                         .catalog = catalog()},
-                             .round = call.flag("round"),
-                             .trace = call.flag("trace"),
-                             .tf32_rounding = call.tf32_rounding()};
-  request.options.accumulator = call.format("accumulator").value_or(request.options.accumulator);
-  if (const auto row = call.options().find("row")) request.row = row->integer(0, max_dimension);
-  if (call.has("scaleA") || call.has("scaleB"))
-    throw InvalidArgumentError("a dot product has no epilogue, and so takes only block scales");
-  request.options.recipe = call.recipe();
-  const detail::DotRecord record = run_dot(operand("a", "blockScaleA"), operand("b", "blockScaleB"),
-                                           call.optional_tensor("c"), request);
+  accept_options(call, detail::Taker::dot);
+  detail::Request request = read_options(call, detail::Taker::dot);
+  for (const auto& [side, name] : {std::pair{detail::Side::a, "a"}, {detail::Side::b, "b"}})
+    request.take_operand(side, {call.tensor(name), call.argument(name).format});
+  const detail::DotRecord record = run_dot(request);
 
   Json plan = detail::to_json(record);
   Json result = call.give(record.result.d, {record.result.d.columns});

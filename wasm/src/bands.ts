@@ -14,7 +14,7 @@ import { type Pool, WorkerFailure } from "./pool.js";
 import type { BandSetup } from "./runtime.js";
 import type { Elements, RunOptions, Warning } from "./types.js";
 
-/** As bindings/gemm.cpp writes it. */
+/** As bindings/bands.cpp writes it. */
 export interface Job {
   M: number;
   N: number;

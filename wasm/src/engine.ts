@@ -58,6 +58,9 @@ function toJson(value: object): string {
   }
 }
 
+export const camelCase = (name: string): string =>
+  name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase());
+
 /** With camelCase keys, real numbers, and the arrays that the module wrote. */
 function fromJson(value: unknown, key: string, arrays: Elements[]): unknown {
   if (typeof value === "string" && floatKeys.has(key)) return specialNumbers.get(value) ?? value;
@@ -66,8 +69,7 @@ function fromJson(value: unknown, key: string, arrays: Elements[]): unknown {
   if ("$array" in value) return arrays[value.$array as number];
   const result: Record<string, unknown> = {};
   for (const [name, item] of Object.entries(value)) {
-    const camelCase = name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase());
-    result[camelCase] = fromJson(item, name, arrays);
+    result[camelCase(name)] = fromJson(item, name, arrays);
   }
   return result;
 }

@@ -1,4 +1,4 @@
-import type { Remedy } from "./types.js";
+import type { Failure, Remedy } from "./types.js";
 
 function spelled({ option, value, effect }: Remedy): string {
   return `${value === undefined ? option : `{ ${option}: ${JSON.stringify(value)} }`} ${effect}`;
@@ -7,15 +7,24 @@ function spelled({ option, value, effect }: Remedy): string {
 /** The base of all errors. Each has the name that it has in C++ and on the command line. */
 export class MmaemuError extends Error {
   override name = "MmaemuError";
+  readonly subject: string;
+  readonly reason: string;
   readonly remedies: readonly Remedy[];
 
-  /** The message is the reason, followed by the remedies. */
+  /** The reason is the detail, after any subject. The message is that, followed by the remedies. */
   constructor(
-    readonly reason = "",
-    { remedies = [], ...options }: ErrorOptions & { remedies?: readonly Remedy[] } = {},
+    readonly detail = "",
+    {
+      subject = "",
+      remedies = [],
+      ...options
+    }: ErrorOptions & Partial<Pick<Failure, "subject" | "remedies">> = {},
   ) {
+    const reason = subject ? `${subject}: ${detail}` : detail;
     const ways = remedies.map(spelled).join(", or ");
     super(ways ? `${reason}. Use ${ways}` : reason, options);
+    this.subject = subject;
+    this.reason = reason;
     this.remedies = remedies;
   }
 }

@@ -3,16 +3,17 @@ import * as errors from "./errors.js";
 import type { Failure } from "./types.js";
 
 /** What the module gives. */
-export type Fault = Pick<Failure, "name" | "reason"> & Partial<Pick<Failure, "remedies">>;
+export type Fault = Pick<Failure, "name" | "detail"> &
+  Partial<Pick<Failure, "subject" | "remedies">>;
 
-export function toError({ name, reason, remedies }: Fault): errors.MmaemuError {
+export function toError({ name, subject, detail, remedies }: Fault): errors.MmaemuError {
   const classes: Record<string, typeof errors.MmaemuError | undefined> = errors;
-  return new (classes[name] ?? errors.MmaemuError)(reason, { remedies });
+  return new (classes[name] ?? errors.MmaemuError)(detail, { subject, remedies });
 }
 
 export function toFailure(error: unknown): Failure {
   const { name, message } = error instanceof Error ? error : new Error(String(error));
-  const { reason, remedies } =
-    error instanceof errors.MmaemuError ? error : { reason: message, remedies: [] };
-  return { name, message, reason, remedies };
+  const { subject, detail, reason, remedies } =
+    error instanceof errors.MmaemuError ? error : new errors.MmaemuError(message);
+  return { name, message, subject, detail, reason, remedies };
 }

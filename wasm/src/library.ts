@@ -9,14 +9,22 @@ import {
   typeName,
 } from "./arrays.js";
 import { BandRun, checkRunOptions, type Job } from "./bands.js";
-import { Engine } from "./engine.js";
+import { camelCase, Engine } from "./engine.js";
 import { BackendUnavailableError, InvalidArgumentError } from "./errors.js";
 import { type Fault, toError, toFailure } from "./failure.js";
 import type { Operation } from "./mmaemu.js";
 import { Pool } from "./pool.js";
 import type { Runtime } from "./runtime.js";
 import { TableFetcher } from "./tables.js";
-import type { ExactOptions, GemmResult, LoadOptions, Mmaemu, RunOptions, Tensor } from "./types.js";
+import type {
+  ExactOptions,
+  GemmResult,
+  LoadOptions,
+  Mmaemu,
+  OptionInfo,
+  RunOptions,
+  Tensor,
+} from "./types.js";
 
 interface PlannedProduct {
   plan: GemmResult["plan"];
@@ -32,15 +40,14 @@ function checked<Options extends object>(options: Options | undefined): Partial<
   throw new InvalidArgumentError(`the options must be an object; they are ${typeName(options)}`);
 }
 
-const tensorOptions = ["bias", "c", "blockScaleA", "blockScaleB", "aPositions", "bTables"];
-
 /** Parts the options that are tensors from the others. */
-function gather(options: object, keys = tensorOptions): [plain: object, tensors: Arguments] {
+function gather(options: object, rows: readonly OptionInfo[]): [plain: object, tensors: Arguments] {
+  const types = new Map(rows.map(({ name, type }) => [camelCase(name), type]));
   const [plain, tensors]: [[string, unknown][], Arguments] = [[], {}];
   for (const [key, value] of Object.entries(options) as [string, unknown][]) {
-    const isScales = /^scale[AB]$/.test(key) && typeof value === "object";
-    if (value === undefined || value === null || !(isScales || keys.includes(key)))
-      plain.push([key, value]);
+    const type = types.get(key);
+    const isTensor = type === "tensor" || (type === "scale" && typeof value === "object");
+    if (value === undefined || value === null || !isTensor) plain.push([key, value]);
     else tensors[key] = toArgument(key, value);
   }
   return [Object.fromEntries(plain), tensors];
@@ -98,6 +105,10 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
   const folder = tablesUrl === undefined ? undefined : locate(runtime, "tablesUrl", tablesUrl);
 
   const [code, engine] = await start(runtime, wasm);
+  const about = engine.call("library") as Pick<
+    Mmaemu,
+    "version" | "formats" | "presets" | "recipes" | "gpus" | "options"
+  >;
   const pool = new Pool(runtime, code);
   const fetcher = new TableFetcher(engine, runtime, folder);
 
@@ -118,7 +129,7 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
     operands: Record<string, unknown>,
     options: object,
   ): never {
-    const [plain, tensors] = gather(withSaved(options, operands.a, operands.b));
+    const [plain, tensors] = gather(withSaved(options, operands.a, operands.b), about.options);
     return call(operation, plain, { ...tensors, ...operands });
   }
 
@@ -168,10 +179,7 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
   };
 
   const library: Mmaemu = {
-    ...(engine.call("library") as Pick<
-      Mmaemu,
-      "version" | "formats" | "presets" | "recipes" | "gpus"
-    >),
+    ...about,
     scaledMm,
     accumulate: async (a, b, options) =>
       (await scaledMm(a, b, { ...checked(options), accumulate: true })) as never,
@@ -179,7 +187,10 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
       const [running, planning] = split(options);
       const stored = toArgument("b", givenB);
       const { bias } = withSaved({ bias: options?.bias }, stored) as ExactOptions;
-      const [plain, tensors] = gather({ ...planning, bias }, ["bias"]);
+      const [plain, tensors] = gather(
+        { ...planning, bias },
+        about.options.filter(({ name }) => ["scale_a", "scale_b", "bias"].includes(name)),
+      );
       const a = expanded(toArgument("a", givenA), options?.scaleA);
       const b = expanded(
         { ...stored, rowsAlongK: hasCompanions(stored) || stored.rowsAlongK },
@@ -214,7 +225,10 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
       return callOnProduct("traceOutput", { a, b }, { ...planning, row, column }, signal);
     },
     async dot(a, b, options) {
-      const [plain, tensors] = gather(checked(options), ["c", "blockScaleA", "blockScaleB"]);
+      const [plain, tensors] = gather(
+        checked(options),
+        about.options.filter(({ takers }) => takers.includes("dot")),
+      );
       return callWithTables("dot", plain, { a, b, ...tensors });
     },
 

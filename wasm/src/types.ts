@@ -203,6 +203,11 @@ export interface GemmOptions extends PlanOptions, BlockScales, RunOptions {
   quantize?: boolean;
 }
 
+export interface IdentifyOptions extends GemmOptions {
+  /** Confirm every match on all outputs, however long that takes. */
+  exhaustive?: boolean;
+}
+
 export interface ExactOptions extends OperandFormats, Scales, RunOptions {
   transposeB?: boolean;
   bias?: TensorLike;
@@ -232,6 +237,10 @@ export interface Failure {
   name: string;
   /** The reason, followed by the remedies. */
   message: string;
+  /** The argument, option or file at fault; empty if it is the call as a whole. */
+  subject: string;
+  detail: string;
+  /** The detail, after the subject and a colon if there is one. */
   reason: string;
   remedies: readonly Remedy[];
 }
@@ -244,6 +253,19 @@ export interface Warning {
     | "AssumedSplitWarning"
     | "BackendFallbackWarning";
   message: string;
+  /** What backs an experimental use. The message ends with it. */
+  evidence?: string;
+}
+
+/** A row of the table of options that all front ends share. */
+export interface OptionInfo {
+  /** In snake_case. */
+  name: string;
+  type: "flag" | "integer" | "bytes" | "text" | "scale" | "tensor";
+  /** Gives the command and Python its default; empty if none does. */
+  variable: string;
+  /** The front ends that offer it, and the calls that take it. */
+  takers: ("command" | "python" | "javascript" | "dot" | "explain" | "gemm" | "identify")[];
 }
 
 export interface FormatInfo {
@@ -451,7 +473,13 @@ export interface OperandInfo {
 }
 
 export interface GemmResult<Data extends Codes = Codes> extends Tensor<Data> {
-  plan: Plan & { a: OperandInfo; b: OperandInfo };
+  plan: Plan & {
+    a: OperandInfo;
+    b: OperandInfo;
+    /** About how long a multiply-add takes, where the FP8 kernel's takes 1; and in exactProduct(). */
+    cost: number;
+    exactCost: number;
+  };
   /** How many threads ran it. */
   threads: number;
 }
@@ -673,6 +701,7 @@ export interface Mmaemu {
   readonly formats: readonly FormatInfo[];
   readonly presets: readonly Preset[];
   readonly recipes: readonly RecipeInfo[];
+  readonly options: readonly OptionInfo[];
   readonly gpus: readonly Gpu[];
 
   /** a [..., K] times b [K, N]. Leave their data unchanged until the promise settles. */
@@ -719,7 +748,7 @@ export interface Mmaemu {
     a: TensorLike,
     b: TensorLike,
     out: TensorLike,
-    options?: GemmOptions & { exhaustive?: boolean },
+    options?: IdentifyOptions,
   ) => Promise<Identification>;
   /** A short product, a [128, 64] by b [128, 64] transposed, on which two presets disagree. */
   distinguish: (

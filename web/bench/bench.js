@@ -5,7 +5,7 @@ import { gzipSync } from "node:zlib";
 import { chromium } from "playwright-core";
 import { preview } from "vite";
 
-import { chromiumPath, noChromium } from "../../tests/web/chromium.js";
+import { chromiumPath, noChromium } from "../../tests/support/chromium.js";
 
 if (noChromium) {
   console.log(`SKIPPED: the playground's benchmark ${noChromium}`);

@@ -32,8 +32,7 @@ class Catalog {
   /// Adds a table's profiles. Throws InvalidArgumentError if its id or one of their names is
   /// taken, unless by the very same table.
   void add(const Table& table);
-  void set_live_query(LiveQuery query) { live_query_ = std::move(query); }
-  /// In place of a query that is set. It is called whenever no table answers, and not before.
+  /// It is called whenever no table answers, and not before.
   void set_live_query_source(LiveQuerySource source) { source_ = std::move(source); }
 
   /// Another workspace gives a derived profile, such as "hopper-ws4194304", whose name is also
@@ -48,8 +47,7 @@ class Catalog {
   /// Those of one generation of GPUs, the shipped one first.
   [[nodiscard]] std::vector<Table> tables_of(std::string_view preset) const;
 
-  [[nodiscard]] const std::optional<LiveQuery>& live_query() const { return live_query_; }
-  /// Gives the query that was set, else the source's.
+  /// With none set, it gives one that finds no GPU.
   [[nodiscard]] LiveQuerySource live_query_source() const;
 
  private:
@@ -59,7 +57,6 @@ class Catalog {
   [[nodiscard]] Profile with_workspace(Profile profile, std::int64_t workspace) const;
 
   std::vector<Table> added_;
-  std::optional<LiveQuery> live_query_;
   LiveQuerySource source_;
 };
 

@@ -24,13 +24,21 @@ class Error : public std::runtime_error {
 
   /// The name shared by C++ and JSON, such as "InvalidArgumentError".
   [[nodiscard]] virtual std::string_view name() const noexcept = 0;
-  [[nodiscard]] const std::string& cause() const noexcept { return cause_; }
+  /// The subject and a colon, if there is one, and the detail.
+  [[nodiscard]] std::string cause() const;
+  /// The file, tensor, option or variable at fault; empty if it is the call as a whole.
+  [[nodiscard]] const std::string& subject() const noexcept { return subject_; }
+  [[nodiscard]] const std::string& detail() const noexcept { return detail_; }
   [[nodiscard]] const std::vector<Remedy>& remedies() const noexcept { return remedies_; }
   /// what(), with each remedy's option and value written by `spell`.
   [[nodiscard]] std::string message(const std::function<std::string(const Remedy&)>& spell) const;
 
+  /// An earlier subject becomes part of the detail, as a tensor does in its file.
+  void set_subject(const std::string& subject);
+
  private:
-  std::string cause_;
+  std::string subject_;
+  std::string detail_;
   std::vector<Remedy> remedies_;
 };
 
@@ -95,6 +103,7 @@ struct Warning {
   WarningKind kind;
   std::string message;
   bool every_use = false;  ///< a WarningFilter lets it through each time
+  std::string evidence;    ///< what backs an experimental use; the message ends with it
 };
 
 /// Every result lists all its warnings. A program that shows them can use this to show each once:

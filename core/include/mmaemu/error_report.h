@@ -18,12 +18,9 @@ struct ErrorReport {
   double total = 0;
 };
 
-/// For `out`, which is a [M, K] times b [K, N] under `options`. The scales of quantised operands
-/// must be among the options. The sample is every output of a small problem, else seeded.
-ErrorReport error_report(const Operand& a, const Operand& b, const GemmOptions& options,
-                         const Matrix& out);
-
-/// The same with the plan that gave `out`, such as one that the environment had a part in.
+/// For `out`, which `plan` gave for a [M, K] times b [K, N] under `options`. The scales of
+/// quantised operands must be among the options. The sample is every output of a small problem,
+/// else seeded.
 ErrorReport error_report(const Operand& a, const Operand& b, const GemmOptions& options,
                          const Matrix& out, const Plan& plan);
 

@@ -13,10 +13,16 @@
 
 namespace mmaemu {
 
+/// Of a kernel's check against the reference. It is skipped where the machine cannot run it.
+enum class Outcome { passed, failed, skipped };
+
+std::string_view name(Outcome outcome);
+
 struct BackendStatus {
   std::string name;  ///< "reference", or a target of the cpu backend such as "cpu:avx2"
   bool available;
   std::string reason;  ///< why it is not available
+  Outcome self_check = Outcome::skipped;
 };
 
 /// Every backend of this build, fastest first. Runs the self-checks that have not run yet.

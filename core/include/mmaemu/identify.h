@@ -113,6 +113,7 @@ struct Identification {
   std::optional<Sharpness> sharpness;
   ErrorMap map;
 
+  std::string ambiguity;  ///< in what several matches differ; it is among the notes too
   std::vector<std::string> notes;
   std::vector<Warning> warnings;  ///< those of the first match's plan
 };

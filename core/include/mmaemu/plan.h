@@ -74,6 +74,9 @@ struct Inputs {
   bool c = false;
   bool sparse_a = false;
   bool lookup_b = false;
+
+  /// The products in one output, which are what a schedule counts: K, or half of it if A is sparse.
+  [[nodiscard]] std::int64_t depth(std::int64_t k) const { return sparse_a ? k / 2 : k; }
 };
 
 /// By default, output = cast(rn(fma(accumulator, alpha, +0) * result_scale)).
@@ -88,8 +91,10 @@ struct Epilogue {
   bool is_cast_alone = false;  ///< no scale and no bias applies
 };
 
+class Plan;
 namespace detail {
-class Planner;
+Plan make_plan(const Problem& problem, const Unit& unit, Schedule schedule,
+               const Epilogue& epilogue, const Inputs& inputs);
 }
 
 /// Everything that decides a GEMM's bits, and nothing else.
@@ -100,12 +105,16 @@ class Plan {
   [[nodiscard]] const Schedule& schedule() const { return schedule_; }
   [[nodiscard]] const Epilogue& epilogue() const { return epilogue_; }
   [[nodiscard]] const Inputs& inputs() const { return inputs_; }
-  /// The products in one output, which are what the schedule counts: K, or half of it if A is
-  /// sparse.
-  [[nodiscard]] std::int64_t depth() const { return problem_.k / (inputs_.sparse_a ? 2 : 1); }
+  [[nodiscard]] std::int64_t depth() const { return inputs_.depth(problem_.k); }
+
+  /// For m of its rows and n of its columns, which get the bits that they have in the whole.
+  /// Planned for themselves they might not, since the split depends on the shape. Throws
+  /// InvalidArgumentError if they are more than it has, or not all columns of lookup-table B.
+  [[nodiscard]] Plan part(std::int64_t m, std::int64_t n) const;
 
  private:
-  friend class detail::Planner;
+  friend Plan detail::make_plan(const Problem&, const Unit&, Schedule, const Epilogue&,
+                                const Inputs&);
   Plan() = default;
 
   Problem problem_;

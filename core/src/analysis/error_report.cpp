@@ -7,7 +7,6 @@
 #include "kernel/reference.h"
 #include "numerics/float_mode.h"
 #include "numerics/matrices.h"
-#include "plan/extras.h"
 #include "support/random.h"
 
 namespace mmaemu {
@@ -65,12 +64,6 @@ Stages follow_output(const detail::Gemm& gemm, const Operand& a, const Operand& 
 }
 
 }  // namespace
-
-ErrorReport error_report(const Operand& a, const Operand& b, const GemmOptions& options,
-                         const Matrix& out) {
-  const Problem problem = detail::problem_of(a.codes, b.codes, options.extras);
-  return error_report(a, b, options, out, plan_gemm(problem, options).plan);
-}
 
 ErrorReport error_report(const Operand& a, const Operand& b, const GemmOptions& options,
                          const Matrix& out, const Plan& plan) {

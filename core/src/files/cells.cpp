@@ -35,13 +35,13 @@ std::string plain_text(std::string_view bytes) {
     try {
       utf8::utf16to8(units.begin(), units.end(), std::back_inserter(text));
     } catch (const utf8::exception&) {
-      throw InvalidArgumentError("the file starts as UTF-16 text, but is not valid UTF-16");
+      throw InvalidArgumentError("it starts as UTF-16 text, but is not valid UTF-16");
     }
   } else {
     text = bytes;
   }
   if (text.find('\0') != npos) {
-    throw InvalidArgumentError("the file holds NUL bytes; save it as UTF-8 text");
+    throw InvalidArgumentError("it holds NUL bytes; save it as UTF-8 text");
   }
   constexpr std::array<std::pair<std::string_view, std::string_view>, 6> spellings{
       {{"\r\n", "\n"},

@@ -16,18 +16,6 @@ inline constexpr std::string_view index_ending = ".index.json";
 
 Location parse_location(const std::string& text);
 
-/// Runs `work`, and puts the location before the cause of any error.
-template <class Work>
-auto naming(const std::string& location, Work work) {
-  try {
-    return work();
-  } catch (const UnknownNameError& error) {
-    throw UnknownNameError(location + ": " + error.cause(), error.remedies());
-  } catch (const InvalidArgumentError& error) {
-    throw InvalidArgumentError(location + ": " + error.cause(), error.remedies());
-  }
-}
-
 Tensor read_npy(std::span<const std::byte> bytes, const std::shared_ptr<const void>& owner);
 TensorFile read_text(std::span<const std::byte> bytes, const TextOptions& options);
 

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "files/codecs.h"
+#include "support/naming.h"
 #include "support/strings.h"
 
 namespace mmaemu::detail {

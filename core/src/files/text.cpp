@@ -81,7 +81,7 @@ class TextReader {
   }
 
   TensorFile finish() && {
-    if (columns_ == 0) throw InvalidArgumentError(suspect_.value_or("the file holds no numbers"));
+    if (columns_ == 0) throw InvalidArgumentError(suspect_.value_or("there are no numbers in it"));
     refuse_possible_labels();
     if (empty_row_ > 0) {
       notes_.push_back(
@@ -187,7 +187,7 @@ class TextReader {
     if (has_two_levels_ && margin_ < 2 && options_.index != false) {
       throw InvalidArgumentError(
           "the heading has no name for the first two columns, which may be an index of two levels; "
-          "save the file without it",
+          "leave it out",
           {{"no_index", "", "if they are data"}});
     }
     return true;
@@ -220,7 +220,7 @@ class TextReader {
       } else if (!unclear_comma_) {
         unclear_comma_ = at_cell(index, quote(number) +
                                             " could have a decimal comma or a thousands separator;"
-                                            " save the file with decimal points and no separators");
+                                            " write numbers with decimal points and no separators");
       }
       number[comma] = '.';
     }

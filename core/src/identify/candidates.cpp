@@ -9,6 +9,8 @@
 #include "plan/extras.h"
 #include "plan/planner.h"
 #include "plan/recipe_mode.h"
+#include "plan/sealed.h"
+#include "plan/target.h"
 #include "support/memory.h"
 
 namespace mmaemu::detail {
@@ -103,17 +105,12 @@ std::vector<SplitK> searched_splits(const PresetMode& mode, const Contract& cont
 /// Equal for plans that add the same chains in the same order. An empty split adds +0 to a sum that
 /// is not -0.
 std::vector<std::int64_t> arithmetic_of(const Plan& plan, bool b_transposed) {
-  const Unit& unit = plan.unit();
   const Schedule& schedule = plan.schedule();
-  std::vector<std::int64_t> key{unit.block,
-                                unit.term_bits,
-                                unit.result_bits,
-                                unit.floor,
-                                unit.late_c ? 1 : 0,
-                                unit.two_fp16_steps ? 1 : 0,
-                                static_cast<int>(plan.inputs().recipe),
-                                b_transposed ? 1 : 0,
-                                plan.inputs().c && schedule.chunk != 0 ? 1 : 0};
+  Unit unit = plan.unit();
+  unit.fp16_floor.reset();  // A GEMM does not read it.
+  std::vector<std::int64_t> key = words_of(unit);
+  key.insert(key.end(), {static_cast<int>(plan.inputs().recipe), b_transposed ? 1 : 0,
+                         plan.inputs().c && schedule.chunk != 0 ? 1 : 0});
   const Split& longest = schedule.splits[0];
   const bool has_chunks = schedule.chunk != 0 && schedule.chunk < longest.size;
   if (longest.size == plan.depth() || (longest.tile_stride == 1 && !has_chunks)) {

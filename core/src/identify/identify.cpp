@@ -33,8 +33,10 @@ void prefer_format(detail::SearchResult& found, Format format) {
 }
 
 void note_ambiguity(const detail::SearchResult& found, Identification& result) {
-  if (result.matches.size() > 1)
-    result.notes.push_back(detail::ambiguity_note(result.matches, found.confirmed.size() == 1));
+  if (result.matches.size() > 1) {
+    result.ambiguity = detail::ambiguity_note(result.matches, found.confirmed.size() == 1);
+    result.notes.push_back(result.ambiguity);
+  }
   if (!result.unconfirmed.empty()) {
     result.notes.push_back(fmt::format(
         "{} more fit every sampled output, and were not run on all; an exhaustive search does that",

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "kernel/backends.h"
-#include "kernel/suitability.h"
+#include "kernel/cpu_kernels.h"
+#include "kernel/queue.h"
 #include "numerics/matrices.h"
 #include "plan/extras.h"
 
@@ -77,8 +77,7 @@ std::vector<Window> Subject::bands() const {
 }
 
 double Subject::cost(const Plan& plan, std::int64_t outputs) {
-  return static_cast<double>(outputs) * static_cast<double>(plan.problem().k) *
-         (fp8_kernel_lacks(plan) ? 3 : 1);
+  return static_cast<double>(outputs) * static_cast<double>(plan.problem().k) * cost_of(plan);
 }
 
 std::vector<float> Subject::accumulators(const Gemm& data, const Plan& plan, const Window& window) {
@@ -95,7 +94,7 @@ std::vector<float> Subject::accumulators(const Gemm& data, const Plan& plan, con
           done / (1 + done + cost(*gemm(false).plan, problem.m * problem.n + (1 << 16)) / 2));
     };
   }
-  run_bound(std::move(part), running);
+  run_bound({std::move(part)}, running);
   work_ += cost(plan, window.size());
   return sums;
 }

@@ -3,9 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
+#include "kernel/cpu_kernels.h"
 #include "kernel/self_check.h"
-#include "kernel/suitability.h"
 #include "support/strings.h"
 
 namespace mmaemu {
@@ -20,23 +21,26 @@ Backends& Backends::built_in() {
   return backends;
 }
 
-const std::string& Backends::problem_of(Gated& gated) {
+const BackendStatus& Backends::status_of(Gated& gated) {
   std::call_once(gated.checked, [&] {
+    BackendStatus& status = gated.status = {std::string(gated.target.name), false};
     if (gated.target.kernels == nullptr) {
-      gated.problem = "this processor lacks its instructions";
+      status.reason = "this processor lacks its instructions";
     } else if (const auto failure = self_check(*gated.target.kernels)) {
-      gated.problem = "it failed its self-check: " + *failure;
+      status.reason = "it failed its self-check: " + *failure;
+      status.self_check = Outcome::failed;
+    } else {
+      status.available = true;
+      status.self_check = Outcome::passed;
     }
   });
-  return gated.problem;
+  return gated.status;
 }
 
 std::vector<BackendStatus> Backends::status() {
   std::vector<BackendStatus> result;
-  for (Gated& gated : targets_) {
-    const std::string& problem = problem_of(gated);
-    result.push_back({std::string(gated.target.name), problem.empty(), problem});
-  }
+  result.reserve(targets_.size() + 1);
+  for (Gated& gated : targets_) result.push_back(status_of(gated));
   result.push_back({"reference", true, ""});
   return result;
 }
@@ -57,19 +61,16 @@ BackendChoice Backends::choose(const std::string& asked, const Plan& plan) {
 
   std::vector<Warning> warnings;
   std::string reason = "no SIMD kernel can run on this processor";
-  if (const auto lack = wide_kernel_lacks(plan)) {
-    reason = "the cpu backend has no kernel for " + *lack;
+  const CpuKernel* taker = cpu_kernel_for(plan);
+  if (taker == nullptr) {
+    reason = "the cpu backend has no kernel for " + cpu_lack_of(plan);
   } else {
     for (Gated& gated : targets_) {
       if (!any_target && gated.target.name != key) continue;
-      const std::string& problem = problem_of(gated);
-      if (problem.empty()) {
-        const Kernels& kernels = *gated.target.kernels;
-        return {std::string(gated.target.name),
-                fp8_kernel_lacks(plan) ? &kernels.wide : &kernels.fp8, warnings};
-      }
-      if (any_target && gated.target.kernels == nullptr) continue;
-      reason = fmt::format("{} cannot be used: {}", gated.target.name, problem);
+      const BackendStatus& status = status_of(gated);
+      if (status.available) return {status.name, &(gated.target.kernels->*taker->code), warnings};
+      if (any_target && status.self_check == Outcome::skipped) continue;
+      reason = fmt::format("{} cannot be used: {}", status.name, status.reason);
       warnings = {{WarningKind::backend_fallback, reason}};
     }
   }
@@ -82,6 +83,11 @@ BackendChoice Backends::choose(const std::string& asked, const Plan& plan) {
 }
 
 }  // namespace detail
+
+std::string_view name(Outcome outcome) {
+  constexpr std::array names{"passed", "failed", "skipped"};
+  return names.at(static_cast<std::size_t>(outcome));
+}
 
 std::vector<BackendStatus> backends() { return detail::Backends::built_in().status(); }
 

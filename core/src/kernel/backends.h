@@ -32,14 +32,11 @@ class Backends {
   struct Gated {
     SimdTarget target;
     std::once_flag checked;
-    std::string problem;  ///< empty if the target can be used
+    BackendStatus status;
   };
-  static const std::string& problem_of(Gated& gated);
+  static const BackendStatus& status_of(Gated& gated);
 
   std::deque<Gated> targets_;
 };
-
-/// run_gemm(), on data that is checked and has its output. It may be a part of its plan's problem.
-RunReport run_bound(Gemm gemm, const RunOptions& options);
 
 }  // namespace mmaemu::detail

@@ -6,6 +6,7 @@
 
 #include "numerics/matrices.h"
 #include "plan/extras.h"
+#include "plan/parts.h"
 
 namespace mmaemu::detail {
 namespace {
@@ -145,6 +146,7 @@ Gemm bind_host_operands(const Plan& plan, const Matrix& a, const Matrix& b, cons
 }
 
 Gemm part_of(const Gemm& gemm, const LineRange& rows, const LineRange& columns) {
+  check_part(*gemm.plan, rows.count, columns.count);
   Gemm part{gemm.plan,  rows_in(gemm.a, rows), rows_in(gemm.b, columns), nullptr, false,
             gemm.extras};
   Extras& extras = part.extras;

@@ -81,7 +81,7 @@ struct LineRange {
 };
 
 /// The data of some outputs, which are as a GEMM of their own. Its plan is still the whole one's.
-/// With lookup tables, `columns` must be all of them.
+/// Throws what Plan::part() does.
 Gemm part_of(const Gemm& gemm, const LineRange& rows, const LineRange& columns);
 
 }  // namespace mmaemu::detail

@@ -1,4 +1,4 @@
-// What the tile driver needs from one SIMD target.
+// What the tile driver and its accumulator need from one SIMD target.
 #pragma once
 
 #include <algorithm>
@@ -80,7 +80,7 @@ struct MicroKernel {
                  const EpilogueConstants& epilogue, unsigned char* out, std::ptrdiff_t stride);
 };
 
-/// suitability.h says what each takes.
+/// cpu_kernels.cpp says what each takes.
 struct Kernels {
   MicroKernel fp8;
   MicroKernel wide;

@@ -6,18 +6,18 @@
 namespace mmaemu::detail {
 namespace {
 
-using Values = std::array<float, 256>;
+using CodeValues = std::array<float, 256>;
 
-const Values& values_of(Format format) {
+const CodeValues& values_of(Format format) {
   const auto build = [](Format fp8) {
-    Values values{};
+    CodeValues values{};
     for (std::uint32_t code = 0; code < values.size(); ++code) {
       values[code] = static_cast<float>(decode(code, fp8));
     }
     return values;
   };
-  static const Values e4m3 = build(Format::e4m3);
-  static const Values e5m2 = build(Format::e5m2);
+  static const CodeValues e4m3 = build(Format::e4m3);
+  static const CodeValues e5m2 = build(Format::e5m2);
   return format == Format::e4m3 ? e4m3 : e5m2;
 }
 
@@ -26,8 +26,8 @@ const Values& values_of(Format format) {
 void add_non_finite_products(const Matrix& operand, std::int64_t row, const Matrix& others,
                              std::int64_t first, int count, std::array<std::int64_t, 2> range,
                              float* sums, std::ptrdiff_t stride) {
-  const Values& values = values_of(operand.format);
-  const Values& other_values = values_of(others.format);
+  const CodeValues& values = values_of(operand.format);
+  const CodeValues& other_values = values_of(others.format);
   const auto* codes = static_cast<const std::uint8_t*>(operand.data) + row * operand.row_stride;
   const auto* other_codes =
       static_cast<const std::uint8_t*>(others.data) + first * others.row_stride;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "numerics/chain.h"
+#include "numerics/merge.h"
 #include "support/memory.h"
 
 namespace mmaemu::detail {
@@ -20,13 +21,17 @@ class ReferenceOutput {
         trace_(trace) {}
 
   float accumulator() {
-    std::optional<float> total;
-    for (const auto& [split, paired] : schedule_.order) {
-      const float addend = paired ? partial_sum(split) + partial_sum(*paired) : partial_sum(split);
-      total = total ? *total + addend : addend;
-      if (trace_ != nullptr) trace_->additions.push_back({addend, *total});
-    }
-    return total.value_or(0);
+    float total = 0;
+    float addend = 0;
+    float paired = 0;
+    merge_splits(
+        schedule_, {&total, &addend, &paired},
+        [&](int split, float* sum) { *sum = partial_sum(split); },
+        [](float* sum, const float* term) { *sum += *term; },
+        [&](const float* added) {
+          if (trace_ != nullptr) trace_->additions.push_back({*added, total});
+        });
+    return total;
   }
 
  private:

@@ -1,81 +1,41 @@
 #include "kernel/self_check.h"
 
-#include <fmt/format.h>
-
-#include <array>
-
-#include "kernel/reference.h"
+#include "kernel/cpu_kernels.h"
 #include "kernel/tile_driver.h"
+#include "kernel/trials.h"
 #include "numerics/float_mode.h"
 #include "numerics/matrices.h"
-#include "operand/awkward.h"
 
 namespace mmaemu::detail {
 namespace {
 
-std::optional<std::string> compare(const MicroKernel& kernel, const GemmOptions& options,
-                                   const Matrix& a, const Matrix& b) {
-  const Plan plan = plan_gemm({a.rows, b.rows, a.columns, a.format, b.format}, options).plan;
-  const NewMatrix out = allocate_matrix(plan.epilogue().format, a.rows, b.rows);
-  const Gemm gemm{&plan, a, b, out.data, false, options.extras};
-  const TileShape shape{static_cast<int>(a.rows), static_cast<int>(b.rows)};
+std::optional<std::string> fault_of(const MicroKernel& kernel, const TrialProduct& product) {
+  Gemm gemm = product.gemm();
+  const TileShape shape{static_cast<int>(gemm.a.rows), static_cast<int>(gemm.b.rows)};
+  const NewMatrix out = allocate_matrix(gemm.plan->epilogue().format, shape.rows, shape.columns);
+  gemm.out = out.data;
   TileDriver(gemm, kernel, shape).run({0, 0, shape.rows, shape.columns}, [](std::int64_t) {});
-
-  for (std::int64_t row = 0; row < a.rows; ++row) {
-    for (std::int64_t column = 0; column < b.rows; ++column) {
-      const std::uint32_t expected = reference_output(gemm, row, column);
-      if (out.matrix.code(row, column) == expected) continue;
-      return fmt::format("{} in blocks of {}, output ({}, {}) of [{}, {}] is {:#x}, not {:#x}",
-                         name(a.format), plan.unit().block, row, column, a.rows, b.rows,
-                         out.matrix.code(row, column), expected);
-    }
-  }
-  return std::nullopt;
+  return product.first_fault(out.matrix);
 }
 
-std::optional<std::string> check_fp8_kernel(const MicroKernel& kernel, Random& random) {
-  constexpr std::array outputs{Format::bf16, Format::e4m3, Format::fp16, Format::e5m2};
-  // With one row short of three groups, every instance of the micro-kernel runs.
-  for (int index = 0; index < std::ssize(outputs); ++index) {
-    const Matrix a = awkward_operand(index < 2 ? Format::e4m3 : Format::e5m2,
-                                     3 * kernel.group_rows - 1, 140, true, random);
-    const Matrix b = awkward_operand(index % 3 == 0 ? Format::e4m3 : Format::e5m2,
-                                     kernel.panel_width + 1, 140, index % 3 != 1, random);
-    GemmOptions options{
-        .preset = fmt::format("block={},term=13,result=13,chunk=128", 16 << (index % 2)),
-        .fast = index < 2};
-    if (auto failure = compare(kernel, options, a, b)) return failure;
-    options.out_dtype = outputs[index];
-    options.scale_a = 0x1.3p-12F;
-    if (index == 3)
-      options.extras = awkward_extras(Recipe::blockwise, a.rows, b.rows, a.columns, random);
-    if (auto failure = compare(kernel, options, a, b)) return failure;
-  }
-  return std::nullopt;
+/// Both blocks in both modes, each pair of formats, and each output.
+std::vector<Trial> fp8_trials() {
+  using enum Format;
+  constexpr float scale = 0x1.3p-12F;
+  return {{70, e4m3, e4m3, {"ada", true}},
+          {70, e4m3, e5m2, {"hopper", true}, false},
+          {140, e5m2, e5m2, {"ada", false}},
+          {140, e5m2, e4m3, {"hopper", false}},
+          {8, e4m3, e4m3, {"ada", true, {}, bf16, scale}},
+          {8, e4m3, e5m2, {"hopper", true, {}, e4m3, scale}},
+          {8, e5m2, e5m2, {"ada", false, {}, fp16, scale}},
+          {8, e5m2, e4m3, {"hopper", false, {}, e5m2, scale}}};
 }
 
-std::optional<std::string> check_wide_kernel(const MicroKernel& kernel, Random& random) {
-  struct WideTrial {
-    const char* preset;
-    Format format;
-    Recipe recipe;
-  };
-  // fp16 and FP6 take the quick loop, and the others the general one.
-  for (const auto& [preset, format, recipe] :
-       {WideTrial{"hopper", Format::fp16, Recipe::tensorwise},
-        {"ampere", Format::tf32, Recipe::tensorwise},
-        {"sm90_mma_sync", Format::e4m3, Recipe::tensorwise},
-        {"blackwell_native", Format::e3m2, Recipe::mx},
-        {"blackwell_native", Format::e2m1, Recipe::nvfp4}}) {
-    const Matrix a = awkward_operand(format, 2 * kernel.group_rows + 1, 70, true, random);
-    const Matrix b =
-        awkward_operand(format, kernel.panel_width + 1, 70, true, random, format != Format::fp16);
-    GemmOptions options{.preset = preset, .fast = true};
-    if (recipe != Recipe::tensorwise)
-      options.extras = awkward_extras(recipe, a.rows, b.rows, a.columns, random);
-    if (auto failure = compare(kernel, options, a, b)) return failure;
-  }
-  return std::nullopt;
+/// fp16 takes the quick loop, and tf32 the general one.
+std::vector<Trial> wide_trials() {
+  return {{70, Format::fp16, Format::fp16, {"hopper"}},
+          {70, Format::tf32, Format::tf32, {"ampere"}}};
 }
 
 }  // namespace
@@ -83,8 +43,22 @@ std::optional<std::string> check_wide_kernel(const MicroKernel& kernel, Random& 
 std::optional<std::string> self_check(const Kernels& kernels) {
   const DefaultFloatMode float_mode;
   Random random(1);
-  if (auto failure = check_fp8_kernel(kernels.fp8, random)) return failure;
-  return check_wide_kernel(kernels.wide, random);
+  for (const auto& [kernel, trials] :
+       {std::pair{&kernels.fp8, fp8_trials()}, {&kernels.wide, wide_trials()}}) {
+    for (const Trial& trial : trials) {
+      // With one row short of three groups, every instance of the micro-kernel runs.
+      const TrialProduct product(trial, 3 * kernel->group_rows - 1, kernel->panel_width + 1,
+                                 random);
+      if (auto fault = fault_of(*kernel, product)) return fault;
+    }
+  }
+  for (const Trial& trial : preset_trials()) {
+    const TrialProduct product(trial, 5, 7, random);
+    const CpuKernel* taker = cpu_kernel_for(*product.gemm().plan);
+    if (taker == nullptr) continue;
+    if (auto fault = fault_of(kernels.*taker->code, product)) return fault;
+  }
+  return std::nullopt;
 }
 
 }  // namespace mmaemu::detail

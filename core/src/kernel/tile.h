@@ -14,6 +14,9 @@ struct TileShape {
   int columns;
 };
 
+/// The largest that is worth giving a tuned kernel.
+inline constexpr TileShape best_tile{192, 2048};
+
 struct Tile {
   std::int64_t row;
   std::int64_t column;

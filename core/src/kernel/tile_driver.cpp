@@ -1,248 +1,64 @@
-// A pass packs as many slabs of the tile's rows of A as fit in the L2 cache. Then each panel of B
-// is packed, a slab at a time, into some 20 KiB (on AVX2) of L1 cache and multiplied with all those
-// rows. Many rows give passes of one slab. Few rows give deep ones, so that a weight matrix is read
-// along its rows.
 #include "kernel/tile_driver.h"
 
 #include <algorithm>
 
-#include "kernel/non_finite.h"
-#include "numerics/float_mode.h"
-#include "support/memory.h"
-
 namespace mmaemu::detail {
-namespace {
-
-/// Sparse A is packed with its gaps, so everything along K is twice as long.
-Schedule schedule_with_gaps(const Plan& plan) {
-  Schedule schedule = plan.schedule();
-  if (!plan.inputs().sparse_a) return schedule;
-  schedule.tile *= 2;
-  schedule.chunk = static_cast<int>(2 * std::min<std::int64_t>(schedule.chunk, plan.depth()));
-  for (Split& split : schedule.splits) split.size *= 2;
-  return schedule;
-}
-
-}  // namespace
-
-template <class T>
-T* TileDriver::reserve(std::size_t count) {
-  return reinterpret_cast<T*>(memory_.emplace_back(allocate(count * sizeof(T))).get());
-}
 
 TileDriver::TileDriver(const Gemm& gemm, const MicroKernel& kernel, TileShape largest)
     : gemm_(gemm),
       kernel_(kernel),
-      unit_(gemm.plan->unit()),
-      schedule_(schedule_with_gaps(*gemm.plan)),
-      is_blockwise_(info(gemm.plan->inputs().recipe).stage == ScaleStage::chain),
-      sorts_chains_(is_blockwise_ || (gemm.extras.c && schedule_.chunk != 0)),
-      tile_{0, 0, largest.rows, largest.columns} {
-  if (gemm.extras.a_positions) unit_.block *= 2;
-  slab_size_ = slab_depth / unit_.block * unit_.block;
-  const std::int64_t fitting = gemm.b.column_stride == 1 ? best_tile.rows / largest.rows : 1;
-  slabs_per_pass_ = static_cast<int>(
-      std::max<std::int64_t>(1, std::min(fitting, divide_up(gemm.plan->problem().k, slab_size_))));
-
-  const std::vector<Addend>& order = schedule_.order;
-  packed_a_ = reserve<std::byte>(static_cast<std::size_t>(slabs_per_pass_) * packed_slab_bytes());
-  packed_b_ = reserve<std::byte>(kernel.packed_panel_bytes);
-  chains_ = reserve<float>(schedule_.chunk > slab_size_ ? tile_floats() : panel_floats());
-  totals_ = reserve<float>(tile_floats());
-  if (order.size() > 1) partials_ = reserve<float>(tile_floats());
-  if (std::ranges::any_of(order, [](const Addend& addend) { return !!addend.paired_split; })) {
-    paired_partials_ = reserve<float>(tile_floats());
-  }
-  row_scales_ = reserve<float>(static_cast<std::size_t>(slabs_per_pass_) *
-                               static_cast<std::size_t>(largest.rows));
-  column_scales_ = reserve<float>(static_cast<std::size_t>(kernel.panel_width));
-  biases_ = reserve<float>(static_cast<std::size_t>(kernel.panel_width));
-}
-
-Panel TileDriver::panel(int index) const {
-  const int offset = index * kernel_.panel_width;
-  return {tile_.column + offset, std::min(kernel_.panel_width, tile_.columns - offset)};
-}
-
-int TileDriver::panels() const {
-  return static_cast<int>(divide_up(tile_.columns, kernel_.panel_width));
-}
-
-std::size_t TileDriver::packed_slab_bytes() const {
-  return static_cast<std::size_t>(tile_.rows) * kernel_.packed_row_bytes;
-}
-
-std::size_t TileDriver::panel_floats() const {
-  return static_cast<std::size_t>(tile_.rows) * static_cast<std::size_t>(kernel_.panel_width);
-}
-
-std::size_t TileDriver::tile_floats() const {
-  return static_cast<std::size_t>(panels()) * panel_floats();
-}
-
-float* TileDriver::panel_in(float* tile, int index) const {
-  return tile + static_cast<std::size_t>(index) * panel_floats();
-}
-
-Slab TileDriver::slab_at(const Split& split, std::int64_t begin) const {
-  std::int64_t size = std::min<std::int64_t>(slab_size_, split.size - begin);
-  if (schedule_.chunk != 0) size = std::min(size, schedule_.chunk - begin % schedule_.chunk);
-  Slab slab{{}, static_cast<int>(size), begin};
-  for (std::size_t strip = 0; strip < slab.k.size(); ++strip) {
-    slab.k[strip] =
-        schedule_.k_of(split, begin - slab.skew() + static_cast<std::int64_t>(strip) * strip_depth);
-  }
-  return slab;
+      tile_{{0, 0, largest.rows, largest.columns}, kernel.panel_width},
+      accumulator_(gemm, kernel, tile_),
+      row_scales_(scratch_.reserve<float>(largest.rows)),
+      column_scales_(scratch_.reserve<float>(tile_.width)),
+      biases_(scratch_.reserve<float>(tile_.width)) {
+  const std::vector<Addend>& order = gemm.plan->schedule().order;
+  sums_.total = scratch_.reserve<float>(tile_.floats());
+  if (order.size() > 1) sums_.addend = scratch_.reserve<float>(tile_.floats());
+  if (std::ranges::any_of(order, [](const Addend& addend) { return !!addend.paired_split; }))
+    sums_.paired = scratch_.reserve<float>(tile_.floats());
+  if (gemm.exchanged)
+    codes_ = scratch_.reserve<unsigned char>(tile_.panel_floats() * sizeof(float));
 }
 
 void TileDriver::run(const Tile& tile, const Heartbeat& heartbeat) {
-  tile_ = tile;
-  non_finite_rows_.assign(static_cast<std::size_t>(tile.rows), false);
-  non_finite_panels_.assign(static_cast<std::size_t>(panels()), false);
-  float* sums = totals_;
-  for (const Addend& addend : schedule_.order) {
-    sum_split(schedule_.splits[addend.split], sums, heartbeat);
-    if (addend.paired_split) {
-      sum_split(schedule_.splits[*addend.paired_split], paired_partials_, heartbeat);
-      kernel_.add(sums, paired_partials_, tile_floats());
-    }
-    if (sums != totals_) kernel_.add(totals_, sums, tile_floats());
-    sums = partials_;
-  }
-  for (int row = 0; row < tile_.rows; ++row)
-    row_scales_[row] = gemm_.line_scale(Side::a, tile_.row + row);
-  for (int index = 0; index < panels(); ++index) finish_panel(index, panel_in(totals_, index));
-}
-
-void TileDriver::start_sums(float* sums) const {
-  std::fill_n(sums, tile_floats(), 0.0F);
-  for (int index = 0; gemm_.extras.c && index < panels(); ++index) {
-    const auto [first, columns] = panel(index);
-    float* row_sums = panel_in(sums, index);
-    for (int row = 0; row < tile_.rows; ++row, row_sums += kernel_.panel_width) {
-      for (int column = 0; column < columns; ++column)
-        row_sums[column] = gemm_.start(tile_.row + row, first + column);
-    }
+  tile_ = {tile, tile_.width};
+  accumulator_.start(tile_);
+  merge_splits(
+      gemm_.plan->schedule(), sums_,
+      [&](int split, float* sums) { accumulator_.sum_split(split, sums, heartbeat); },
+      [&](float* sums, const float* terms) { kernel_.add(sums, terms, tile_.floats()); },
+      [](const float*) {});
+  for (int row = 0; row < tile.rows; ++row)
+    row_scales_[row] = gemm_.line_scale(Side::a, tile.row + row);
+  for (int index = 0; index < tile_.panels(); ++index) {
+    float* sums = tile_.panel_in(sums_.total, index);
+    accumulator_.complete(index, sums);
+    finish_panel(index, sums);
   }
 }
 
-void TileDriver::sum_split(const Split& split, float* sums, const Heartbeat& heartbeat) {
-  if (split.size == 0 || sorts_chains_ || gemm_.extras.c) start_sums(sums);
-  for (std::int64_t done = 0; done < split.size;) {
-    const std::int64_t pass_begin = done;
-    pass_.clear();
-    while (done < split.size && std::ssize(pass_) < slabs_per_pass_) {
-      done += pass_.emplace_back(slab_at(split, done)).size;
-    }
-    pack_a();
-    for (int index = 0; index < panels(); ++index)
-      multiply_panel(index, split, panel_in(sums, index));
-    heartbeat((done - pass_begin) / (gemm_.extras.a_positions ? 2 : 1) * tile_.rows *
-              tile_.columns);
-  }
-}
-
-void TileDriver::pack_a() {
-  const std::ptrdiff_t ahead = 8 * gemm_.a.row_stride;
-  std::byte* packed = packed_a_;
-  float* scales = row_scales_;
-  for (const Slab& slab : pass_) {
-    for (int row = 0; row < tile_.rows; ++row, packed += kernel_.packed_row_bytes) {
-      if (kernel_.pack_a(gemm_, unit_, tile_.row + row, slab, ahead, packed)) {
-        non_finite_rows_[static_cast<std::size_t>(row)] = true;
-      }
-      if (is_blockwise_) *scales++ = gemm_.block_scale(Side::a, tile_.row + row, slab.begin);
-    }
-  }
-}
-
-void TileDriver::multiply_panel(int panel_index, const Split& split, float* sums) {
-  const std::int64_t chunk = schedule_.chunk != 0 ? schedule_.chunk : split.size;
-  for (std::size_t index = 0; index < pass_.size(); ++index) {
-    const Slab& slab = pass_[index];
-    const bool last = index + 1 == pass_.size();
-    const std::ptrdiff_t to_next_slab =
-        (pass_[last ? 0 : index + 1].k[0] - slab.k[0]) * gemm_.b.column_stride +
-        (last ? kernel_.panel_width * gemm_.b.row_stride : 0);
-    if (kernel_.pack_b(gemm_, unit_, panel(panel_index), slab, to_next_slab, packed_b_)) {
-      non_finite_panels_[static_cast<std::size_t>(panel_index)] = true;
-    }
-
-    // A first chain that is added to +0 can as well run in the sums.
-    const bool in_sums = slab.begin < chunk && !sorts_chains_;
-    float* chains =
-        in_sums ? sums : panel_in(chains_, schedule_.chunk > slab_size_ ? panel_index : 0);
-    const bool restart = slab.begin % chunk == 0 && !(in_sums && gemm_.extras.c);
-    {
-      [[maybe_unused]] std::optional<RoundTowardZero> rounding;
-      if (!unit_.late_c) rounding.emplace();
-      kernel_.multiply(unit_, packed_a_ + index * packed_slab_bytes(), packed_b_, tile_.rows, slab,
-                       restart, chains);
-    }
-    const std::int64_t end = slab.begin + slab.size;
-    if (in_sums || (end % chunk != 0 && end != split.size)) continue;
-    if (sorts_chains_) sort_and_complete(panel_index, chains, slab.begin / chunk * chunk, end);
-    if (is_blockwise_) {
-      add_scaled_chains(panel_index, index, chains, sums);
-    } else {
-      kernel_.add(sums, chains, panel_floats());
-    }
-  }
-}
-
-void TileDriver::add_scaled_chains(int panel_index, std::size_t slab_index, const float* chains,
-                                   float* sums) {
-  const auto [first, columns] = panel(panel_index);
-  for (int column = 0; column < columns; ++column) {
-    column_scales_[column] = gemm_.block_scale(Side::b, first + column, pass_[slab_index].begin);
-  }
-  kernel_.add_scaled(
-      sums, chains,
-      {tile_.rows, columns, kernel_.panel_width,
-       row_scales_ + slab_index * static_cast<std::size_t>(tile_.rows), column_scales_},
-      gemm_.plan->inputs().recipe == Recipe::blockwise_cutlass);
-}
-
-void TileDriver::sort_and_complete(int panel_index, float* sums, std::int64_t begin,
-                                   std::int64_t end) {
-  const auto [first_column, columns] = panel(panel_index);
-  const std::ptrdiff_t width = kernel_.panel_width;
-  if (kernel_.sort_columns != nullptr) kernel_.sort_columns(sums, tile_.rows);
-  for (int row = 0; row < tile_.rows; ++row) {
-    if (!non_finite_rows_[static_cast<std::size_t>(row)]) continue;
-    add_non_finite_products(gemm_.a, tile_.row + row, gemm_.b, first_column, columns, {begin, end},
-                            sums + row * width, 1);
-  }
-  if (!non_finite_panels_[static_cast<std::size_t>(panel_index)]) return;
-  for (int column = 0; column < columns; ++column) {
-    add_non_finite_products(gemm_.b, first_column + column, gemm_.a, tile_.row, tile_.rows,
-                            {begin, end}, sums + column, width);
-  }
-}
-
-void TileDriver::finish_panel(int panel_index, float* totals) {
-  const auto [first_column, columns] = panel(panel_index);
-  const std::ptrdiff_t width = kernel_.panel_width;
-  if (!sorts_chains_) sort_and_complete(panel_index, totals, 0, gemm_.a.columns);
+void TileDriver::finish_panel(int index, float* accumulators) {
+  const auto [first_column, columns] = tile_.panel(index);
+  const std::ptrdiff_t width = tile_.width;
   for (int column = 0; column < columns; ++column) {
     column_scales_[column] = gemm_.line_scale(Side::b, first_column + column);
     biases_[column] = gemm_.bias(first_column + column);
   }
 
   const EpilogueConstants epilogue = gemm_.epilogue();
-  const ScaledPanel scaled{tile_.rows, columns, kernel_.panel_width, row_scales_, column_scales_};
+  const ScaledPanel scaled{tile_.rows, columns, width, row_scales_, column_scales_};
   if (!gemm_.exchanged) {
-    kernel_.finish(totals, scaled, biases_, epilogue, gemm_.output_at(tile_.row, first_column),
-                   gemm_.b.rows * epilogue.bytes);
+    kernel_.finish(accumulators, scaled, biases_, epilogue,
+                   gemm_.output_at(tile_.row, first_column), gemm_.b.rows * epilogue.bytes);
     return;
   }
   const auto bytes = static_cast<int>(epilogue.bytes);
-  auto* codes = reinterpret_cast<unsigned char*>(chains_);
-  kernel_.finish(totals, scaled, biases_, epilogue, codes, width * bytes);
+  kernel_.finish(accumulators, scaled, biases_, epilogue, codes_, width * bytes);
   for (int column = 0; column < columns; ++column) {
     unsigned char* out = gemm_.output_at(tile_.row, first_column + column);
     for (int row = 0; row < tile_.rows; ++row) {
-      store_code(out, row, bytes, load_code(codes, row * width + column, bytes));
+      store_code(out, row, bytes, load_code(codes_, row * width + column, bytes));
     }
   }
 }

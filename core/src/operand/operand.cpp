@@ -11,6 +11,7 @@
 #include "files/tensors.h"
 #include "numerics/float_mode.h"
 #include "operand/choose_operand.h"
+#include "support/naming.h"
 #include "support/strings.h"
 
 namespace mmaemu {
@@ -133,8 +134,7 @@ void detail::refuse_unsigned(const Tensor& tensor, std::string_view what) {
 
 void detail::refuse_tensor(const Tensor& tensor, const std::string& cause,
                            std::vector<Remedy> remedies) {
-  throw InvalidArgumentError(tensor.label.empty() ? cause : tensor.label + ": " + cause,
-                             std::move(remedies));
+  refuse_subject(tensor.label, cause, std::move(remedies));
 }
 
 std::string detail::describe_value(const Tensor& tensor, std::int64_t row, std::int64_t column) {

@@ -11,6 +11,7 @@
 #include "plan/extras.h"
 #include "plan/planner.h"
 #include "plan/recipe_mode.h"
+#include "plan/target.h"
 #include "plan/torch_rules.h"
 #include "support/strings.h"
 
@@ -84,6 +85,28 @@ namespace detail {
           .bias_order = bias_order};
 }
 
+namespace {
+
+class Planner {
+ public:
+  Planner(const Problem& problem, const GemmOptions& options);
+
+  Explanation explain(bool with_hints) &&;
+
+ private:
+  void plan();
+  SplitDecision decide_split(const PresetMode& mode);
+  SplitDecision look_up(const Platform& platform, const SplitQuery& query);
+  /// With nowhere to look, K is split only as the caller says.
+  [[nodiscard]] SplitDecision take_as_given(const PresetMode& mode) const;
+
+  Problem problem_;
+  const GemmOptions& options_;
+  Inputs inputs_;
+  Target target_;
+  Explanation found_;
+};
+
 Planner::Planner(const Problem& problem, const GemmOptions& options)
     : problem_(problem), options_(options) {
   check_dimension("M", problem.m);
@@ -106,7 +129,20 @@ Planner::Planner(const Problem& problem, const GemmOptions& options)
   }
 }
 
-CallPlan Planner::plan() {
+Explanation Planner::explain(bool with_hints) && {
+  try {
+    plan();
+  } catch (const Error&) {
+    found_.refusal = std::current_exception();
+  }
+  if (with_hints && !found_.steps.empty() && found_.steps.back().source == SplitSource::assumed) {
+    found_.hints =
+        nearest_shapes(*target_.recordings(), split_query(target_, problem_, inputs_, options_));
+  }
+  return std::move(found_);
+}
+
+void Planner::plan() {
   check_accepted(target_, problem_, inputs_, options_);
   check_shapes(problem_, inputs_.recipe, options_.extras);
   const std::string& preset = target_.preset.name;
@@ -126,15 +162,10 @@ CallPlan Planner::plan() {
   check_scheme(preset, mode, inputs_, decision.split);
 
   const DefaultFloatMode float_mode;
-  Plan plan;
-  plan.problem_ = problem_;
-  plan.unit_ = mode.unit;
-  plan.inputs_ = inputs_;
-  plan.schedule_ = make_schedule(plan.depth(), problem_.a_format, decision.split, chunk);
-  plan.epilogue_ = choose_epilogue(problem_, inputs_, options_);
-  found_.plan = plan;
-  return {std::move(plan), preset,   mode.gemm_maturity, mode.evidence, decision.split,
-          found_.warnings, decision, found_.profile,     found_.notes};
+  found_.plan =
+      make_plan(problem_, mode.unit,
+                make_schedule(inputs_.depth(problem_.k), problem_.a_format, decision.split, chunk),
+                choose_epilogue(problem_, inputs_, options_), inputs_);
 }
 
 SplitDecision Planner::decide_split(const PresetMode& mode) {
@@ -179,10 +210,25 @@ SplitDecision Planner::take_as_given(const PresetMode& mode) const {
   return {.source = SplitSource::assumed, .note = fmt::format("{}, so S = 1 is assumed", cause)};
 }
 
+}  // namespace
+
+Explanation plan_call(const Problem& problem, const GemmOptions& options, bool with_hints) {
+  return Planner(problem, options).explain(with_hints);
+}
+
+const Plan& plan_in(const Explanation& explanation) {
+  if (explanation.refusal || !explanation.plan) std::rethrow_exception(explanation.refusal);
+  return *explanation.plan;
+}
+
 }  // namespace detail
 
 CallPlan plan_gemm(const Problem& problem, const GemmOptions& options) {
-  return detail::Planner(problem, options).plan();
+  Explanation found = detail::plan_call(problem, options);
+  if (!found.plan || !found.mode || !found.decision) std::rethrow_exception(found.refusal);
+  return {std::move(*found.plan),     std::move(found.preset),  found.mode->gemm_maturity,
+          found.mode->evidence,       found.decision->split,    std::move(found.warnings),
+          std::move(*found.decision), std::move(found.profile), std::move(found.notes)};
 }
 
 }  // namespace mmaemu

@@ -79,12 +79,16 @@ PresetMode mode_for(const Preset& preset, Format a, Format b, const Inputs& inpu
   return mode;
 }
 
+Warning experimental(std::string_view claim, std::string_view evidence) {
+  return {WarningKind::experimental_preset, fmt::format("{}. Evidence: {}", claim, evidence), false,
+          std::string(evidence)};
+}
+
 std::vector<Warning> experiment_warnings(const Inputs& inputs, const GemmOptions& options) {
   std::vector<Warning> warnings;
   const auto warn = [&](bool applies, std::string_view what, std::string_view evidence) {
-    if (!applies) return;
-    warnings.push_back({WarningKind::experimental_preset,
-                        fmt::format("{} is experimental. Evidence: {}", what, evidence)});
+    if (applies)
+      warnings.push_back(experimental(fmt::format("{} is experimental", what), evidence));
   };
   constexpr std::string_view own_kernel = "none; it describes a kernel of your own";
   warn(inputs.recipe != Recipe::tensorwise, fmt::format("the recipe {}", name(inputs.recipe)),

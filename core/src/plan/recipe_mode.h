@@ -9,6 +9,9 @@ namespace mmaemu::detail {
 /// a combination that the hardware lacks or that is not modelled.
 PresetMode mode_for(const Preset& preset, Format a, Format b, const Inputs& inputs);
 
+/// The warning that makes a claim such as "sparse A is experimental", and gives the evidence.
+Warning experimental(std::string_view claim, std::string_view evidence);
+
 /// One for each experimental thing that the call uses, with its evidence.
 std::vector<Warning> experiment_warnings(const Inputs& inputs, const GemmOptions& options);
 

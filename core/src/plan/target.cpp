@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "plan/extras.h"
+#include "plan/recipe_mode.h"
 #include "plan/torch_rules.h"
 #include "support/strings.h"
 
@@ -35,7 +36,7 @@ Target preset_target(std::string_view text) {
   return target;
 }
 
-Target gpu_target(std::string_view text, Format a, Format b) {
+Target gpu_target(std::string_view text) {
   const Gpu gpu = parse_gpu(text);
   const Architecture& architecture = *find_architecture(gpu.capability);
   Target target = preset_target(architecture.preset);
@@ -43,10 +44,7 @@ Target gpu_target(std::string_view text, Format a, Format b) {
   std::string note =
       fmt::format("{} ({}) gets the preset {}", gpu.name.empty() ? capability : gpu.name,
                   gpu.name.empty() ? architecture.family : capability, architecture.preset);
-  if (const PresetMode* mode = target.preset.find_mode(a, b)) {
-    note += ". Evidence: " + mode->evidence;
-    if (!gpu.name.empty() && !gpu.recorded) note += "; this model itself is not recorded";
-  }
+  if (!gpu.name.empty() && !gpu.recorded) note += "; this model itself is not recorded";
   target.notes.push_back(note);
   target.assumes = true;
   target.gpu.emplace();
@@ -87,7 +85,7 @@ Target choose_target(const Problem& problem, const Inputs& inputs, const GemmOpt
       throw InvalidArgumentError("a workspace goes with a profile, not with a preset or a GPU");
     }
     if (options.gpu.empty()) return preset_target(options.preset);
-    Target target = gpu_target(options.gpu, problem.a_format, problem.b_format);
+    Target target = gpu_target(options.gpu);
     // The tables are of the calls that torch gives to cuBLASLt.
     if (std::holds_alternative<SplitRule>(options.splitk) && inputs.recipe == Recipe::tensorwise &&
         problem.n % 16 == 0 && problem.k % 16 == 0 &&
@@ -115,7 +113,7 @@ Target choose_target(const Problem& problem, const Inputs& inputs, const GemmOpt
 Target choose_unit_target(Format a, Format b, const GemmOptions& options) {
   if (!check_names(options)) return preset_target(default_name);
   if (!options.preset.empty()) return preset_target(options.preset);
-  if (!options.gpu.empty()) return gpu_target(options.gpu, a, b);
+  if (!options.gpu.empty()) return gpu_target(options.gpu);
   const Profile profile = or_shipped(options.catalog).profile(options.profile);
   if (const auto cause = format_rejection(a, b)) reject(profile, *cause);
   return preset_target(profile.preset);
@@ -165,9 +163,10 @@ void warn_of_maturity(const Target& target, const PresetMode& mode, Format input
     warn("a custom preset is not validated against any GPU");
   } else if (maturity == Maturity::experimental) {
     const char* limit = use == Use::gemm ? " for a whole GEMM" : " with an fp16 accumulator";
-    warn(fmt::format("{} with {} inputs is experimental{}. Evidence: {}", target.preset.name,
-                     name(input), mode.dot_maturity == Maturity::validated ? limit : "",
-                     mode.evidence));
+    warnings.push_back(experimental(
+        fmt::format("{} with {} inputs is experimental{}", target.preset.name, name(input),
+                    mode.dot_maturity == Maturity::validated ? limit : ""),
+        mode.evidence));
   } else if (target.platform && target.platform->profile.maturity != Maturity::validated) {
     warn(fmt::format("the profile {} is experimental: no GPU output backs it as a whole",
                      target.platform->profile.name));

@@ -104,9 +104,10 @@ const PresetMode& Preset::mode(Format a, Format b) const {
 }
 
 Preset custom_preset(const Unit& unit, std::optional<int> slow_chunk) {
-  if (unit.two_fp16_steps || unit.group != 1) {
+  if (unit != Unit{unit.block, unit.term_bits, unit.result_bits, unit.floor, unit.fp16_floor,
+                   unit.late_c}) {
     throw UnsupportedFeatureError(
-        "a custom preset cannot run a block as two fp16 steps, or in groups");
+        "a custom preset has only a block, bits, floors and a late c: no two fp16 steps or groups");
   }
   // The name is the text that parse_preset() reads back.
   Preset preset{.sparse_a = true, .mx_blocks = true, .lookup_table_b = true};

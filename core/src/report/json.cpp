@@ -160,7 +160,9 @@ Json to_json(const Profile& profile) {
 }
 
 Json to_json(const Warning& warning) {
-  return {{"name", name(warning.kind)}, {"message", warning.message}};
+  Json json{{"name", name(warning.kind)}, {"message", warning.message}};
+  if (!warning.evidence.empty()) json["evidence"] = warning.evidence;
+  return json;
 }
 
 Json to_json(const ErrorReport& report) {
@@ -296,6 +298,24 @@ Json gpus_json() {
                     {"preset", find_architecture(gpu.capability)->preset}});
   }
   return list;
+}
+
+Json to_json(const Option& option) {
+  constexpr std::array types{"flag", "integer", "bytes", "text", "scale", "tensor"};
+  Json takers = Json::array();
+  for (const auto& [taker, taker_name] : {std::pair{Taker::command, "command"},
+                                          {Taker::python, "python"},
+                                          {Taker::javascript, "javascript"},
+                                          {Taker::dot, "dot"},
+                                          {Taker::explain, "explain"},
+                                          {Taker::gemm, "gemm"},
+                                          {Taker::identify, "identify"}}) {
+    if ((option.takers & taker) != 0) takers.push_back(taker_name);
+  }
+  return {{"name", option.name},
+          {"type", types.at(static_cast<std::size_t>(option.type))},
+          {"variable", option.variable},
+          {"takers", takers}};
 }
 
 Json to_json(const BackendStatus& backend) {

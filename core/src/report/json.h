@@ -9,6 +9,7 @@
 #include "mmaemu/gemm.h"
 #include "mmaemu/trace.h"
 #include "request/identify_request.h"
+#include "request/options.h"
 
 namespace mmaemu::detail {
 
@@ -29,6 +30,7 @@ Json to_json(const Warning& warning);
 Json to_json(const ErrorReport& report);
 Json to_json(const SweepRange& range);
 Json to_json(const BackendStatus& backend);
+Json to_json(const Option& option);
 Json to_json(const Input& input);
 Json to_json(const DotRecord& record);  ///< without its values
 Json to_json(const DiffRecord& record);

@@ -5,6 +5,7 @@
 #include "identify/candidates.h"
 #include "identify/words.h"
 #include "operand/choose_operand.h"
+#include "support/naming.h"
 #include "support/strings.h"
 
 namespace mmaemu::detail {
@@ -25,20 +26,21 @@ Input read_output(const Tensor& out, std::optional<Format> stated) {
     input.operand.changed = 0;
     return input;
   } catch (const InvalidArgumentError& error) {
-    throw is_bit_pattern(out.type) ? error : InvalidArgumentError(error.cause());
+    if (is_bit_pattern(out.type)) throw;
+    refuse_subject(error.subject(), error.detail());
   }
 }
 
-IdentifyRecord identify_as(const ProductRequest& request, const Input& output,
+IdentifyRecord identify_as(const Request& request, const Input& output,
                            const IdentifyOptions& search, SpellOption spell) {
   PreparedProduct product = outline_product(request, spell);
   const auto [m, n, k] = product.shape.sizes;
   Matrix codes = output.operand.codes;
   if (codes.rows != m && std::min(m, n) == 1) codes = codes.transposed();
   if (codes.rows != m || codes.columns != n) {
-    throw InvalidArgumentError(fmt::format("{} is {}, but the product is {}", output.label,
-                                           shape_text(output.shape),
-                                           shape_text(product.shape.output)));
+    refuse_subject(output.label,
+                   fmt::format("the output is {}, but the product is {}", shape_text(output.shape),
+                               shape_text(product.shape.output)));
   }
   check_searchable(product.problem(), product.options);
   if (product.is_outline) product = prepare_product(request, spell);
@@ -59,7 +61,7 @@ void name_rounding(Identification& result, Tf32Rounding rounding) {
 }
 
 /// How values became tf32 is the choice of the library that ran them.
-IdentifyRecord identify_each_rounding(ProductRequest request, const Input& output,
+IdentifyRecord identify_each_rounding(Request request, const Input& output,
                                       const IdentifyOptions& search, SpellOption spell) {
   IdentifyRecord best = identify_as(request, output, search, spell);
   if (!was_rounded_to_tf32(best.product)) return best;
@@ -76,10 +78,10 @@ IdentifyRecord identify_each_rounding(ProductRequest request, const Input& outpu
     Identification& result = best.result;
     result.configurations += other.result.configurations;
     if (other.result.matches.empty()) continue;
-    // Several matches have a note on that, which comes first.
-    if (result.matches.size() == 1) result.notes.emplace(result.notes.begin());
     std::ranges::copy(other.result.matches, std::back_inserter(result.matches));
-    result.notes.front() = ambiguity_note(result.matches, false);
+    std::erase(result.notes, result.ambiguity);
+    result.ambiguity = ambiguity_note(result.matches, false);
+    result.notes.insert(result.notes.begin(), result.ambiguity);
     std::ranges::copy(other.result.unconfirmed, std::back_inserter(result.unconfirmed));
   }
   return best;
@@ -87,10 +89,15 @@ IdentifyRecord identify_each_rounding(ProductRequest request, const Input& outpu
 
 }  // namespace
 
-IdentifyRecord run_identify(ProductRequest request, const Tensor& out, std::optional<Format> format,
-                            IdentifyOptions search, SpellOption spell) {
+IdentifyRecord run_identify(Request request, const Tensor& out, IdentifyOptions search,
+                            SpellOption spell) {
+  const auto format =
+      request.states_out_dtype ? std::optional(request.options.out_dtype) : std::nullopt;
   const Input output = read_output(out, format);
-  const auto identify_one = [&](const ProductRequest& each) {
+  search.exhaustive = request.exhaustive;
+  search.slow = request.states_slow;
+  search.fused_bias = request.states_bias_order;
+  const auto identify_one = [&](const Request& each) {
     return identify_each_rounding(each, output, search, spell);
   };
   request.options.out_dtype = output.operand.codes.format;
@@ -100,7 +107,7 @@ IdentifyRecord run_identify(ProductRequest request, const Tensor& out, std::opti
   if (!search.either_orientation || request.b.elements.shape.size() != 2)
     return identify_one(request);
 
-  ProductRequest turned = request;
+  Request turned = request;
   turned.transpose_b = true;
   const std::int64_t k = as_if_dense(turned, Side::a).columns();
   if (as_if_dense(turned, Side::b).columns() != k) return identify_one(request);

@@ -12,9 +12,9 @@ struct IdentifyRecord {
   Identification result;
 };
 
-/// With search.either_orientation, B's follows from the shapes, where they decide it. `format` is
-/// the output's, if it is stated.
-IdentifyRecord run_identify(ProductRequest request, const Tensor& out, std::optional<Format> format,
-                            IdentifyOptions search, SpellOption spell);
+/// Of `search`, it reads `run` and `either_orientation`. With that, B's follows from the shapes,
+/// where they decide it.
+IdentifyRecord run_identify(Request request, const Tensor& out, IdentifyOptions search,
+                            SpellOption spell);
 
 }  // namespace mmaemu::detail

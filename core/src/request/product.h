@@ -1,32 +1,10 @@
 // From a user's tensors to a GEMM's operands and options. Every front end's products come this way.
 #pragma once
 
-#include "request/request.h"
-#include "request/scales.h"
+#include "plan/parts.h"
+#include "request/product_shape.h"
 
 namespace mmaemu::detail {
-
-struct ProductRequest {
-  StoredOperand a;  ///< [..., K]
-  StoredOperand b;  ///< [K, N], [N, K] or [K]
-  std::optional<Tensor> bias;
-  std::optional<Tensor> c;
-  bool transpose_b = false;
-  Conversion conversion = Conversion::exact;
-  bool prune = false;
-  /// Its sparse_a and lookup_b have a dense operand compressed. Its extras and scales are not read.
-  GemmOptions options;
-  std::array<std::optional<GivenScale>, 2> scales;  ///< of A and B
-  std::optional<Tensor> scale_result;
-  std::optional<Tf32Rounding> tf32_rounding;  ///< by default away
-  bool are_codes_checked = false;             ///< no byte of A or B is wider than its format
-};
-
-/// Reads no element, and sees through packing and compression.
-GemmShape product_shape(const ProductRequest& request, SpellOption spell);
-
-/// A or B, with the shape that it would have as one code in each element.
-Tensor as_if_dense(const ProductRequest& request, Side side);
 
 struct PreparedProduct {
   GemmShape shape;
@@ -42,16 +20,21 @@ struct PreparedProduct {
 };
 
 /// `load` is called for each tensor whose elements are read.
-PreparedProduct prepare_product(const ProductRequest& request, SpellOption spell,
+PreparedProduct prepare_product(const Request& request, SpellOption spell,
                                 const LoadTensor& load = {});
 
 /// The same without reading A or B, so that a refusal can come before that work. It has the plan of
 /// the whole, but for the values of any scales that quantising is to find.
-PreparedProduct outline_product(const ProductRequest& request, SpellOption spell,
+PreparedProduct outline_product(const Request& request, SpellOption spell,
                                 const LoadTensor& load = {});
 
+/// The outline's plan for the product itself, now that quantising has found its scales.
+inline Plan plan_for(const PreparedProduct& product, const Plan& outlined) {
+  return part_for_call(outlined, product.problem(), product.options);
+}
+
 /// For planning with no operands: the request's options, with its scales and its bias.
-GemmOptions options_without_operands(const ProductRequest& request, const Shape& sizes);
+GemmOptions options_without_operands(const Request& request, const Shape& sizes);
 
 /// As torch._scaled_mm takes them: a [M, K], and b [N, K] to be transposed. The others are named as
 /// their options are. `recipe` is the plan's. They borrow from the product.

@@ -6,37 +6,10 @@
 
 #include "operand/choose_operand.h"
 #include "plan/extras.h"
-#include "plan/target.h"
 #include "support/strings.h"
 
 namespace mmaemu::detail {
 namespace {
-
-void check_gemm_shapes(const Tensor& a, const Tensor& b, bool b_transposed, bool is_weight,
-                       const GemmOptions& options, SpellOption spell) {
-  if (a.shape.empty()) {
-    throw InvalidArgumentError(a.label + ": A is a single number; it must be [..., K]");
-  }
-  if (b.shape.empty() || b.shape.size() > 2) {
-    throw InvalidArgumentError(fmt::format(
-        "{}: B has the shape {}; it must be a matrix or a vector{}", b.label, shape_text(b.shape),
-        is_weight ? ". NAME[0] is the first matrix of a stack" : ""));
-  }
-  const std::int64_t b_k = b_transposed ? b.columns() : b.rows();
-  if (a.columns() == b_k) return;
-  const std::string cause =
-      fmt::format("K differs: {} is {}, so K = {}, but {} is {}, read as {}, so K = {}", a.label,
-                  shape_text(a.shape), a.columns(), b.label, shape_text(b.shape),
-                  b_transposed ? "[N, K]" : "[K, N]", b_k);
-  if (is_weight || b.shape.size() == 1 || a.columns() != (b_transposed ? b.rows() : b.columns())) {
-    refuse_unequal_k(options, cause);
-  }
-  if (b_transposed) {
-    refuse_unequal_k(options,
-                     fmt::format("{}. Leave out {} if B is [K, N]", cause, spell("transpose_b")));
-  }
-  refuse_unequal_k(options, cause, {{"transpose_b", "", "if B is [N, K], as a layer's weight is"}});
-}
 
 void check_dot_shapes(const Tensor& a, const Tensor& b, const std::optional<Tensor>& c) {
   if (a.rows() != b.rows() || a.columns() != b.columns()) {
@@ -56,8 +29,8 @@ Tensor unpacked_layout(Tensor tensor, std::optional<Format> format) {
 }
 
 /// The first row to trace, and how many.
-std::pair<std::int64_t, std::int64_t> traced_rows(const DotRequest& request, const Matrix& a) {
-  if (request.row) return {*request.row, 1};
+std::pair<std::int64_t, std::int64_t> traced_rows(const Request& request, const Matrix& a) {
+  if (request.traced_row) return {*request.traced_row, 1};
   if (!request.trace) return {0, 0};
   if (a.rows > 1 && a.rows * std::max<std::int64_t>(a.columns, 1) > max_trace_length) {
     throw InvalidArgumentError(
@@ -106,13 +79,18 @@ Input::Input(const Tensor& tensor, const OperandOptions& options)
       raw(choose_operand(tensor, options).is_raw),
       operand(to_operand(tensor, options)) {}
 
-Conversion choose_conversion(bool round, bool quantize, SpellOption spell) {
-  if (round && quantize) {
-    throw InvalidArgumentError(fmt::format("give {} or {}, not both: quantising rounds too",
-                                           spell("round"), spell("quantize")));
-  }
-  if (quantize) return Conversion::quantize;
-  return round ? Conversion::round : Conversion::exact;
+void Request::take_operand(Side side, StoredOperand given) {
+  StoredOperand& stated = operand(side);
+  if (stated.format) given.format = stated.format;
+  if (stated.positions) given.positions = stated.positions;
+  if (stated.tables) given.tables = stated.tables;
+  if (stated.block_scales) given.replace_block_scales(*stated.block_scales);
+  stated = std::move(given);
+}
+
+Problem Request::problem_of(const Shape& sizes) const {
+  const Format usual = info(options.recipe.value_or(Recipe::tensorwise)).element_format;
+  return {sizes.m, sizes.n, sizes.k, a.format.value_or(usual), b.format.value_or(usual)};
 }
 
 std::uint64_t parse_seed(const std::string& text, SpellOption spell) {
@@ -123,21 +101,13 @@ std::uint64_t parse_seed(const std::string& text, SpellOption spell) {
       fmt::format("{} takes an integer from 0 to 2^64 - 1, not {}", spell("seed"), quote(text)));
 }
 
-GemmShape gemm_shape(const Tensor& a, const Tensor& b, Orientation orientation,
-                     const GemmOptions& options, SpellOption spell) {
-  // A vector is one column of B, and is stored as a row.
-  const bool b_transposed = orientation != Orientation::plain || b.shape.size() == 1;
-  check_gemm_shapes(a, b, b_transposed, orientation == Orientation::weight, options, spell);
-  const std::int64_t n = b_transposed ? b.rows() : b.columns();
-  std::vector<std::int64_t> output(a.shape.begin(), a.shape.end() - 1);
-  if (b.shape.size() == 2) output.push_back(n);
-  return {{a.rows(), n, a.columns()}, b_transposed, output};
-}
-
-DotRecord run_dot(const StoredOperand& a, const StoredOperand& b, const std::optional<Tensor>& c,
-                  const DotRequest& request) {
-  const Conversion conversion = request.round ? Conversion::round : Conversion::exact;
-  DotOptions options = request.options;
+DotRecord run_dot(const Request& request) {
+  const auto& [a, b, c] = std::tie(request.a, request.b, request.c);
+  const Conversion conversion = request.conversion;
+  const GemmOptions& target = request.options;
+  DotOptions options{target.preset, request.accumulator, target.profile, target.gpu,
+                     target.catalog};
+  options.recipe = target.recipe;
   const auto options_for = [&](const StoredOperand& operand, const char* format_option) {
     if (operand.positions || operand.tables)
       refuse_tensor(operand.elements, "it is compressed, which only a GEMM takes");
@@ -165,7 +135,7 @@ DotRecord run_dot(const StoredOperand& a, const StoredOperand& b, const std::opt
   }
   std::optional<Matrix> c_codes;
   if (c) {
-    record.c = Input(*c, {.format = request.options.accumulator,
+    record.c = Input(*c, {.format = request.accumulator,
                           .conversion = conversion,
                           .format_option = "accumulator",
                           .signed_are_values = c->type == ElementType::int32});

@@ -7,12 +7,51 @@
 
 #include "mmaemu/diff.h"
 #include "mmaemu/dot.h"
+#include "request/scales.h"
 #include "request/stored.h"
 
 namespace mmaemu::detail {
 
 /// An option's name as the front end's users write it, from its snake_case.
 using SpellOption = std::string (*)(std::string_view option);
+
+/// One call as its user gives it. The rows of options.cpp fill in all but the operands.
+struct Request {
+  StoredOperand a;  ///< [..., K]
+  StoredOperand b;  ///< [K, N], [N, K] or [K]; for a dot product, as A
+  std::optional<Tensor> bias;
+  std::optional<Tensor> c;
+  bool transpose_b = false;
+  Conversion conversion = Conversion::exact;
+  bool prune = false;
+  /// Its sparse_a and lookup_b have a dense operand compressed. Its extras and scales are not read.
+  GemmOptions options;
+  std::array<std::optional<GivenScale>, 2> scales;  ///< of A and B
+  std::optional<Tensor> scale_result;
+  std::optional<Tf32Rounding> tf32_rounding;  ///< by default away; but cut in a dot product
+  bool are_codes_checked = false;             ///< no byte of A or B is wider than its format
+
+  std::string backend;  ///< empty for the default
+  std::optional<int> threads;
+
+  /// For identify, where a default that is stated says more than one that is left out.
+  bool exhaustive = false;
+  bool states_slow = false;
+  bool states_bias_order = false;
+  bool states_out_dtype = false;
+
+  /// For a dot product.
+  Format accumulator = Format::fp32;
+  bool trace = false;
+  std::optional<std::int64_t> traced_row;
+
+  [[nodiscard]] StoredOperand& operand(Side side) { return side == Side::a ? a : b; }
+  [[nodiscard]] const StoredOperand& operand(Side side) const { return side == Side::a ? a : b; }
+  /// Call it after the options: what they say of this operand replaces what it came with.
+  void take_operand(Side side, StoredOperand given);
+  /// In the formats that are stated, else the recipe's.
+  [[nodiscard]] Problem problem_of(const Shape& sizes) const;
+};
 
 /// An operand, and where it came from.
 struct Input {
@@ -27,35 +66,7 @@ struct Input {
       : label(tensor.label), shape(tensor.shape), operand{codes} {}
 };
 
-Conversion choose_conversion(bool round, bool quantize, SpellOption spell);
-
 std::uint64_t parse_seed(const std::string& text, SpellOption spell);
-
-struct GemmShape {
-  Shape sizes;
-  bool b_transposed;                 ///< B is stored as [N, K]
-  std::vector<std::int64_t> output;  ///< with A's leading dimensions
-};
-
-/// B is [K, N], or [N, K]: because an option says so, or as a weight with scales always is.
-enum class Orientation { plain, transposed, weight };
-
-constexpr Orientation orientation_of(bool rows_along_k, bool transpose_b) {
-  if (rows_along_k) return Orientation::weight;
-  return transpose_b ? Orientation::transposed : Orientation::plain;
-}
-
-/// For a [..., K] and b [K, N], [N, K] or [K]. Reads no element.
-GemmShape gemm_shape(const Tensor& a, const Tensor& b, Orientation orientation,
-                     const GemmOptions& options, SpellOption spell);
-
-struct DotRequest {
-  DotOptions options;  ///< its block scales are not read
-  bool round = false;
-  bool trace = false;
-  std::optional<std::int64_t> row;            ///< to trace alone
-  std::optional<Tf32Rounding> tf32_rounding;  ///< by default cut, as a unit does
-};
 
 struct DotRecord {
   Input a;
@@ -66,8 +77,7 @@ struct DotRecord {
 };
 
 /// Of the operands' companions, it takes the block scales.
-DotRecord run_dot(const StoredOperand& a, const StoredOperand& b, const std::optional<Tensor>& c,
-                  const DotRequest& request);
+DotRecord run_dot(const Request& request);
 
 struct DiffRecord {
   Input x;

@@ -116,7 +116,6 @@ std::vector<Profile> Catalog::profiles() const {
 }
 
 LiveQuerySource Catalog::live_query_source() const {
-  if (live_query_) return [query = *live_query_](const Device&) { return query; };
   if (source_) return source_;
   return
       [](const Device&) -> LiveQuery { throw BackendUnavailableError("there is no GPU to ask"); };

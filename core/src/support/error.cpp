@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "support/naming.h"
+
 namespace mmaemu {
 namespace {
 
@@ -26,11 +28,26 @@ std::string spell_plainly(const Remedy& remedy) {
 
 Error::Error(const std::string& cause, std::vector<Remedy> remedies)
     : std::runtime_error(compose(cause, remedies, spell_plainly)),
-      cause_(cause),
+      detail_(cause),
       remedies_(std::move(remedies)) {}
 
+std::string Error::cause() const { return subject_.empty() ? detail_ : subject_ + ": " + detail_; }
+
+void Error::set_subject(const std::string& subject) {
+  detail_ = cause();
+  subject_ = subject;
+  std::runtime_error::operator=(std::runtime_error(message(spell_plainly)));
+}
+
 std::string Error::message(const std::function<std::string(const Remedy&)>& spell) const {
-  return compose(cause_, remedies_, spell);
+  return compose(cause(), remedies_, spell);
+}
+
+void detail::refuse_subject(const std::string& subject, const std::string& detail,
+                            std::vector<Remedy> remedies) {
+  InvalidArgumentError error(detail, std::move(remedies));
+  error.set_subject(subject);
+  throw InvalidArgumentError(error);
 }
 
 std::string_view name(WarningKind kind) {

@@ -37,9 +37,7 @@ RunReport run_gemm_on_device(const Plan& plan, const Matrix& a, const Matrix& b,
 std::vector<BackendStatus> cuda_backends();
 
 struct KernelVerdict {
-  enum Outcome { passed, failed, skipped };
-
-  int device;
+  int device;  ///< -1 for the CPU
   std::string backend;
   std::string variant;  ///< such as "blocks of 32, 128 x 64"
   Outcome outcome;
@@ -48,5 +46,9 @@ struct KernelVerdict {
 
 /// Runs every kernel's gate on every GPU afresh, and keeps the verdicts. Throws NoGpuError.
 std::vector<KernelVerdict> selftest_cuda();
+
+/// The verdicts of the CPU's targets, and then those of selftest_cuda(). If that cannot begin, they
+/// are one for "cuda", which is skipped where there is no GPU and has failed otherwise.
+std::vector<KernelVerdict> selftest(bool with_gpus = true);
 
 }  // namespace mmaemu

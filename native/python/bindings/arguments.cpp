@@ -13,24 +13,12 @@
 namespace mmaemu::python {
 namespace {
 
-template <class Field, std::size_t Size>
-using Fields = std::array<std::pair<std::string_view, Field>, Size>;
-
-constexpr Fields<std::string GemmOptions::*, 3> text_fields{{{"preset", &GemmOptions::preset},
-                                                             {"profile", &GemmOptions::profile},
-                                                             {"gpu", &GemmOptions::gpu}}};
-constexpr Fields<bool GemmOptions::*, 6> flag_fields{
-    {{"fast", &GemmOptions::fast},
-     {"accumulate", &GemmOptions::accumulate},
-     {"sparse_a", &GemmOptions::sparse_a},
-     {"lookup_b", &GemmOptions::lookup_b},
-     {"padded_operands", &GemmOptions::padded_operands},
-     {"column_major_output", &GemmOptions::column_major_output}}};
 // The other types have the names of the formats, or those that name() gives.
-constexpr Fields<ElementType, 4> raw_types{{{"bytes", ElementType::bits8},
-                                            {"uint16", ElementType::bits16},
-                                            {"uint32", ElementType::bits32},
-                                            {"tf32", ElementType::fp32}}};
+constexpr std::array<std::pair<std::string_view, ElementType>, 4> raw_types{
+    {{"bytes", ElementType::bits8},
+     {"uint16", ElementType::bits16},
+     {"uint32", ElementType::bits32},
+     {"tf32", ElementType::fp32}}};
 
 ElementType to_type(const std::string& type, const std::string& label) {
   for (const auto& [own_name, raw] : raw_types) {
@@ -52,52 +40,26 @@ bool is_set(const nb::dict& options, const std::string& key) {
   return options.contains(key.c_str()) && nb::cast<bool>(options[key.c_str()]);
 }
 
-/// `label` is "scale_a" or "scale_b", or one of those and the field of a BlockScales.
-void set_scale(detail::ProductRequest& request, const std::string& label, Tensor scale,
-               const nb::dict& options) {
+/// `label` is "scale_a" or "scale_b", a full stop, and the field of a BlockScales.
+void set_block_scales(detail::Request& request, const std::string& label, Tensor scale,
+                      const nb::dict& options) {
   const std::string own = label.substr(0, label.find('.'));
   detail::StoredOperand& operand = own == "scale_a" ? request.a : request.b;
-  if (label == own) {
-    request.scales.at(own == "scale_a" ? 0 : 1) = {std::move(scale), options.contains("is_numpy")};
-  } else if (label.ends_with(".scale")) {
+  if (label.ends_with(".scale")) {
     operand.scale = std::move(scale);
-  } else {
-    operand.block_scales = std::move(scale);
-    operand.is_swizzled = is_set(options, own + ".swizzled");
-    if (const std::string key = own + ".recipe"; options.contains(key.c_str()))
-      operand.recipe = parse_recipe(nb::cast<std::string>(options[key.c_str()]));
+    return;
   }
+  operand.block_scales = std::move(scale);
+  operand.is_swizzled = is_set(options, own + ".swizzled");
+  if (const std::string key = own + ".recipe"; options.contains(key.c_str()))
+    operand.recipe = parse_recipe(nb::cast<std::string>(options[key.c_str()]));
 }
 
-/// Null if there is none of that name.
-template <class Field, std::size_t Size>
-Field field_named(const Fields<Field, Size>& fields, std::string_view key) {
-  const auto found = std::ranges::find(fields, key, &std::pair<std::string_view, Field>::first);
-  return found != fields.end() ? found->second : nullptr;
-}
-
-/// Other keys are for to_request().
-void set_option(GemmOptions& options, const std::string& key, nb::handle value) {
-  const auto text = [&] { return nb::cast<std::string>(value); };
-  if (const auto field = field_named(text_fields, key)) {
-    options.*field = text();
-  } else if (const auto flag = field_named(flag_fields, key)) {
-    options.*flag = nb::cast<bool>(value);
-  } else if (key == "splitk") {
-    options.splitk = parse_splitk(text());
-  } else if (key == "out_dtype") {
-    options.out_dtype = parse_format(text());
-  } else if (key == "recipe") {
-    options.recipe = parse_recipe(text());
-  } else if (key == "scale_order") {
-    options.scale_order = parse_scale_order(text());
-  } else if (key == "bias_order") {
-    options.bias_order = parse_bias_order(text());
-  } else if (key == "restart") {
-    options.restart = nb::cast<int>(value);
-  } else if (key == "strict") {
-    options.strict = nb::cast<bool>(value);
-  }
+detail::StoredOperand to_stored(nb::handle given, const std::string& label) {
+  const auto view = nb::cast<View>(given);
+  detail::StoredOperand operand{to_tensor(view, label)};
+  if (std::get<1>(view) == "tf32") operand.format = Format::tf32;
+  return operand;
 }
 
 }  // namespace
@@ -119,45 +81,39 @@ Matrix to_matrix(const View& view) {
   return detail::view_of(to_tensor(view, ""), parse_format(std::get<1>(view)));
 }
 
-GemmOptions to_options(const nb::dict& given) {
-  GemmOptions options{.forgiving = false};
-  for (const auto [key, value] : given) set_option(options, nb::cast<std::string>(key), value);
-  return with_environment(std::move(options));
-}
-
-std::optional<Tf32Rounding> to_tf32_rounding(const nb::dict& options) {
-  if (!options.contains("tf32_rounding")) return std::nullopt;
-  return parse_tf32_rounding(nb::cast<std::string>(options["tf32_rounding"]));
-}
-
-detail::StoredOperand to_stored(const nb::dict& arrays, const std::string& label) {
-  const auto view = nb::cast<View>(arrays[label.c_str()]);
-  detail::StoredOperand operand{to_tensor(view, label)};
-  if (std::get<1>(view) == "tf32") operand.format = Format::tf32;
-  return operand;
-}
-
-detail::ProductRequest to_request(const nb::dict& arrays, const nb::dict& options) {
-  detail::ProductRequest request{.a = to_stored(arrays, "input"),
-                                 .b = to_stored(arrays, "mat2"),
-                                 .prune = is_set(options, "prune"),
-                                 .options = to_options(options),
-                                 .tf32_rounding = to_tf32_rounding(options),
-                                 .are_codes_checked = true};
+detail::Request to_request(const nb::dict& arrays, const nb::dict& options) {
+  detail::Request request{.options = {.forgiving = false}};
+  for (const auto [key, given] : options) {
+    const detail::Option* option = detail::find_option(nb::cast<std::string>(key));
+    if (option == nullptr) continue;
+    option->set(request, option->type == detail::OptionType::text
+                             ? detail::OptionValue{.text = nb::cast<std::string>(given)}
+                             : detail::OptionValue{nb::cast<std::int64_t>(nb::int_(given))});
+  }
   for (const auto [key, given] : arrays) {
     const auto label = nb::cast<std::string>(key);
-    if (label == "input" || label == "mat2") continue;
-    Tensor tensor = tensor_or_number(given, label);
-    if (label == "bias") {
-      request.bias = std::move(tensor);
-    } else if (label == "c") {
-      request.c = std::move(tensor);
-    } else if (label == "scale_result") {
-      request.scale_result = std::move(tensor);
-    } else {
-      set_scale(request, label, std::move(tensor), options);
+    if (label == "input" || label == "a") {
+      request.take_operand(detail::Side::a, to_stored(given, label));
+    } else if (label == "mat2" || label == "b") {
+      request.take_operand(detail::Side::b, to_stored(given, label));
+    } else if (const detail::Option* option = detail::find_option(label)) {
+      option->set(request, {.tensor = tensor_or_number(given, label)});
     }
   }
+  // These belong to an operand, and so come after it.
+  for (const auto [key, given] : arrays) {
+    if (const auto label = nb::cast<std::string>(key); label.find('.') != std::string::npos)
+      set_block_scales(request, label, tensor_or_number(given, label), options);
+  }
+  for (auto& scale : request.scales) {
+    if (scale) scale->is_never_swizzled = options.contains("is_numpy");
+  }
+  request.are_codes_checked = true;
+  return request;
+}
+
+detail::Request in_environment(detail::Request request) {
+  request.options = with_environment(std::move(request.options));
   return request;
 }
 
@@ -179,8 +135,8 @@ nb::object to_python(const detail::Json& json) {
 
 nb::list to_python(const std::vector<Warning>& warnings) {
   nb::list list;
-  for (const auto& [kind, message, every_use] : warnings)
-    list.append(nb::make_tuple(std::string(name(kind)), message, every_use));
+  for (const Warning& each : warnings)
+    list.append(nb::make_tuple(std::string(name(each.kind)), each.message, each.every_use));
   return list;
 }
 

@@ -25,13 +25,10 @@ void* pointer_to(std::uintptr_t address);
 Tensor to_tensor(const View& view, const std::string& label);
 /// For a type that is a format.
 Matrix to_matrix(const View& view);
-/// The keys are those of the struct's fields. Strict where C++ forgives, and with the environment.
-GemmOptions to_options(const nb::dict& given);
-std::optional<Tf32Rounding> to_tf32_rounding(const nb::dict& options);
-/// One operand among the `arrays` that _call.py collects, which are views or numbers by their
-/// labels.
-detail::StoredOperand to_stored(const nb::dict& arrays, const std::string& label);
-detail::ProductRequest to_request(const nb::dict& arrays, const nb::dict& options);
+/// `arrays` are the views or numbers that _call.py collects, by their labels. Both have the names
+/// of the table of options, where it has a row. Strict where C++ forgives.
+detail::Request to_request(const nb::dict& arrays, const nb::dict& options);
+detail::Request in_environment(detail::Request request);
 /// Python's options are already in snake_case.
 std::string as_keyword(std::string_view option);
 

@@ -1,7 +1,7 @@
 // Presets, profiles and backends.
 #include "bindings/arguments.h"
 #include "cuda/services.h"
-#include "plan/planner.h"
+#include "plan/target.h"
 
 namespace mmaemu::python {
 namespace {
@@ -30,10 +30,10 @@ bool profile_matches(const std::string& name,
   }
 }
 
-nb::object self_test() {
+nb::object self_test(bool with_gpus) {
   Json list = Json::array();
-  for (const auto& [device, backend, variant, outcome, reason] : selftest_cuda())
-    list.push_back({device, backend, variant, outcome == KernelVerdict::passed, reason});
+  for (const auto& [device, backend, variant, outcome, reason] : selftest(with_gpus))
+    list.push_back({device, backend, variant, name(outcome), reason});
   return to_python(list);
 }
 
@@ -44,6 +44,7 @@ void bind_platforms(nb::module_& module) {
     return to_python(detail::to_json(parse_preset(text)));
   });
   module.def("presets", [] { return to_python(detail::to_json_list(presets())); });
+  module.def("options", [] { return to_python(detail::to_json_list(detail::call_options())); });
   module.def("recipes", [] { return to_python(detail::to_json_list(recipes())); });
   module.def("profile", describe_profile, nb::arg().none(), nb::arg().none());
   module.def("profiles",
@@ -51,7 +52,7 @@ void bind_platforms(nb::module_& module) {
   module.def("profile_matches", profile_matches, nb::arg(), nb::arg().none());
   module.def("cpu_backends", [] { return to_python(detail::to_json_list(backends())); });
   module.def("cuda_backends", [] { return to_python(detail::to_json_list(cuda_backends())); });
-  module.def("selftest_cuda", self_test);
+  module.def("selftest", self_test);
 }
 
 }  // namespace mmaemu::python

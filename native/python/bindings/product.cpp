@@ -6,7 +6,9 @@
 #include "files/tensors.h"
 #include "io/machine.h"
 #include "plan/planner.h"
+#include "plan/sealed.h"
 #include "support/memory.h"
+#include "threads/products.h"
 
 namespace mmaemu::python {
 namespace {
@@ -46,45 +48,38 @@ detail::LoadTensor loading_by(const nb::object& fetch) {
 /// The addresses of its arrays must stay valid while it is used.
 class Product {
  public:
-  /// A refusal is kept, with what was found until then. `fetch` is for arrays on a device.
-  Product(const nb::dict& arrays, const nb::dict& options, nb::object fetch)
+  /// A refusal is kept, with what was found until then. `fetch` is for arrays on a device. `whole`
+  /// is the sealed plan of a product that this is a part of.
+  Product(const nb::dict& arrays, const nb::dict& options, nb::object fetch,
+          const std::optional<std::string>& whole, bool with_hints)
       : fetch_(std::move(fetch)),
-        request_(to_request(arrays, options)),
-        outline_(outline_product(request_, as_keyword, loading_by(fetch_))) {
-    detail::Planner planner(outline_.problem(), outline_.options);
-    try {
-      CallPlan call = planner.plan();
-      plan_ = std::move(call.plan);
-      warnings_ = std::move(call.warnings);
-    } catch (const Error&) {
-      warnings_ = planner.found().warnings;
-      refusal_ = std::current_exception();
-      has_foreign_scheme_ = has_foreign_scheme(planner.found());
-    }
-  }
+        request_(in_environment(to_request(arrays, options))),
+        outline_(outline_product(request_, as_keyword, loading_by(fetch_))),
+        planned_(whole ? Explanation{.plan = plan_for(outline_, detail::unseal(*whole))}
+                       : detail::plan_call(outline_.problem(), outline_.options, with_hints)) {}
 
   /// Made afresh: once raised, one that was kept would hold this object through its traceback.
-  [[nodiscard]] nb::object refusal() const { return exception_of(refusal_); }
+  [[nodiscard]] nb::object refusal() const { return exception_of(planned_.refusal); }
 
-  [[nodiscard]] nb::list warnings() const { return to_python(warnings_); }
+  [[nodiscard]] nb::list warnings() const { return to_python(planned_.warnings); }
 
-  /// As `mmaemu explain --json` has it, and the backend's own refusal.
-  [[nodiscard]] nb::tuple describe(const std::string& backend) const {
-    const Problem problem = outline_.problem();
-    const Explanation explanation = explain_scaled_mm(problem, outline_.options, {backend});
+  /// As `mmaemu explain --json` has it; the refusal, which may be the backend's; and the sealed
+  /// plan.
+  [[nodiscard]] nb::tuple describe() const {
+    const Explanation explanation =
+        cuda::with_any_backend(planned_, run_options({request_.backend, request_.threads}));
     return nb::make_tuple(
-        to_python(detail::explanation_json(problem, outline_.options, explanation)),
-        exception_of(refusal_ ? refusal_ : explanation.refusal));
+        to_python(detail::explanation_json(outline_.problem(), outline_.options, explanation)),
+        exception_of(explanation.refusal), planned_.plan ? detail::seal(*planned_.plan) : "");
   }
 
   void check_fits() const {
     detail::check_fits_in_memory("the output", static_cast<double>(output_bytes(plan())));
   }
 
-  [[nodiscard]] nb::list run(std::uintptr_t out, const Rows& rows, const std::string& backend,
-                             std::optional<int> threads) const {
+  [[nodiscard]] nb::list run(std::uintptr_t out, const Rows& rows) const {
     RunReport report;
-    run_interruptibly(backend, threads, [&](const RunOptions& running) {
+    run_interruptibly(request_.backend, request_.threads, [&](const RunOptions& running) {
       const Operands ready = operands(rows);
       detail::Gemm gemm = detail::bind_host_operands(ready.plan, ready.a, ready.b, ready.extras);
       gemm.out = static_cast<std::byte*>(pointer_to(out));
@@ -95,8 +90,7 @@ class Product {
 
   /// What had to be converted on the host goes into an array of allocate(), and then to upload(),
   /// which gives its address on the device.
-  [[nodiscard]] nb::list run_on_device(std::uintptr_t out, const Rows& rows,
-                                       const std::string& backend, int device,
+  [[nodiscard]] nb::list run_on_device(std::uintptr_t out, const Rows& rows, int device,
                                        std::uintptr_t stream, const nb::callable& allocate,
                                        const nb::callable& upload) const {
     Operands ready = operands(rows);
@@ -112,6 +106,7 @@ class Product {
         if (*extra) move_to_device(**extra);
       }
     }
+    const std::string backend = run_options({request_.backend}).backend;
     RunReport report;
     {
       const nb::gil_scoped_release without_gil;
@@ -168,64 +163,43 @@ class Product {
     }
     const detail::Gemm part = part_of(detail::bind_operands(plan(), whole.a, whole.b, whole.extras),
                                       {rows->first, rows->second}, {0, shape.sizes.n});
-    Problem problem = plan().problem();
-    problem.m = rows->second;
-    GemmOptions of_part = options;
-    of_part.extras = part.extras;
-    return {plan_gemm(problem, of_part).plan, part.a, whole.b, part.extras};
+    return {plan().part(rows->second, shape.sizes.n), part.a, whole.b, part.extras};
   }
 
   [[nodiscard]] nb::object exception_of(const std::exception_ptr& thrown) const {
     try {
       if (thrown) std::rethrow_exception(thrown);
     } catch (const Error& error) {
-      return to_python(error, has_foreign_scheme_ ? "SchemeError" : "");
+      return to_python(error,
+                       planned_.refusal && has_foreign_scheme(planned_) ? "SchemeError" : "");
     }
     return nb::none();
   }
 
-  [[nodiscard]] const Plan& plan() const {
-    if (!plan_) std::rethrow_exception(refusal_);
-    return *plan_;
-  }
+  [[nodiscard]] const Plan& plan() const { return detail::plan_in(planned_); }
 
   nb::object fetch_;
-  detail::ProductRequest request_;
+  detail::Request request_;
   detail::PreparedProduct outline_;
-  std::optional<Plan> plan_;
-  std::vector<Warning> warnings_;
-  std::exception_ptr refusal_;
-  bool has_foreign_scheme_ = false;
+  Explanation planned_;
 };
 
-/// The plan as far as it comes, and the warnings.
+/// The plan, if it comes as far as the split, and the warnings.
 nb::tuple plan_sizes(const ProblemTuple& sizes, const nb::dict& given) {
   const Problem problem = to_problem(sizes);
-  const GemmOptions options = to_options(given);
-  detail::Planner planner(problem, options);
-  try {
-    planner.plan();
-  } catch (const Error&) {
-    if (options.accumulate && !planner.found().decision) throw;
-  }
-  return nb::make_tuple(to_python(detail::plan_json(problem, options, planner.found())),
-                        to_python(planner.found().warnings));
+  const GemmOptions options = in_environment(to_request({}, given)).options;
+  const Explanation found = detail::plan_call(problem, options);
+  if (!found.decision) std::rethrow_exception(found.refusal);
+  return nb::make_tuple(to_python(detail::plan_json(problem, options, found)),
+                        to_python(found.warnings));
 }
 
-nb::object identify_output(const nb::dict& arrays, const nb::dict& options, const View& out,
-                           bool exhaustive, bool slow, std::optional<int> threads) {
-  detail::ProductRequest request = to_request(arrays, options);
-  // MMAEMU_PROFILE does not limit the search.
-  if (!options.contains("profile")) request.options.profile.clear();
-  IdentifyOptions search{.exhaustive = exhaustive,
-                         .either_orientation = false,
-                         .slow = slow,
-                         .fused_bias = options.contains("bias_order")};
+nb::object identify_output(const nb::dict& arrays, const nb::dict& options, const View& out) {
+  const detail::Request request = to_request(arrays, options);
   detail::Json found;
-  run_interruptibly("auto", threads, [&](const RunOptions& running) {
-    search.run = running;
-    found = detail::to_json(
-        run_identify(request, to_tensor(out, "out"), std::nullopt, search, as_keyword));
+  run_interruptibly("auto", request.threads, [&](const RunOptions& running) {
+    found = detail::to_json(identify_here(
+        request, to_tensor(out, "out"), {.run = running, .either_orientation = false}, as_keyword));
   });
   return to_python(found);
 }
@@ -235,19 +209,19 @@ nb::object identify_output(const nb::dict& arrays, const nb::dict& options, cons
 void bind_product(nb::module_& module) {
   const nb::arg required;
   nb::class_<Product>(module, "Product")
-      .def(nb::init<const nb::dict&, const nb::dict&, nb::object>(), required, required,
-           nb::arg().none())
+      .def(nb::init<const nb::dict&, const nb::dict&, nb::object, const std::optional<std::string>&,
+                    bool>(),
+           required, required, nb::arg().none(), nb::arg().none(), required)
       .def_prop_ro("refusal", &Product::refusal)
       .def("warnings", &Product::warnings)
       .def("describe", &Product::describe)
       .def("check_fits", &Product::check_fits)
-      .def("run", &Product::run, required, nb::arg().none(), required, nb::arg().none())
+      .def("run", &Product::run, required, nb::arg().none())
       .def("run_on_device", &Product::run_on_device, required, nb::arg().none(), required, required,
-           required, required, required)
+           required, required)
       .def("errors", &Product::errors);
   module.def("plan", plan_sizes);
-  module.def("identify", identify_output, required, required, required, required, required,
-             nb::arg().none());
+  module.def("identify", identify_output);
 }
 
 }  // namespace mmaemu::python

@@ -107,20 +107,9 @@ nb::tuple quantize_values(const View& values, const std::string& format, const s
 
 /// The results, and the warnings.
 nb::tuple dot_rows(const nb::dict& arrays, const nb::dict& given, const nb::callable& allocate) {
-  const GemmOptions target = to_options(given);
-  std::array operands{to_stored(arrays, "a"), to_stored(arrays, "b")};
-  for (detail::StoredOperand& operand : operands) {
-    if (const std::string key = operand.elements.label + "_format"; given.contains(key.c_str()))
-      operand.format = parse_format(nb::cast<std::string>(given[key.c_str()]));
-  }
-  std::optional<Tensor> c;
-  if (arrays.contains("c")) c = to_stored(arrays, "c").elements;
-  const detail::DotRequest request{
-      .options = {target.preset, c && c->type == ElementType::fp16 ? Format::fp16 : Format::fp32,
-                  target.profile, target.gpu, target.catalog},
-      .tf32_rounding = to_tf32_rounding(given)};
-  const DotResult result =
-      interruptibly([&] { return run_dot(operands[0], operands[1], c, request).result; });
+  detail::Request request = in_environment(to_request(arrays, given));
+  if (request.c && request.c->type == ElementType::fp16) request.accumulator = Format::fp16;
+  const DotResult result = interruptibly([&] { return run_dot(request).result; });
   return nb::make_tuple(to_array(result.d, allocate), to_python(result.warnings));
 }
 

@@ -1,81 +1,17 @@
-"""One product, from its arguments to the extension and back."""
+"""One product's arrays and options, as the extension plans them."""
 
 from __future__ import annotations
 
 import numbers
-import os
 from collections.abc import Callable
-from typing import Any, NoReturn, TypedDict, cast
+from typing import Any
 
-from . import _arrays, _native, _platform_rules, _warnings
-from ._arrays import OUTPUT_FORMATS, Array, Codes, DType, format_of, size_of
-from .errors import BackendUnavailableError, InvalidArgumentError, UnsupportedFeatureError
-from .plans import CallPlan, SplitRequest, call_plan, is_integer, options_of_part, split_text
-from .platforms import Preset, Profile, target_options
+from . import _arrays, _native, _warnings
+from ._arrays import Array, Codes, format_of, size_of
+from ._options import DECIDED_BY_PLAN, Options, backend_in, plain_options
+from .errors import InvalidArgumentError, UnsupportedFeatureError
+from .plans import CallPlan, call_plan, is_integer
 from .scales import BlockScales, Scale
-
-
-class TargetOptions(TypedDict, total=False):
-    """At most one of profile, preset and gpu. With none, MMAEMU_PROFILE, else hopper."""
-
-    profile: str | Profile | None
-    preset: str | Preset | None
-    gpu: str | None
-    splitk: SplitRequest
-    strict: bool | None
-    backend: str
-    threads: int | None
-    restart: int | None
-    scale_order: str | None
-    bias_order: str | None
-
-
-class Options(TargetOptions, total=False):
-    """docs/python.md describes each."""
-
-    plan: CallPlan | None
-    recipe: str | None
-    fmt: DType | str | tuple[DType | str, DType | str]
-    c: Array
-    sparse_a: bool
-    prune: bool
-    lookup_b: bool
-    tf32_rounding: str | None
-
-
-_KEYS = frozenset(Options.__annotations__)
-_CHOICES = {
-    "recipe": str,
-    "restart": int,
-    "scale_order": str,
-    "bias_order": str,
-    "sparse_a": bool,
-    "prune": bool,
-    "lookup_b": bool,
-    "tf32_rounding": str,
-}
-_SCALARS = {**_CHOICES, "strict": bool, "backend": str, "threads": int, "plan": CallPlan}
-_DECIDED_BY_PLAN = frozenset({"profile", "preset", "gpu", "splitk", "strict", *_CHOICES})
-
-
-def plain_options(given: Options | TargetOptions) -> dict[str, Any]:
-    """Checks the keywords, and returns those that planning takes."""
-    options = target_options(given.get("profile"), given.get("preset"), given.get("gpu"))
-    for key, value in given.items():
-        if key not in _KEYS:
-            raise TypeError(f"unexpected keyword argument {key!r}")
-        kind = _SCALARS.get(key)
-        if kind is None or value is None:
-            continue
-        if not (is_integer(value) if kind is int else isinstance(value, kind)):
-            raise TypeError(f"{key} must be {kind.__name__}, not {type(value).__name__}")
-        if kind is int and not -(2**31) <= cast(int, value) < 2**31:
-            raise InvalidArgumentError(f"{key} = {value} is out of range")
-        if key in _CHOICES or key == "strict":
-            options[key] = value
-    if "splitk" in given:
-        options["splitk"] = split_text(given["splitk"])
-    return options
 
 
 class Call:
@@ -89,11 +25,15 @@ class Call:
             raise TypeError(f"use_fast_accum must be True or False, not {fast!r}")
         self.given = given
         self.options = plain_options(given)
-        self.whole = given.get("plan")
-        if self.whole is not None and (both := _DECIDED_BY_PLAN.intersection(self.options)):
-            raise InvalidArgumentError(f"a plan decides {min(both)}, so give only one of the two")
-        self.has_platform = not (self.whole or "preset" in self.options or "gpu" in self.options)
         self.options["fast"] = fast
+        self.whole: CallPlan | None = None
+        if (plan := given.get("plan")) is not None:
+            if both := DECIDED_BY_PLAN.intersection(self.options):
+                raise InvalidArgumentError(
+                    f"a plan decides {min(both)}, so give only one of the two"
+                )
+            self._become_part(plan)
+        self.has_platform = not (self.whole or "preset" in self.options or "gpu" in self.options)
         self.is_torch = isinstance(library, _arrays.Torch)
         if not self.is_torch:
             # Its scales are not swizzled, where they could be plain.
@@ -102,6 +42,19 @@ class Call:
         self.arrays: dict[str, Any] = {}
         """Each is Codes or a float, under the label that the library's messages give it."""
         self.rows: tuple[int, int] | None = None
+
+    def _become_part(self, plan: CallPlan) -> None:
+        """The whole's keywords are kept for how they have its operands read."""
+        if plan.validation != "ok":
+            raise InvalidArgumentError(
+                f"this plan is of a call that is refused: {plan.validation[1]}"
+            )
+        if not plan.sealed:
+            raise InvalidArgumentError("this plan is not from explain() of this version")
+        if (planned := plan.details["fast"]) != self.options["fast"]:
+            raise InvalidArgumentError(f"the plan has fast = {planned}, and the call {not planned}")
+        self.whole = plan
+        self.options |= plan.keywords
 
     def take(self, name: str, array: Array) -> None:
         """Checks the type of a further tensor, which may be None, and passes it on."""
@@ -168,14 +121,10 @@ class Call:
         self.is_empty = m == 0 or n == 0 or (k == 0 and "c" not in self.arrays)
 
     def planned(
-        self, with_data: bool = True, fetch: _native.Fetch | None = None
+        self, with_data: bool = True, fetch: _native.Fetch | None = None, with_hints: bool = False
     ) -> _native.Product:
-        return _native.Product(self.views(with_data), self.native_options(), fetch)
-
-    def native_options(self) -> dict[str, Any]:
-        if self.whole is None:
-            return self.options
-        return self.options | options_of_part(self.whole, self.problem, self.options)
+        whole = self.whole.sealed if self.whole else None
+        return _native.Product(self.views(with_data), self.options, fetch, whole, with_hints)
 
     def views(self, with_data: bool = True) -> _native.Arrays:
         view = self.library.view if with_data else _outline
@@ -185,14 +134,17 @@ class Call:
         }
 
     def explain(self) -> CallPlan:
-        plan = call_plan(*self.planned(with_data=False).describe(self._backend()))
-        plan.details["choices"] = {
-            key: self.options[key] for key in _CHOICES if key in self.options
-        }
-        plan.details["choices"]["recipe"] = plan.details["recipe"]
+        details, refusal, sealed = self.planned(with_data=False, with_hints=True).describe()
+        if self.whole:
+            details = self.whole.details | {key: details[key] for key in ("M", "N", "backend")}
+        plan = call_plan(details, refusal)
+        plan.sealed = sealed
+        plan.keywords = {key: self.options[key] for key in DECIDED_BY_PLAN & self.options.keys()}
+        # A part may have too few rows for its scales to show the recipe.
+        plan.keywords["recipe"] = details["recipe"]
         if self.is_empty:
             plan.split = None
-        elif plan.backend and self._may_run_on_device():
+        elif plan.backend and self.may_run_on_device():
             plan.backend = plan.backend if plan.backend.startswith("cuda") else "cuda"
         return plan
 
@@ -206,12 +158,7 @@ class Call:
 
     def keep_rows(self, rows: slice, plan: CallPlan) -> None:
         """Makes this the call for some rows of the product that `plan` is for."""
-        self.whole = plan
-        self.options = {
-            key: value
-            for key, value in self.options.items()
-            if key in ("fast", "out_dtype") or key.startswith(("scale_a.", "scale_b."))
-        }
+        self._become_part(plan)
         self.rows = rows.start, rows.stop - rows.start
         self.is_empty = self.is_empty or rows.start == rows.stop
 
@@ -223,46 +170,26 @@ class Call:
     def move_to_host(self) -> None:
         if self.is_torch and any(each.is_meta for each in self.inputs):
             raise InvalidArgumentError("a meta tensor has no data; only explain() takes one")
-        self._move(self.library.on_host)
+        self.move(self.library.on_host)
 
-    def _move(self, move: Callable[[Array], Array]) -> None:
+    def move(self, move: Callable[[Array], Array]) -> None:
         for name, each in self.arrays.items():
             if not isinstance(each, float):
                 self.arrays[name] = Codes(move(each.array), each.format)
 
-    def run(self, dtype: DType, warns: bool = True) -> Array:
-        """A new [M, N] array, on the device of A."""
-        library, like = self.library, self.inputs[0]
-        if not self.is_torch or all(each.is_cpu for each in self.inputs):
-            return self._run_on_host(dtype, warns)
-        if self._may_run_on_device():
-            try:
-                return self._run_on_device(dtype, warns)
-            except BackendUnavailableError as error:
-                if self._backend() not in ("", "auto"):
-                    raise
-                cause = f"the GPU cannot be used, so its tensors are copied to the CPU: {error}"
-                _warnings.show([("BackendFallbackWarning", cause, False)])
-        self.move_to_host()
-        return library.beside(self._run_on_host(dtype, warns), like)
-
-    def _backend(self) -> str:
-        backend = self.given.get("backend", "auto")
-        return os.environ.get("MMAEMU_BACKEND", "") if backend in ("auto", None) else backend
-
-    def _may_run_on_device(self) -> bool:
+    def may_run_on_device(self) -> bool:
         if not self.is_torch or not self.inputs[0].is_cuda or _arrays.torch().torch.version.hip:
             return False
         # Compressing is done on the host.
         compresses = any(map(self.options.get, ("sparse_a", "prune", "lookup_b")))
-        backend = self._backend().strip().lower()
-        return not compresses and (backend in ("", "auto") or backend.startswith("cuda"))
+        backend = backend_in(self.options)
+        return not compresses and (backend == "auto" or backend.startswith("cuda"))
 
     def check_accepted(self) -> None:
         """Raises the refusal, if there is one. It reads no element, and gives no warning."""
-        self._accepted(self.planned(with_data=False), warns=False)
+        self.accepted(self.planned(with_data=False), warns=False)
 
-    def _accepted(self, product: _native.Product, warns: bool) -> _native.Product:
+    def accepted(self, product: _native.Product, warns: bool) -> _native.Product:
         if warns:
             _warnings.show(product.warnings())
             for each in self.whole.details["warnings"] if self.whole else ():
@@ -270,39 +197,6 @@ class Call:
         if (refusal := product.refusal) is not None:
             raise refusal
         return product
-
-    def _run_on_host(self, dtype: DType, warns: bool) -> Array:
-        library = self.library
-        product = self._accepted(self.planned(), warns)
-        product.check_fits()
-        out = library.empty(self.shape, dtype)
-        threads = self.given.get("threads")
-        _warnings.show(product.run(library.address(out), self.rows, self._backend(), threads))
-        return out
-
-    def _run_on_device(self, dtype: DType, warns: bool) -> Array:
-        library, like = self.library, self.inputs[0]
-        # A single number is read on the host.
-        self._move(lambda array: library.beside(array, like) if array.shape else array)
-        copies: list[Array] = []
-
-        def fetch(name: str, shape: tuple[int, int], strides: tuple[int, int]) -> _native.View:
-            array, format = self.arrays[name]
-            copies.append(library.contiguous(library.on_host(array.as_strided(shape, strides))))
-            return library.view(Codes(copies[-1], format))
-
-        def upload(array: Array) -> int:
-            copies.append(library.beside(array, like))
-            return library.address(copies[-1])
-
-        product = self._accepted(self.planned(fetch=fetch), warns)
-        out = library.empty(self.shape, dtype, like)
-        stream = _arrays.torch().torch.cuda.current_stream(like.device).cuda_stream
-        place = self._backend() or "auto", like.device.index, stream
-        _warnings.show(
-            product.run_on_device(library.address(out), self.rows, *place, library.allocate, upload)
-        )
-        return out
 
 
 def _outline(codes: Codes) -> _native.View:
@@ -315,117 +209,3 @@ def _outline(codes: Codes) -> _native.View:
 
 
 _INPUT_FORMATS = frozenset({"e4m3", "e5m2", "fp16", "bf16", "tf32", "e3m2", "e2m3", "e2m1"})
-
-
-def _no_output(dtype: DType) -> NoReturn:
-    raise InvalidArgumentError(
-        f"no product has an output of {dtype}; give out_dtype as float32, bfloat16, float16 or a "
-        "float8"
-    )
-
-
-class ScaledCall(Call):
-    """With the arguments of torch._scaled_mm."""
-
-    def __init__(
-        self,
-        input: Array,
-        mat2: Array,
-        scale_a: Scale,
-        scale_b: Scale,
-        bias: Array,
-        scale_result: Scale,
-        out_dtype: DType,
-        fast: bool,
-        out: Array,
-        given: Options,
-    ) -> None:
-        bad_split = None
-        try:
-            split_text(given.get("splitk", "auto"))
-        except (InvalidArgumentError, TypeError) as error:
-            # As in mmaemu, the platform's rejections come first, and an empty call needs no split.
-            bad_split, given = error, given | Options(splitk=1)
-        super().__init__(input, mat2, fast, given)
-        self.take_epilogue(scale_a, scale_b, bias, scale_result)
-        if out is not None:
-            _arrays.check_owned(self.library, out=out)
-            self.inputs.append(out)
-        self.out = out
-        self.dtype = self._output_type(out_dtype)
-        out_format = format_of(self.dtype)
-        if self.has_platform:
-            _platform_rules.check_operands(input, mat2)
-        self.read_operands()
-        if self.has_platform:
-            self._check_platform(out_format)
-        if self.is_torch and not self.is_empty and not self.whole:
-            self._tell_strides()
-        if self.is_empty:
-            self.options["splitk"] = "1"
-        if out_format not in OUTPUT_FORMATS:
-            if not self.is_empty:
-                _no_output(self.dtype)
-            out_format = "e4m3"
-        self.options["out_dtype"] = out_format
-        if bad_split and not self.is_empty:
-            self.check_accepted()
-            raise bad_split
-
-    def _output_type(self, out_dtype: DType) -> DType:
-        if isinstance(out_dtype, str) and not self.is_torch:
-            format = _arrays.named_format(out_dtype)
-            out_dtype = self.library.dtype(format) if format != "tf32" else _no_output(format)
-        if out_dtype is not None and not self.library.is_dtype(out_dtype):
-            raise TypeError(f"out_dtype must be a dtype of input's library, not {out_dtype!r}")
-        if self.out is None:
-            return self.inputs[0].dtype if out_dtype is None else out_dtype
-        if out_dtype is not None and out_dtype != self.out.dtype:
-            cause = f"out is {self.out.dtype}, and out_dtype is {out_dtype}"
-            if self.has_platform:
-                _platform_rules.reject(cause)
-            raise InvalidArgumentError(cause)
-        return self.out.dtype
-
-    def _check_platform(self, out_format: str) -> None:
-        if out_format not in OUTPUT_FORMATS and not self.is_empty:
-            _platform_rules.reject(f"cuBLASLt has no output of {out_format}")
-        if not self.is_torch:
-            return
-        _platform_rules.check_tensors(self.arrays, *self.shape)
-        device = self.inputs[0].device
-        if any(each.device != device for each in self.inputs):
-            _platform_rules.reject("the tensors are not all on one device")
-
-    def _tell_strides(self) -> None:
-        """They change what cuBLASLt is asked, and so its split."""
-        if "preset" in self.options:
-            return
-        if _platform_rules.has_padding(self.inputs[0], self.inputs[1], self.has_platform):
-            self.options["padded_operands"] = True
-        if self.out is not None and self.out.shape == self.shape:
-            self.options["column_major_output"] = _platform_rules.layout_of(self.out)[0] == "column"
-
-    def result(self) -> Array:
-        out, shape = self.out, self.shape
-        if out is not None and not self.is_torch and out.shape != shape:
-            raise InvalidArgumentError(f"out is {list(out.shape)}, and the product {list(shape)}")
-        if self.is_empty:
-            self.check_accepted()
-        # Through a new array, so that an interrupted call leaves `out` as it was.
-        found = self._zeros() if self.is_empty else self.run(self.dtype)
-        if out is None:
-            return found
-        if out.shape != shape:
-            if size_of(out):
-                _warnings.warn(
-                    f"out is resized from {list(out.shape)} to {list(shape)}", UserWarning
-                )
-            out.resize_(shape)
-        out[...] = found
-        return out
-
-    def _zeros(self) -> Array:
-        zeros = self.library.empty(self.shape, self.dtype, self.inputs[0])
-        zeros[...] = 0
-        return zeros

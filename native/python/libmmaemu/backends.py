@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from . import _native
-from .errors import BackendUnavailableError
 
 
 @dataclass(frozen=True)
@@ -20,8 +19,14 @@ class BackendStatus:
 @dataclass(frozen=True)
 class GateResult:
     name: str
-    passed: bool
+    outcome: Literal["passed", "failed", "skipped"]
+    """It is skipped if this machine cannot run it."""
     reason: str
+
+    @property
+    def passed(self) -> bool | None:
+        """None if it was skipped."""
+        return None if self.outcome == "skipped" else self.outcome == "passed"
 
 
 def backends_status(device: Any = None) -> dict[str, BackendStatus]:
@@ -34,19 +39,10 @@ def selftest(
     device: Any = None, *, kernels: Any = "all", force: bool = False
 ) -> dict[str, list[GateResult]]:
     """Holds each kernel, or those named, against the reference. It always runs CUDA's afresh."""
-    results = {
-        each["name"]: [GateResult("self-check", each["available"], each["reason"])]
-        for each in _native.cpu_backends()
-    }
-    try:
-        for gpu, backend, variant, passed, reason in (
-            [] if str(device) == "cpu" else _native.selftest_cuda()
-        ):
-            results.setdefault(backend, []).append(
-                GateResult(f"GPU {gpu}, {variant}", passed, reason)
-            )
-    except BackendUnavailableError as error:
-        results["cuda"] = [GateResult("availability", False, str(error))]
+    results: dict[str, list[GateResult]] = {}
+    for gpu, backend, variant, outcome, reason in _native.selftest(str(device) != "cpu"):
+        name = f"GPU {gpu}, {variant}" if variant else "self-check" if gpu < 0 else "availability"
+        results.setdefault(backend, []).append(GateResult(name, outcome, reason))
     wanted = [kernels] if isinstance(kernels, str) else list(kernels)
     return {
         name: gates

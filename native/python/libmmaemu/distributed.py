@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ._arrays import Array, DType
-from ._call import Options, ScaledCall
+from ._options import Options
+from ._scaled_call import ScaledCall
 from .errors import InvalidArgumentError, MmaemuError
 from .plans import CallPlan
 from .scales import Scale

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from . import _native, _warnings
 from ._arrays import Array, DType
-from ._call import Options, ScaledCall, TargetOptions, plain_options
+from ._options import Options, TargetOptions, plain_options
+from ._scaled_call import ScaledCall
 from .errors import NothingEmulatedWarning
 from .plans import CallPlan
 from .platforms import get_profile

@@ -1,5 +1,15 @@
 """The errors and warnings, under the names that every front end gives them."""
 
+from . import _native
+
+_KEYWORDS = {"dtype"} | {
+    row["name"]
+    for row in _native.options()
+    if "python" in row["takers"]
+    and row["type"] not in ("scale", "tensor")
+    and row["name"] != "out_dtype"
+}
+
 
 class MmaemuError(Exception):
     """The base of all errors, but for the TypeError of an argument of the wrong type."""
@@ -62,7 +72,7 @@ class NothingEmulatedWarning(UserWarning):
 def _spell(option: str, value: str) -> str | None:
     if option == "fast":
         return "use_fast_accum=True"
-    if option in ("round", "prune", "header", "index"):
+    if option in ("round", "header", "index"):
         return f"{option}=True"
     if option in ("no_header", "no_index"):
         return f"{option.removeprefix('no_')}=False"
@@ -71,9 +81,9 @@ def _spell(option: str, value: str) -> str | None:
     if option == "splitk" and "," in value:
         count, scheme = value.split(",")
         return f"splitk=({count}, {scheme!r})"
-    if option in ("preset", "profile", "gpu", "backend", "recipe", "splitk", "dtype"):
-        return f"{option}={value if value.isdigit() else repr(value)}"
-    return None
+    if option not in _KEYWORDS:
+        return None
+    return f"{option}={(value if value.isdigit() else repr(value)) if value else True}"
 
 
 def _from_native(name: str, cause: str, remedies: list[list[str]]) -> Exception:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from . import _arrays, _native
 from ._arrays import Array, Codes
-from ._call import Call, Options
+from ._call import Call
+from ._options import Options
 from .errors import InvalidArgumentError
 from .plans import SplitK
 from .scales import Scale
@@ -97,14 +98,10 @@ def identify(
         )
     call.move_to_host()
     output = Codes(library.readable(library.on_host(out)), out_format)
-    found = _native.identify(
-        call.views(),
-        call.native_options(),
-        library.view(output),
-        bool(exhaustive),
-        use_fast_accum is False,
-        options.get("threads"),
-    )
+    if use_fast_accum is None:
+        del call.options["fast"]
+    call.options["exhaustive"] = bool(exhaustive)
+    found = _native.identify(call.views(), call.options, library.view(output))
     return Identification(
         found["verdict"],
         [_configuration(each) for each in found["matches"]],

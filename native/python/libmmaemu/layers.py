@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
-from . import _arrays, _warnings
+from . import _arrays, _running, _warnings
 from ._arrays import Array, DType
-from ._call import Options, ScaledCall, TargetOptions, plain_options
+from ._options import Options, TargetOptions, plain_options
+from ._scaled_call import ScaledCall
 from .errors import (
     InvalidArgumentError,
     MmaemuError,
@@ -249,7 +250,7 @@ def _try_out(settings: _Settings, has_bias: bool) -> None:
     bias = zeros[0].to(dtype if dtype.itemsize == 2 else zeros.dtype) if has_bias else None
     operands = (a.codes, a.T.codes, a.scale, a.T.scale, bias, None)
     options = settings.options | Options(splitk=1)
-    ScaledCall(*operands, dtype, settings.fast, None, options).run(dtype, warns=False)
+    _running.run(ScaledCall(*operands, dtype, settings.fast, None, options), dtype, warns=False)
 
 
 def _uninstall(forward: _Forward, earlier: _Forward | None) -> None:

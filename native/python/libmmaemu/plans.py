@@ -61,6 +61,9 @@ class CallPlan:
     warnings: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict, repr=False)
     """The plan as `mmaemu explain --json` has it."""
+    sealed: str = field(default="", repr=False)
+    """The library's own plan, which is what a part runs."""
+    keywords: dict[str, Any] = field(default_factory=dict, repr=False)
 
 
 def split_text(splitk: SplitRequest) -> str:
@@ -96,29 +99,3 @@ def call_plan(details: dict[str, Any], refusal: Exception | None) -> CallPlan:
         warnings=[each["message"] for each in found],
         details=details,
     )
-
-
-def options_of_part(
-    plan: CallPlan, problem: tuple[int, int, int, str, str], options: dict[str, Any]
-) -> dict[str, Any]:
-    """With the split given, a preset has the whole product's arithmetic at any M and N."""
-    whole = plan.details
-    if plan.validation != "ok":
-        raise InvalidArgumentError(f"this plan is of a call that is refused: {plan.validation[1]}")
-    m, n, k, a_format, b_format = problem
-    if m > whole["M"] or n > whole["N"]:
-        raise InvalidArgumentError(
-            f"a [{m}, {n}] output is no part of the plan's [{whole['M']}, {whole['N']}]"
-        )
-    accumulates = options.get("accumulate", False)
-    for key, ours in [
-        ("K", k),
-        ("a_format", a_format),
-        ("b_format", b_format),
-        ("fast", options["fast"]),
-        ("out_dtype", whole["out_dtype"] if accumulates else options["out_dtype"]),
-    ]:
-        if ours != whole[key]:
-            raise InvalidArgumentError(f"the plan has {key} = {whole[key]}, and the call {ours}")
-    split = plan.split.splitk if plan.split else SplitK()
-    return {**whole["choices"], "preset": plan.preset, "splitk": split_text(split)}

@@ -5,9 +5,11 @@ from __future__ import annotations
 import operator
 from typing import TYPE_CHECKING
 
-from . import _arrays, _native, _warnings
+from . import _arrays, _native, _running, _warnings
 from ._arrays import Array, DType
-from ._call import Call, Options, ScaledCall, plain_options
+from ._call import Call
+from ._options import Options, plain_options
+from ._scaled_call import ScaledCall
 from .errors import InvalidArgumentError, MmaemuError
 from .plans import CallPlan, SplitDecision, SplitRequest, failure_of
 from .platforms import Preset, Profile, get_profile
@@ -113,7 +115,7 @@ def accumulate(
     call.read_operands()
     call.check_no_gradient()
     call.options |= {"accumulate": True, "out_dtype": _output_format(out_dtype_for_split)}
-    return call.run(call.library.dtype("fp32"))
+    return _running.run(call, call.library.dtype("fp32"))
 
 
 def resolve_splitk(

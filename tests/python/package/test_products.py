@@ -207,11 +207,19 @@ def test_bitwise_equality_tells_zeros_and_nans_apart():
         assert_bitwise_equal(x, x.astype("f2"))
 
 
-def test_backends_report_on_themselves():
+def test_backends_report_on_themselves(mmaemu):
     status = libmmaemu.backends_status()
     assert status["reference"].available
     assert any("MMAEMU_DISABLE_CUDA" in each.reason for each in status.values())
-    assert [gate.passed for gate in libmmaemu.selftest("cpu")["reference"]] == [True]
+    gates = libmmaemu.selftest("cpu")
+    assert [(name, gate.outcome) for name in gates for gate in gates[name]] == [
+        (each["backend"], each["outcome"]) for each in mmaemu.json("selftest", code=4)["kernels"]
+    ]
+    assert [gate.passed for gate in gates["cpu:sse4" if "cpu:sse4" in gates else "cpu:neon"]] == [
+        True
+    ]
+    (absent,) = libmmaemu.selftest()["cuda"]
+    assert (absent.outcome, absent.passed) == ("skipped", None)
     assert not libmmaemu.get_profile("hopper").matches_device()
 
 

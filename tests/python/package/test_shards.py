@@ -28,10 +28,42 @@ def test_a_plan_of_another_product_is_refused():
         (seeded(4, 16, 32), FAST, "K = 64"),
         (seeded(5, 16, 64), FAST, "no part"),
         (seeded(4, 16, 64), FAST | {"use_fast_accum": False}, "fast"),
+        (seeded(4, 16, 64), FAST | {"out_dtype": torch.bfloat16}, "out_dtype = fp32"),
+        (seeded(4, 16, 64), FAST | {"bias": torch.ones(16)}, "only the call has a bias"),
         (seeded(4, 16, 64), FAST | {"preset": "hopper"}, "a plan decides preset"),
     ]:
         with pytest.raises(libmmaemu.InvalidArgumentError, match=words):
             libmmaemu.scaled_mm(*operands, plan=plan, **options)
+
+
+def test_a_part_has_the_options_of_the_whole_and_is_not_planned_again(monkeypatch):
+    a, b, *_ = seeded(6, 16, 512)
+    options = {"preset": "ada", "restart": 32, "splitk": (2, "serial"), "scale_order": "b-first"}
+    rest = 0.3, 0.7, None, None, torch.float32
+    whole = libmmaemu.scaled_mm(a, b, *rest, **options)
+    plan = libmmaemu.explain(a, b, *rest, **options)
+    plan.keywords = {}
+    monkeypatch.setenv("MMAEMU_SPLITK_STRICT", "1")
+    assert_bitwise_equal(libmmaemu.scaled_mm(a[1:3], b[:, 5:], *rest, plan=plan), whole[1:3, 5:])
+    part = libmmaemu.explain(a[1:3], b[:, 5:], *rest, plan=plan)
+    assert (part.details["M"], part.details["N"], part.split) == (2, 11, plan.split)
+    assert_bitwise_equal(
+        libmmaemu.accumulate(a[:1], b.T, use_fast_accum=False, plan=plan),
+        libmmaemu.accumulate(a, b.T, use_fast_accum=False, **options)[:1],
+    )
+    plan.sealed = plan.sealed.replace("32", "64")
+    with pytest.raises(libmmaemu.InvalidArgumentError, match="damaged"):
+        libmmaemu.scaled_mm(a, b, *rest, plan=plan)
+
+
+def test_a_part_of_a_lookup_table_product_has_all_its_columns():
+    a, b, *_ = seeded(4, 16, 64)
+    options = {"preset": "rubin", "lookup_b": True}
+    plan = libmmaemu.explain(a, b, **FAST, **options)
+    whole = libmmaemu.scaled_mm(a, b, **FAST, **options)
+    assert_bitwise_equal(libmmaemu.scaled_mm(a[2:], b, plan=plan, **FAST), whole[2:])
+    with pytest.raises(libmmaemu.InvalidArgumentError, match="share their lookup tables"):
+        libmmaemu.scaled_mm(a, b[:, 4:], plan=plan, **FAST)
 
 
 def block_scaled():

@@ -213,7 +213,7 @@ export async function identify(
     const options = { ...setup.options, ...contract, bias, c, outDtype };
     return await mmaemu.identify(...operandsOf(setup, files), output, options);
   } catch (cause) {
-    throw new Error(inPageWords(cause).replace(/^out: /, ""), { cause });
+    throw new Error(inPageWords(cause, "detail"), { cause });
   }
 }
 

@@ -4,7 +4,7 @@ import { type GemmResult, ReferenceRejectsError, UnsupportedFeatureError } from 
 import { mmaemu } from "../library";
 import type { GemmCase } from "../link/cases";
 import { type Files, storedExtras } from "./operands";
-import { isPlain, type Side, sideOptions, sides } from "./options";
+import { type Side, sideOptions, sides } from "./options";
 import { problemOf, type RunProblem, type Suspect } from "./problem";
 import { outlinedOperands, outlineOf, type Setup, setupOf } from "./setup";
 
@@ -17,9 +17,6 @@ export interface Planned {
   /** A side that can run it, in place of the one at which the problem stands. */
   wayOut?: string;
 }
-
-const referenceCost = 200;
-const wideCost = 4;
 
 function candidatesFor(side: Side, { compress }: Pick<Setup, "compress">): string[] {
   if (side === "x")
@@ -104,12 +101,6 @@ async function culpritOf(value: GemmCase, files: Files): Promise<Suspect | undef
   return undefined;
 }
 
-function costOf(setup: Setup, plan?: GemmResult["plan"]): number {
-  if (!plan) return setup.aFormat === "e4m3" && isPlain(setup) ? 5 : 50;
-  if (plan.backend === "reference") return referenceCost;
-  return plan.unit.term <= 13 ? 1 : wideCost;
-}
-
 /** Where the operands are at fault, no side is blamed. */
 async function diagnose(
   value: GemmCase,
@@ -141,12 +132,16 @@ async function diagnose(
 export async function planCase(value: GemmCase, open: Setup, files: Files): Promise<Planned> {
   const setup = withUsualSides(open);
   const costs = { x: 0, y: 0 };
+  let exactCost = 0;
   for (const side of sides) {
     try {
       const { M, N, K } = setup.shape ?? outlineOf(value, files, setup.options);
       if (value[side] === "auto")
         setup[side] = await firstAble(setup, files, side, candidatesFor(side, setup));
-      costs[side] = costOf(setup, await planSide(setup, files, side)) * M * N * K;
+      const plan = await planSide(setup, files, side);
+      // X is never the exact product.
+      exactCost = plan?.exactCost ?? exactCost;
+      costs[side] = (plan?.cost ?? exactCost) * M * N * K;
     } catch (error) {
       return { setup, costs, ...(await diagnose(value, setup, files, side, error)) };
     }

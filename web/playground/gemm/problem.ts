@@ -1,5 +1,5 @@
 // The library's refusals, in the words of the page's controls.
-import { type Controls, messageOf } from "../parts/text";
+import { type Controls, isFailure, messageOf } from "../parts/text";
 import { isOperand } from "./operands";
 
 /** The part of the form at which a problem is shown. */
@@ -30,28 +30,15 @@ const controls: Controls = {
   index: (has) => `“Labels in the first column: ${has ? "Yes" : "No"}”`,
 };
 
-/** The reasons that name an argument or an option themselves. */
-const namings: [RegExp, string | ((...found: string[]) => string)][] = [
-  [
-    /^K differs: a.* is (\[.*\]), so K = (\d+), but b.* is (\[.*\]), read as (\[.*?\]), so K = \d+/,
-    "A is $1 and B is $3, which is not $4 with K = $2",
-  ],
-  [
-    /^quantize finds the scale of ([ab]), so \w+ cannot/,
-    (_, name) => `Values “Quantise” finds the scale of ${name.toUpperCase()}, so its own cannot`,
-  ],
-  [/^out is/, "The output is"],
-];
+/** For a place that shows what the error is about, or else with its subject. */
+export const inPageWords = (error: unknown, words: "reason" | "detail" = "reason"): string =>
+  messageOf(error, controls, words);
 
-export function inPageWords(error: unknown): string {
-  return namings.reduce(
-    (text, [naming, words]) => text.replace(naming, words as string),
-    messageOf(error, controls),
-  );
-}
-
-/** The library names a tensor before what is wrong with it. `hasZones` is whether A and B are files. */
+/** `hasZones` is whether A and B are files. */
 export function problemOf(error: unknown, part: Part, hasZones: boolean): RunProblem {
-  const [, name = "", message = ""] = /^(?:(a|b|bias|c): )?(.*)/s.exec(inPageWords(error)) ?? [];
-  return { part: isOperand(name) && hasZones ? name : part, message };
+  const subject = isFailure(error) ? error.subject.toLowerCase() : "";
+  return {
+    part: isOperand(subject) && hasZones ? subject : part,
+    message: inPageWords(error, "detail"),
+  };
 }

@@ -46,7 +46,6 @@ function printedItems(text: string): string[] | undefined {
 
 /** By the reader of files, which knows separators, decimal commas and headings. */
 function readText(text: string): PastedRow {
-  const fileName = "row.csv";
   // pandas has an index before each value of a column, and may end with its type.
   const column = text.replace(/\n[^\n]*\bdtype: \w+$/, "");
   const plain = column.replace(/(?<![\w.])2(\^|\*\*)[-+−]?\d+(?![\w.])/g, (power) =>
@@ -54,7 +53,7 @@ function readText(text: string): PastedRow {
   );
   const hasIndex = column !== text || /^0[ \t,;]+\S+\s*\n1[ \t,;]+\S+\s*$/m.test(text);
   try {
-    const { data, shape, notes } = mmaemu.readTensor(new TextEncoder().encode(plain), fileName, {
+    const { data, shape, notes } = mmaemu.readTensor(new TextEncoder().encode(plain), "row.csv", {
       header: plain.startsWith("0") ? false : undefined,
       index: hasIndex || undefined,
     });
@@ -63,10 +62,7 @@ function readText(text: string): PastedRow {
     }
     return { row: Array.from(data as Float64Array), notes };
   } catch (cause) {
-    throw new Error(
-      messageOf(cause).replace(`${fileName}: `, "").replace("the file", "this text"),
-      { cause },
-    );
+    throw new Error(messageOf(cause, {}, "detail"), { cause });
   }
 }
 

@@ -17,10 +17,8 @@ const sourceTitles: Record<SplitSource, string> = {
 
 export function PlanSummary({ plan }: { plan: Explanation | GemmResult["plan"] }): JSX.Element {
   const { platform, split, presetMaturity } = plan;
-  // The evidence is told once, though a warning and a note may each have it.
   const evidence = plan.evidence ?? "";
-  const isWarnedOf = plan.warnings.some(({ message }) => message.includes(evidence));
-  const notes = plan.notes.map((note) => note.replace(`. Evidence: ${evidence}`, ""));
+  const isWarnedOf = plan.warnings.some((warning) => warning.evidence === evidence);
   const device = platform?.device;
   return (
     <>
@@ -44,7 +42,7 @@ export function PlanSummary({ plan }: { plan: Explanation | GemmResult["plan"] }
           </li>
         )}
       </ul>
-      <Warnings warnings={plan.warnings} notes={notes} />
+      <Warnings warnings={plan.warnings} notes={plan.notes} />
     </>
   );
 }

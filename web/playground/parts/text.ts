@@ -4,17 +4,21 @@ import type { Failure, Profile, Remedy } from "libmmaemu";
 /** How a view's controls set the library's options. */
 export type Controls = Record<string, ((value: Remedy["value"]) => string) | undefined>;
 
-const isFailure = (error: unknown): error is Failure =>
+export const isFailure = (error: unknown): error is Failure =>
   typeof error === "object" && error !== null && "remedies" in error;
 
-/** With those of the library's remedies that `controls` has. */
-export function messageOf(error: unknown, controls: Controls = {}): string {
+/** With those of the library's remedies that `controls` has. Its "detail" leaves out its subject. */
+export function messageOf(
+  error: unknown,
+  controls: Controls = {},
+  words: "reason" | "detail" = "reason",
+): string {
   if (!isFailure(error)) return error instanceof Error ? error.message : String(error);
   const ways = error.remedies.flatMap(({ option, value, effect }) => {
     const control = controls[option];
     return control ? [`${control(value)} ${effect}`] : [];
   });
-  return `${error.reason}${ways.length > 0 ? `. Use ${ways.join(", or ")}` : ""}.`;
+  return `${error[words]}${ways.length > 0 ? `. Use ${ways.join(", or ")}` : ""}.`;
 }
 
 export function quoted(text: string): string {

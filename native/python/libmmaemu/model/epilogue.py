@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from .. import _arrays
+from .. import _arrays, _running
 from .._arrays import Array, DType
-from .._call import Options, ScaledCall
+from .._options import Options
+from .._scaled_call import ScaledCall
 from ..scales import Scale
 
 
@@ -21,7 +22,7 @@ def _finish(
     bias[...] = zero
     options = Options(preset="hopper", c=start, backend="cpu")
     call = ScaledCall(a, b, scale_a, scale_b, bias, scale_result, out_dtype, False, None, options)
-    return library.beside(call.run(call.dtype, warns=False).reshape(acc32.shape), acc32)
+    return library.beside(_running.run(call, call.dtype, warns=False).reshape(acc32.shape), acc32)
 
 
 def apply(

@@ -11,3 +11,6 @@ export const chromiumPath =
     },
   ).stdout.trim();
 export const noChromium = !chromiumPath && "needs chromium on PATH, or MMAEMU_CHROMIUM";
+
+// As a program, it tells ./dev whether there is one.
+if (import.meta.main && noChromium) process.exitCode = 1;

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { command, inChromium, noChromium, packageFolder, serveFolder } from "./support.js";
+import { command, inChromium, noChromium, packageFolder, serveFolder } from "../support/package.js";
 
 async function multiplyInPage(url) {
   const { load } = await import(url);

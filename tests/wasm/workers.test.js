@@ -13,7 +13,7 @@ import {
   library,
   packageFolder,
   scratchFolder,
-} from "./support.js";
+} from "../support/package.js";
 
 const mmaemu = await library.load();
 const a = mmaemu.random([403, 2048]);
@@ -44,7 +44,7 @@ test("any number of workers gives the same bits, and leaves the operands whole",
   const exact = (threads) =>
     mmaemu.exactProduct(mmaemu.random([70, 2048]), b, { transposeB: true, threads });
   assertSameBits(await exact(2), await exact(1));
-  const values = mmaemu.random([600, 600], { format: "fp32" });
+  const values = mmaemu.random([800, 600], { format: "fp32" });
   const slow = { gpu: "a100", transposeB: true, round: true, aFormat: "tf32", bFormat: "tf32" };
   const wide = mmaemu.random([400, 600], { format: "tf32" });
   const onTwo = await mmaemu.scaledMm(values, wide, { ...slow, threads: 2 });

@@ -5,7 +5,7 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 
-import { bytesOf, command, filesFolder, library, root } from "./support.js";
+import { bytesOf, command, filesFolder, library, root } from "../support/package.js";
 
 const mmaemu = await library.load();
 const folder = filesFolder();

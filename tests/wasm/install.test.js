@@ -5,7 +5,14 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 
-import { command, inChromium, noChromium, root, scratchFolder, serveFolder } from "./support.js";
+import {
+  command,
+  inChromium,
+  noChromium,
+  root,
+  scratchFolder,
+  serveFolder,
+} from "../support/package.js";
 
 const folder = scratchFolder();
 const run = (program, ...words) => execFileSync(program, words, { cwd: folder, encoding: "utf8" });

@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 
-import { library, packageFolder, root, serve } from "./support.js";
+import { library, packageFolder, root, serve } from "../support/package.js";
 
 const h100 = "heur_h100pcie_lt12.8.3.14.zst";
 const shipped = (name) => readFileSync(join(root, "tables", name));

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
 
-import { assertSameBits, library, packageFolder, root } from "./support.js";
+import { assertSameBits, library, packageFolder, root } from "../support/package.js";
 
 const mmaemu = await library.load();
 const { InvalidArgumentError, MmaemuError } = library;

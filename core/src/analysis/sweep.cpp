@@ -1,0 +1,147 @@
+// How the split changes with the batch size, and how many outputs change with it.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "kernel/queue.h"
+#include "mmaemu/explain.h"
+#include "mmaemu/generate.h"
+#include "numerics/matrices.h"
+#include "plan/extras.h"
+#include "plan/parts.h"
+#include "plan/planner.h"
+#include "plan/target.h"
+
+namespace mmaemu {
+namespace {
+
+/// A corner of the seeded problem, whose outputs depend on the split and not on M or N.
+class Sample {
+ public:
+  static constexpr std::int64_t largest_k = 1 << 24;
+
+  /// `whole` must outlive it.
+  explicit Sample(const Plan& whole)
+      : whole_(whole),
+        side_(std::clamp<std::int64_t>((1 << 22) / (whole.problem().k + 1), 1, 32)) {}
+
+  [[nodiscard]] int size() const { return static_cast<int>(side_ * side_); }
+
+  int changed_between(const SplitK& one, const SplitK& other) {
+    const std::vector<std::uint32_t>& before = outputs(one);
+    const std::vector<std::uint32_t>& after = outputs(other);
+    int changed = 0;
+    for (std::size_t i = 0; i < before.size(); ++i) changed += before[i] != after[i] ? 1 : 0;
+    return changed;
+  }
+
+ private:
+  const std::vector<std::uint32_t>& outputs(const SplitK& split) {
+    std::vector<std::uint32_t>& codes = outputs_[to_string(split)];
+    if (!codes.empty()) return codes;
+    const Plan plan = detail::with_split(whole_, split);
+    const detail::NewMatrix out = detail::allocate_matrix(plan.epilogue().format, 1, size());
+    detail::Gemm gemm = seeded_data(plan);
+    gemm.out = out.data;
+    detail::run_bound({gemm}, {});
+    for (int i = 0; i < size(); ++i) codes.push_back(out.matrix.code(0, i));
+    return codes;
+  }
+
+  /// Of the plan's extras, it has those that come before the merge. Block scales are 1.
+  [[nodiscard]] detail::Gemm seeded_data(const Plan& plan) const {
+    const auto [m, n, k, a, b] = plan.problem();
+    detail::Gemm gemm{&plan, random_matrix(side_, k, a, 0, 0), random_matrix(side_, k, b, 0, 1)};
+    if (plan.inputs().sparse_a) {
+      const SparseMatrix sparse = compress_sparse(gemm.a, true);
+      gemm.a = sparse.values;
+      gemm.extras.a_positions = sparse.positions;
+    }
+    if (const RecipeInfo& rule = info(plan.inputs().recipe); rule.block != 0) {
+      gemm.extras.block_scales_a = gemm.extras.block_scales_b = detail::build_matrix(
+          rule.scale_format, side_, detail::divide_up(k, rule.block),
+          [&](std::int64_t, std::int64_t) { return encode(1, rule.scale_format); });
+    }
+    return gemm;
+  }
+
+  const Plan& whole_;
+  std::int64_t side_;
+  std::map<std::string, std::vector<std::uint32_t>> outputs_;
+};
+
+void extend(std::vector<SweepRange>& ranges, std::int64_t m,
+            const std::optional<SplitDecision>& decision) {
+  const std::optional<SplitK> split = decision ? std::optional(decision->split) : std::nullopt;
+  if (ranges.empty() || ranges.back().split != split ||
+      (decision && (ranges.back().sources[0] == SplitSource::assumed) !=
+                       (decision->source == SplitSource::assumed))) {
+    ranges.push_back({.from = m, .split = split, .verified = decision.has_value()});
+  }
+  SweepRange& range = ranges.back();
+  range.to = m;
+  if (!decision) return;
+  range.verified = range.verified && decision->verified;
+  if (std::ranges::count(range.sources, decision->source) == 0) {
+    range.sources.push_back(decision->source);
+  }
+}
+
+void measure_changes(std::vector<SweepRange>& ranges, Sample sample,
+                     std::span<const Scheme> schemes) {
+  std::optional<SplitK> last;
+  for (SweepRange& range : ranges) {
+    if (!schemes.empty() && (!range.split || range.sources[0] == SplitSource::assumed)) {
+      for (const int count : {2, 4, 8}) {
+        const double changed = sample.changed_between({}, {count, schemes[0]});
+        range.shares_if_split.emplace_back(count, changed / sample.size());
+      }
+    }
+    const std::optional<SplitK> split = range.split;
+    if (!split) continue;
+    if (last && *last != *split) {
+      range.changed = sample.changed_between(*last, *split);
+      range.samples = sample.size();
+    }
+    last = split;
+  }
+}
+
+}  // namespace
+
+std::vector<SweepRange> sweep_m(const Problem& problem, const GemmOptions& options,
+                                std::int64_t from, std::int64_t to) {
+  if (from < 1 || to < from || to > max_dimension || to - from >= max_sweep_length) {
+    throw InvalidArgumentError(fmt::format(
+        "cannot sweep M from {} to {}: a sweep rises from 1 or more, over at most {} values below "
+        "2^31",
+        from, to, max_sweep_length));
+  }
+  // No refusal but that of an unknown split depends on M.
+  Problem first = problem;
+  first.m = from;
+  const bool is_given = std::holds_alternative<SplitK>(options.splitk);
+  GemmOptions decided = options;
+  if (!is_given) decided.splitk = SplitK{};
+  const Explanation planned = detail::plan_call(first, decided);
+  const Plan& plan = detail::plan_in(planned);
+  const Inputs& inputs = plan.inputs();
+
+  const detail::Target target = detail::choose_target(first, inputs, options);
+  std::vector<SweepRange> ranges;
+  if (target.recordings() != nullptr && !detail::is_rowwise(inputs.recipe)) {
+    for (Problem each = first; each.m <= to; ++each.m) {
+      const detail::SplitQuery query = split_query(target, each, inputs, options);
+      extend(ranges, each.m, resolve(*target.recordings(), query).decision);
+    }
+  } else {
+    extend(ranges, from, is_given ? planned.decision : std::nullopt);
+    ranges[0].to = to;
+  }
+  if (planned.mode && problem.k <= Sample::largest_k)
+    measure_changes(ranges, Sample(plan), planned.mode->schemes);
+  return ranges;
+}
+
+}  // namespace mmaemu

@@ -1,0 +1,103 @@
+#include "kernel/cpu_kernels.h"
+
+#include <array>
+
+namespace mmaemu::detail {
+namespace {
+
+constexpr Values fp8_formats = Values::among(Format::e4m3, Format::e5m2);
+constexpr Values wide_formats =
+    Values::among(Format::e4m3, Format::e5m2, Format::e3m2, Format::e2m3, Format::e2m1,
+                  Format::fp16, Format::bf16, Format::tf32);
+
+/// With its gaps, a sparse block must be whole groups of four.
+const char* wide_combination_lack(const Plan& plan) {
+  const int block = plan.unit().block;
+  if (!plan.inputs().sparse_a ||
+      (2 * block <= slab_depth && block % 2 == 0 && plan.schedule().chunk % 2 == 0))
+    return nullptr;
+  return "sparse A in blocks above 64, or in blocks or chunks of odd length";
+}
+
+/// In floats.
+constexpr Acceptance fp8_kernel{
+    .problem = {.m = any, .n = any, .k = any, .a_format = fp8_formats, .b_format = fp8_formats},
+    .unit = {.block = Values::range(16, 32, 16),
+             .term_bits = Values::range(1, 13),
+             .result_bits = Values::range(1, 13),
+             .floor = Values::range(-300, -32),
+             .fp16_floor = any,
+             .late_c = never,
+             .two_fp16_steps = never,
+             .group = Values::among(1)},
+    .schedule = {.tile = Values::range(64, 128, 64),
+                 .chunk = Values::range(0, max_dimension, strip_depth),
+                 .splits = any,
+                 .order = any},
+    .split = {.first_tile = any, .tile_stride = any, .size = any},
+    .addend = {.split = any, .paired_split = either},
+    .epilogue = shared_epilogue,
+    .inputs = {.recipe = Values::among(Recipe::tensorwise, Recipe::rowwise, Recipe::rowwise_swapped,
+                                       Recipe::blockwise, Recipe::blockwise_cutlass),
+               .bias = either,
+               .row_scales = either,
+               .column_scales = either,
+               .c = either,
+               .sparse_a = never,
+               .lookup_b = never},
+    .lacks_combination = fp8_combination_lack};
+
+/// In doubles.
+constexpr Acceptance wide_kernel{
+    .problem = {.m = any, .n = any, .k = any, .a_format = wide_formats, .b_format = wide_formats},
+    .unit = {.block = Values::range(1, slab_depth),
+             .term_bits = Values::range(1, 40),
+             .result_bits = Values::range(1, 23),
+             .floor = Values::range(-300, 300),
+             .fp16_floor = any,
+             .late_c = either,
+             .two_fp16_steps = either,
+             .group = Values::among(1, 16)},
+    .schedule = {.tile = Values::range(64, 128, 64), .chunk = any, .splits = any, .order = any},
+    .split = {.first_tile = any, .tile_stride = any, .size = any},
+    .addend = {.split = any, .paired_split = either},
+    .epilogue = shared_epilogue,
+    .inputs = {.recipe = Values::among(Recipe::tensorwise, Recipe::rowwise, Recipe::rowwise_swapped,
+                                       Recipe::blockwise, Recipe::blockwise_cutlass, Recipe::mx,
+                                       Recipe::nvfp4, Recipe::mxf4),
+               .bias = either,
+               .row_scales = either,
+               .column_scales = either,
+               .c = either,
+               .sparse_a = either,
+               .lookup_b = either},
+    .lacks_combination = wide_combination_lack};
+
+constexpr auto fastest_first =
+    std::to_array<CpuKernel>({{&Kernels::fp8, 1, fp8_kernel}, {&Kernels::wide, 3, wide_kernel}});
+constexpr int reference_cost = 512;
+
+}  // namespace
+
+const CpuKernel* cpu_kernel_for(const Plan& plan) {
+  for (const CpuKernel& kernel : fastest_first) {
+    if (!lack_of(kernel.takes, plan)) return &kernel;
+  }
+  return nullptr;
+}
+
+std::string cpu_lack_of(const Plan& plan) { return lack_of(wide_kernel, plan).value_or(""); }
+
+const char* fp8_combination_lack(const Plan& plan) {
+  // Otherwise a block of padding would cut the accumulator.
+  if (plan.unit().result_bits > plan.unit().term_bits) return "results with more bits than terms";
+  if (plan.inputs().c && plan.schedule().chunk == 0) return "a chain from a starting accumulator";
+  return nullptr;
+}
+
+int cost_of(const Plan& plan, std::string_view backend) {
+  const CpuKernel* kernel = backend == "reference" ? nullptr : cpu_kernel_for(plan);
+  return kernel != nullptr ? kernel->cost : reference_cost;
+}
+
+}  // namespace mmaemu::detail

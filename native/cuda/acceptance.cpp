@@ -1,0 +1,81 @@
+#include "cuda/acceptance.h"
+
+#include <array>
+
+#include "kernel/cpu_kernels.h"
+
+namespace mmaemu::cuda {
+namespace {
+
+using detail::Acceptance, detail::Values;
+using detail::any, detail::either, detail::never, detail::shared_epilogue;
+
+constexpr Values plain_formats =
+    Values::among(Format::e4m3, Format::e5m2, Format::e3m2, Format::e2m3, Format::e2m1,
+                  Format::fp16, Format::bf16, Format::tf32);
+
+constexpr Acceptance plain_engine{
+    .problem = {.m = any, .n = any, .k = any, .a_format = plain_formats, .b_format = plain_formats},
+    .unit = {.block = Values::range(1, 256),
+             .term_bits = Values::range(1, 40),
+             .result_bits = Values::range(1, 23),
+             .floor = Values::range(-300, 300),
+             .fp16_floor = any,
+             .late_c = either,
+             .two_fp16_steps = either,
+             .group = Values::among(1, 16)},
+    .schedule = {.tile = Values::range(64, 128, 64), .chunk = any, .splits = any, .order = any},
+    .split = {.first_tile = any, .tile_stride = any, .size = any},
+    .addend = {.split = any, .paired_split = either},
+    .epilogue = shared_epilogue,
+    .inputs = {.recipe = Values::among(Recipe::tensorwise, Recipe::rowwise, Recipe::rowwise_swapped,
+                                       Recipe::blockwise, Recipe::blockwise_cutlass, Recipe::mx,
+                                       Recipe::nvfp4, Recipe::mxf4),
+               .bias = either,
+               .row_scales = either,
+               .column_scales = either,
+               .c = either,
+               .sparse_a = either,
+               .lookup_b = either},
+    .lacks_combination = nullptr};
+
+/// For the two engines of kernels/tiled.h.
+constexpr Acceptance tiled_engine(Values formats, Values term_bits) {
+  return {.problem = {.m = any, .n = any, .k = any, .a_format = formats, .b_format = formats},
+          .unit = {.block = Values::range(16, 32, 16),
+                   .term_bits = term_bits,
+                   .result_bits = Values::range(1, 13),
+                   .floor = Values::range(-300, -32),
+                   .fp16_floor = any,
+                   .late_c = never,
+                   .two_fp16_steps = never,
+                   .group = Values::among(1)},
+          .schedule = {.tile = Values::range(64, 128, 64),
+                       .chunk = Values::range(0, 128, 32),
+                       .splits = any,
+                       .order = any},
+          .split = {.first_tile = any, .tile_stride = any, .size = any},
+          .addend = {.split = any, .paired_split = either},
+          .epilogue = shared_epilogue,
+          .inputs = {.recipe = Values::among(Recipe::tensorwise, Recipe::rowwise,
+                                             Recipe::rowwise_swapped),
+                     .bias = either,
+                     .row_scales = either,
+                     .column_scales = either,
+                     .c = never,
+                     .sparse_a = never,
+                     .lookup_b = never},
+          .lacks_combination = detail::fp8_combination_lack};
+}
+
+constexpr std::array by_engine{
+    plain_engine, tiled_engine(Values::among(Format::e4m3, Format::e5m2), Values::range(1, 13)),
+    tiled_engine(Values::among(Format::e4m3), Values::among(13))};
+
+}  // namespace
+
+const Acceptance& acceptance_of(Engine engine) {
+  return by_engine.at(static_cast<std::size_t>(engine));
+}
+
+}  // namespace mmaemu::cuda

@@ -1,0 +1,79 @@
+"""The keywords of a product. The library's table of options says what each is."""
+
+from __future__ import annotations
+
+import os
+from typing import Any, TypedDict, cast
+
+from . import _native
+from ._arrays import Array, DType
+from .errors import InvalidArgumentError
+from .plans import CallPlan, SplitRequest, is_integer, split_text
+from .platforms import Preset, Profile, target_options
+
+
+class TargetOptions(TypedDict, total=False):
+    """At most one of profile, preset and gpu. With none, MMAEMU_PROFILE, else hopper."""
+
+    profile: str | Profile | None
+    preset: str | Preset | None
+    gpu: str | None
+    splitk: SplitRequest
+    strict: bool | None
+    backend: str
+    threads: int | None
+    restart: int | None
+    scale_order: str | None
+    bias_order: str | None
+
+
+class Options(TargetOptions, total=False):
+    """docs/python.md describes each."""
+
+    plan: CallPlan | None
+    recipe: str | None
+    fmt: DType | str | tuple[DType | str, DType | str]
+    c: Array
+    sparse_a: bool
+    prune: bool
+    lookup_b: bool
+    tf32_rounding: str | None
+
+
+ROWS = {row["name"]: row for row in _native.options()}
+_KEYS = frozenset(Options.__annotations__)
+_TYPES = {"flag": bool, "integer": int, "text": str}
+_OWN_SYNTAX = frozenset({"profile", "preset", "gpu", "splitk"})
+_KINDS = {
+    key: _TYPES[row["type"]]
+    for key, row in ROWS.items()
+    if row["type"] in _TYPES and key in _KEYS - _OWN_SYNTAX
+}
+DECIDED_BY_PLAN = (_OWN_SYNTAX | _KINDS.keys()) - {"backend", "threads"}
+"""All that can change a bit."""
+
+
+def plain_options(given: Options | TargetOptions) -> dict[str, Any]:
+    """Checks the keywords, and returns those that are words, numbers or flags of the table."""
+    options = target_options(given.get("profile"), given.get("preset"), given.get("gpu"))
+    for key, value in given.items():
+        if key not in _KEYS:
+            raise TypeError(f"unexpected keyword argument {key!r}")
+        kind = CallPlan if key == "plan" else _KINDS.get(key)
+        if kind is None or value is None:
+            continue
+        if not (is_integer(value) if kind is int else isinstance(value, kind)):
+            raise TypeError(f"{key} must be {kind.__name__}, not {type(value).__name__}")
+        if kind is int and not -(2**31) <= cast(int, value) < 2**31:
+            raise InvalidArgumentError(f"{key} = {value} is out of range")
+        # "auto" is the signature's default, which leaves it to the variable.
+        if key != "plan" and (key, value) != ("backend", "auto"):
+            options[key] = value
+    if "splitk" in given:
+        options["splitk"] = split_text(given["splitk"])
+    return options
+
+
+def backend_in(options: dict[str, Any]) -> str:
+    backend = options.get("backend") or os.environ.get(ROWS["backend"]["variable"]) or "auto"
+    return backend.strip().lower()

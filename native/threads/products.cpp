@@ -1,0 +1,25 @@
+#include "threads/products.h"
+
+#include "cuda/dispatch.h"
+#include "io/machine.h"
+#include "mmaemu/environment.h"
+#include "numerics/matrices.h"
+
+namespace mmaemu::detail {
+
+std::pair<Matrix, RunReport> run_plan(const Plan& plan, const Matrix& a, const Matrix& b,
+                                      const Extras& extras, const RunOptions& running) {
+  Gemm gemm = bind_host_operands(plan, a, b, extras);
+  check_fits_in_memory("the output", static_cast<double>(output_bytes(plan)));
+  const NewMatrix out = allocate_matrix(plan.epilogue().format, a.rows, b.columns);
+  gemm.out = out.data;
+  return {out.matrix, cuda::run_anywhere(gemm, running)};
+}
+
+IdentifyRecord identify_here(Request request, const Tensor& out, const IdentifyOptions& search,
+                             SpellOption spell) {
+  if (!request.options.profile.empty()) request.options.catalog = user_catalog();
+  return run_identify(std::move(request), out, search, spell);
+}
+
+}  // namespace mmaemu::detail

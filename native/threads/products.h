@@ -1,0 +1,19 @@
+// What the command and Python both do on this machine with a product.
+#pragma once
+
+#include <utility>
+
+#include "mmaemu/gemm.h"
+#include "request/identify_request.h"
+
+namespace mmaemu::detail {
+
+/// run_gemm() on any backend, into a new matrix that fits in memory.
+std::pair<Matrix, RunReport> run_plan(const Plan& plan, const Matrix& a, const Matrix& b,
+                                      const Extras& extras, const RunOptions& running);
+
+/// run_identify() with the user's tables. A profile from the environment does not limit the search.
+IdentifyRecord identify_here(Request request, const Tensor& out, const IdentifyOptions& search,
+                             SpellOption spell);
+
+}  // namespace mmaemu::detail
