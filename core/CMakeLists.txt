@@ -15,20 +15,14 @@ set_source_files_properties(src/support/version.cpp PROPERTIES
 # to fold, and this flag would keep its epilogue scalar.
 set_source_files_properties(src/kernel/tile_accumulator.cpp PROPERTIES COMPILE_OPTIONS -frounding-math)
 
-# A unity build compiles each layer as one file, so that an edit costs only its own layer. Those
-# that run once for a call, and not once for an element, are optimised less.
-if(NOT EMSCRIPTEN)
-  set_target_properties(mmaemu_core PROPERTIES UNITY_BUILD_MODE GROUP)
-  foreach(source IN LISTS sources)
-    string(REGEX REPLACE ".*/(.+)/.+" "\\1" layer ${source})
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${layer})
-  endforeach()
-  foreach(layer platform plan request report)
-    set_source_files_properties(
-      ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/mmaemu_core.dir/Unity/unity_${layer}_cxx.cxx
-      PROPERTIES COMPILE_OPTIONS ${cold_code})
-  endforeach()
-endif()
+# A unity build compiles each group as one file.
+set_target_properties(mmaemu_core PROPERTIES UNITY_BUILD_MODE GROUP)
+function(set_group_options group options)
+  set_source_files_properties(
+    ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/mmaemu_core.dir/Unity/unity_${group}_cxx.cxx
+    PROPERTIES COMPILE_OPTIONS ${options})
+endfunction()
+
 # Highway includes this file again for each target.
 set_source_files_properties(src/kernel/simd_targets.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(EMSCRIPTEN)
@@ -37,11 +31,24 @@ if(EMSCRIPTEN)
   set_source_files_properties(src/kernel/simd_targets.cpp src/kernel/tile_accumulator.cpp
     src/kernel/reference.cpp src/numerics/chain.cpp src/numerics/step.cpp src/numerics/format.cpp
     src/analysis/exact.cpp src/files/tensor.cpp src/kernel/wide_gather.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-lto")
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP all)
   # Nothing that these call throws, unless memory runs out. Most of their code would clean up then.
   set_source_files_properties(src/report/json.cpp src/report/identify_json.cpp src/identify/words.cpp
     src/identify/epilogue_faults.cpp src/identify/limits.cpp src/identify/narrow_sums.cpp
-    src/identify/product_faults.cpp src/identify/residuals.cpp
-    src/platform/preset_table.cpp PROPERTIES COMPILE_OPTIONS -fignore-exceptions)
+    src/identify/product_faults.cpp src/identify/residuals.cpp src/kernel/acceptance.cpp
+    src/kernel/self_check.cpp src/operand/awkward.cpp src/plan/torch_rules.cpp
+    src/platform/preset_table.cpp src/splitk/advice.cpp PROPERTIES UNITY_GROUP calm)
+  set_group_options(calm -fignore-exceptions)
+else()
+  # By layers, so that an edit costs only its own. Those that run once for a call, and not once for
+  # an element, are optimised less.
+  foreach(source IN LISTS sources)
+    string(REGEX REPLACE ".*/(.+)/.+" "\\1" layer ${source})
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${layer})
+  endforeach()
+  foreach(layer platform plan request report)
+    set_group_options(${layer} ${cold_code})
+  endforeach()
 endif()
 
 # The shipped tables, as string literals.

@@ -30,7 +30,9 @@ target_link_options(mmaemu_wasm PRIVATE --no-entry -sEXPORT_ES6 -sENVIRONMENT=we
 # not inlined into their callers. The names are kept until here for that.
 find_program(WASM_OPT wasm-opt HINTS $ENV{EM_BINARYEN_ROOT}/bin NO_CMAKE_FIND_ROOT_PATH REQUIRED)
 add_custom_command(TARGET mmaemu_wasm POST_BUILD WORKING_DIRECTORY ${package}/dist
-  COMMAND ${WASM_OPT} mmaemu.wasm -o mmaemu.wasm --reorder-functions-by-name --strip-debug
+  COMMAND ${WASM_OPT} mmaemu.wasm -o mmaemu.wasm --generate-global-effects -Oz
+          --one-caller-inline-max-function-size=8 --coalesce-locals-learning --reorder-locals
+          --reorder-functions-by-name --strip-debug
           --enable-bulk-memory --enable-exception-handling --enable-multivalue
           --enable-nontrapping-float-to-int --enable-reference-types --enable-simd)
 

@@ -372,6 +372,8 @@ test("plan() is scaledMm()'s plan, and a refusal has its remedies as data", asyn
   assert.deepEqual(validation, {
     name: refusal.name,
     message: refusal.message,
+    subject: "",
+    detail: refusal.reason,
     reason: refusal.reason,
     remedies,
   });

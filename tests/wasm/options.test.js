@@ -48,5 +48,8 @@ test("each option is read, and an error names it", async () => {
     detail: /^unknown/,
     message: /^scaleOrder: unknown/,
   });
-  await assert.rejects(mmaemu.scaledMm([1], [0.3]), { subject: "B", detail: /^the value 0.3/ });
+  await assert.rejects(mmaemu.scaledMm([1], [0.3], { preset: "ada" }), {
+    subject: "B",
+    detail: /^the value 0.3/,
+  });
 });

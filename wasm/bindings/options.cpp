@@ -19,20 +19,26 @@ std::string split_text(const detail::JsonField& field) {
                      scheme ? scheme->text() : "none");
 }
 
-std::optional<detail::OptionValue> value_of(Call& call, const std::string& key,
-                                            detail::OptionType type) {
+detail::OptionValue value_of(Call& call, const std::string& key, detail::OptionType type) {
   using enum detail::OptionType;
-  if (call.has(key)) return {{.tensor = call.tensor(key)}};
-  const auto field = call.options().find(key);
-  if (!field) return std::nullopt;
-  if (key == "preset") return {{.text = preset_text(call)}};
-  if (key == "splitk") return {{.text = split_text(*field)}};
-  if (type == flag) return {{.number = field->boolean()}};
-  if (type == integer) return {{.number = field->integer(0, max_dimension)}};
-  if (type == bytes) return {{.number = field->integer(0, max_workspace)}};
-  if (type == text) return {{.text = call.text(key)}};
-  if (type == tensor) field->fail("it must be a tensor");
-  return {{.tensor = detail::tensor_of(call.scale(key).value_or(1))}};
+  detail::OptionValue value;
+  if (call.has(key)) {
+    value.tensor = call.tensor(key);
+    return value;
+  }
+  const detail::JsonField field = call.options().at(key);
+  if (type == tensor) field.fail("it must be a tensor");
+  if (type == text) {
+    value.text = key == "splitk"   ? split_text(field)
+                 : key == "preset" ? preset_text(call)
+                                   : call.text(key);
+  } else if (type == scale) {
+    value.tensor = detail::tensor_of(call.scale(key).value_or(1));
+  } else {
+    value.number = type == flag ? field.boolean()
+                                : field.integer(0, type == bytes ? max_workspace : max_dimension);
+  }
+  return value;
 }
 
 }  // namespace
@@ -49,8 +55,9 @@ detail::Request read_options(Call& call, unsigned calls) {
   for (const detail::Option& option : detail::call_options()) {
     if (!option.is_for(Taker::javascript, calls)) continue;
     const std::string key = camel_case(option.name);
-    if (const auto value = value_of(call, key, option.type))
-      detail::naming(key, [&] { option.set(request, *value); });
+    if (!call.has(key) && !call.options().find(key)) continue;
+    const detail::OptionValue value = value_of(call, key, option.type);
+    detail::naming(key, [&] { option.set(request, value); });
   }
   return request;
 }

@@ -20,7 +20,9 @@ struct Remedy {
 /// The base of all errors. what() is the cause followed by the remedies.
 class Error : public std::runtime_error {
  public:
-  explicit Error(const std::string& cause, std::vector<Remedy> remedies = {});
+  explicit Error(const char* cause);
+  explicit Error(const std::string& cause);
+  Error(const std::string& cause, std::vector<Remedy> remedies);
 
   /// The name shared by C++ and JSON, such as "InvalidArgumentError".
   [[nodiscard]] virtual std::string_view name() const noexcept = 0;

@@ -26,18 +26,18 @@ struct Contender {
   std::vector<const Ending*> endings;  ///< those that have fitted so far
 };
 
-struct Trial {
+struct Attempt {
   std::int64_t distance = INT64_MAX;  ///< of the best ending
   Fit best{};
   std::optional<Window> counterexample;
 };
 
 /// Drops the endings that do not fit the window.
-Trial try_on(Subject& subject, Contender& contender, const Window& window) {
+Attempt try_on(Subject& subject, Contender& contender, const Window& window) {
   const Summation& summation = *contender.summation;
   const std::vector<float> sums =
       subject.accumulators(subject.gemm(summation.b_transposed), summation.plan, window);
-  Trial trial;
+  Attempt trial;
   std::erase_if(contender.endings, [&](const Ending* ending) {
     const Matrix codes = subject.finish(sums, window, *ending);
     const std::uint32_t sign = info(codes.format).sign_bit();
@@ -70,12 +70,12 @@ Contender contender_for(const Summation& summation, const Candidates& candidates
 Fit find_nearest(Subject& subject, const Candidates& candidates,
                  const std::multimap<std::int64_t, const Summation*>& ranked,
                  const Window& window) {
-  Trial best;
+  Attempt best;
   std::size_t tried = 0;
   for (const auto& [distance, summation] : ranked) {
     if (tried++ == finalists_for_nearest) break;
     Contender contender = contender_for(*summation, candidates);
-    const Trial trial = try_on(subject, contender, window);
+    const Attempt trial = try_on(subject, contender, window);
     if (trial.distance < best.distance ||
         (trial.distance == best.distance && summation < best.best.summation))
       best = trial;
@@ -99,7 +99,7 @@ SearchResult search_candidates(Subject& subject, const Candidates& candidates, b
     const auto try_each = [&](std::span<const Window> windows, bool learns) {
       for (const Window& window : windows) {
         if (is_confirmed || contender.endings.empty()) return;
-        const Trial trial = try_on(subject, contender, window);
+        const Attempt trial = try_on(subject, contender, window);
         is_confirmed = window.size() == outputs;
         if (learns && trial.counterexample) counterexamples.push_back(*trial.counterexample);
       }

@@ -76,6 +76,12 @@ Target profile_target(const Catalog& catalog, std::string_view name,
                              : profile.preset == default_name};
 }
 
+[[noreturn]] void reject(const Profile& profile, const std::string& cause) {
+  throw ReferenceRejectsError(
+      fmt::format("the platform of the profile {} rejects this call: {}", profile.name, cause),
+      {{"preset", profile.preset, "for its arithmetic alone"}});
+}
+
 }  // namespace
 
 Target choose_target(const Problem& problem, const Inputs& inputs, const GemmOptions& options) {

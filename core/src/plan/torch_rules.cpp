@@ -81,12 +81,6 @@ std::optional<std::string> rejection(const Profile& profile, const Problem& prob
   return std::nullopt;
 }
 
-void reject(const Profile& profile, const std::string& cause) {
-  throw ReferenceRejectsError(
-      fmt::format("the platform of the profile {} rejects this call: {}", profile.name, cause),
-      {{"preset", profile.preset, "for its arithmetic alone"}});
-}
-
 // With cuBLAS 12.9 and later, sm_90's row-wise calls go to cuBLASLt, whose order is not published.
 bool may_swap_scales(int capability, std::string_view cublaslt) {
   if (capability != 90) return capability >= 100 && capability <= 110;

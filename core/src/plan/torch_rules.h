@@ -15,7 +15,6 @@ std::optional<std::string> beyond_torch(const Inputs& inputs, const GemmOptions&
 std::optional<std::string> format_rejection(Format a, Format b);
 std::optional<std::string> rejection(const Profile& profile, const Problem& problem,
                                      const Inputs& inputs, const GemmOptions& options);
-[[noreturn]] void reject(const Profile& profile, const std::string& cause);
 
 /// Whether torch's row-wise kernel computes the transposed product: ever on a GPU, and at a shape.
 bool may_swap_scales(int capability, std::string_view cublaslt = "12.8");

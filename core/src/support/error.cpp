@@ -26,6 +26,10 @@ std::string spell_plainly(const Remedy& remedy) {
 
 }  // namespace
 
+// With these two in place of default arguments, each throw is less code.
+Error::Error(const char* cause) : Error(cause, {}) {}
+Error::Error(const std::string& cause) : Error(cause, {}) {}
+
 Error::Error(const std::string& cause, std::vector<Remedy> remedies)
     : std::runtime_error(compose(cause, remedies, spell_plainly)),
       detail_(cause),

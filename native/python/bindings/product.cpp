@@ -184,12 +184,13 @@ class Product {
   Explanation planned_;
 };
 
-/// The plan, if it comes as far as the split, and the warnings.
-nb::tuple plan_sizes(const ProblemTuple& sizes, const nb::dict& given) {
+/// The plan as far as it comes, and the warnings. With `needs_split`, a refusal before that is
+/// thrown.
+nb::tuple plan_sizes(const ProblemTuple& sizes, const nb::dict& given, bool needs_split) {
   const Problem problem = to_problem(sizes);
   const GemmOptions options = in_environment(to_request({}, given)).options;
   const Explanation found = detail::plan_call(problem, options);
-  if (!found.decision) std::rethrow_exception(found.refusal);
+  if (needs_split && !found.decision) std::rethrow_exception(found.refusal);
   return nb::make_tuple(to_python(detail::plan_json(problem, options, found)),
                         to_python(found.warnings));
 }

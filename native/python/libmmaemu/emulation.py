@@ -55,7 +55,7 @@ class Emulation:
         if unknown := set(options) - set(TargetOptions.__annotations__):
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         # Finds a bad name now, and not in the middle of a model.
-        facts, _ = _native.plan((0, 0, 0, "e4m3", "e4m3"), plain)
+        facts, _ = _native.plan((0, 0, 0, "e4m3", "e4m3"), plain, False)
         kind = "profile" if facts["profile"] else "preset"
         self._target = f"the {kind} {facts[kind]}"
         self._wide_options = self._options.copy()

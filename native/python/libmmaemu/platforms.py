@@ -71,7 +71,7 @@ def get_preset(name: str | Preset, *, warn: bool = True) -> Preset:
     unit, input_format = mode["unit"], mode["inputs"][0]
     if warn and mode["dot_maturity"] == "experimental":
         problem = (0, 0, 0, input_format, input_format)
-        _warnings.show(_native.plan(problem, {"preset": name, "fast": True})[1])
+        _warnings.show(_native.plan(problem, {"preset": name, "fast": True}, False)[1])
     return Preset(
         found["name"],
         nfma=unit["block"],

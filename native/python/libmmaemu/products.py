@@ -149,7 +149,7 @@ def resolve_splitk(
         "padded_operands": not layout_std,
     }
     problem = (m, n, k, _arrays.named_format(a_dtype), _arrays.named_format(b_dtype))
-    facts, found = _native.plan(problem, options)
+    facts, found = _native.plan(problem, options, True)
     if not dry:
         _warnings.show(found)
     return SplitDecision(**facts["split"])

@@ -209,3 +209,10 @@ def test_no_layer_of_a_transformer_escapes():
             x[0, :, :4].clone().addmm_(x[0], x[1].T)
     assert sum(each.count for each in block.calls) == 4
     assert torch.backends.mha.get_fastpath_enabled()
+
+
+def test_a_gpu_without_fp8_can_emulate_linear_layers():
+    x = torch.ones(2, 8, dtype=torch.bfloat16)
+    with libmmaemu.emulate(gpu="a100", linear=True) as block:
+        assert torch.mm(x, x.T)[0, 0] == 8
+    assert "1 call under the preset ampere" in str(block)
