@@ -133,7 +133,10 @@ class Matmul {
     };
     const int splits = read(CUBLASLT_ALGO_CONFIG_SPLITK_NUM);
     return Algorithm{{splits == 0 ? 1 : splits, read(CUBLASLT_ALGO_CONFIG_CUSTOM_OPTION)},
-                     read(CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME)};
+                     read(CUBLASLT_ALGO_CONFIG_ID),
+                     read(CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME),
+                     read(CUBLASLT_ALGO_CONFIG_TILE_ID),
+                     read(CUBLASLT_ALGO_CONFIG_STAGES_ID)};
   }
 
   /// With the algorithm that choose() found.

@@ -42,7 +42,10 @@ std::string cublaslt_version();
 /// What cuBLASLt chose.
 struct Algorithm {
   Heuristic heuristic;
+  int id = 0;
   int reduction_scheme = 0;
+  int tile_id = 0;
+  int stages_id = 0;
 
   /// Every recorded split adds its partial sums in the compute type, which is scheme 2.
   [[nodiscard]] bool has_other_reduction() const {

@@ -50,6 +50,6 @@ test("each option is read, and an error names it", async () => {
   });
   await assert.rejects(mmaemu.scaledMm([1], [0.3], { preset: "ada" }), {
     subject: "B",
-    detail: /^the value 0.3/,
+    detail: /^e4m3 cannot hold/,
   });
 });

@@ -89,7 +89,7 @@ test("scales as options are an operand's own, and no call loses them", async () 
   const unscaled = await mmaemu.exactProduct(bare(rows), [1, 1, 1, 1]);
   assert.deepEqual([...replaced.data], [2 * unscaled.data[0] + 1, 4 * unscaled.data[1] + 1]);
   for (const [call, message] of [
-    [() => mmaemu.scaledMm(a, bare(b), options), /needs block scales for b\. Use blockScaleB to/],
+    [() => mmaemu.scaledMm(a, bare(b), options), /needs block scales for B\. Use blockScaleB to/],
     [() => mmaemu.scaledMm({ ...a, data: a.data.map(() => 200) }, b, options), /no code of e2m3/],
     [() => mmaemu.explain(1, 1, 1, { c: [1] }), /c is for a call that has operands/],
     [async () => mmaemu.decode(a), /would lose; dequantize/],

@@ -74,7 +74,8 @@ class OperandPreparer {
         (scale != 1 || stored_.line_scales || stored_.block_scales)) {
       refuse_subject(spell_(option(stored_.block_scales ? "block_scale" : "scale")),
                      fmt::format("quantising finds the scale of {}, so none can be given as well",
-                                 input.label));
+                                 input.label),
+                     {{"round", "", "to keep the scale that is given"}});
     }
     const RecipeInfo& rule = info(how_.recipe);
     auto& of_lines = is_a_ ? extras.row_scales : extras.column_scales;
