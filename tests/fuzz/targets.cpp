@@ -6,6 +6,7 @@
 #include "files/codecs.h"
 #include "mmaemu/explain.h"
 #include "mmaemu/operand.h"
+#include "plan/sealed.h"
 #include "request/checkpoint.h"
 #include "splitk/container.h"
 
@@ -124,6 +125,8 @@ bool fuzz(std::string_view target, Bytes input) {
       }
     } else if (target == "checkpoint") {
       use_checkpoint(input);
+    } else if (target == "plan") {
+      detail::unseal(detail::as_text(input));
     } else if (target == "table") {
       use_table(Table(input));
     } else if (target == "contents") {

@@ -191,7 +191,10 @@ pageTest("dropped files give the command's bits, and their names stay text", asy
   await field(page, "File for B").setInputFiles(join(own, "model.safetensors"));
   await shows(field(page, "Tensor for B"), /./);
   await field(page, "Tensor for B").selectOption("bias");
-  await shows(region(page, "Data").getByRole("alert"), /A is \[2, 5, 320\], so K = 320, but B is \[2\]/);
+  await shows(
+    region(page, "Data").getByRole("alert"),
+    /A is \[2, 5, 320\], so K = 320, but B is \[2\]/,
+  );
   await field(page, "Tensor for B").selectOption(tensorName);
 
   const words = [

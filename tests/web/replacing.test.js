@@ -308,7 +308,7 @@ pageTest("an error stands at its own field, in the page's words", async (page) =
     [file("B", "b16.npy"), region(page, "Data"), /A is \[5, 320\], .* B is \[128, 16\]/],
     [file("A", "uint16.npy"), zone(page, "a"), /Use Inputs “bf16”/],
     [file("A", "heading.csv"), zone(page, "a"), /“Labels in the first row: Yes”/],
-    [file("Output", "rows.npy"), zone(page, "result"), /The output is \[16, 1\]/],
+    [file("Output", "rows.npy"), zone(page, "result"), /the output is \[16, 1\]/],
   ]) {
     await shows(page.locator(".runner"), /Done/);
     await act();
