@@ -96,10 +96,13 @@ if(MMAEMU_CLI)
     cli/progress_bar.cpp
     cli/quantize_command.cpp
     cli/record_command.cpp
+    cli/run.cpp
     cli/selftest_command.cpp
     cli/tables.cpp
     cli/tables_command.cpp
     cli/trace_report.cpp)
+  # Otherwise clang-tidy follows every path of calls from main(), for minutes.
+  set_source_files_properties(cli/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   set_target_properties(mmaemu_cli PROPERTIES OUTPUT_NAME mmaemu INSTALL_RPATH_USE_LINK_PATH ON)
   target_include_directories(mmaemu_cli PRIVATE .)
   target_compile_options(mmaemu_cli PRIVATE ${cold_code})

@@ -9,13 +9,12 @@
 #include <string>
 #include <vector>
 
+#include "cli/run.h"
 #include "mmaemu/error.h"
 #include "mmaemu/files.h"
 #include "request/options.h"
 
 namespace mmaemu::cli {
-
-enum ExitCode { fine = 0, refused = 1, bad_usage = 2, undecided = 3, nothing_to_test = 4 };
 
 using Text = std::optional<std::string>;
 

@@ -53,6 +53,37 @@ void add_options(CLI::App& command, unsigned call, CallArguments& arguments, Hel
   add_json(command, arguments.json);
 }
 
+CLI::App* add_record(CLI::App& tables, RecordArguments& arguments) {
+  CLI::App& command = *tables.add_subcommand(
+      "record",
+      "Ask cuBLASLt on this GPU how it splits K, and make a table; run it again to resume");
+  add_text(command, "NAME", arguments.name, "NAME", "Of the table and its profile")->required();
+  add_text(command, "-o,--output", arguments.output, "FILE", "The .zst file to write")->required();
+  command
+      .add_option("--model", arguments.models,
+                  "Its layers: gpt2, gpt2-xl, llama3-8b, llama3-70b, evo2-1b, evo2-7b or evo2-40b")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
+  command
+      .add_option("--layer", arguments.layers,
+                  "A layer of your own; this and --model can be repeated")
+      ->type_name("N,K")
+      ->allow_extra_args(false);
+  add_text(command, "--m", arguments.batches, "SIZES",
+           "The batch sizes of those layers, as in 1:256,512,1024 (default: 1:512)");
+  add_text(command, "--shapes", arguments.shapes, "FILE", "Single shapes: each row is M, N and K");
+  add_text_file_options(command, arguments.text);
+  add_text(command, "--workspace", arguments.workspace, "BYTES", "The caller's (default: 1MiB)");
+  command
+      .add_option("--alignment", arguments.alignment,
+                  "256 for Transformer Engine (default: none, as torch)")
+      ->check(CLI::IsMember({0, 256}));
+  add_json(command, arguments.json);
+  command.footer(
+      "Example:\n  mmaemu tables record my-h200 --model llama3-8b --m 1:256 -o my-h200.zst");
+  return &command;
+}
+
 }  // namespace
 
 CLI::App* add_gemm(CLI::App& app, GemmArguments& arguments) {
@@ -175,6 +206,78 @@ CLI::App* add_dequantize(CLI::App& app, QuantizeArguments& arguments) {
   add_json(command, arguments.json);
   command.footer(std::string(files_help) +
                  "Example:\n  mmaemu dequantize w.safetensors:weight -o w.npy");
+  return &command;
+}
+
+CLI::App* add_probe(CLI::App& app, ProbeArguments& arguments) {
+  CLI::App& command =
+      *app.add_subcommand("probe", "Report this machine's GPUs and their links, with advice");
+  command.add_flag("--refresh", arguments.refresh, "Probe again, though there is a cached report");
+  command.add_flag("--atomics", arguments.atomics,
+                   "Also try atomics between each pair of GPUs, in a child process");
+  command
+      .add_option("--timeout", arguments.seconds, "The seconds that each pair gets (default: 20)")
+      ->check(CLI::Range(1, 3600));
+  command.add_option("--peer-test", arguments.peer_test)->expected(2)->group("");
+  add_json(command, arguments.json);
+  command.footer("Example:\n  mmaemu probe --atomics");
+  return &command;
+}
+
+TablesCommands add_tables(CLI::App& app, TablesArguments& arguments, RecordArguments& record) {
+  CLI::App& tables =
+      *app.add_subcommand("tables", "List, show, verify, import and record split-K tables");
+  tables.require_subcommand(0, 1);
+  add_json(tables, arguments.json);
+  tables.footer(
+      "Your own tables are the .zst files in the folders of MMAEMU_TABLE_PATH.\n\n"
+      "Example:\n  mmaemu tables show hopper");
+  const auto add = [&](const char* name, const char* help, const std::string& example) {
+    CLI::App* command = tables.add_subcommand(name, help);
+    add_json(*command, arguments.json);
+    return command->footer("Example:\n  mmaemu tables " + example);
+  };
+  add("list", "The shipped tables and your own (the default)", "list");
+
+  CLI::App* show =
+      add("show", "A table's coverage, envelopes and provenance", "show ada --export mine");
+  add_text(*show, "TABLE", arguments.table, "NAME", "An id, a profile or a .zst file")->required();
+  add_text(*show, "--export", arguments.export_prefix, "PREFIX",
+           "Write PREFIX.json and PREFIX.csv, which import reads");
+
+  CLI::App* verify =
+      add("verify", "Check tables for damage and contradictions; exit with 1 if any fails",
+          "verify mine.zst");
+  verify->add_option("TABLE", arguments.tables, "Ids, profiles or .zst files (default: all)");
+  verify->add_flag(
+      "--device", arguments.on_device,
+      "Compare one table with real GEMMs on this GPU, and mark the splits that agree in its file");
+
+  CLI::App* import = add("import", "Make a table from a description and rows",
+                         "import mine.json mine.csv -o mine.zst");
+  add_text(*import, "DESCRIPTION", arguments.description, "FILE",
+           "JSON: the platform and its profiles")
+      ->required();
+  add_text(*import, "ROWS", arguments.rows, "FILE",
+           "CSV: M,N,K,a,b,out,fast,workspace,S,custom_option")
+      ->required();
+  add_text(*import, "-o,--output", arguments.output, "FILE", "The .zst file to write")->required();
+  return {&tables, show, verify, import, add_record(tables, record)};
+}
+
+CLI::App* add_diff(CLI::App& app, DiffArguments& arguments) {
+  CLI::App& command =
+      *app.add_subcommand("diff", "Compare two results; exit with 1 if a bit differs");
+  add_text(command, "X", arguments.x, "FILE", "One result")->required();
+  add_text(command, "Y", arguments.y, "FILE", "The other")->required();
+  add_text(command, "--format", arguments.format, "FORMAT",
+           "Compare in this format (default: the files' own)");
+  command.add_flag("--round", arguments.round, "Round values that the format cannot hold");
+  add_text_file_options(command, arguments.text);
+  command.add_option("--places", arguments.places, "How many mismatches to list (default: 10)")
+      ->check(CLI::Range(0, 1'000'000));
+  add_json(command, arguments.json);
+  command.footer(std::string(files_help) + "Example:\n  mmaemu diff hopper.npy ada.npy");
   return &command;
 }
 

@@ -1,4 +1,4 @@
-// What the commands' grammars share, and those of the commands that compute.
+// The commands' grammars.
 #pragma once
 
 #include <CLI/CLI.hpp>
@@ -46,5 +46,17 @@ CLI::App* add_identify(CLI::App& app, IdentifyArguments& arguments);
 CLI::App* add_distinguish(CLI::App& app, DistinguishArguments& arguments);
 CLI::App* add_quantize(CLI::App& app, QuantizeArguments& arguments);
 CLI::App* add_dequantize(CLI::App& app, QuantizeArguments& arguments);
+CLI::App* add_diff(CLI::App& app, DiffArguments& arguments);
+CLI::App* add_probe(CLI::App& app, ProbeArguments& arguments);
+
+struct TablesCommands {
+  const CLI::App* any;
+  const CLI::App* show;
+  const CLI::App* verify;
+  const CLI::App* import;
+  const CLI::App* record;
+};
+
+TablesCommands add_tables(CLI::App& app, TablesArguments& arguments, RecordArguments& record);
 
 }  // namespace mmaemu::cli
