@@ -73,8 +73,8 @@ constexpr Acceptance wide_kernel{
                .lookup_b = either},
     .lacks_combination = wide_combination_lack};
 
-constexpr auto fastest_first =
-    std::to_array<CpuKernel>({{&Kernels::fp8, 1, fp8_kernel}, {&Kernels::wide, 3, wide_kernel}});
+constexpr std::array fastest_first{CpuKernel{&Kernels::fp8, 1, fp8_kernel},
+                                   CpuKernel{&Kernels::wide, 3, wide_kernel}};
 constexpr int reference_cost = 512;
 
 }  // namespace

@@ -66,6 +66,8 @@ def test_the_gpt2_example_prints_its_table(root):
     printed = run("venv/bin/python", root / "examples/gpt2.py", env=env)
     # The losses also depend on torch's own fp32 kernels, which differ between processors.
     rows = re.compile(r"(?m)^\| (fp32|`\w+` \| (?:fast|slow)) \|")
-    assert rows.findall(printed) == rows.findall((root / "docs/python.md").read_text()) != []
+    gpus = ("hopper", "ada", "blackwell_native")
+    runs = [f"`{gpu}` | {mode}" for gpu in gpus for mode in ("fast", "slow")]
+    assert rows.findall(printed) == ["fp32", *runs]
     assert "converted 48" in printed
     assert "skipped lm_head" in printed
