@@ -42,7 +42,9 @@ class Sample {
     if (!codes.empty()) return codes;
     const Plan plan = detail::with_split(whole_, split);
     const detail::NewMatrix out = detail::allocate_matrix(plan.epilogue().format, 1, size());
-    detail::Gemm gemm = seeded_data(plan);
+    if (!data_) data_ = seeded_data();
+    detail::Gemm gemm = *data_;
+    gemm.plan = &plan;
     gemm.out = out.data;
     detail::run_bound({gemm}, {});
     for (int i = 0; i < size(); ++i) codes.push_back(out.matrix.code(0, i));
@@ -50,15 +52,15 @@ class Sample {
   }
 
   /// Of the plan's extras, it has those that come before the merge. Block scales are 1.
-  [[nodiscard]] detail::Gemm seeded_data(const Plan& plan) const {
-    const auto [m, n, k, a, b] = plan.problem();
-    detail::Gemm gemm{&plan, random_matrix(side_, k, a, 0, 0), random_matrix(side_, k, b, 0, 1)};
-    if (plan.inputs().sparse_a) {
+  [[nodiscard]] detail::Gemm seeded_data() const {
+    const auto [m, n, k, a, b] = whole_.problem();
+    detail::Gemm gemm{&whole_, random_matrix(side_, k, a, 0, 0), random_matrix(side_, k, b, 0, 1)};
+    if (whole_.inputs().sparse_a) {
       const SparseMatrix sparse = compress_sparse(gemm.a, true);
       gemm.a = sparse.values;
       gemm.extras.a_positions = sparse.positions;
     }
-    if (const RecipeInfo& rule = info(plan.inputs().recipe); rule.block != 0) {
+    if (const RecipeInfo& rule = info(whole_.inputs().recipe); rule.block != 0) {
       gemm.extras.block_scales_a = gemm.extras.block_scales_b = detail::build_matrix(
           rule.scale_format, side_, detail::divide_up(k, rule.block),
           [&](std::int64_t, std::int64_t) { return encode(1, rule.scale_format); });
@@ -68,6 +70,7 @@ class Sample {
 
   const Plan& whole_;
   std::int64_t side_;
+  std::optional<detail::Gemm> data_;  ///< made when first needed, and the same for every split
   std::map<std::string, std::vector<std::uint32_t>> outputs_;
 };
 
