@@ -1,4 +1,4 @@
-// Times whole GEMM calls beside OpenBLAS SGEMM of the same shape on as many threads. Timings swing,
+// Times whole GEMM calls beside OpenBLAS SGEMM of the same shape on as many threads, or SGEMV. Timings swing,
 // so every round runs every case and its yardstick in turn, and the best runs are compared.
 #include <cblas.h>
 #include <fmt/format.h>
@@ -28,6 +28,7 @@ struct Case {
   int threads = 1;
   std::string versus;  ///< the case whose rate this one's is compared with
   Recipe recipe = Recipe::tensorwise;
+  bool has_bias = false;
 
   [[nodiscard]] double gigamacs() const {
     return static_cast<double>(problem.m * problem.n * problem.k) / 1e9;
@@ -58,9 +59,9 @@ std::vector<Case> all_cases() {
   cases.push_back({.name = "scaling M x 10", .problem = {2000, 5760, 1920}, .versus = "scaling"});
   cases.push_back({.name = "scaling K x 10", .problem = {200, 5760, 19200}, .versus = "scaling"});
   const auto add = [&](const char* name, const char* preset, Format format,
-                       Recipe recipe = Recipe::tensorwise, std::int64_t m = 1024) {
+                       Recipe recipe = Recipe::tensorwise) {
     cases.push_back({.name = name,
-                     .problem = {m, 4096, 4096, format, format},
+                     .problem = {1024, 4096, 4096, format, format},
                      .preset = preset,
                      .fast = false,
                      .recipe = recipe});
@@ -70,12 +71,28 @@ std::vector<Case> all_cases() {
   add("tf32", "hopper", Format::tf32);
   add("bf16 ampere", "ampere", Format::bf16);
   add("fp16 volta", "volta", Format::fp16);
-  add("bf16 M = 1", "hopper", Format::bf16, Recipe::tensorwise, 1);
   add("25-bit FP8", "blackwell_native", Format::e4m3);
   add("rowwise", "hopper", Format::e4m3, Recipe::rowwise);
   add("blockwise", "hopper", Format::e4m3, Recipe::blockwise);
   add("MXFP8", "blackwell_native", Format::e4m3, Recipe::mx);
   add("NVFP4", "blackwell_native", Format::e2m1, Recipe::nvfp4);
+  const auto add_rows = [&](const std::string& like, int m, bool b_is_kn) {
+    Case few = *std::ranges::find(cases, like, &Case::name);
+    const std::string name = fmt::format("{} M = {}", like, m);
+    few.name = name + (b_is_kn ? " [K, N]" : "");
+    few.versus = b_is_kn ? name : "";
+    few.problem = {m, 12288, 4096, few.problem.a_format, few.problem.b_format};
+    few.b_is_kn = b_is_kn;
+    cases.push_back(few);
+  };
+  add_rows("hopper", 1, true);
+  for (const char* like : {"bf16", "fp16", "25-bit FP8", "MXFP8", "NVFP4"}) {
+    for (const bool b_is_kn : {false, true}) add_rows(like, 1, b_is_kn);
+  }
+  for (const int m : {2, 4, 8, 16, 64}) {
+    for (const bool b_is_kn : {false, true}) add_rows("bf16", m, b_is_kn);
+  }
+  cases.push_back({.name = "hopper N = 1, bias", .problem = {12288, 1, 4096}, .versus = "hopper M = 1", .has_bias = true});
   return cases;
 }
 
@@ -83,7 +100,8 @@ Extras scales_for(const Case& what) {
   detail::Random random(0);
   Extras extras =
       detail::awkward_extras(what.recipe, what.problem.m, what.problem.n, what.problem.k, random);
-  extras.bias = extras.c = std::nullopt;
+  extras.c.reset();
+  if (!what.has_bias) extras.bias.reset();
   return extras;
 }
 
@@ -141,6 +159,12 @@ class Yardstick {
     const float* a = at_least(a_, m, k);
     const float* b = at_least(b_, n, k);
     float* c = at_least(c_, m, n);
+    if (m == 1 || n == 1) {
+      // The yardstick of both layouts reads [N, K].
+      return seconds_of([&] {
+        cblas_sgemv(CblasRowMajor, CblasNoTrans, m * n, k, 1, m == 1 ? b : a, k, m == 1 ? a : b, 1, 0, c, 1);
+      });
+    }
     // Each thread gets a band of rows. OpenBLAS's own threads would spin on into the next case.
     const int band = m / what.threads;
     const auto multiply_band = [&](std::ptrdiff_t index) {
@@ -184,11 +208,11 @@ void report_speed(const std::vector<Case>& cases, std::int64_t rounds) {
 
   fmt::print("{} beside OpenBLAS's {} kernel; GMAC/s, best of {} rounds\n", backend,
              openblas_get_corename(), rounds);
-  fmt::print("{:<20}{:>21}{:>8}{:>8}{:>8}\n", "case", "M x N x K", "ours", "SGEMM", "share");
+  fmt::print("{:<26}{:>21}{:>8}{:>8}{:>8}\n", "case", "M x N x K", "ours", "BLAS", "share");
   for (const Case& what : cases) {
     const double rate = ours[what.name];
     const double sgemm = theirs[what.name];
-    fmt::print("{:<20}{:>21}{:>8.2f}{:>8.2f}{:>8.2f}", what.name, shape_of(what), rate, sgemm,
+    fmt::print("{:<26}{:>21}{:>8.2f}{:>8.2f}{:>8.2f}", what.name, shape_of(what), rate, sgemm,
                rate / sgemm);
     if (ours.contains(what.versus))
       fmt::print("   {:.2f} of {}", rate / ours[what.versus], what.versus);

@@ -75,15 +75,11 @@ void print_schedule(const Schedule& schedule) {
   }
 }
 
-std::string describe_split(const SplitK& split) {
-  return split.count == 1 ? "S = 1" : fmt::format("S = {}, {}", split.count, name(split.scheme));
-}
-
 void print_hints(const std::vector<Hint>& hints) {
   if (hints.empty()) return;
   print_field("hints", "the nearest recorded shapes; this one may differ");
   for (const auto& [shape, split] : hints) {
-    print_field("", fmt::format("{:<23} {}", to_string(shape), describe_split(split)));
+    print_field("", fmt::format("{:<23} {}", to_string(shape), describe(split)));
   }
 }
 
@@ -120,7 +116,7 @@ void print_sweep(const std::vector<SweepRange>& ranges) {
                           range.changed, range.samples);
     print_row(range.from == range.to ? fmt::to_string(range.from)
                                      : fmt::format("{}-{}", range.from, range.to),
-              range.split ? describe_split(*range.split) : "unknown", sources, share);
+              range.split ? describe(*range.split) : "unknown", sources, share);
   }
   if (std::ranges::any_of(ranges, is_assumed)) {
     print(

@@ -23,8 +23,9 @@ std::string describe_sum(const Plan& plan, const SplitK& split, bool fast) {
   std::string text = fast && chunk == 0 ? "fast accumulation" : "slow accumulation";
   if (chunk != 0) text += fmt::format(" in chunks of {}", chunk);
   if (chunk == 0 && !fast) text += " (here the same as fast)";
-  if (split.count == 1) return text + ", no split-K";
-  return fmt::format("{}, split-K S = {}, {}", text, split.count, name(split.scheme));
+  if (plan.schedule().accumulator == Format::fp16) text = "one chain with an fp16 accumulator";
+  if (split == SplitK{}) return text + ", no split-K";
+  return fmt::format("{}, split-K {}", text, describe(split));
 }
 
 std::string describe_inputs(const Plan& plan) {
@@ -64,6 +65,14 @@ std::string describe_origin(const SplitDecision& decision) {
 }
 
 }  // namespace
+
+std::string describe(const SplitK& split) {
+  std::string text = fmt::format("S = {}", split.count);
+  if (split.count > 1) text += fmt::format(", {}", name(split.scheme));
+  if (split.merge != Merge::wide) text += fmt::format(", {}", name(split.merge));
+  if (split.k_order != KOrder::plain) text += fmt::format(", {}", name(split.k_order));
+  return text;
+}
 
 std::string describe(const Device& device) {
   return fmt::format("{} (sm_{}, {} SMs), cuBLASLt {}{}{}", device.name, device.capability,

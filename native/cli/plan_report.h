@@ -8,6 +8,7 @@
 namespace mmaemu::cli {
 
 /// "NVIDIA H100 PCIe (sm_90, 114 SMs), cuBLASLt 12.8.3.14, torch 2.7.1"
+std::string describe(const SplitK& split);
 std::string describe(const Device& device);
 
 /// The profile, the arithmetic and the split, as far as they are known.

@@ -8,6 +8,7 @@ namespace mmaemu::cuda {
 namespace {
 
 using detail::Acceptance, detail::Values;
+using detail::merge_formats, detail::only_fp32;
 using detail::any, detail::either, detail::never, detail::shared_epilogue;
 
 constexpr Values plain_formats =
@@ -24,13 +25,15 @@ constexpr Acceptance plain_engine{
              .late_c = either,
              .two_fp16_steps = either,
              .group = Values::among(1, 16)},
-    .schedule = {.tile = Values::range(64, 128, 64), .chunk = any, .splits = any, .order = any},
+    .schedule = {.tile = Values::range(8, 128, 8), .chunk = any, .splits = any, .order = any,
+                 .remainder_tile = any, .accumulator = Values::among(Format::fp32, Format::fp16),
+                 .addend_format = merge_formats, .total_format = merge_formats},
     .split = {.first_tile = any, .tile_stride = any, .size = any},
     .addend = {.split = any, .paired_split = either},
     .epilogue = shared_epilogue,
     .inputs = {.recipe = Values::among(Recipe::tensorwise, Recipe::rowwise, Recipe::rowwise_swapped,
                                        Recipe::blockwise, Recipe::blockwise_cutlass, Recipe::mx,
-                                       Recipe::nvfp4, Recipe::mxf4),
+                                       Recipe::nvfp4, Recipe::mxf4, Recipe::mxf4_16),
                .bias = either,
                .row_scales = either,
                .column_scales = either,
@@ -53,7 +56,8 @@ constexpr Acceptance tiled_engine(Values formats, Values term_bits) {
           .schedule = {.tile = Values::range(64, 128, 64),
                        .chunk = Values::range(0, 128, 32),
                        .splits = any,
-                       .order = any},
+                       .order = any,
+                       .remainder_tile = never, .accumulator = only_fp32, .addend_format = only_fp32, .total_format = only_fp32},
           .split = {.first_tile = any, .tile_stride = any, .size = any},
           .addend = {.split = any, .paired_split = either},
           .epilogue = shared_epilogue,

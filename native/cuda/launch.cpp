@@ -8,6 +8,7 @@
 #include "cuda/compiler.h"
 #include "cuda/kernels/arguments.h"
 #include "support/memory.h"
+#include "numerics/make_schedule.h"
 
 namespace mmaemu::cuda {
 namespace {
@@ -47,8 +48,21 @@ bool follows(const kernels::Walk& walk, const Schedule& schedule) {
   return true;
 }
 
+/// With each split's two slices as one.
+Schedule unsliced(const Schedule& sliced) {
+  Schedule schedule{.tile = sliced.tile};
+  for (const auto& [first, second] : sliced.order) {
+    const Split& split = sliced.splits[first];
+    schedule.order.push_back({static_cast<int>(schedule.splits.size())});
+    schedule.splits.push_back(
+        {split.first_tile, 1, split.size + (second ? sliced.splits[*second].size : 0)});
+  }
+  return schedule;
+}
+
 kernels::Walk walk_of(const Plan& plan) {
-  const Schedule& schedule = plan.schedule();
+  const Schedule schedule =
+      detail::is_sliced(plan.schedule()) ? unsliced(plan.schedule()) : plan.schedule();
   const std::vector<Split>& splits = schedule.splits;
   const kernels::Walk walk{
       .k = static_cast<unsigned>(plan.depth()),
@@ -103,6 +117,7 @@ void launch(const PresentGpu& gpu, const Kernel& kernel, const detail::Gemm& gem
   if (blocks > max_dimension)
     throw BackendUnavailableError("the output has too many tiles for one launch");
   const Unit& unit = gemm.plan->unit();
+  const Schedule& schedule = gemm.plan->schedule();
   const Extras& extras = gemm.extras;
   const RecipeInfo& recipe = info(gemm.plan->inputs().recipe);
   kernels::Arguments arguments{lines_of(gemm.a),
@@ -112,7 +127,7 @@ void launch(const PresentGpu& gpu, const Kernel& kernel, const detail::Gemm& gem
                                unit.block,
                                unit.term_bits,
                                unit.result_bits,
-                               unit.floor,
+                               detail::floor_of(*gemm.plan),
                                unit.late_c,
                                unit.two_fp16_steps,
                                gemm.epilogue(),
@@ -127,7 +142,11 @@ void launch(const PresentGpu& gpu, const Kernel& kernel, const detail::Gemm& gem
                                unit.group,
                                static_cast<unsigned>(recipe.block),
                                recipe.stage == ScaleStage::product,
-                               recipe.recipe == Recipe::blockwise_cutlass};
+                               recipe.recipe == Recipe::blockwise_cutlass,
+ detail::is_sliced(schedule), static_cast<unsigned>(schedule.remainder_tile),
+ detail::constants_of({.format = schedule.accumulator}),
+ detail::constants_of({.format = schedule.addend_format}),
+ detail::constants_of({.format = schedule.total_format})};
   void* parameter = &arguments;
 
   const Driver& cuda = driver();

@@ -26,6 +26,7 @@ struct DotOptions {
   std::optional<Matrix> block_scales_a;
   std::optional<Matrix> block_scales_b;
   std::optional<Recipe> recipe;  ///< by default, the one that the scales select
+  std::string backend = "auto";  ///< as in RunOptions. What its kernels lack runs on the reference
 };
 
 struct DotResult {

@@ -12,6 +12,7 @@ namespace mmaemu {
 enum class Format { e4m3, e5m2, fp16, bf16, tf32, fp32, e3m2, e2m3, e2m1, ue8m0 };
 
 constexpr bool is_fp8(Format format) { return format == Format::e4m3 || format == Format::e5m2; }
+constexpr bool is_16_bit(Format format) { return format == Format::fp16 || format == Format::bf16; }
 
 struct FormatInfo {
   Format format;

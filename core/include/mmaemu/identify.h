@@ -19,7 +19,7 @@ enum class Verdict { exact, plausible, inconclusive, wrong };
 
 std::string_view name(Verdict verdict);
 
-/// What the search varies. But for the last two, each is the field of GemmOptions that repeats the
+/// What the search varies. But for b_transposed and tf32_rounding, each is the field of GemmOptions that repeats the
 /// call.
 struct Configuration {
   std::string preset;
@@ -33,6 +33,7 @@ struct Configuration {
   bool b_transposed = false;  ///< it takes the transpose of the B that was given, which is square
   /// How the operands' values became tf32, where that changed any. identify() itself takes codes.
   std::optional<Tf32Rounding> tf32_rounding;
+  Format accumulator = Format::fp32;
 
   bool operator==(const Configuration&) const = default;
 };
@@ -127,14 +128,15 @@ struct IdentifyOptions {
   RunOptions run;  ///< its progress is an estimate
   /// A square B is tried as its transpose too.
   bool either_orientation = true;
-  /// The two parts of a contract that are GemmOptions' defaults, and so need stating.
+  /// The parts of a contract that are GemmOptions' defaults, and so need stating.
   bool slow = false;
   bool fused_bias = false;
+  bool fp32_accumulator = false;
 };
 
 /// `out` is said to be a [M, K] times b [K, N], with the scales, extras and recipe of `options`.
-/// The rest of them is the kernel's contract: a target, `fast`, `restart`, a SplitK and each order
-/// narrow the search and the limits to what they say. Throws what plan_gemm() does.
+/// The rest of them is the kernel's contract: a target, `fast`, `restart`, a SplitK, a merge, an accumulator
+/// and each order narrow the search and the limits to what they say. Throws what plan_gemm() does.
 Identification identify(const Matrix& a, const Matrix& b, const Matrix& out,
                         const GemmOptions& options = {}, const IdentifyOptions& search = {});
 

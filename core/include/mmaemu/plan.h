@@ -63,6 +63,14 @@ struct GemmOptions {
   bool column_major_output = false;
   /// The type in which the caller has its single scales. A profile's platform takes only fp32.
   Format scale_format = Format::fp32;
+
+  /// For 16-bit inputs, in place of those that come with the split.
+  std::optional<Merge> merge;
+  std::optional<KOrder> k_order;
+  Format accumulator = Format::fp32;  ///< or fp16, which is one chain over all of K
+  /// It is one of a batched or grouped product, for which no split is recorded. A profile then
+  /// stands for its preset.
+  bool is_batched = false;
 };
 
 /// The recipe, and which of the Extras a run must have.

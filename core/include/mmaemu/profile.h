@@ -49,6 +49,9 @@ struct Architecture {
   bool lookup_table_b = false;
 };
 
+/// Its preset, with the schemes of split-K that cuBLASLt has there, the usual one first.
+Preset preset_of(const Architecture& architecture);
+
 /// Null for a capability that is not known.
 const Architecture* find_architecture(int capability);
 

@@ -17,7 +17,8 @@ enum class Recipe {
   blockwise_cutlass,
   mx,
   nvfp4,
-  mxf4
+  mxf4,
+  mxf4_16,  ///< mxf4 with a scale for each 16, which the shape of its scales also selects
 };
 
 /// Where a recipe's scales meet the sum.

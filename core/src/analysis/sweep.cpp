@@ -22,8 +22,9 @@ class Sample {
   static constexpr std::int64_t largest_k = 1 << 24;
 
   /// `whole` must outlive it.
-  explicit Sample(const Plan& whole)
+  Sample(const Plan& whole, Format output)
       : whole_(whole),
+        output_(output),
         side_(std::clamp<std::int64_t>((1 << 22) / (whole.problem().k + 1), 1, 32)) {}
 
   [[nodiscard]] int size() const { return static_cast<int>(side_ * side_); }
@@ -40,7 +41,7 @@ class Sample {
   const std::vector<std::uint32_t>& outputs(const SplitK& split) {
     std::vector<std::uint32_t>& codes = outputs_[to_string(split)];
     if (!codes.empty()) return codes;
-    const Plan plan = detail::with_split(whole_, split);
+    const Plan plan = detail::with_split(whole_, split, output_);
     const detail::NewMatrix out = detail::allocate_matrix(plan.epilogue().format, 1, size());
     if (!data_) data_ = seeded_data();
     detail::Gemm gemm = *data_;
@@ -69,6 +70,7 @@ class Sample {
   }
 
   const Plan& whole_;
+  Format output_;
   std::int64_t side_;
   std::optional<detail::Gemm> data_;  ///< made when first needed, and the same for every split
   std::map<std::string, std::vector<std::uint32_t>> outputs_;
@@ -143,7 +145,7 @@ std::vector<SweepRange> sweep_m(const Problem& problem, const GemmOptions& optio
     ranges[0].to = to;
   }
   if (planned.mode && problem.k <= Sample::largest_k)
-    measure_changes(ranges, Sample(plan), planned.mode->schemes);
+    measure_changes(ranges, Sample(plan, options.out_dtype), planned.mode->schemes);
   return ranges;
 }
 

@@ -12,6 +12,7 @@
 #include "plan/sealed.h"
 #include "plan/target.h"
 #include "support/memory.h"
+#include "numerics/make_schedule.h"
 
 namespace mmaemu::detail {
 namespace {
@@ -93,13 +94,48 @@ std::vector<Configuration> accumulations(const Hardware& hardware, const Plan& p
   return found;
 }
 
-std::vector<SplitK> searched_splits(const PresetMode& mode, const Contract& contract) {
-  if (contract.split) return {*contract.split};
-  std::vector<SplitK> splits{{}};
+/// The way that is stated, or else all of them where they can be.
+template <class Way>
+std::vector<Way> searched_ways(std::optional<Way> stated, bool can_vary, std::vector<Way> all) {
+  if (stated) return {*stated};
+  if (!can_vary) all.resize(1);
+  return all;
+}
+
+/// The configuration with each split, merge and order of K, and each format that a merge rounds to.
+std::vector<Configuration> with_each_split(const Configuration& configuration, const PresetMode& mode,
+                                           const Problem& problem, const Contract& contract,
+                                           const std::set<Format>& outputs) {
+  const bool is_one_chain = configuration.accumulator == Format::fp16;
+  std::vector<SplitK> splits{contract.split.value_or(SplitK{})};
   for (const Scheme scheme : mode.schemes) {
-    for (int count = 2; count <= most_identified_splits; ++count) splits.push_back({count, scheme});
+    for (int count = 2; count <= most_identified_splits && !contract.split && !is_one_chain; ++count)
+      splits.push_back({count, scheme});
   }
-  return splits;
+  const bool is_cublas = is_16_bit(problem.a_format) && !configuration.restart && !is_one_chain;
+  using enum KOrder;
+  std::vector orders{plain, sliced};
+  // With whole tiles, a remainder changes nothing.
+  if (problem.k % 64 != 0) orders.insert(orders.end(), {remainder_first, remainder_first_32, remainder_first_128});
+
+  std::vector<Configuration> found;
+  for (const KOrder order : searched_ways(contract.k_order, is_cublas, orders)) {
+    for (const Merge merge : searched_ways(contract.merge, is_cublas, {Merge::wide, Merge::narrow, Merge::in_place})) {
+      for (const auto& [count, scheme, unused_merge, unused_order] : splits) {
+        Configuration each = configuration;
+        each.split = normalized({count, scheme, merge, order});
+        if (each.split.merge == Merge::wide) {
+          if (merge == Merge::wide || contract.merge) found.push_back(each);
+          continue;
+        }
+        for (const Format output : outputs) {
+          each.out_dtype = output;
+          if (is_16_bit(output) || contract.merge) found.push_back(each);
+        }
+      }
+    }
+  }
+  return found;
 }
 
 /// Equal for plans that add the same chains in the same order. An empty split adds +0 to a sum that
@@ -107,11 +143,19 @@ std::vector<SplitK> searched_splits(const PresetMode& mode, const Contract& cont
 std::vector<std::int64_t> arithmetic_of(const Plan& plan, bool b_transposed) {
   const Schedule& schedule = plan.schedule();
   Unit unit = plan.unit();
-  unit.fp16_floor.reset();  // A GEMM does not read it.
+  unit.fp16_floor.reset();
+  unit.floor = floor_of(plan);
   std::vector<std::int64_t> key = words_of(unit);
   key.insert(key.end(), {static_cast<int>(plan.inputs().recipe), b_transposed ? 1 : 0,
                          plan.inputs().c && schedule.chunk != 0 ? 1 : 0});
   const Split& longest = schedule.splits[0];
+  // A remainder of whole blocks changes nothing.
+  for (const Split& split : schedule.splits) {
+    if (const std::int64_t first = schedule.remainder_of(split); first % unit.block != 0 && first != split.size)
+      key.insert(key.end(), {-2, split.first_tile, first});
+  }
+  for (const Format format : {schedule.accumulator, schedule.addend_format, schedule.total_format})
+    key.push_back(static_cast<int>(format));
   const bool has_chunks = schedule.chunk != 0 && schedule.chunk < longest.size;
   if (longest.size == plan.depth() || (longest.tile_stride == 1 && !has_chunks)) {
     // Chains of one length, added in order.
@@ -214,12 +258,29 @@ void list_endings(Subject& subject, const Contract& contract, const Matrix& out,
 
 }  // namespace
 
+bool Summation::takes(const Ending& ending) const {
+  const Schedule& schedule = plan.schedule();
+  return std::ranges::all_of(std::array{schedule.addend_format, schedule.total_format}, [&](Format format) {
+    return format == Format::fp32 || format == ending.out.format;
+  });
+}
+
+bool rounds_sums(const Plan& plan) {
+  const Schedule& schedule = plan.schedule();
+  return is_16_bit(schedule.accumulator) || is_16_bit(schedule.addend_format) || is_16_bit(schedule.total_format);
+}
+
 Contract::Contract(const GemmOptions& given, const IdentifyOptions& search)
-    : restart(given.restart), scale_order(given.scale_order) {
+    : restart(given.restart), merge(given.merge), k_order(given.k_order), scale_order(given.scale_order) {
   if (given.fast && search.slow)
     throw InvalidArgumentError("accumulation is fast or slow; give one of the two");
   if (given.fast || search.slow) fast = given.fast;
-  if (const auto* stated = std::get_if<SplitK>(&given.splitk)) split = *stated;
+  if (const auto* stated = std::get_if<SplitK>(&given.splitk)) {
+    split = *stated;
+    if (!merge && stated->merge != Merge::wide) merge = stated->merge;
+    if (!k_order && stated->k_order != KOrder::plain) k_order = stated->k_order;
+  }
+  if (given.accumulator != Format::fp32 || search.fp32_accumulator) accumulator = given.accumulator;
   if (given.bias_order != BiasOrder::fused || search.fused_bias) bias_order = given.bias_order;
 }
 
@@ -243,27 +304,37 @@ Candidates list_candidates(Subject& subject, const GemmOptions& given, const Con
       if (transposed && !subject.has_other_orientation()) continue;
       const auto [place, is_new] =
           places.try_emplace(arithmetic_of(plan, transposed), places.size());
-      if (is_new) candidates.summations.push_back({plan, transposed, {}});
+      if (is_new) candidates.summations.push_back({plan, transposed, {}, !rounds_sums(plan) || contract.merge || contract.accumulator == Format::fp16});
       configuration.b_transposed = transposed;
       candidates.summations[place->second].names.push_back(configuration);
     }
   };
+  std::set<Format> outputs;
+  for (const Ending& ending : candidates.endings) outputs.insert(ending.out.format);
   std::exception_ptr refusal;
-  for (const bool with_restarts : {false, true}) {
-    for (const Hardware& hardware : searched) {
-      for (Configuration& configuration :
-           accumulations(hardware, *subject.gemm(false).plan, contract, with_restarts)) {
-        for (const SplitK& split : searched_splits(hardware.mode, contract)) {
-          configuration.split = split;
-          try {
-            add(configuration);
-          } catch (const UnsupportedFeatureError&) {
-            // Other hardware may be able to keep the contract.
-            if (!refusal) refusal = std::current_exception();
-          }
-        }
+  const auto add_each_split = [&](const Hardware& hardware, const Configuration& configuration) {
+    for (const Configuration& each : with_each_split(configuration, hardware.mode, subject.problem, contract, outputs)) {
+      try {
+        add(each);
+      } catch (const UnsupportedFeatureError&) {
+        // Other hardware may be able to keep the contract.
+        if (!refusal) refusal = std::current_exception();
       }
     }
+  };
+  for (const bool with_restarts : {false, true}) {
+    for (const Hardware& hardware : searched) {
+      if (contract.accumulator.value_or(Format::fp32) != Format::fp32) break;
+      for (const Configuration& configuration : accumulations(hardware, *subject.gemm(false).plan, contract, with_restarts))
+        add_each_split(hardware, configuration);
+    }
+  }
+  // An fp16 accumulator is one long chain, so a promise of shorter ones excludes it.
+  const bool may_be_one_chain = !contract.restart && contract.fast.value_or(true);
+  for (const Hardware& hardware : searched) {
+    if (contract.accumulator ? contract.accumulator == Format::fp32 : !may_be_one_chain) break;
+    add_each_split(hardware, {.preset = hardware.preset, .fast = true, .recipe = hardware.recipe,
+                              .accumulator = contract.accumulator.value_or(Format::fp16)});
   }
   if (candidates.summations.empty()) std::rethrow_exception(refusal);
   return candidates;

@@ -10,7 +10,16 @@ struct Summation {
   Plan plan;
   bool b_transposed;
   std::vector<Configuration> names;  ///< their endings are still to be filled in
+  /// An output that is not exact is held against these. Sums in 16 bits are among them only if the
+  /// contract says so, since their noise would hide most faults.
+  bool is_yardstick = true;
+
+  /// A merge rounds to the output's format, so it goes with the endings of that one alone.
+  [[nodiscard]] bool takes(const Ending& ending) const;
 };
+
+/// Whether its accumulator, or its merge, has 16 bits.
+bool rounds_sums(const Plan& plan);
 
 /// What the caller says of the kernel. The search varies whatever is left open.
 struct Contract {
@@ -20,7 +29,10 @@ struct Contract {
 
   std::optional<bool> fast;
   std::optional<int> restart;
-  std::optional<SplitK> split;
+  std::optional<SplitK> split;  ///< its count and its scheme
+  std::optional<Merge> merge;
+  std::optional<KOrder> k_order;
+  std::optional<Format> accumulator;
   std::optional<ScaleOrder> scale_order;
   std::optional<BiasOrder> bias_order;
 

@@ -10,6 +10,7 @@
 #include "identify/words.h"
 #include "numerics/float_mode.h"
 #include "support/strings.h"
+#include "plan/summation.h"
 
 namespace mmaemu {
 namespace {
@@ -64,6 +65,7 @@ void check_contract(detail::Subject& subject, const detail::Candidates& allowed,
     const Plan& plan = fit.summation->plan;
     return std::ranges::any_of(allowed.summations, [&](const detail::Summation& each) {
       return each.plan.unit() == plan.unit() &&
+             detail::rounds_sums(each.plan) >= detail::rounds_sums(plan) &&
              detail::longest_chain(each.plan) >= detail::longest_chain(plan);
     });
   };
@@ -97,6 +99,9 @@ GemmOptions configured(GemmOptions options, const Configuration& configuration) 
   options.fast = configuration.fast;
   options.restart = configuration.restart;
   options.splitk = configuration.split;
+  options.merge.reset();
+  options.k_order.reset();
+  options.accumulator = configuration.accumulator;
   options.recipe = configuration.recipe;
   options.scale_order = configuration.scale_order;
   options.bias_order = configuration.bias_order;
@@ -137,6 +142,8 @@ Identification identify(const Matrix& a, const Matrix& b, const Matrix& out,
     if (unbound && are_many(result.mismatches, subject.problem))
       check_contract(subject, candidates, *unbound, result);
   }
+  if (const auto note = detail::vector_note(subject.problem); note && result.matches.empty())
+    result.notes.push_back(*note);
   if (result.matches.empty() && candidates.untried_format) {
     result.notes.push_back(fmt::format(
         "{} holds all of the output's values, but they are so few that this may be chance. If it "

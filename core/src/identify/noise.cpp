@@ -68,15 +68,19 @@ std::vector<float> sums_in_fp32(const Sample& sample) {
   return sums;
 }
 
-/// For each unit, the summation with the longest chain.
+/// For each unit, the summation with the longest chain, and the one with the most parts in 16 bits.
 std::vector<const Summation*> loosest_of(const Candidates& candidates) {
   std::vector<const Summation*> loosest;
   for (const Summation& each : candidates.summations) {
-    const auto same_unit = std::ranges::find_if(
-        loosest, [&](const Summation* other) { return other->plan.unit() == each.plan.unit(); });
+    if (!each.is_yardstick) continue;
+    const bool rounds = rounds_sums(each.plan);
+    const auto same_unit = std::ranges::find_if(loosest, [&](const Summation* other) {
+      return other->plan.unit() == each.plan.unit() && rounds_sums(other->plan) == rounds;
+    });
+    const auto looseness = [&](const Plan& plan) { return rounds ? -longest_chain(plan) : longest_chain(plan); };
     if (same_unit == loosest.end()) {
       loosest.push_back(&each);
-    } else if (longest_chain(each.plan) > longest_chain((*same_unit)->plan)) {
+    } else if (looseness(each.plan) > looseness((*same_unit)->plan)) {
       *same_unit = &each;
     }
   }

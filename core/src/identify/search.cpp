@@ -62,7 +62,9 @@ Attempt try_on(Subject& subject, Contender& contender, const Window& window) {
 
 Contender contender_for(const Summation& summation, const Candidates& candidates) {
   Contender contender{&summation, {}};
-  for (const Ending& ending : candidates.endings) contender.endings.push_back(&ending);
+  for (const Ending& ending : candidates.endings) {
+    if (summation.takes(ending)) contender.endings.push_back(&ending);
+  }
   return contender;
 }
 
@@ -94,7 +96,8 @@ SearchResult search_candidates(Subject& subject, const Candidates& candidates, b
   SearchResult result;
   for (const Summation& summation : candidates.summations) {
     Contender contender = contender_for(summation, candidates);
-    ranked.emplace(try_on(subject, contender, samples[0]).distance, &summation);
+    const std::int64_t distance = try_on(subject, contender, samples[0]).distance;
+    if (summation.is_yardstick) ranked.emplace(distance, &summation);
     bool is_confirmed = samples[0].size() == outputs;
     const auto try_each = [&](std::span<const Window> windows, bool learns) {
       for (const Window& window : windows) {

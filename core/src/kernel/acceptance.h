@@ -43,6 +43,9 @@ inline constexpr Values any = Values::range(std::numeric_limits<std::int64_t>::m
                                             std::numeric_limits<std::int64_t>::max());
 inline constexpr Values never = Values::among(false);
 inline constexpr Values either = Values::among(false, true);
+inline constexpr Values only_fp32 = Values::among(Format::fp32);
+/// What numerics/merge.h rounds to.
+inline constexpr Values merge_formats = Values::among(Format::fp32, Format::bf16, Format::fp16);
 
 /// Each member has the fields of the plan's struct of that name. A list counts as its length, and
 /// an optional value as whether it is there.
@@ -54,7 +57,7 @@ struct Acceptance {
     Values block, term_bits, result_bits, floor, fp16_floor, late_c, two_fp16_steps, group;
   } unit;
   struct {
-    Values tile, chunk, splits, order;
+    Values tile, chunk, splits, order, remainder_tile, accumulator, addend_format, total_format;
   } schedule;
   struct {
     Values first_tile, tile_stride, size;

@@ -68,7 +68,8 @@ BackendChoice Backends::choose(const std::string& asked, const Plan& plan) {
     for (Gated& gated : targets_) {
       if (!any_target && gated.target.name != key) continue;
       const BackendStatus& status = status_of(gated);
-      if (status.available) return {status.name, &(gated.target.kernels->*taker->code), warnings};
+      const Kernels* kernels = gated.target.kernels;
+      if (status.available) return {status.name, &(kernels->*taker->code), warnings, kernels};
       if (any_target && status.self_check == Outcome::skipped) continue;
       reason = fmt::format("{} cannot be used: {}", status.name, status.reason);
       warnings = {{WarningKind::backend_fallback, reason}};

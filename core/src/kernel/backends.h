@@ -15,6 +15,7 @@ struct BackendChoice {
   std::string name;
   const MicroKernel* kernel;  ///< null for the reference
   std::vector<Warning> warnings;
+  const Kernels* target = nullptr;  ///< all that it has
 };
 
 /// The reference, and SIMD targets behind their self-checks. Safe to share between threads.

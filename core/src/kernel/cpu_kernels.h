@@ -17,6 +17,8 @@ struct CpuKernel {
 /// The fastest that takes the plan. Null if only the reference does, for the reason cpu_lack_of().
 const CpuKernel* cpu_kernel_for(const Plan& plan);
 std::string cpu_lack_of(const Plan& plan);
+/// The same among those that have dot products.
+const CpuKernel* dot_kernel_for(const Plan& plan);
 
 /// What the FP8 method lacks among the combinations of its values, on a GPU too.
 const char* fp8_combination_lack(const Plan& plan);

@@ -14,6 +14,13 @@ namespace mmaemu::detail {
 
 EpilogueConstants constants_of(const Epilogue& epilogue);
 
+/// The least E of a step, with the plan's accumulator.
+inline int floor_of(const Plan& plan) {
+  const Unit& unit = plan.unit();
+  return plan.schedule().accumulator == Format::fp16 ? unit.fp16_floor.value_or(unit.floor)
+                                                     : unit.floor;
+}
+
 /// The row of block scales that serves one of an operand's `lines`.
 inline std::int64_t scale_row(const Matrix& scales, std::int64_t lines, std::int64_t line) {
   return scales.rows == lines ? line : line / lines_in_scale_tile;
@@ -29,14 +36,15 @@ inline std::array<std::optional<Matrix>*, 4> extras_of(Extras& extras, Side side
   return {&extras.column_scales, &extras.block_scales_b, &extras.b_tables, &extras.bias};
 }
 
-/// Both operands have K along their rows: b is [N, K]. Without extras, the arithmetic treats them
-/// alike.
+/// Both operands have K along their rows: b is [N, K].
 struct Gemm {
   const Plan* plan;
   Matrix a;
   Matrix b;
   std::byte* out;
-  bool exchanged = false;  ///< a and b have traded places, so `out` is column-major to them
+  /// a and b have traded places, with their block scales. The output and what the epilogue takes
+  /// have not.
+  bool exchanged = false;
   Extras extras;
 
   [[nodiscard]] EpilogueConstants epilogue() const { return constants_of(plan->epilogue()); }

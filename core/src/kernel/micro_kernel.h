@@ -43,6 +43,15 @@ struct Panel {
   int columns;
 };
 
+/// The products that one call of a kernel adds.
+struct Piece {
+  const Gemm& gemm;
+  std::int64_t row;
+  int rows;
+  Panel panel;
+  const Slab& slab;
+};
+
 /// A panel of accumulators whose columns are in order, with a scale for each row and each column.
 struct ScaledPanel {
   int rows;
@@ -66,10 +75,10 @@ struct MicroKernel {
                  std::ptrdiff_t ahead, std::byte* packed);
   bool (*pack_b)(const Gemm& gemm, const Unit& unit, const Panel& panel, const Slab& slab,
                  std::ptrdiff_t ahead, std::byte* packed);
-  /// Runs a slab's blocks on `rows` rows of accumulators, from zero if `restart`.
+  /// Runs a piece's blocks on its accumulators, from zero if `restart`.
   /// Needs RoundTowardZero where there is such a mode, unless c is late.
-  void (*multiply)(const Unit& unit, const std::byte* a, const std::byte* b, int rows,
-                   const Slab& slab, bool restart, float* accumulators);
+  void (*multiply)(const Unit& unit, const std::byte* a, const std::byte* b, const Piece& piece,
+                   bool restart, float* accumulators);
   void (*sort_columns)(float* accumulators, int rows);  ///< null if they are in order
   /// sums[i] += terms[i]; count is a multiple of panel_width.
   void (*add)(float* sums, const float* terms, std::size_t count);
@@ -78,12 +87,19 @@ struct MicroKernel {
   void (*add_scaled)(float* sums, const float* chains, const ScaledPanel& panel, bool in_turn);
   void (*finish)(float* accumulators, const ScaledPanel& panel, const float* biases,
                  const EpilogueConstants& epilogue, unsigned char* out, std::ptrdiff_t stride);
+  /// Where a column stands before sort_columns(). Null if that is null, or no chain starts from c.
+  int (*place_of)(int column) = nullptr;
+  /// Null if it has none. It runs one chain over each of some rows of A and the same rows of B, from
+  /// `sums`, which are in order. It returns false, and may spoil them, if the data is not for it.
+  /// Needs RoundTowardZero.
+  bool (*dot)(const Gemm& gemm, const Panel& rows, float* sums) = nullptr;
 };
 
 /// cpu_kernels.cpp says what each takes.
 struct Kernels {
   MicroKernel fp8;
   MicroKernel wide;
+  MicroKernel single{};  ///< only where there are rounding modes
 };
 
 struct SimdTarget {

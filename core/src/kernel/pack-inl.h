@@ -7,104 +7,22 @@
 #define MMAEMU_PACK_INL_H
 #endif
 
-#include <cstring>
-
 #include "kernel/code_table.h"
-#include "kernel/vectors-inl.h"
+#include "kernel/gather-inl.h"
 #include "numerics/float_mode.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace mmaemu::detail::HWY_NAMESPACE {
 
-/// A vector whose blocks of 16 bytes lie `stride` apart in memory.
-template <class Tag>
-HWY_INLINE hn::Vec<Tag> load_blocks(Tag tag, const std::uint8_t* from, std::ptrdiff_t stride) {
-  constexpr auto blocks = static_cast<std::ptrdiff_t>(hn::MaxLanes(Tag())) / 16;
-  if constexpr (blocks == 1) {
-    return hn::LoadU(tag, from);
-  } else {
-    const hn::Half<Tag> half;
-    return hn::Combine(tag, load_blocks(half, from + blocks / 2 * stride, stride),
-                       load_blocks(half, from, stride));
-  }
-}
-
-/// Transposes 16 codes of each of a panel's gathered rows. Each block of the vectors holds a square
-/// of 16 by 16, and four perfect shuffles transpose it.
-HWY_INLINE void transpose_squares(const std::uint8_t* from, std::uint8_t* to) {
-  Bytes rows[16];
-  Bytes shuffled[16];
-#pragma GCC unroll 16
-  for (int i = 0; i < 16; ++i) rows[i] = load_blocks(u8, from + i * slab_depth, 16 * slab_depth);
-#pragma GCC unroll 4
-  for (int pass = 0; pass < 4; ++pass) {
-#pragma GCC unroll 8
-    for (int i = 0; i < 8; ++i) {
-      shuffled[2 * i] = hn::InterleaveLower(u8, rows[i], rows[i + 8]);
-      shuffled[2 * i + 1] = hn::InterleaveUpper(u8, rows[i], rows[i + 8]);
-    }
-#pragma GCC unroll 16
-    for (int i = 0; i < 16; ++i) rows[i] = shuffled[i];
-  }
-#pragma GCC unroll 16
-  for (int i = 0; i < 16; ++i) hn::Store(rows[i], u8, to + i * panel_width);
-}
-
-/// Copies a slab of one row, padded with zeros to whole strips.
-HWY_INLINE void gather_row(const Matrix& matrix, std::int64_t row, const Slab& slab,
-                           std::ptrdiff_t ahead, std::uint8_t* to) {
-  const auto* codes = static_cast<const std::uint8_t*>(matrix.data) + row * matrix.row_stride;
-  const std::ptrdiff_t step = matrix.column_stride;
-  if (step == 1 && slab.size == slab_depth) {
-#pragma GCC unroll 4
-    for (int strip = 0; strip < slab_strips; ++strip) {
-      if (strip % 2 == 0) prefetch(codes, slab.k[strip] + ahead);
-      std::memcpy(to + strip * strip_depth, codes + slab.k[strip], strip_depth);
-    }
-    return;
-  }
-  for (int strip = 0; strip < slab.strips(); ++strip, to += strip_depth) {
-    std::memset(to, 0, strip_depth);
-    const std::uint8_t* from = codes + slab.k[strip] * step;
-    const int size = slab.run_from(strip * strip_depth);
-    if (step == 1 && size == strip_depth) {
-      std::memcpy(to, from, strip_depth);
-    } else {
-      for (int k = 0; k < size; ++k) to[k] = from[k * step];
-    }
-  }
-}
-
-/// Copies a slab of a panel of b [N, K], padded with zeros, so that each k is one vector.
-HWY_INLINE void gather_panel(const Matrix& b, const Panel& panel, const Slab& slab,
-                             std::ptrdiff_t ahead, std::uint8_t (&to)[slab_depth][panel_width]) {
-  const int depth = slab.strips() * strip_depth;
-  if (b.row_stride == 1 && panel.columns == panel_width) {
-    for (int k = 0; k < slab.size; ++k) {
-      const auto* from = static_cast<const std::uint8_t*>(b.data) + panel.column +
-                         (slab.k[k / strip_depth] + k % strip_depth) * b.column_stride;
-      prefetch(from, ahead);
-      hn::Store(hn::LoadU(u8, from), u8, to[k]);
-    }
-    for (int k = slab.size; k < depth; ++k) hn::Store(hn::Zero(u8), u8, to[k]);
-    return;
-  }
-  // Rows a power of two apart evict each other from the cache, so each is read once, whole.
-  alignas(64) std::uint8_t rows[panel_width][slab_depth];
-  for (int i = 0; i < panel.columns; ++i) gather_row(b, panel.column + i, slab, ahead, rows[i]);
-  for (int i = panel.columns; i < panel_width; ++i) std::memset(rows[i], 0, slab_depth);
-  for (int k = 0; k < depth; k += 16) transpose_squares(&rows[0][k], to[k]);
-}
-
 /// Decodes vectors of codes as CodeTable describes, and watches for NaN and Inf.
-template <class Tag, int FractionBits>
+template <class Tag, int FractionBits, int SignBit = 7>
 class Decoder {
  public:
   using Vector = hn::Vec<Tag>;
 
   struct Decoded {
     Vector sign;      ///< in bit 7
-    Vector exponent;  ///< biased by 64
+    Vector exponent;  ///< as the table biases it
     Vector high;      ///< the float's upper two bytes
     Vector low;
   };
@@ -117,8 +35,9 @@ class Decoder {
         largest_code_(table.largest_code) {}
 
   HWY_INLINE Decoded operator()(Vector code) {
-    const Vector magnitude = hn::And(code, hn::Set(tag, 0x7F));
-    const Vector sign = hn::Xor(code, magnitude);
+    const Vector magnitude = hn::And(code, hn::Set(tag, (1 << SignBit) - 1));
+    Vector sign = hn::Xor(code, magnitude);
+    if constexpr (SignBit != 7) sign = hn::And(hn::ShiftLeft<7 - SignBit>(code), hn::Set(tag, 0x80));
     const Vector entry = hn::Min(magnitude, hn::Set(tag, 15));
     largest_ = hn::Max(largest_, magnitude);
     const Vector high = hn::Add(hn::ShiftRight<FractionBits + 1>(magnitude), sign);
@@ -170,7 +89,8 @@ HWY_INLINE bool pack_row(const Matrix& a, std::int64_t row, const Slab& slab, st
   Decoder<hn::Full128<std::uint8_t>, FractionBits> decode(code_table(a.format));
 
   alignas(64) std::uint8_t codes[slab_depth];
-  gather_row(a, row, slab, ahead, codes);
+  gather_row<std::uint8_t>(a, row, slab, slab.strips() * strip_depth, codes);
+  prefetch_row<std::uint8_t>(a, row, slab, ahead);
   for (int k = 0; k < slab.strips() * strip_depth; k += 16) {
     const auto [sign, exponent, high, low] = decode(hn::Load(tag, codes + k));
     store_widened(tag, hn::Set(tag, nudge), hn::Zero(tag), low, high, &packed.values[k]);
@@ -189,20 +109,22 @@ template <int FractionBits>
 HWY_INLINE bool pack_panel(const Matrix& b, const Panel& panel, const Slab& slab,
                            std::ptrdiff_t ahead, PackedPanel& packed) {
   Decoder<hn::ScalableTag<std::uint8_t>, FractionBits> decode(code_table(b.format));
-  alignas(64) std::uint8_t codes[slab_depth][panel_width];
-  gather_panel(b, panel, slab, ahead, codes);
   const int depth = slab.strips() * strip_depth;
-  for (int k = 0; k < depth; k += 4) {
+  const PanelReader<std::uint8_t> reader(b, panel, slab, depth, ahead);
+  Upcoming upcoming = reader.upcoming();
+  for (int first = 0; first < depth; first += run_length) {
     Words signs = hn::Zero(u16);
-#pragma GCC unroll 4
-    for (int i = k; i < k + 4; ++i) {
-      const auto [sign, exponent, high, low] = decode(hn::Load(u8, codes[i]));
-      store_widened(u8, hn::Zero(u8), hn::Zero(u8), low, high, packed.values[i]);
-      hn::Store(exponent, u8, packed.exponents[i]);
+    reader.read(first, [&](int k, const Bytes(&codes)[1]) MMAEMU_INLINE_LAMBDA {
+      upcoming.fetch(k);
+      const auto [sign, exponent, high, low] = decode(codes[0]);
+      store_widened(u8, hn::Zero(u8), hn::Zero(u8), low, high, packed.values[first + k]);
+      hn::Store(exponent, u8, packed.exponents[first + k]);
+      if (!has_rounding_modes) return;
       signs = hn::Or(hn::ShiftRight<1>(signs), hn::BitCast(u16, sign));
-    }
-    if (!has_rounding_modes) continue;
-    hn::Store(hn::BitCast(u8, hn::ShiftRight<4>(signs)), u8, packed.signs[k / 4]);
+      if (k % 4 != 3) return;
+      hn::Store(hn::BitCast(u8, hn::ShiftRight<4>(signs)), u8, packed.signs[(first + k) / 4]);
+      signs = hn::Zero(u16);
+    });
   }
   return decode.saw_non_finite();
 }

@@ -133,8 +133,7 @@ class TileQueue {
 /// A few columns would leave most of a panel empty, and a few rows waste nothing.
 bool is_better_exchanged(const Gemm& gemm, const MicroKernel& kernel) {
   const auto [recipe, bias, row_scales, column_scales, c, sparse_a, lookup_b] = gemm.plan->inputs();
-  const bool is_symmetric = recipe == Recipe::tensorwise && !bias && !c && !sparse_a && !lookup_b &&
-                            gemm.plan->epilogue().scale_order == ScaleOrder::product;
+  const bool is_symmetric = recipe != Recipe::blockwise_cutlass && !c && !sparse_a && !lookup_b;
   return is_symmetric && gemm.b.rows < gemm.a.rows &&
          4 * gemm.b.rows <= 3 * std::int64_t{kernel.panel_width};
 }
@@ -149,9 +148,10 @@ std::vector<RunReport> run_bound(std::vector<Gemm> gemms, const RunOptions& opti
   std::vector<Job> jobs;
   double work = 0;
   for (Gemm& gemm : gemms) {
-    auto [backend, kernel, warnings] = Backends::built_in().choose(options.backend, *gemm.plan);
+    auto [backend, kernel, warnings, target] = Backends::built_in().choose(options.backend, *gemm.plan);
     if (kernel != nullptr && is_better_exchanged(gemm, *kernel)) {
       std::swap(gemm.a, gemm.b);
+      std::swap(gemm.extras.block_scales_a, gemm.extras.block_scales_b);
       gemm.exchanged = true;
     }
     if (gemm.a.rows != 0 && gemm.b.rows != 0) {

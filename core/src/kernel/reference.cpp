@@ -15,7 +15,7 @@ class ReferenceOutput {
       : gemm_(gemm),
         schedule_(gemm.plan->schedule()),
         recipe_(info(gemm.plan->inputs().recipe)),
-        chain_(gemm.plan->unit(), gemm.a.format, gemm.b.format, Format::fp32),
+        chain_(gemm.plan->unit(), gemm.a.format, gemm.b.format, schedule_.accumulator),
         row_(row),
         column_(column),
         trace_(trace) {}
@@ -28,6 +28,7 @@ class ReferenceOutput {
         schedule_, {&total, &addend, &paired},
         [&](int split, float* sum) { *sum = partial_sum(split); },
         [](float* sum, const float* term) { *sum += *term; },
+        [](float* sum, Format format) { *sum = static_cast<float>(decode(encode(*sum, format), format)); },
         [&](const float* added) {
           if (trace_ != nullptr) trace_->additions.push_back({*added, total});
         });
@@ -36,9 +37,11 @@ class ReferenceOutput {
 
  private:
   float run_chain(const Split& split, std::int64_t begin, std::int64_t end, float c) {
-    chain_.start(bits_of(c));
+    chain_.start(bits_of(c));  // An fp16 accumulator starts from +0.
     Number scale{1};
+    const std::int64_t remainder = schedule_.remainder_of(split);
     for (std::int64_t i = begin; i < end; ++i) {
+      if (i == remainder) chain_.finish();
       const std::int64_t stored = schedule_.k_of(split, i);
       const std::int64_t k = gemm_.k_of_stored(row_, stored);
       if (recipe_.stage == ScaleStage::product) {
@@ -47,7 +50,7 @@ class ReferenceOutput {
       }
       chain_.push(gemm_.a.code(row_, stored), gemm_.code(Side::b, column_, k).value_or(0), scale);
     }
-    return float_of(chain_.finish());
+    return static_cast<float>(decode(chain_.finish(), schedule_.accumulator));
   }
 
   float partial_sum(std::size_t index) {

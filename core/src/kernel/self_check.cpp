@@ -1,6 +1,7 @@
 #include "kernel/self_check.h"
 
 #include "kernel/cpu_kernels.h"
+#include "kernel/reference.h"
 #include "kernel/tile_driver.h"
 #include "kernel/trials.h"
 #include "numerics/float_mode.h"
@@ -38,6 +39,31 @@ std::vector<Trial> wide_trials() {
           {70, Format::tf32, Format::tf32, {"ampere"}}};
 }
 
+/// Each way to decode, and each length of a block. None where the target lacks the kernel.
+std::vector<Trial> single_trials(const MicroKernel& kernel) {
+  using enum Format;
+  if (kernel.multiply == nullptr) return {};
+  const auto trial = [](Format a, Format b, const char* preset, bool is_b_k_major, std::optional<Recipe> recipe = {}) {
+    return Trial{70, a, b, {.preset = preset, .accumulate = true, .recipe = recipe}, is_b_k_major, false, true};
+  };
+  return {trial(bf16, bf16, "hopper", true), trial(fp16, fp16, "ampere", false),
+          trial(tf32, tf32, "ampere", true), trial(e5m2, e4m3, "blackwell_native", false, Recipe::mx),
+          trial(e2m1, e2m1, "blackwell_native", true, Recipe::nvfp4)};
+}
+
+/// Dot products are the diagonal of a product.
+std::optional<std::string> dot_fault_of(const MicroKernel& kernel, const Gemm& gemm) {
+  std::vector<float> sums(gemm.a.rows);
+  {
+    [[maybe_unused]] const RoundTowardZero rounding;
+    if (!kernel.dot(gemm, {0, static_cast<int>(sums.size())}, sums.data())) return "a dot product is refused";
+  }
+  for (std::int64_t row = 0; row < gemm.a.rows; ++row) {
+    if (bits_of(sums[row]) != reference_output(gemm, row, row)) return "a dot product has other bits";
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::optional<std::string> self_check(const Kernels& kernels) {
@@ -51,6 +77,11 @@ std::optional<std::string> self_check(const Kernels& kernels) {
                                  random);
       if (auto fault = fault_of(*kernel, product)) return fault;
     }
+  }
+  for (const Trial& trial : single_trials(kernels.single)) {
+    const TrialProduct product(trial, kernels.single.group_rows + 1, kernels.single.panel_width + 1, random);
+    if (auto fault = fault_of(kernels.single, product)) return fault;
+    if (auto fault = dot_fault_of(kernels.single, product.gemm())) return fault;
   }
   for (const Trial& trial : preset_trials()) {
     const TrialProduct product(trial, 5, 7, random);

@@ -22,6 +22,7 @@
 #include "kernel/truncate-inl.h"
 #else
 #include "kernel/multiply-inl.h"
+#include "kernel/single_multiply-inl.h"
 #endif
 #include "kernel/pack-inl.h"
 #include "kernel/wide_multiply-inl.h"
@@ -40,10 +41,10 @@ void add(float* sums, const float* terms, std::size_t count) {
 /// Undoes the order that PackedPanel describes.
 void sort_columns(float* accumulators, int rows) {
   for (int row = 0; row < rows; ++row, accumulators += panel_width) {
-    float quads[4][panel_width / 16][4];
-    std::memcpy(quads, accumulators, sizeof quads);
+    float unsorted[panel_width];
+    std::memcpy(unsorted, accumulators, sizeof unsorted);
     for (int column = 0; column < panel_width; column += 4) {
-      std::memcpy(accumulators + column, quads[column / 4 % 4][column / 16], 4 * sizeof(float));
+      std::memcpy(accumulators + column, unsorted + place_of(column), 4 * sizeof(float));
     }
   }
 }
@@ -72,7 +73,12 @@ constexpr Kernels kernels{
     {group_rows, panel_width, sizeof(PackedRow), sizeof(PackedPanel), pack_a, pack_b, multiply,
      sort_columns, add, add_scaled, finish},
     {wide::group_rows, wide::panel_width, sizeof(wide::PackedRow), sizeof(wide::PackedPanel),
-     wide::pack_a, wide::pack_b, wide::multiply, nullptr, add, add_scaled, finish}};
+     wide::pack_a, wide::pack_b, wide::multiply, nullptr, add, add_scaled, finish},
+#if !HWY_ARCH_WASM
+    {single::group_rows, panel_width, sizeof(single::PackedRow), sizeof(single::PackedPanel),
+     single::pack_a, single::pack_b, single::multiply, sort_columns, add, add_scaled, finish, place_of, single::dot}
+#endif
+};
 
 }  // namespace
 }  // namespace mmaemu::detail::HWY_NAMESPACE

@@ -7,7 +7,6 @@
 #include <algorithm>
 
 #include "kernel/non_finite.h"
-#include "numerics/float_mode.h"
 
 namespace mmaemu::detail {
 namespace {
@@ -34,6 +33,7 @@ TileAccumulator::TileAccumulator(const Gemm& gemm, const MicroKernel& kernel,
       sorts_chains_(is_blockwise_ || (gemm.extras.c && schedule_.chunk != 0)),
       tile_(largest) {
   if (gemm.extras.a_positions) unit_.block *= 2;
+  unit_.floor = floor_of(*gemm.plan);
   slab_size_ = slab_depth / unit_.block * unit_.block;
   const std::int64_t fitting = gemm.b.column_stride == 1 ? best_tile.rows / largest.rows : 1;
   slabs_per_pass_ = static_cast<int>(
@@ -56,6 +56,8 @@ std::size_t TileAccumulator::packed_slab_bytes() const {
 Slab TileAccumulator::slab_at(const Split& split, std::int64_t begin) const {
   std::int64_t size = std::min<std::int64_t>(slab_size_, split.size - begin);
   if (schedule_.chunk != 0) size = std::min(size, schedule_.chunk - begin % schedule_.chunk);
+  if (const std::int64_t remainder = schedule_.remainder_of(split); begin < remainder)
+    size = std::min(size, remainder - begin);
   Slab slab{{}, static_cast<int>(size), begin};
   for (std::size_t strip = 0; strip < slab.k.size(); ++strip) {
     slab.k[strip] =
@@ -72,12 +74,13 @@ void TileAccumulator::start(const PanelledTile& tile) {
 
 void TileAccumulator::start_sums(float* sums) const {
   std::fill_n(sums, tile_.floats(), 0.0F);
+  const bool is_in_order = sorts_chains_ || kernel_.place_of == nullptr;
   for (int index = 0; gemm_.extras.c && index < tile_.panels(); ++index) {
     const auto [first, columns] = tile_.panel(index);
     float* row_sums = tile_.panel_in(sums, index);
     for (int row = 0; row < tile_.rows; ++row, row_sums += kernel_.panel_width) {
       for (int column = 0; column < columns; ++column)
-        row_sums[column] = gemm_.start(tile_.row + row, first + column);
+        row_sums[is_in_order ? column : kernel_.place_of(column)] = gemm_.start(tile_.row + row, first + column);
     }
   }
 }
@@ -92,8 +95,11 @@ void TileAccumulator::sum_split(int index, float* sums, const Heartbeat& heartbe
       done += pass_.emplace_back(slab_at(split, done)).size;
     }
     pack_a();
+    // Packing is exact, so the mode need only change where sums are added.
+    std::optional<RoundTowardZero> rounding;
     for (int each = 0; each < tile_.panels(); ++each)
-      multiply_panel(each, split, tile_.panel_in(sums, each));
+      multiply_panel(each, split, tile_.panel_in(sums, each), rounding);
+    rounding.reset();
     heartbeat((done - pass_begin) / (gemm_.extras.a_positions ? 2 : 1) * tile_.rows *
               tile_.columns);
   }
@@ -113,7 +119,8 @@ void TileAccumulator::pack_a() {
   }
 }
 
-void TileAccumulator::multiply_panel(int panel_index, const Split& split, float* sums) {
+void TileAccumulator::multiply_panel(int panel_index, const Split& split, float* sums,
+                                     std::optional<RoundTowardZero>& rounding) {
   const std::int64_t chunk = schedule_.chunk != 0 ? schedule_.chunk : split.size;
   for (std::size_t index = 0; index < pass_.size(); ++index) {
     const Slab& slab = pass_[index];
@@ -130,14 +137,12 @@ void TileAccumulator::multiply_panel(int panel_index, const Split& split, float*
     float* chains =
         in_sums ? sums : tile_.panel_in(chains_, schedule_.chunk > slab_size_ ? panel_index : 0);
     const bool restart = slab.begin % chunk == 0 && !(in_sums && gemm_.extras.c);
-    {
-      [[maybe_unused]] std::optional<RoundTowardZero> rounding;
-      if (!unit_.late_c) rounding.emplace();
-      kernel_.multiply(unit_, packed_a_ + index * packed_slab_bytes(), packed_b_, tile_.rows, slab,
-                       restart, chains);
-    }
+    if (!unit_.late_c && !rounding) rounding.emplace();
+      kernel_.multiply(unit_, packed_a_ + index * packed_slab_bytes(), packed_b_,
+                       {gemm_, tile_.row, tile_.rows, tile_.panel(panel_index), slab}, restart, chains);
     const std::int64_t end = slab.begin + slab.size;
     if (in_sums || (end % chunk != 0 && end != split.size)) continue;
+    rounding.reset();
     if (sorts_chains_) sort_and_complete(panel_index, chains, slab.begin / chunk * chunk, end);
     if (is_blockwise_) {
       add_scaled_chains(panel_index, index, chains, sums);

@@ -16,19 +16,22 @@ class TileDriver {
   void run(const Tile& tile, const Heartbeat& heartbeat);
 
  private:
+  /// Reads what the epilogue has for some rows of gemm.a or gemm.b.
+  void read_lines(Side side, std::int64_t first, int count);
   void finish_panel(int index, float* accumulators);
 
   const Gemm& gemm_;
   const MicroKernel& kernel_;
   PanelledTile tile_;
   TileAccumulator accumulator_;
+  EpilogueConstants epilogue_;
 
   Scratch scratch_;
   MergeSpace sums_{};
-  float* row_scales_;
-  float* column_scales_;  ///< these three are of one panel
+  float* row_scales_;  ///< these three are by the rows and columns of the output
+  float* column_scales_;
   float* biases_;
-  unsigned char* codes_ = nullptr;  ///< on their way to a transposed output
+  float* turned_ = nullptr;  ///< a panel's accumulators, if the operands are exchanged
 };
 
 }  // namespace mmaemu::detail

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "kernel/reference.h"
+#include "mmaemu/generate.h"
 #include "numerics/float_mode.h"
 #include "operand/awkward.h"
 #include "plan/extras.h"
@@ -39,6 +40,14 @@ void add_units(std::vector<Trial>& trials) {
   }
 }
 
+void add_summations(std::vector<Trial>& trials) {
+  for (const GemmOptions& options : std::initializer_list<GemmOptions>{
+           {"hopper", false, SplitK{2, Scheme::contiguous, Merge::narrow, KOrder::sliced}, Format::fp16},
+           {"ampere", false, SplitK{3, Scheme::contiguous, Merge::in_place, KOrder::remainder_first}, Format::bf16},
+           {.preset = "hopper", .accumulator = Format::fp16}})
+    trials.push_back({.k = trial_depth, .a = Format::fp16, .b = Format::fp16, .options = options, .is_bell_curve = true});
+}
+
 /// On the first preset that has the instruction.
 void add_first(std::vector<Trial>& trials, const Inputs& inputs) {
   const Format format = info(inputs.recipe).element_format;
@@ -63,10 +72,14 @@ void add_first(std::vector<Trial>& trials, const Inputs& inputs) {
 
 Gemm awkward_data(const Trial& trial, std::int64_t m, std::int64_t n, Random& random) {
   const GemmOptions& options = trial.options;
-  // Without NaN and Inf in B, the wide kernel's quick loop runs too.
-  Gemm gemm{
-      nullptr, awkward_operand(trial.a, m, trial.k, true, random),
-      awkward_operand(trial.b, n, trial.k, trial.is_b_k_major, random, trial.b != Format::fp16)};
+  const auto operand = [&](Format format, std::int64_t lines, bool k_major, bool with_non_finite) {
+    if (!trial.is_bell_curve) return awkward_operand(format, lines, trial.k, k_major, random, with_non_finite);
+    return k_major ? random_matrix(lines, trial.k, format, random.next())
+                   : random_matrix(trial.k, lines, format, random.next()).transposed();
+  };
+  // Without NaN and Inf in B, the quick loops run too.
+  Gemm gemm{nullptr, operand(trial.a, m, true, true),
+            operand(trial.b, n, trial.is_b_k_major, trial.b != Format::fp16)};
   Extras& extras = gemm.extras;
   if (options.recipe) extras = awkward_extras(*options.recipe, m, n, trial.k, random);
   if (!trial.has_c) extras.c.reset();
@@ -96,6 +109,7 @@ const std::vector<Trial>& preset_trials() {
     std::vector<Trial> trials;
     add_units(trials);
     for (const RecipeInfo& rule : recipes()) add_first(trials, {.recipe = rule.recipe});
+    add_summations(trials);
     add_first(trials, {.sparse_a = true});
     add_first(trials, {.lookup_b = true});
     return trials;

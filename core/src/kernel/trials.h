@@ -16,6 +16,7 @@ struct Trial {
   GemmOptions options;
   bool is_b_k_major = true;
   bool has_c = false;
+  bool is_bell_curve = false;  ///< awkward data of a wide range would miss a kernel's quick path
 };
 
 /// Drawn from the rows of presets and recipes, so that a new row is tried too: each unit with each

@@ -48,6 +48,9 @@ struct alignas(64) PackedPanel {
   std::uint8_t signs[slab_depth / 4][panel_width];
 };
 
+/// Where a column stands among those floats.
+constexpr int place_of(int column) { return column / 4 % 4 * lanes + column / 16 * 4 + column % 4; }
+
 /// The same pointer, of which the optimiser knows nothing.
 template <class T>
 HWY_INLINE T* opaque(T* pointer) {

@@ -51,18 +51,22 @@ HWY_INLINE Doubles divide_power(int shift, Doubles x) {
       f64, hn::Sub(hn::Set(i64, std::int64_t{2 * 1023 + shift} << 52), hn::BitCast(i64, x)));
 }
 
-/// The leading bit as an fp32 accumulator counts it. That of NaN or Inf is merely large.
+/// The leading bit as an accumulator counts it. That of NaN or Inf is merely large.
+template <bool IsFp16>
 HWY_INLINE Doubles leading_power(Doubles x) {
-  return hn::Min(hn::Max(power_of(hn::BitCast(i64, x)), hn::Set(f64, 0x1p-126)),
+  return hn::Min(hn::Max(power_of(hn::BitCast(i64, x)), hn::Set(f64, IsFp16 ? 0x1p-14 : 0x1p-126)),
                  hn::Set(f64, 0x1p600));
 }
 
-/// What an fp32 accumulator keeps of a block's sum.
+/// What an accumulator keeps of a block's sum: fp32 cuts it, and fp16 rounds it.
+template <bool IsFp16>
 HWY_INLINE Doubles stored(Doubles sum, int result_bits) {
-  const Doubles scale = divide_power(result_bits, leading_power(sum));
-  const Doubles kept = hn::Mul(hn::Trunc(hn::Mul(sum, scale)), divide_power(0, scale));
+  const Doubles scale = divide_power(IsFp16 ? 10 : result_bits, leading_power<IsFp16>(sum));
+  const Doubles places = hn::Mul(sum, scale);
+  const Doubles kept =
+      hn::Mul(IsFp16 ? hn::Round(places) : hn::Trunc(places), divide_power(0, scale));
   const Doubles infinity = hn::CopySign(hn::Inf(f64), kept);
-  return hn::IfThenElse(hn::Ge(hn::Abs(kept), hn::Set(f64, 0x1p128)), infinity,
+  return hn::IfThenElse(hn::Ge(hn::Abs(kept), hn::Set(f64, IsFp16 ? 0x1p16 : 0x1p128)), infinity,
                         hn::Add(kept, hn::Zero(f64)));
 }
 
@@ -111,6 +115,7 @@ HWY_INLINE void add_groups(const PackedRow& a, const PackedPanel& b, int first, 
   }
 }
 
+template <bool IsFp16>
 HWY_INLINE void general_step(const Unit& unit, const PackedRow& a, const PackedPanel& b, int first,
                              Doubles (&c)[4]) {
   const int count = step_size(unit);
@@ -121,7 +126,7 @@ HWY_INLINE void general_step(const Unit& unit, const PackedRow& a, const PackedP
   Doubles sums[4];
 #pragma GCC unroll 4
   for (int v = 0; v < 4; ++v) {
-    const Doubles c_power = hn::IfThenZeroElse(hn::Eq(c[v], hn::Zero(f64)), leading_power(c[v]));
+    const Doubles c_power = hn::IfThenZeroElse(hn::Eq(c[v], hn::Zero(f64)), leading_power<IsFp16>(c[v]));
     scales[v] = divide_power(unit.term_bits, hn::Max(c_power, power_of(surveyed[v])));
     sums[v] = hn::Trunc(hn::Mul(c[v], scales[v]));
   }
@@ -132,7 +137,7 @@ HWY_INLINE void general_step(const Unit& unit, const PackedRow& a, const PackedP
   }
 #pragma GCC unroll 4
   for (int v = 0; v < 4; ++v)
-    c[v] = stored(hn::Mul(sums[v], divide_power(0, scales[v])), unit.result_bits);
+    c[v] = stored<IsFp16>(hn::Mul(sums[v], divide_power(0, scales[v])), unit.result_bits);
 }
 
 HWY_INLINE void load_row(const float* accumulators, Doubles (&to)[4]) {
@@ -149,17 +154,24 @@ HWY_INLINE void store_row(const Doubles (&from)[4], float* accumulators) {
 }
 
 /// A late c needs rounding to nearest.
-HWY_NOINLINE inline void general_row(const Unit unit, const PackedRow& a, const PackedPanel& b,
+template <bool IsFp16>
+HWY_NOINLINE void general_row(const Unit unit, const PackedRow& a, const PackedPanel& b,
                                      int depth, float* accumulators) {
   Doubles c[4];
   load_row(accumulators, c);
   for (int first = 0; first < depth; first += step_size(unit)) {
     if (unit.late_c && first % unit.block == 0) c[0] = c[1] = c[2] = c[3] = hn::Zero(f64);
-    general_step(unit, a, b, first, c);
+    general_step<IsFp16>(unit, a, b, first, c);
     if (!unit.late_c || (first + step_size(unit)) % unit.block != 0) continue;
     alignas(64) float results[panel_width];
     store_row(c, results);
     for (int i = 0; i < panel_width; ++i) accumulators[i] += results[i];
+    if constexpr (IsFp16) {
+      // Rounding first to a float is harmless: it has over twice fp16's precision.
+      load_row(accumulators, c);
+      for (Doubles& sum : c) sum = stored<true>(sum, 0);
+      store_row(c, accumulators);
+    }
   }
   if (!unit.late_c) store_row(c, accumulators);
 }
@@ -291,17 +303,19 @@ HWY_NOINLINE void quick_rows(const Unit unit, const PackedRow* a, const PackedPa
   for (int row = 0; row < Rows; ++row) store_row(sums[row], accumulators + row * panel_width);
 }
 
-inline void multiply(const Unit& unit, const std::byte* packed_a, const std::byte* packed_b,
-                     int rows, const Slab& slab, bool restart, float* accumulators) {
+HWY_NOINLINE inline void multiply(const Unit& unit, const std::byte* packed_a, const std::byte* packed_b,
+                     const Piece& piece, bool restart, float* accumulators) {
+  const int rows = piece.rows;
+  const bool is_fp16 = piece.gemm.plan->schedule().accumulator == Format::fp16;
   const auto* a = reinterpret_cast<const PackedRow*>(packed_a);
   const auto& b = *reinterpret_cast<const PackedPanel*>(packed_b);
-  const int depth = slab.padded_size(unit.block);
+  const int depth = piece.slab.padded_size(unit.block);
   if (restart) std::fill_n(accumulators, rows * panel_width, 0.0F);
   for (int row = 0; row < rows;) {
     float* sums = accumulators + row * panel_width;
     if constexpr (has_quick_loop) {
       const auto is_quick = [&](int count) HWY_ATTR {
-        return suits_quick_loop(unit) && b.is_ordinary && row + count <= rows &&
+        return suits_quick_loop(unit) && !is_fp16 && b.is_ordinary && row + count <= rows &&
                std::all_of(a + row, a + row + count,
                            [](const PackedRow& each) { return each.is_ordinary; }) &&
                are_ordinary(sums, count * panel_width);
@@ -313,7 +327,7 @@ inline void multiply(const Unit& unit, const std::byte* packed_a, const std::byt
         continue;
       }
     }
-    general_row(unit, a[row++], b, depth, sums);
+    (is_fp16 ? general_row<true> : general_row<false>)(unit, a[row++], b, depth, sums);
   }
 }
 

@@ -27,7 +27,7 @@ class Chain {
   void start(std::uint32_t c);
   /// Appends the product of two codes and of their scales. One scale serves a unit's whole group.
   void push(std::uint32_t a, std::uint32_t b, const Number& scale = {1});
-  /// Runs a short last block, and returns the accumulator's code.
+  /// Runs a short last block, and returns the accumulator's code. The chain can go on from there.
   std::uint32_t finish();
 
  private:

@@ -21,11 +21,13 @@ constexpr auto recipe_table = std::to_array<RecipeInfo>({
     {Recipe::blockwise_cutlass, "blockwise-cutlass", ScaleStage::chain, 128, Format::fp32, Format::e4m3,
      "CUTLASS's source, with no recording"},
     {Recipe::mx, "mx", ScaleStage::product, 32, Format::ue8m0, Format::e4m3,
-     "published models, with no recording"},
+     "two B200 results in FP4, and published models"},
     {Recipe::nvfp4, "nvfp4", ScaleStage::product, 16, Format::e4m3, Format::e2m1,
-     "MMA-Sim's model, with no recording"},
+     "four B200 results, and MMA-Sim's model"},
     {Recipe::mxf4, "mxf4", ScaleStage::product, 32, Format::ue8m0, Format::e2m1,
-     "MMA-Sim's model, with no recording"},
+     "two B200 results, and MMA-Sim's model"},
+    {Recipe::mxf4_16, "mxf4-16", ScaleStage::product, 16, Format::ue8m0, Format::e2m1,
+     "one B200 result"},
 });
 // clang-format on
 using OrderNames = std::array<std::string_view, 3>;

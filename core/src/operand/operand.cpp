@@ -52,7 +52,10 @@ std::optional<Format> format_of_integers(const Tensor& tensor, const OperandOpti
 void check_code_width(const Tensor& tensor, const Matrix& codes) {
   const std::uint64_t limit = 2 * std::uint64_t{info(codes.format).sign_bit()};
   for (std::int64_t row = 0; limit < 256 && row < codes.rows && codes.columns > 0; ++row) {
-    for (std::int64_t column = 0; column < codes.columns; ++column) {
+    std::uint8_t bits = 0;
+    const auto* bytes = static_cast<const std::uint8_t*>(codes.data) + row * codes.row_stride;
+    for (std::int64_t i = 0; i < codes.columns; ++i) bits |= bytes[i * codes.column_stride];
+    for (std::int64_t column = 0; bits >= limit; ++column) {
       if (codes.code(row, column) < limit) continue;
       refuse_tensor(
           tensor,

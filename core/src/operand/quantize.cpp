@@ -9,12 +9,69 @@
 
 #include "files/tensors.h"
 #include "operand/choose_operand.h"
+#include "operand/runs.h"
 #include "support/memory.h"
 
 namespace mmaemu::detail {
 namespace {
 
 double largest_of(Format format) { return decode(info(format).largest_code, format); }
+
+/// Calls visit(first column, values) for each part of a run that shares a scale.
+template <class Real, class Visit>
+void for_each_block(std::int64_t first, std::span<const Real> run, std::int64_t width, Visit visit) {
+  for (std::int64_t done = 0; done < std::ssize(run); done += width)
+    visit(first + done, run.subspan(done, std::min<std::int64_t>(width, std::ssize(run) - done)));
+}
+
+/// As integers, NaN is above Inf, and their maximum can be vectorised.
+template <class Real>
+Real largest_magnitude(std::span<const Real> values) {
+  using Bits = std::conditional_t<sizeof(Real) == 4, std::int32_t, std::int64_t>;
+  Bits largest = 0;
+  for (const Real value : values)
+    largest = std::max<Bits>(largest, std::bit_cast<Bits>(value) & std::numeric_limits<Bits>::max());
+  return std::bit_cast<Real>(largest);
+}
+
+/// Rounds quotients to floats and then to a format, saturating. A quotient by a float is never so
+/// near a tie that rounding it first to a double matters, so either type of division will do.
+class QuotientEncoder {
+ public:
+  explicit QuotientEncoder(const FormatInfo& format)
+      : cast_{.bytes = static_cast<unsigned>(format.bytes),
+              .fraction_bits = static_cast<unsigned>(format.fraction_bits),
+              .exponent_bias = static_cast<unsigned>(format.bias()),
+              .overflow_code = format.largest_code},
+        sign_bit_(format.sign_bit()) {}
+
+  template <class Real>
+  void operator()(std::span<const Real> values, double scale, std::byte* codes) const {
+    if (scale == 0) {
+      std::fill_n(codes, values.size() * cast_.bytes, std::byte{});
+    } else if (cast_.bytes == 2) {
+      write<std::uint16_t>(values, scale, codes);
+    } else if (const auto narrow = static_cast<Real>(scale); narrow == scale) {
+      write<std::uint8_t>(values, narrow, codes);
+    } else {
+      write<std::uint8_t>(values, scale, codes);
+    }
+  }
+
+ private:
+  template <class Code, class Real, class Scale>
+  void write(std::span<const Real> values, Scale scale, std::byte* __restrict codes) const {
+    const EpilogueConstants cast = cast_;
+    const unsigned sign_bit = sign_bit_;
+    for (std::int64_t i = 0; i < std::ssize(values); ++i) {
+      const unsigned bits = bits_of(static_cast<float>(values[i] / scale));
+      store(codes, i, static_cast<Code>(narrow_output(float_of(bits & 0x7FFFFFFFU), cast) | ((0 - (bits >> 31)) & sign_bit)));
+    }
+  }
+
+  EpilogueConstants cast_;
+  unsigned sign_bit_;
+};
 
 /// The largest magnitude of each rectangle that shares a scale.
 class Amaxes {
@@ -25,19 +82,7 @@ class Amaxes {
         values_(is_outline(tensor)
                     ? 0
                     : checked_bytes(rows, columns, sizeof(double)) / sizeof(double)) {
-    const std::int64_t tensor_rows = values_.empty() ? 0 : tensor.rows();
-    for (std::int64_t row = 0; row < tensor_rows; ++row) {
-      for (std::int64_t column = 0; column < tensor.columns(); ++column) {
-        const double value = std::abs(tensor.value(row, column));
-        if (!std::isfinite(value)) {
-          refuse_tensor(tensor, describe_value(tensor, row, column) +
-                                    " is not finite, so no scale can quantise it");
-        }
-        double& amax = values_[row / height * columns + column / width];
-        amax = std::max(amax, value);
-        allow_interruption(row * tensor.columns() + column);
-      }
-    }
+    (this->*(has_floats(tensor) ? &Amaxes::survey<float> : &Amaxes::survey<double>))(tensor, height, width);
   }
 
   [[nodiscard]] double at(std::int64_t row, std::int64_t column) const {
@@ -49,6 +94,21 @@ class Amaxes {
   std::int64_t columns;
 
  private:
+  template <class Real>
+  void survey(const Tensor& tensor, std::int64_t height, std::int64_t width) {
+    for_each_run<Real>(tensor, [&](std::int64_t row, std::int64_t first, std::span<const Real> run) {
+      for_each_block(first, run, width, [&](std::int64_t column, std::span<const Real> block) {
+        const double largest = largest_magnitude(block);
+        if (!std::isfinite(largest)) {
+          column += std::ranges::find_if(block, [](Real value) { return !std::isfinite(value); }) - block.begin();
+          refuse_tensor(tensor, describe_value(tensor, row, column) + " is not finite, so no scale can quantise it");
+        }
+        double& amax = values_[row / height * columns + column / width];
+        amax = std::max(amax, largest);
+      });
+    });
+  }
+
   std::vector<double> values_;
 };
 
@@ -117,17 +177,19 @@ void quantize(const Tensor& tensor, Format format, const OperandOptions& options
         });
   }
 
-  double scale = whole_scale;
-  operand.codes = build_from(
-      tensor, format, tensor.rows(), tensor.columns(), [&](std::int64_t row, std::int64_t column) {
-        if (operand.scales && column % width == 0)
-          scale = whole_scale * operand.scales->value(row / height, column / width);
-        // A quotient by a float is never so near a tie that rounding it first to a double matters.
-        const double quotient = scale != 0 ? tensor.value(row, column) / scale : 0;
-        const double most = std::numeric_limits<float>::max();
-        return encode(static_cast<float>(std::clamp(quotient, -most, most)), format,
-                      Overflow::saturate);
-      });
+  const NewMatrix codes = is_outline(tensor)
+                              ? NewMatrix{Matrix::row_major(nullptr, format, tensor.rows(), tensor.columns())}
+                              : allocate_matrix(format, tensor.rows(), tensor.columns());
+  const QuotientEncoder write_codes(info(format));
+  const std::int64_t bytes = info(format).bytes;
+  const auto write_run = [&](std::int64_t row, std::int64_t first, auto run) {
+    for_each_block(first, run, width, [&](std::int64_t column, auto block) {
+      const double own = operand.scales ? operand.scales->value(row / height, column / width) : 1;
+      write_codes(block, whole_scale * own, codes.data + (row * codes.matrix.columns + column) * bytes);
+    });
+  };
+  has_floats(tensor) ? for_each_run<float>(tensor, write_run) : for_each_run<double>(tensor, write_run);
+  operand.codes = codes.matrix;
   operand.original = tensor;
 }
 

@@ -2,7 +2,10 @@
 
 #include <fmt/format.h>
 
+#include "kernel/backends.h"
+#include "kernel/cpu_kernels.h"
 #include "numerics/chain.h"
+#include "numerics/make_schedule.h"
 #include "numerics/float_mode.h"
 #include "numerics/matrices.h"
 #include "plan/extras.h"
@@ -21,16 +24,7 @@ void check_arguments(const Matrix& a, const Matrix& b, const std::optional<Matri
         fmt::format("A is [{}, {}] and B is [{}, {}]; both must be [rows, K]", a.rows, a.columns,
                     b.rows, b.columns));
   }
-  if (accumulator != Format::fp32 && accumulator != Format::fp16) {
-    throw InvalidArgumentError(
-        fmt::format("the accumulator is fp32 or fp16, not {}", name(accumulator)));
-  }
-  if (accumulator == Format::fp16 &&
-      info(a.format).exponent_bits > info(accumulator).exponent_bits) {
-    throw UnsupportedFeatureError(
-        fmt::format("no tensor core sums {} products in fp16", name(a.format)),
-        {{"accumulator", "fp32", "with these inputs"}});
-  }
+  detail::check_accumulator(accumulator, a.format);
   if (!c) return;
   if (!(c->rows == 1 && c->columns == a.rows) && !(c->columns == 1 && c->rows == a.rows)) {
     throw InvalidArgumentError(
@@ -68,12 +62,24 @@ Inputs inputs_of(const Matrix& a, const Matrix& b, const DotOptions& options) {
   return inputs;
 }
 
+std::uint32_t start_of_row(const std::optional<Matrix>& c, std::int64_t row) {
+  if (!c) return 0;
+  return c->rows == 1 ? c->code(0, row) : c->code(row, 0);
+}
+
+/// Null for the reference. A few products take it less time than a kernel's self-check does.
+const detail::MicroKernel* tuned_kernel(const Plan& plan, const std::string& backend) {
+  const auto [rows, same_rows, k, a, b] = plan.problem();
+  if (backend == "auto" && rows * k < 1 << 16) return nullptr;
+  const detail::Kernels* target = detail::Backends::built_in().choose(backend, plan).target;
+  const detail::CpuKernel* taker = detail::dot_kernel_for(plan);
+  return target != nullptr && taker != nullptr ? &(target->*taker->code) : nullptr;
+}
+
 std::uint32_t run_row(detail::Chain& chain, const Matrix& a, const Matrix& b,
                       const std::optional<Matrix>& c, std::int64_t row, const DotOptions& options,
                       Recipe recipe) {
-  std::uint32_t start = 0;
-  if (c) start = c->rows == 1 ? c->code(0, row) : c->code(row, 0);
-  chain.start(start);
+  chain.start(start_of_row(c, row));
   const RecipeInfo& rule = info(recipe);
   detail::Number scale{1};
   for (std::int64_t k = 0; k < a.columns; ++k) {
@@ -104,11 +110,30 @@ DotResult dot(const Matrix& a, const Matrix& b, const std::optional<Matrix>& c,
 
   const detail::DefaultFloatMode float_mode;
   detail::Chain chain(mode.unit, a.format, b.format, options.accumulator);
-  Matrix d =
-      detail::build_matrix(options.accumulator, 1, a.rows, [&](std::int64_t, std::int64_t row) {
-        return run_row(chain, a, b, c, row, options, inputs.recipe);
-      });
-  return {std::move(d),  target.preset.name, mode.unit,   maturity_for(mode, use),
+  const Plan plan = detail::make_plan(
+      {a.rows, a.rows, a.columns, a.format, b.format}, mode.unit,
+      detail::make_schedule(a.columns, a.format, {}, 0, Format::fp32, options.accumulator), {}, inputs);
+  const detail::Gemm lines{&plan, a, b, nullptr, false,
+                           {.block_scales_a = options.block_scales_a, .block_scales_b = options.block_scales_b}};
+  const detail::MicroKernel* kernel = tuned_kernel(plan, options.backend);
+  const detail::NewMatrix d = detail::allocate_matrix(options.accumulator, 1, a.rows);
+  const int bytes = info(options.accumulator).bytes;
+  std::vector<float> sums(kernel != nullptr ? kernel->panel_width : 1);
+  for (std::int64_t first = 0; first < a.rows; first += std::ssize(sums)) {
+    const auto rows = static_cast<int>(std::min<std::int64_t>(std::ssize(sums), a.rows - first));
+    bool is_done = false;
+    if (kernel != nullptr) {
+      for (int i = 0; i < rows; ++i) sums[i] = detail::float_of(start_of_row(c, first + i));
+      [[maybe_unused]] const detail::RoundTowardZero rounding;
+      is_done = kernel->dot(lines, {first, rows}, sums.data());
+    }
+    for (int i = 0; i < rows; ++i) {
+      detail::store_code(d.data, first + i, bytes,
+                         is_done ? detail::bits_of(sums[i]) : run_row(chain, a, b, c, first + i, options, inputs.recipe));
+    }
+    detail::InterruptionScope::check();
+  }
+  return {d.matrix, target.preset.name, mode.unit,   maturity_for(mode, use),
           mode.evidence, target.warnings,    target.notes};
 }
 

@@ -26,7 +26,7 @@ Recipe choose_recipe(const Problem& problem, const GemmOptions& options) {
     recipe = recipe_for_formats(recipe_of_block_scales(blocks->format, blocks->columns, problem.k),
                                 problem.a_format, problem.b_format);
   }
-  recipe = options.recipe.value_or(recipe);
+  if (options.recipe) recipe = recipe_given(*options.recipe, recipe);
   if (has_lines && !is_rowwise(recipe)) {
     throw InvalidArgumentError(
         fmt::format("the recipe {} takes one number as an operand's scale; only rowwise and "
@@ -48,7 +48,8 @@ Recipe recipe_of_block_scales(std::optional<Format> format, std::int64_t blocks,
   const auto fits = [&](Recipe recipe) { return blocks == divide_up(k, info(recipe).block); };
   const bool are_floats = format && format != Format::ue8m0;
   if (are_floats && fits(Recipe::blockwise)) return Recipe::blockwise;
-  for (const Recipe recipe : {Recipe::mxf4, Recipe::nvfp4, Recipe::blockwise}) {
+  const Recipe by_16 = format == Format::ue8m0 ? Recipe::mxf4_16 : Recipe::nvfp4;
+  for (const Recipe recipe : {Recipe::mxf4, by_16, Recipe::blockwise}) {
     if (fits(recipe)) return recipe;
   }
   return are_floats ? Recipe::blockwise : Recipe::mxf4;

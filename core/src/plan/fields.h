@@ -18,8 +18,10 @@ auto unit_fields(auto& unit) {
 }
 
 auto schedule_fields(auto& schedule) {
-  auto& [tile, chunk, splits, order] = schedule;
-  return std::tie(tile, chunk, splits, order);
+  auto& [tile, chunk, splits, order, remainder_tile, accumulator, addend_format, total_format] =
+      schedule;
+  return std::tie(tile, chunk, splits, order, remainder_tile, accumulator, addend_format,
+                  total_format);
 }
 
 auto split_fields(auto& split) {

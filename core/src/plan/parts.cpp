@@ -73,11 +73,12 @@ Plan part_for_call(const Plan& whole, const Problem& problem, GemmOptions option
   return make_plan(problem, whole.unit(), whole.schedule(), epilogue, inputs);
 }
 
-Plan with_split(const Plan& plan, const SplitK& split) {
-  return make_plan(
-      plan.problem(), plan.unit(),
-      make_schedule(plan.depth(), plan.problem().a_format, split, plan.schedule().chunk),
-      plan.epilogue(), plan.inputs());
+Plan with_split(const Plan& plan, const SplitK& split, Format output) {
+  const Schedule& own = plan.schedule();
+  return make_plan(plan.problem(), plan.unit(),
+                   make_schedule(plan.depth(), plan.problem().a_format, split, own.chunk, output,
+                                 own.accumulator),
+                   plan.epilogue(), plan.inputs());
 }
 
 }  // namespace detail

@@ -14,6 +14,6 @@ void check_part(const Plan& whole, std::int64_t m, std::int64_t n);
 Plan part_for_call(const Plan& whole, const Problem& problem, GemmOptions options);
 
 /// What the plan would be if K were split so.
-Plan with_split(const Plan& plan, const SplitK& split);
+Plan with_split(const Plan& plan, const SplitK& split, Format output);
 
 }  // namespace mmaemu::detail

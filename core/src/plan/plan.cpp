@@ -11,50 +11,12 @@
 #include "plan/extras.h"
 #include "plan/planner.h"
 #include "plan/recipe_mode.h"
+#include "plan/summation.h"
 #include "plan/target.h"
 #include "plan/torch_rules.h"
-#include "support/strings.h"
 
 namespace mmaemu {
 namespace {
-
-int choose_chunk(const std::string& preset, const PresetMode& mode, Recipe recipe,
-                 const GemmOptions& options) {
-  if (const RecipeInfo& rule = info(recipe); rule.stage == ScaleStage::chain) {
-    if (options.restart.value_or(rule.block) == rule.block) return rule.block;
-    throw InvalidArgumentError(fmt::format(
-        "{} restarts with each scale, which is every {} elements", rule.name, rule.block));
-  }
-  if (options.fast) return 0;
-  if (options.restart) {
-    if (*options.restart % mode.unit.block == 0) return *options.restart;
-    throw UnsupportedFeatureError(fmt::format(
-        "{} adds blocks of {}, so a chain restarts after a multiple of that, not after {}", preset,
-        mode.unit.block, *options.restart));
-  }
-  if (!mode.slow_chunk) {
-    throw UnsupportedFeatureError(
-        fmt::format("{} has no slow accumulation{}", preset,
-                    mode.gemm_maturity == Maturity::custom ? ", since it has no chunk" : ""),
-        {{"fast", "", "for one chain over K"}});
-  }
-  return *mode.slow_chunk;
-}
-
-void check_scheme(const std::string& preset, const PresetMode& mode, const Inputs& inputs,
-                  const SplitK& split) {
-  if (split.count == 1 || std::ranges::count(mode.schemes, split.scheme) != 0) return;
-  if (mode.schemes.empty()) {
-    std::string with = inputs.c ? " with a starting accumulator" : "";
-    if (!inputs.c && inputs.recipe != Recipe::tensorwise)
-      with = fmt::format(" with the recipe {}", name(inputs.recipe));
-    throw UnsupportedFeatureError(fmt::format("{} has no split-K{}", preset, with),
-                                  {{"splitk", "1", "to run unsplit"}});
-  }
-  throw UnsupportedFeatureError(fmt::format(
-      "{} does not split K by the {} scheme with these inputs; it has {}", preset,
-      name(split.scheme), detail::join(mode.schemes, [](Scheme scheme) { return name(scheme); })));
-}
 
 ScaleOrder order_of(Recipe recipe) {
   if (recipe == Recipe::rowwise) return ScaleOrder::a_first;
@@ -124,6 +86,8 @@ Planner::Planner(const Problem& problem, const GemmOptions& options)
   found_.preset = target_.preset.name;
   found_.warnings = target_.warnings;
   found_.notes = target_.notes;
+  if (const auto note = vector_note(problem); note && (target_.gpu || target_.platform))
+    found_.notes.push_back(*note);
   if (const PresetMode* mode = target_.preset.find_mode(problem.a_format, problem.b_format)) {
     found_.mode = *mode;
   }
@@ -158,20 +122,22 @@ void Planner::plan() {
     found_.warnings.push_back(warning);
     if (mode.gemm_maturity == Maturity::validated) mode.gemm_maturity = Maturity::experimental;
   }
-  const int chunk = choose_chunk(preset, mode, inputs_.recipe, options_);
-  check_scheme(preset, mode, inputs_, decision.split);
+  Schedule schedule = choose_schedule(preset, mode, problem_, inputs_, options_, decision.split);
+  if (!decision.verified)
+    std::ranges::copy(summation_warnings(decision.split), std::back_inserter(found_.warnings));
 
   const DefaultFloatMode float_mode;
   found_.plan =
       make_plan(problem_, mode.unit,
-                make_schedule(inputs_.depth(problem_.k), problem_.a_format, decision.split, chunk),
+                std::move(schedule),
                 choose_epilogue(problem_, inputs_, options_), inputs_);
 }
 
 SplitDecision Planner::decide_split(const PresetMode& mode) {
   const SplitQuery query = split_query(target_, problem_, inputs_, options_);
   const Platform* platform = target_.recordings();
-  const SplitDecision decision = platform ? look_up(*platform, query) : take_as_given(mode);
+  const SplitDecision decision =
+      as_stated(platform ? look_up(*platform, query) : take_as_given(mode), options_);
   std::optional<Warning> warning;
   if (target_.gpu && decision.source == SplitSource::assumed) {
     if (target_.gpu->relative) warning = warning_from_relative(*target_.gpu->relative, query);
@@ -197,7 +163,7 @@ SplitDecision Planner::look_up(const Platform& platform, const SplitQuery& query
 SplitDecision Planner::take_as_given(const PresetMode& mode) const {
   if (const auto* asked = std::get_if<SplitK>(&options_.splitk)) {
     check_splitk(asked->count, asked->scheme);
-    if (asked->count == 1) return {{}, SplitSource::given, true, "", "given by the caller"};
+    if (normalized(*asked) == SplitK{}) return {{}, SplitSource::given, true, "", "given by the caller"};
     return {*asked, SplitSource::given, false, "",
             "given by the caller; only a profile lists the splits that are verified"};
   }

@@ -79,6 +79,18 @@ PresetMode mode_for(const Preset& preset, Format a, Format b, const Inputs& inpu
   return mode;
 }
 
+void check_accumulator(Format accumulator, Format input) {
+  if (accumulator != Format::fp32 && accumulator != Format::fp16) {
+    throw InvalidArgumentError(
+        fmt::format("the accumulator is fp32 or fp16, not {}", name(accumulator)));
+  }
+  if (info(input).exponent_bits > info(accumulator).exponent_bits) {
+    throw UnsupportedFeatureError(
+        fmt::format("no tensor core sums {} products in fp16", name(input)),
+        {{"accumulator", "fp32", "with these inputs"}});
+  }
+}
+
 Warning experimental(std::string_view claim, std::string_view evidence) {
   return {WarningKind::experimental_preset, fmt::format("{}. Evidence: {}", claim, evidence), false,
           std::string(evidence)};
@@ -98,6 +110,8 @@ std::vector<Warning> experiment_warnings(const Inputs& inputs, const GemmOptions
   warn(inputs.sparse_a, "sparse A",
        "published for the B200 and for Ampere's 16 bits; unknown for FP8 on ada and hopper");
   warn(inputs.lookup_b, "lookup-table B", "the PTX manual and vLLM's bit order, with no recording");
+  warn(options.accumulator == Format::fp16, "an fp16 accumulator",
+       "instruction recordings, and no whole GEMM");
   warn(options.restart.has_value(), "a chosen restart interval", own_kernel);
   warn(has_own_order(options), "a chosen order of the scales or the bias", own_kernel);
   return warnings;

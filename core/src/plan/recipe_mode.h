@@ -15,4 +15,8 @@ Warning experimental(std::string_view claim, std::string_view evidence);
 /// One for each experimental thing that the call uses, with its evidence.
 std::vector<Warning> experiment_warnings(const Inputs& inputs, const GemmOptions& options);
 
+/// Throws InvalidArgumentError for what is no accumulator, and UnsupportedFeatureError for one that
+/// does not go with these inputs.
+void check_accumulator(Format accumulator, Format input);
+
 }  // namespace mmaemu::detail

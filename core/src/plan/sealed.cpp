@@ -54,7 +54,7 @@ class Words {
   void pass_field(Addend& addend) { pass(addend_fields(addend)); }
   template <class Item>
   void pass_field(std::vector<Item>& items) {
-    items.resize(std::clamp<std::int64_t>(exchange(std::ssize(items)), 0, max_splits));
+    items.resize(std::clamp<std::int64_t>(exchange(std::ssize(items)), 0, 2 * max_splits));
     for (Item& item : items) pass_field(item);
   }
 

@@ -39,7 +39,7 @@ Target preset_target(std::string_view text) {
 Target gpu_target(std::string_view text) {
   const Gpu gpu = parse_gpu(text);
   const Architecture& architecture = *find_architecture(gpu.capability);
-  Target target = preset_target(architecture.preset);
+  Target target{preset_of(architecture)};
   const std::string capability = fmt::format("sm_{}", gpu.capability);
   std::string note =
       fmt::format("{} ({}) gets the preset {}", gpu.name.empty() ? capability : gpu.name,

@@ -50,6 +50,7 @@ std::optional<std::string> beyond_torch(const Inputs& inputs, const GemmOptions&
   if (inputs.sparse_a) return "sparse A";
   if (inputs.lookup_b) return "lookup-table B";
   if (options.restart) return "restart interval";
+  if (options.accumulator != Format::fp32) return "fp16 accumulator in cuBLASLt";
   if (has_own_order(options)) return "choice of order in its epilogue";
   return std::nullopt;
 }

@@ -47,7 +47,7 @@ constexpr auto known_gpus = std::to_array<Gpu>({
     {"h100", 90, true}, {"h200", 90, true}, {"h800", 90}, {"h20", 90}, {"gh200", 90},
     {"b100", 100}, {"b200", 100, true}, {"gb200", 100}, {"b300", 103}, {"gb300", 103},
     {"rtx5050", 120}, {"rtx5060", 120}, {"rtx5070", 120}, {"rtx5080", 120}, {"rtx5090", 120},
-    {"rtxpro4000", 120}, {"rtxpro5000", 120}, {"rtxpro6000", 120}, {"gb10", 121},
+    {"rtxpro4000", 120}, {"rtxpro5000", 120}, {"rtxpro6000", 120}, {"gb10", 121, true},
 });
 
 /// Words around a model's name that do not change its tensor cores. The second kind changes its SMs.
@@ -99,6 +99,16 @@ bool is_model(const std::string& given, std::string_view model) {
 const Architecture* find_architecture(int capability) {
   const auto found = std::ranges::find(architectures, capability, &Architecture::capability);
   return found != architectures.end() ? &*found : nullptr;
+}
+
+Preset preset_of(const Architecture& architecture) {
+  Preset preset = parse_preset(architecture.preset);
+  if (architecture.family != "Blackwell") return preset;
+  // Without tensor memory, FP8 runs on Ada's kernels (sgl-project/sglang#31961).
+  using enum Scheme;
+  preset.modes[0].schemes =
+      architecture.tensor_memory ? std::vector{contiguous} : std::vector{serial, pairwise, contiguous};
+  return preset;
 }
 
 std::span<const Gpu> gpus() { return known_gpus; }

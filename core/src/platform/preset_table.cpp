@@ -27,7 +27,7 @@ std::vector<Preset> build_presets() {
   const Unit b200_mma_sync_8{32, 25, 23, -133, std::nullopt, true};
   const Unit sm90_mma_sync_8{32, 25, 23, -133, -21, true, true};
 
-  // No GEMM on these units is recorded. Slow accumulation is the same as fast.
+  // Too few GEMMs on these units are recorded to validate any. Slow accumulation is the same as fast.
   const auto wide = [](const std::vector<Format>& inputs, const Unit& unit, Maturity dot,
                        const char* evidence) {
     return PresetMode{inputs, unit, dot, experimental, 0, {contiguous}, evidence};
@@ -59,9 +59,10 @@ std::vector<Preset> build_presets() {
             "instruction recordings, and cuBLASLt GEMMs on an H100 PCIe", experimental, {}, false}},
           hopper_16, hopper_tf32, validated, "H100 and H200 instruction recordings"), true},
       {"blackwell_native", with_16_and_tf32(
-          {wide(to_fp4, blackwell_8, experimental,
-                "three published models that agree, with no recording")},
-          hopper_16, hopper_tf32, validated, "B200 instruction recordings"), true, true, true},
+          {{to_fp4, blackwell_8, experimental, experimental, 0, {contiguous, serial, pairwise},
+            "a few B200 results for each format, and three published models that agree"}},
+          hopper_16, hopper_tf32, validated,
+          "B200 instruction recordings, and five bf16 GEMMs on a GB10"), true, true, true},
       {"b200_mma_sync",
        {{fp8, b200_mma_sync_8, experimental, experimental, std::nullopt, {},
          "a fit to the B200's fp32 mma.sync recordings, which other models fit too"}}},

@@ -36,6 +36,8 @@ Json to_json(const Device& device) {
 Json to_json(const SplitDecision& decision) {
   return {{"S", decision.split.count},
           {"scheme", name(decision.split.scheme)},
+          {"merge", name(decision.split.merge)},
+          {"k_order", name(decision.split.k_order)},
           {"source", name(decision.source)},
           {"verified", decision.verified},
           {"table_id", or_null(decision.table_id)},
@@ -182,6 +184,8 @@ Json to_json(const SweepRange& range) {
           {"to", range.to},
           {"S", range.split ? Json(range.split->count) : Json()},
           {"scheme", range.split ? Json(name(range.split->scheme)) : Json()},
+          {"merge", range.split ? Json(name(range.split->merge)) : Json()},
+          {"k_order", range.split ? Json(name(range.split->k_order)) : Json()},
           {"sources", names_of(range.sources)},
           {"verified", range.verified},
           {"samples", range.samples},
@@ -351,6 +355,7 @@ Json plan_json(const Problem& problem, const GemmOptions& options, const Explana
           {"preset_maturity", mode ? Json(name(mode->gemm_maturity)) : Json()},
           {"evidence", mode ? Json(mode->evidence) : Json()},
           {"unit", mode ? to_json(mode->unit) : Json()},
+          {"accumulator", name(options.accumulator)},
           {"chunk", plan ? Json(plan->schedule().chunk) : Json()},
           {"split", explanation.decision ? to_json(*explanation.decision) : Json()},
           {"notes", explanation.notes}};

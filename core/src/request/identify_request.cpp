@@ -96,6 +96,7 @@ IdentifyRecord run_identify(Request request, const Tensor& out, IdentifyOptions 
   const Input output = read_output(out, format);
   search.exhaustive = request.exhaustive;
   search.slow = request.states_slow;
+  search.fp32_accumulator = request.states_accumulator;
   search.fused_bias = request.states_bias_order;
   const auto identify_one = [&](const Request& each) {
     return identify_each_rounding(each, output, search, spell);

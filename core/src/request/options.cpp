@@ -63,8 +63,16 @@ consteval auto option_table() {
      help("N: Slow accumulation starts a new chain after so many elements, in place of the preset's 128")},
     {"splitk", text, everywhere | planned,
      [](Request& r, Value v) { r.options.splitk = parse_splitk(v.text); },
-     help("SPLIT: auto (default): the profile's split; assume: the same, but 1 where it is unknown; 1; "
-          "or S,scheme with serial or pairwise for ada, contiguous for hopper")},
+     help("SPLIT: auto (default): the profile's split; assume: the same, but 1 where it is unknown; "
+          "predict: the same, but the likeliest there; 1; or S,scheme with serial or pairwise for "
+          "ada's FP8, else contiguous")},
+    {"merge", text, everywhere | planned,
+     [](Request& r, Value v) { r.options.merge = parse_merge(v.text); },
+     help("HOW: How the splits of a 16-bit product are added: wide (default), narrow or in-place")},
+    {"k_order", text, everywhere | planned,
+     [](Request& r, Value v) { r.options.k_order = parse_k_order(v.text); },
+     help("ORDER: Of K in a 16-bit product: plain (default), sliced, or remainder-first, which has "
+          "tiles of 64 unless -32 or -128 follows")},
     {"strict", flag, everywhere | run,
      [](Request& r, Value v) { r.options.strict = v.number != 0; },
      help("Neither infer nor assume a split"),
@@ -90,7 +98,8 @@ consteval auto option_table() {
      help("FORMAT: B's format, likewise")},
     {"recipe", text, everywhere | any_call,
      [](Request& r, Value v) { r.options.recipe = recipe_unless_auto(v.text); },
-     help("NAME: tensorwise, rowwise, rowwise-swapped, blockwise, blockwise-cutlass, mx, nvfp4, mxf4; "
+     help("NAME: tensorwise, rowwise, rowwise-swapped, blockwise, blockwise-cutlass, mx, nvfp4, mxf4, "
+          "mxf4-16; "
           "or auto (default), for the one that a file records or the scales select")},
     {"tf32_rounding", text, everywhere | any_call,
      [](Request& r, Value v) { r.tf32_rounding = parse_tf32_rounding(v.text); },
@@ -127,8 +136,8 @@ consteval auto option_table() {
     {"accumulate", flag, everywhere | planned,
      [](Request& r, Value v) { r.options.accumulate = v.number; },
      help("Give the raw fp32 accumulator; --out-dtype then only selects the split")},
-    {"accumulator", text, not_python | Taker::dot,
-     [](Request& r, Value v) { r.accumulator = parse_format(v.text); },
+    {"accumulator", text, everywhere | any_call,
+     [](Request& r, Value v) { r.options.accumulator = parse_format(v.text); r.states_accumulator = true; },
      help("FORMAT: fp32 (default) or fp16")},
 
     // How it runs

@@ -54,6 +54,7 @@ PreparedProduct prepare(const Request& given, SpellOption spell, const LoadTenso
       request.b.saved.recipe ? request.b.saved.recipe : request.a.saved.recipe;
   if (!found) found = recipe_of_pair(of_a, of_b);
   const bool has_lines = is_rowwise(of_a) || is_rowwise(of_b);
+  if (options.recipe && found) options.recipe = recipe_given(*options.recipe, *found);
   const Recipe recipe =
       options.recipe.value_or(found.value_or(has_lines ? Recipe::rowwise : Recipe::tensorwise));
   Input a = prepare_operand(request, Side::a, recipe, k, spell, {load_elements, load}, options);

@@ -39,9 +39,9 @@ struct Request {
   bool states_slow = false;
   bool states_bias_order = false;
   bool states_out_dtype = false;
+  bool states_accumulator = false;
 
   /// For a dot product.
-  Format accumulator = Format::fp32;
   bool trace = false;
   std::optional<std::int64_t> traced_row;
 

@@ -42,7 +42,11 @@ class ScaleShape {
                    (format_of(values_.type) || has_block_recipe_)),
         blocks_(divide_up(
             sizes.k, info(has_block_recipe_ ? recipe.value_or(Recipe::mx) : usual_recipe()).block)),
-        is_never_swizzled_(given.is_never_swizzled) {}
+        is_never_swizzled_(given.is_never_swizzled) {
+    const bool may_be_mxf4 = recipe ? recipe == Recipe::mxf4 : values_.type == ElementType::ue8m0;
+    const std::int64_t by_16 = divide_up(sizes.k, info(Recipe::mxf4_16).block);
+    if (may_be_mxf4 && !may_be_blocks() && values_.columns() == by_16) blocks_ = by_16;
+  }
 
   [[nodiscard]] bool is_single() const { return values_.size() == 1; }
   [[nodiscard]] bool is_vector() const {

@@ -171,11 +171,12 @@ Quantized settle(const StoredOperand& operand, std::optional<Recipe> recipe) {
   const Tensor& elements = operand.elements;
   const auto format = implied_format(operand, recipe, true);
   const std::int64_t k = depth_of(operand, format, elements.columns());
+  const Recipe own = own_recipe(operand, format, k);
   Quantized result{
       .codes = operand.tables
                    ? bytes_in(elements)
                    : to_operand(elements, {format ? format : format_of(elements.type)}).codes,
-      .recipe = recipe.value_or(own_recipe(operand, format, k)),
+      .recipe = recipe_given(recipe.value_or(own), own),
       .input_scale = operand.input_scale};
   if (operand.scale) result.scale = to_scale(*operand.scale);
   if (operand.line_scales) result.line_scales = line_scales_of(*operand.line_scales);

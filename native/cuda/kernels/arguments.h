@@ -93,6 +93,13 @@ struct Arguments {
   unsigned scale_block;
   bool scales_products;  ///< otherwise block scales meet chains
   bool scales_in_turn;
+  /// Only cuda:plain reads the rest. The walk of a sliced schedule has both slices as one split.
+  bool is_sliced;
+  unsigned remainder_tile;
+  /// Each stands for a format, which is fp32 if it has 4 bytes.
+  detail::EpilogueConstants accumulator;
+  detail::EpilogueConstants addend;
+  detail::EpilogueConstants total;
 };
 
 /// What is not finite among some terms, as a set.

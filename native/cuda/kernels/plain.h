@@ -23,13 +23,21 @@ class PlainOutput {
       for (int member = 0; member < 2 && walk.split_of(addend, member) >= 0; ++member) {
         sum += partial_sum(walk.split_of(addend, member));
       }
-      total += sum;
+      total = rounded(total + rounded(sum, gemm_.addend), gemm_.total);
     }
     return total;
   }
 
  private:
   static constexpr int no_exponent = -1000;
+
+  static constexpr unsigned slice_length = 32;
+
+  static float rounded(float value, const detail::EpilogueConstants& format) {
+    return format.bytes == 4 ? value : detail::value_after_cast(value, format);
+  }
+
+  [[nodiscard]] bool sums_in_fp16() const { return gemm_.accumulator.bytes == 2; }
 
   /// floor(magnitude * 2^places)
   static unsigned long long shifted(unsigned long long magnitude, int places) {
@@ -96,25 +104,34 @@ class PlainOutput {
     return term;
   }
 
-  /// units * 2^last_place, cut to the result's bits.
+  /// units * 2^last_place, cut to the result's bits, or rounded to fp16.
   [[nodiscard]] float stored(long long units, int last_place) const {
     if (units == 0) return 0;
     const unsigned long long magnitude = units < 0 ? -units : units;
     const int exponent = most(last_place + 63 - leading_zeros(magnitude), -126);
     if (exponent > 127) return value_of(units < 0 ? minus_infinity : plus_infinity);
-    const auto kept =
-        static_cast<unsigned>(shifted(magnitude, last_place - exponent + gemm_.result_bits));
+    const int result_bits = sums_in_fp16() ? 23 : gemm_.result_bits;
+    const int places = last_place - exponent + result_bits;
+    auto kept = static_cast<unsigned>(shifted(magnitude, places));
     if (kept == 0) return 0;
+    // Rounding to odd makes the second rounding harmless.
+    if (sums_in_fp16() && shifted(kept, -places) != magnitude) kept |= 1;
     // The leading one adds 1 to the exponent field.
     const unsigned bits =
-        (static_cast<unsigned>(exponent + 126) << 23) + (kept << (23 - gemm_.result_bits));
-    return float_of(bits | (units < 0 ? 0x80000000U : 0));
+        (static_cast<unsigned>(exponent + 126) << 23) + (kept << (23 - result_bits));
+    // Adding +0 makes +0 of -0.
+    return rounded(float_of(bits | (units < 0 ? 0x80000000U : 0)), gemm_.accumulator) + 0.0F;
+  }
+
+  [[nodiscard]] Term term_of(float c) const {
+    if (!sums_in_fp16()) return unpack(bits_of(c), {4, 23, 0, 127, 0x7F7FFFFF, true, 0x80000000});
+    return unpack(detail::narrow_output(c, gemm_.accumulator), {2, 10, 0, 15, 0x7BFF, true, 0x8000});
   }
 
   /// With two steps to a block, `half` picks the products 0, 1, 4, 5... or 2, 3, 6, 7...
   [[nodiscard]] float step(int split, unsigned begin, unsigned end, unsigned half, float c) const {
     const auto for_each_term = [&](auto visit) {
-      if (c != 0) visit(unpack(bits_of(c), {4, 23, 0, 127, 0x7F7FFFFF, true, 0x80000000}));
+      if (c != 0) visit(term_of(c));
       for (unsigned i = begin; i < end; i += gemm_.group) {
         if (!gemm_.two_fp16_steps || (i - begin) / 2 % 2 == half) visit(term_at(split, i, end));
       }
@@ -143,8 +160,16 @@ class PlainOutput {
       for (unsigned half = 0; half < (gemm_.two_fp16_steps ? 2U : 1U); ++half) {
         result = step(split, first, least(first + gemm_.block, end), half, result);
       }
-      c = gemm_.late_c ? result + c : result;
+      c = gemm_.late_c ? rounded(result + c, gemm_.accumulator) : result;
     }
+    return c;
+  }
+
+  /// One chain over every other run of a split.
+  [[nodiscard]] float slice(int split, unsigned first, unsigned size) const {
+    float c = 0;
+    for (; first < size; first += 2 * slice_length)
+      c = chain(split, first, least(first + slice_length, size), c);
     return c;
   }
 
@@ -152,7 +177,11 @@ class PlainOutput {
     const unsigned size = gemm_.walk.size_of(split);
     const unsigned chunk = gemm_.walk.chunk;
     float sum = value_at(gemm_.c, row_, column_, 0);
-    if (chunk == 0) return chain(split, 0, size, sum);
+    if (gemm_.is_sliced) return slice(split, 0, size) + slice(split, slice_length, size);
+    if (chunk == 0) {
+      const unsigned remainder = gemm_.remainder_tile != 0 ? size % gemm_.remainder_tile : 0;
+      return chain(split, remainder, size, chain(split, 0, remainder, sum));
+    }
     for (unsigned begin = 0; begin < size; begin += chunk) {
       const float result = chain(split, begin, least(begin + chunk, size), 0);
       if (gemm_.scale_block == 0 || gemm_.scales_products) {

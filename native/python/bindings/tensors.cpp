@@ -108,7 +108,7 @@ nb::tuple quantize_values(const View& values, const std::string& format, const s
 /// The results, and the warnings.
 nb::tuple dot_rows(const nb::dict& arrays, const nb::dict& given, const nb::callable& allocate) {
   detail::Request request = in_environment(to_request(arrays, given));
-  if (request.c && request.c->type == ElementType::fp16) request.accumulator = Format::fp16;
+  if (request.c && request.c->type == ElementType::fp16) request.options.accumulator = Format::fp16;
   const DotResult result = interruptibly([&] { return run_dot(request).result; });
   return nb::make_tuple(to_array(result.d, allocate), to_python(result.warnings));
 }

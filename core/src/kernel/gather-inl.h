@@ -1,0 +1,193 @@
+// Copies a slab's codes from where an operand lies, in either layout, into the L1 cache.
+#if defined(MMAEMU_GATHER_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef MMAEMU_GATHER_INL_H
+#undef MMAEMU_GATHER_INL_H
+#else
+#define MMAEMU_GATHER_INL_H
+#endif
+
+#include <cstring>
+
+#include "kernel/vectors-inl.h"
+
+#define MMAEMU_INLINE_LAMBDA __attribute__((always_inline)) HWY_ATTR
+
+HWY_BEFORE_NAMESPACE();
+namespace mmaemu::detail::HWY_NAMESPACE {
+
+/// A vector whose blocks of 16 bytes lie `stride` apart in memory.
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> load_blocks(Tag tag, const std::uint8_t* from, std::ptrdiff_t stride) {
+  constexpr auto blocks = static_cast<std::ptrdiff_t>(hn::MaxLanes(Tag())) / 16;
+  if constexpr (blocks == 1) {
+    return hn::LoadU(tag, from);
+  } else {
+    const hn::Half<Tag> half;
+    return hn::Combine(tag, load_blocks(half, from + blocks / 2 * stride, stride),
+                       load_blocks(half, from, stride));
+  }
+}
+
+/// Transposes 16 bytes of some of a panel's gathered rows. Each block of the vectors holds a square,
+/// and a few perfect shuffles transpose it.
+template <class Code>
+HWY_INLINE void transpose_squares(const std::uint8_t* from, Bytes (&to)[16 / sizeof(Code)][sizeof(Code)], int v) {
+  constexpr int side = 16 / sizeof(Code);
+  constexpr std::ptrdiff_t row_bytes = slab_depth * sizeof(Code);
+  const hn::ScalableTag<Code> tag;
+  hn::Vec<decltype(tag)> rows[side];
+  hn::Vec<decltype(tag)> shuffled[side];
+#pragma GCC unroll 16
+  for (int i = 0; i < side; ++i)
+    rows[i] = hn::BitCast(tag, load_blocks(u8, from + i * row_bytes, 16 * row_bytes));
+#pragma GCC unroll 4
+  for (int pass = 1; pass < side; pass *= 2) {
+#pragma GCC unroll 8
+    for (int i = 0; i < side / 2; ++i) {
+      shuffled[2 * i] = hn::InterleaveLower(tag, rows[i], rows[i + side / 2]);
+      shuffled[2 * i + 1] = hn::InterleaveUpper(tag, rows[i], rows[i + side / 2]);
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < side; ++i) rows[i] = shuffled[i];
+  }
+#pragma GCC unroll 16
+  for (int i = 0; i < side; ++i) to[i][v] = hn::BitCast(u8, rows[i]);
+}
+
+/// For memcpy(), GCC would use vectors of 16 bytes.
+template <class Code>
+HWY_INLINE void copy_strip(const std::uint8_t* from, std::uint8_t* to) {
+  const hn::CappedTag<std::uint8_t, strip_depth> tag;
+#pragma GCC unroll 8
+  for (std::size_t i = 0; i < strip_depth * sizeof(Code); i += hn::MaxLanes(tag))
+    hn::StoreU(hn::LoadU(tag, from + i), tag, to + i);
+}
+
+/// Copies a slab of one row, padded with zeros to `depth` codes.
+template <class Code>
+HWY_INLINE void gather_row(const Matrix& matrix, std::int64_t row, const Slab& slab, int depth,
+                           std::uint8_t* to) {
+  constexpr std::ptrdiff_t bytes = sizeof(Code);
+  const auto* codes = static_cast<const std::uint8_t*>(matrix.data) + row * matrix.row_stride * bytes;
+  const std::ptrdiff_t step = matrix.column_stride;
+  for (int i = 0; i < slab.size;) {
+    const std::uint8_t* from = codes + slab.k_of(i) * step * bytes;
+    const int size = slab.run_from(i);
+    if (step == 1 && size == strip_depth) {
+      copy_strip<Code>(from, to + i * bytes);
+    } else {
+      for (int k = 0; k < size; ++k) store(to, i + k, load<Code>(from, k * step));
+    }
+    i += size;
+  }
+  std::memset(to + slab.size * bytes, 0, (depth - slab.size) * bytes);
+}
+
+/// Fetches the slab of a row that lies `ahead` elements further on.
+template <class Code>
+HWY_INLINE void prefetch_row(const Matrix& matrix, std::int64_t row, const Slab& slab, std::ptrdiff_t ahead) {
+  constexpr std::ptrdiff_t bytes = sizeof(Code);
+  for (int i = 0; i < slab_depth; i += 64 / bytes)
+    prefetch(matrix.data, (row * matrix.row_stride + slab.k_of(i) * matrix.column_stride + ahead) * bytes);
+}
+
+/// The next slab of a panel, in one part for each k. A processor has few misses in flight, so the
+/// parts are fetched one by one, between other work.
+struct Upcoming {
+  /// In B [N, K], so many parts in turn are of one row.
+  static constexpr int parts_in_row = slab_depth / panel_width;
+
+  std::uintptr_t address = 0;
+  std::uintptr_t to_next_part = 0;
+  std::uintptr_t to_next_row = 0;  ///< from its last part
+
+  /// `count` is of the calls, from any multiple of 8.
+  HWY_INLINE void fetch(int count) {
+    prefetch(nullptr, static_cast<std::ptrdiff_t>(address));
+    address += (count + 1) % parts_in_row == 0 ? to_next_row : to_next_part;
+  }
+};
+
+/// The fewest elements that share a block scale, and the bytes of a vector's block.
+constexpr int run_length = 16;
+
+/// Reads a slab of a panel of b [N, K], padded with zeros to `depth`, a run of K at a time. Each k
+/// is as many vectors as a code has bytes, and the same block of these holds 16 columns.
+template <class Code>
+class PanelReader {
+ public:
+  static constexpr std::ptrdiff_t bytes = sizeof(Code);
+  static constexpr std::ptrdiff_t k_bytes = panel_width * bytes;
+
+  /// The next slab to be read lies `ahead` elements further on.
+  HWY_NOINLINE PanelReader(const Matrix& b, const Panel& panel, const Slab& slab, int depth, std::ptrdiff_t ahead)
+      : slab_(slab),
+        is_along_n_(b.row_stride == 1 && panel.columns == panel_width && slab.size == depth && slab.skew() % run_length == 0),
+        first_(static_cast<const std::uint8_t*>(b.data) + panel.column * b.row_stride * bytes),
+        stride_((is_along_n_ ? b.column_stride : b.row_stride) * bytes),
+        next_((slab.k_of(0) * b.column_stride + ahead) * bytes) {
+    if (is_along_n_) return;
+    // Rows a power of two apart evict each other from the cache, so each is read once, whole.
+    if (b.column_stride == 1 && slab.size == slab_depth && slab.skew() == 0) {
+      const auto starts = slab.k;
+      const std::uint8_t* from = first_;
+      for (int i = 0; i < panel.columns; ++i, from += stride_) {
+#pragma GCC unroll 4
+        for (int strip = 0; strip < slab_strips; ++strip)
+          copy_strip<Code>(from + starts[strip] * bytes, &rows_[i][strip * strip_depth * bytes]);
+      }
+    } else {
+      for (int i = 0; i < panel.columns; ++i) gather_row<Code>(b, panel.column + i, slab, depth, rows_[i]);
+    }
+    for (int i = panel.columns; i < panel_width; ++i) std::memset(rows_[i], 0, depth * bytes);
+  }
+
+  /// Calls visit(k, vectors) for each k of the run from `first`, counted from 0.
+  template <class Visit>
+  HWY_INLINE void read(int first, Visit visit) const {
+    const std::ptrdiff_t stride = stride_;
+    if (is_along_n_) {
+      const std::uint8_t* from = first_ + slab_.k_of(first) * stride;
+#pragma GCC unroll 8
+      for (int k = 0; k < run_length; ++k, from += stride) {
+        Bytes vectors[bytes];
+#pragma GCC unroll 4
+        for (int v = 0; v < bytes; ++v) vectors[v] = load_blocks(u8, from + 16 * v, 16 * bytes);
+        visit(k, vectors);
+      }
+      return;
+    }
+    constexpr int side = 16 / bytes;
+#pragma GCC unroll 1
+    for (int square = 0; square < run_length; square += side) {
+      Bytes vectors[side][bytes];
+#pragma GCC unroll 4
+      for (int v = 0; v < bytes; ++v)
+        transpose_squares<Code>(&rows_[v * side][(first + square) * bytes], vectors, v);
+#pragma GCC unroll 16
+      for (int k = 0; k < side; ++k) {
+        visit(square + k, vectors[k]);
+      }
+    }
+  }
+
+  [[nodiscard]] HWY_INLINE Upcoming upcoming() const {
+    const auto stride = static_cast<std::uintptr_t>(stride_);
+    const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(first_) + static_cast<std::uintptr_t>(next_);
+    if (is_along_n_) return {address, stride, stride};
+    return {address, k_bytes, stride - (Upcoming::parts_in_row - 1) * k_bytes};
+  }
+
+ private:
+  const Slab& slab_;
+  bool is_along_n_;
+  const std::uint8_t* first_;  ///< at k = 0
+  std::ptrdiff_t stride_;
+  std::ptrdiff_t next_;
+  alignas(64) std::uint8_t rows_[panel_width][slab_depth * bytes];
+};
+
+}  // namespace mmaemu::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
