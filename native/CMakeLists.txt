@@ -2,6 +2,7 @@ find_package(Threads REQUIRED)
 
 add_library(mmaemu STATIC
   ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp
+  cublaslt/algorithms.cpp
   cublaslt/live_query.cpp
   cublaslt/record.cpp
   cublaslt/replay.cpp
@@ -82,6 +83,7 @@ if(MMAEMU_CLI)
     cli/diff_command.cpp
     cli/dot_command.cpp
     cli/explain_command.cpp
+    cli/sweep_report.cpp
     cli/gemm_command.cpp
     cli/gemm_report.cpp
     cli/grammar.cpp

@@ -20,7 +20,7 @@ target_include_directories(wide_model PUBLIC .)
 
 # The part of the conformance suite that CUDA's kernels also go through.
 add_library(gemm_suite OBJECT conformance/gemm.cpp conformance/recipes.cpp conformance/recordings.cpp
-  conformance/worked_values.cpp)
+  conformance/summation.cpp  conformance/worked_values.cpp)
 target_compile_options(gemm_suite PRIVATE ${test_code})
 target_link_libraries(gemm_suite PUBLIC catch_main wide_model mmaemu_core mmaemu_internals)
 
@@ -30,10 +30,13 @@ add_executable(conformance
   conformance/backends.cpp
   conformance/dot.cpp
   conformance/files.cpp
+  conformance/few_rows.cpp
   conformance/formats.cpp
   conformance/identify.cpp
+  conformance/models.cpp
   conformance/parts.cpp
   conformance/plan.cpp
+  conformance/prediction.cpp
   conformance/profiles.cpp
   conformance/quantize.cpp
   conformance/tables.cpp

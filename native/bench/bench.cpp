@@ -1,5 +1,6 @@
-// Times whole GEMM calls beside OpenBLAS SGEMM of the same shape on as many threads, or SGEMV. Timings swing,
-// so every round runs every case and its yardstick in turn, and the best runs are compared.
+// Times whole GEMM calls beside OpenBLAS SGEMM of the same shape on as many threads, or SGEMV.
+// Timings swing, so every round runs every case and its yardstick in turn, and the best runs are
+// compared.
 #include <cblas.h>
 #include <fmt/format.h>
 
@@ -92,7 +93,10 @@ std::vector<Case> all_cases() {
   for (const int m : {2, 4, 8, 16, 64}) {
     for (const bool b_is_kn : {false, true}) add_rows("bf16", m, b_is_kn);
   }
-  cases.push_back({.name = "hopper N = 1, bias", .problem = {12288, 1, 4096}, .versus = "hopper M = 1", .has_bias = true});
+  cases.push_back({.name = "hopper N = 1, bias",
+                   .problem = {12288, 1, 4096},
+                   .versus = "hopper M = 1",
+                   .has_bias = true});
   return cases;
 }
 
@@ -162,7 +166,8 @@ class Yardstick {
     if (m == 1 || n == 1) {
       // The yardstick of both layouts reads [N, K].
       return seconds_of([&] {
-        cblas_sgemv(CblasRowMajor, CblasNoTrans, m * n, k, 1, m == 1 ? b : a, k, m == 1 ? a : b, 1, 0, c, 1);
+        cblas_sgemv(CblasRowMajor, CblasNoTrans, m * n, k, 1, m == 1 ? b : a, k, m == 1 ? a : b, 1,
+                    0, c, 1);
       });
     }
     // Each thread gets a band of rows. OpenBLAS's own threads would spin on into the next case.

@@ -65,14 +65,16 @@ struct QuantizeArguments {
 };
 
 struct ExplainArguments : CallArguments {
-  std::string m;
-  std::string n;
-  std::string k;
+  Text m;
+  Text n;
+  Text k;
+  Text model;
+  std::optional<int> tensor_parallel;
   Text sweep_m;
 };
 
 struct TablesArguments {
-  std::string table;                ///< show
+  std::string table;                ///< show, score
   Text export_prefix;               ///< show
   std::vector<std::string> tables;  ///< verify
   bool on_device = false;           ///< verify
@@ -86,6 +88,7 @@ struct RecordArguments {
   std::string name;
   std::string output;
   std::vector<std::string> models;
+  int tensor_parallel = 1;
   std::vector<std::string> layers;
   std::string batches = "1:512";
   Text shapes;
@@ -128,6 +131,7 @@ ExitCode tables_record_command(const RecordArguments& arguments);
 ExitCode tables_replay_command(const TablesArguments& arguments);
 ExitCode tables_list_command(const TablesArguments& arguments);
 ExitCode tables_show_command(const TablesArguments& arguments);
+ExitCode tables_score_command(const TablesArguments& arguments);
 ExitCode tables_verify_command(const TablesArguments& arguments);
 ExitCode tables_import_command(const TablesArguments& arguments);
 

@@ -5,11 +5,14 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/inputs.h"
 #include "cli/options.h"
 #include "cli/plan_report.h"
+#include "cli/sweep_report.h"
 #include "mmaemu/environment.h"
 #include "mmaemu/scaled_mm.h"
 #include "numerics/make_schedule.h"
+#include "plan/planner.h"
 #include "support/strings.h"
 
 namespace mmaemu::cli {
@@ -23,14 +26,12 @@ std::int64_t parse_size(const char* what, std::string_view text) {
       fmt::format("{} takes an integer below 2^31, not {}", what, detail::quote(text)));
 }
 
-std::vector<SweepRange> sweep(const std::string& text, const Problem& problem,
-                              const GemmOptions& options) {
+std::pair<std::int64_t, std::int64_t> parse_sweep(const std::string& text) {
   const auto ends = detail::split(text, ':');
   if (ends.size() != 2) {
     throw InvalidArgumentError("--sweep-m takes FROM:TO, as in 1:512, not " + detail::quote(text));
   }
-  return sweep_m(problem, options, parse_size("--sweep-m", ends[0]),
-                 parse_size("--sweep-m", ends[1]));
+  return {parse_size("--sweep-m", ends[0]), parse_size("--sweep-m", ends[1])};
 }
 
 void print_steps(const std::vector<ResolutionStep>& steps) {
@@ -83,47 +84,6 @@ void print_hints(const std::vector<Hint>& hints) {
   }
 }
 
-bool is_assumed(const SweepRange& range) {
-  return range.split && range.sources[0] == SplitSource::assumed;
-}
-
-std::string shares_text(const SweepRange& range) {
-  return detail::join(range.shares_if_split, [](const auto& each) {
-    return fmt::format("{:.1f}% if S = {}", 100 * each.second, each.first);
-  });
-}
-
-void print_sweep(const std::vector<SweepRange>& ranges) {
-  const auto print_row = [](auto... cells) {
-    print(detail::trim(fmt::format("{:<15} {:<19} {:<27} {}", cells...)));
-  };
-  // They are the same for every range that has them.
-  const auto unsure = std::ranges::find_if(
-      ranges, [](const SweepRange& range) { return !range.shares_if_split.empty(); });
-  if (ranges.size() > 1 && unsure != ranges.end())
-    print_field("unknown", "a split there would change sampled outputs: " + shares_text(*unsure));
-  print("");
-  print_row("M", "split", "source", "sampled outputs that change");
-  for (const SweepRange& range : ranges) {
-    std::string sources = detail::join(range.sources, [](auto source) { return name(source); });
-    if (!range.verified && range.split && !is_assumed(range)) {
-      sources += " (not verified)";
-    }
-    const std::string share =
-        range.samples == 0
-            ? (ranges.size() == 1 ? shares_text(range) : "")
-            : fmt::format("{:.1f}% ({} of {})", 100.0 * range.changed / range.samples,
-                          range.changed, range.samples);
-    print_row(range.from == range.to ? fmt::to_string(range.from)
-                                     : fmt::format("{}-{}", range.from, range.to),
-              range.split ? describe(*range.split) : "unknown", sources, share);
-  }
-  if (std::ranges::any_of(ranges, is_assumed)) {
-    print(
-        "Where S = 1 is assumed the GPU may split, so a change beside such a range is uncertain.");
-  }
-}
-
 void print_words(const Problem& problem, const GemmOptions& options,
                  const Explanation& explanation) {
   print_field("product", fmt::format("M = {}, N = {}, K = {}; {}", problem.m, problem.n, problem.k,
@@ -137,11 +97,59 @@ void print_words(const Problem& problem, const GemmOptions& options,
   if (!explanation.backend.empty()) print_field("backend", explanation.backend);
 }
 
+ExitCode explain_model(const ExplainArguments& arguments, const std::string& path,
+                       const Speller& spell) {
+  const auto [from, to] = parse_sweep(arguments.sweep_m.value_or("1:512"));
+  const Model model = read_model_file(path, arguments.tensor_parallel.value_or(1));
+  detail::Request request = read_options(arguments);
+  request.options = with_environment(request.options);
+  const GemmOptions options = options_without_operands(request, {1, 1, 1});
+  const auto [m, n, k, a, b] = request.problem_of({});
+  const std::vector<LayerSweep> layers = sweep_model(model, a, b, options, from, to);
+  const Explanation first =
+      detail::plan_call({from, layers[0].layer.n, layers[0].layer.k, a, b}, options);
+  std::vector<std::string> notes = first.notes;
+  notes.insert(notes.end(), model.notes.begin(), model.notes.end());
+
+  if (arguments.json) {
+    Json json{{"model_type", model.type},
+              {"tensor_parallel", arguments.tensor_parallel.value_or(1)},
+              {"a_format", name(a)},
+              {"b_format", name(b)},
+              {"out_dtype", name(options.out_dtype)},
+              {"fast", options.fast},
+              {"profile", first.profile ? Json(first.profile->name) : Json()},
+              {"preset", first.preset},
+              {"notes", notes}};
+    for (const LayerSweep& layer : layers) {
+      json["layers"].push_back(detail::to_json(layer, [&](const Error& error) {
+        return Json{{"name", error.name()}, {"message", spell(error)}};
+      }));
+    }
+    print_json(json);
+  } else {
+    print_field("model", fmt::format("{}, on {}", model.type.empty() ? path : model.type,
+                                     counted(arguments.tensor_parallel.value_or(1), "GPU")));
+    print_field("products", to_string(CallKind{a, b, options.out_dtype, options.fast}));
+    print_plan(
+        {.profile = first.profile, .preset = first.preset, .mode = first.mode, .notes = notes},
+        options);
+    print_layers(layers, spell);
+  }
+  return std::ranges::all_of(layers,
+                             [](const LayerSweep& each) { return each.refusal.has_value(); })
+             ? refused
+             : fine;
+}
+
 }  // namespace
 
 ExitCode explain_command(const ExplainArguments& arguments, const Speller& spell) {
-  const Shape shape{parse_size("M", arguments.m), parse_size("N", arguments.n),
-                    parse_size("K", arguments.k)};
+  if (arguments.model && !arguments.m) return explain_model(arguments, *arguments.model, spell);
+  if (arguments.model || !arguments.m || !arguments.n || !arguments.k)
+    throw InvalidArgumentError("explain takes M, N and K, or else --model and a config.json");
+  const Shape shape{parse_size("M", *arguments.m), parse_size("N", *arguments.n),
+                    parse_size("K", *arguments.k)};
   detail::Request request = read_options(arguments);
   request.options = with_environment(request.options);
   const GemmOptions& options = request.options = options_without_operands(request, shape);
@@ -157,7 +165,10 @@ ExitCode explain_command(const ExplainArguments& arguments, const Speller& spell
     can_sweep = dynamic_cast<const SplitKUnknownError*>(&error) != nullptr;
   }
   std::optional<std::vector<SweepRange>> ranges;
-  if (arguments.sweep_m && can_sweep) ranges = sweep(*arguments.sweep_m, problem, options);
+  if (arguments.sweep_m && can_sweep) {
+    const auto [from, to] = parse_sweep(*arguments.sweep_m);
+    ranges = sweep_m(problem, options, from, to);
+  }
 
   if (arguments.json) {
     Json json = detail::explanation_json(problem, options, explanation);

@@ -94,19 +94,28 @@ void generate(Request& request, const Seeding& seeding, double output_bytes) {
   }
 }
 
-void read_files(Request& request, const GemmArguments& arguments) {
+/// If they are a batch, the request becomes the member that stands for all in the plan and the
+/// report.
+std::optional<detail::Batch> read_files(Request& request, const GemmArguments& arguments) {
   if (!arguments.b) throw InvalidArgumentError("gemm takes two files, A and B, or none");
   if (arguments.random || arguments.seed || arguments.revealing) {
     throw InvalidArgumentError(
         "--random, --seed and --revealing are for the built-in problem, without files");
   }
   read_operands(request, arguments);
+  if (is_batch(request) && arguments.save_operands)
+    throw InvalidArgumentError(
+        "--save-operands keeps a single product, and B is a stack; NAME[0] is its first matrix");
   const GemmOptions& options = request.options;
-  const Shape sizes = detail::product_shape(request, flag_of).sizes;
+  const detail::Batch batch(request, flag_of);
   const int out_bytes = info(options.accumulate ? Format::fp32 : options.out_dtype).bytes;
-  detail::check_fits_in_memory(fmt::format("the [{}, {}] product of {} and {}", sizes.m, sizes.n,
-                                           request.a.elements.label, request.b.elements.label),
-                               static_cast<double>(sizes.m * sizes.n) * out_bytes);
+  detail::check_fits_in_memory(
+      fmt::format("the [{}, {}] product of {} and {}", batch.rows(), batch.columns(),
+                  request.a.elements.label, request.b.elements.label),
+      static_cast<double>(batch.rows()) * static_cast<double>(batch.columns()) * out_bytes);
+  if (!is_batch(request)) return std::nullopt;
+  request = batch.member(batch.tallest());
+  return batch;
 }
 
 void note_unused_scales(const Request& request) {
@@ -119,12 +128,19 @@ void note_unused_scales(const Request& request) {
   if (options.accumulate && request.bias) say("note", "--accumulate adds no bias");
 }
 
-TimedRun run_timed(const PreparedProduct& product, const Plan& plan, RunOptions running) {
+TimedRun run_timed(const PreparedProduct& product, const std::optional<detail::Batch>& batch,
+                   const Plan& plan, RunOptions running) {
   ProgressBar bar;
   running.progress = bar.as_progress();
   const auto start = std::chrono::steady_clock::now();
-  auto [output, report] = detail::run_plan(plan, product.a.operand.codes, product.b.operand.codes,
-                                           product.options.extras, running);
+  auto [output, report] = [&] {
+    if (!batch)
+      return detail::run_plan(plan, product.a.operand.codes, product.b.operand.codes,
+                              product.options.extras, running);
+    const detail::NewMatrix out =
+        detail::allocate_matrix(plan.epilogue().format, batch->rows(), batch->columns());
+    return std::pair(out.matrix, run_batch(*batch, plan, flag_of, out.data, running));
+  }();
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   return {std::move(output), std::move(report), elapsed.count()};
 }
@@ -136,8 +152,9 @@ ExitCode gemm_command(const GemmArguments& arguments) {
   request.options = with_environment(request.options);
   note_unused_scales(request);
   std::optional<Seeding> seeding;
+  std::optional<detail::Batch> batch;
   if (arguments.a) {
-    read_files(request, arguments);
+    batch = read_files(request, arguments);
   } else {
     seeding = outline_seeded(request, arguments);
   }
@@ -157,14 +174,21 @@ ExitCode gemm_command(const GemmArguments& arguments) {
   if (seeding) generate(request, *seeding, static_cast<double>(output_bytes(outlined)));
   if (seeding || product.is_outline) product = detail::prepare_product(request, flag_of);
   const Plan plan = plan_for(product, outlined);
-  const TimedRun run = run_timed(product, plan, running);
-  const ErrorReport error =
-      error_report(product.a.operand, product.b.operand, product.options, run.output, plan);
+  const TimedRun run = run_timed(product, batch, plan, running);
+  ErrorReport error;
+  if (detail::size_of(run.output) > 0) {
+    const Matrix own = detail::rows_in(
+        run.output, {batch ? batch->first_row(batch->tallest()) : 0, plan.problem().m});
+    error = error_report(product.a.operand, product.b.operand, product.options, own, plan);
+  }
+  if (batch) product.shape.output = batch->shape();
   if (output_file) output_file->write({{.matrix = run.output, .shape = product.shape.output}});
   if (operands_file) operands_file->write(operands_to_save(product, explanation.inputs.recipe));
   outputs.commit();
 
-  report_gemm({product, explanation, plan, run, arguments.output, error}, arguments.json);
+  report_gemm({product, explanation, plan, run, arguments.output, error,
+               batch ? std::optional(batch->size()) : std::nullopt},
+              arguments.json);
   return fine;
 }
 

@@ -9,9 +9,9 @@ namespace mmaemu::cli {
 namespace {
 
 double gigamacs_per_second(const GemmRecord& record) {
-  const Problem& problem = record.plan.problem();
-  return static_cast<double>(problem.m * problem.n) * static_cast<double>(problem.k) /
-         record.run.seconds / 1e9;
+  const Matrix& output = record.run.output;
+  return static_cast<double>(output.rows * output.columns) *
+         static_cast<double>(record.plan.problem().k) / record.run.seconds / 1e9;
 }
 
 std::string describe_output(const GemmRecord& record) {
@@ -45,6 +45,11 @@ void print_words(const GemmRecord& record) {
   print_field("product", fmt::format("A x B{}, M = {}, N = {}, K = {}",
                                      record.product.shape.b_transposed ? " transposed" : "",
                                      problem.m, problem.n, problem.k));
+  if (record.batch_size) {
+    print_field("batch",
+                fmt::format("{} with {} in all; A, B and the error are those of the tallest",
+                            counted(*record.batch_size, "product"), counted(output.rows, "row")));
+  }
   print_field("A", describe(record.product.a));
   print_field("B", describe(record.product.b));
   print_plan(record.explanation, record.product.options);
@@ -73,6 +78,7 @@ Json to_json(const GemmRecord& record) {
                {"b", detail::to_json(record.product.b)},
                {"transpose_b", record.product.shape.b_transposed},
                {"shape", record.product.shape.output},
+               {"batch", record.batch_size ? Json(*record.batch_size) : Json()},
                {"output", record.output ? Json(*record.output) : Json()},
                {"backend", run.backend},
                {"threads", run.workers},

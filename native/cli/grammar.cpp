@@ -61,7 +61,8 @@ CLI::App* add_record(CLI::App& tables, RecordArguments& arguments) {
   add_text(command, "-o,--output", arguments.output, "FILE", "The .zst file to write")->required();
   command
       .add_option("--model", arguments.models,
-                  "Its layers: gpt2, gpt2-xl, llama3-8b, llama3-70b, evo2-1b, evo2-7b or evo2-40b")
+                  "Its layers: gpt2, gpt2-xl, llama3-8b, llama3-70b, evo2-1b, evo2-7b, evo2-40b, "
+                  "or a config.json")
       ->type_name("NAME")
       ->allow_extra_args(false);
   command
@@ -69,11 +70,15 @@ CLI::App* add_record(CLI::App& tables, RecordArguments& arguments) {
                   "A layer of your own; this and --model can be repeated")
       ->type_name("N,K")
       ->allow_extra_args(false);
+  command
+      .add_option("--tensor-parallel", arguments.tensor_parallel,
+                  "The GPUs that share a config.json's layers")
+      ->type_name("N");
   add_text(command, "--m", arguments.batches, "SIZES",
            "The batch sizes of those layers, as in 1:256,512,1024 (default: 1:512)");
   add_text(command, "--shapes", arguments.shapes, "FILE", "Single shapes: each row is M, N and K");
   add_text_file_options(command, arguments.text);
-  add_text(command, "--workspace", arguments.workspace, "BYTES", "The caller's (default: 1MiB)");
+  add_text(command, "--workspace", arguments.workspace, "BYTES", "The caller's (default: torch's)");
   command
       .add_option("--alignment", arguments.alignment,
                   "256 for Transformer Engine (default: none, as torch)")
@@ -89,7 +94,7 @@ CLI::App* add_record(CLI::App& tables, RecordArguments& arguments) {
 CLI::App* add_gemm(CLI::App& app, GemmArguments& arguments) {
   CLI::App& command = *app.add_subcommand("gemm", "Multiply two matrices as a GPU does");
   add_text(command, "A", arguments.a, "FILE", "[..., K]; without files, a seeded problem runs");
-  add_text(command, "B", arguments.b, "FILE", "[K, N]");
+  add_text(command, "B", arguments.b, "FILE", "[K, N], or [..., K, N] for a batch");
   add_text(command, "-o,--output", arguments.output, "FILE", "Write the result to this file");
   add_options(command, Taker::gemm, arguments);
   add_text(command, "--save-operands", arguments.save_operands, "FILE",
@@ -121,11 +126,19 @@ CLI::App* add_dot(CLI::App& app, CallArguments& arguments) {
 CLI::App* add_explain(CLI::App& app, ExplainArguments& arguments) {
   CLI::App& command = *app.add_subcommand(
       "explain", "Show gemm's plan and how its split-K is found, without running it");
-  add_text(command, "M", arguments.m, "SIZE", "Rows of A: the batch size")->required();
-  add_text(command, "N", arguments.n, "SIZE", "Columns of B")->required();
-  add_text(command, "K", arguments.k, "SIZE", "The length of each sum")->required();
+  add_text(command, "M", arguments.m, "SIZE", "Rows of A: the batch size");
+  add_text(command, "N", arguments.n, "SIZE", "Columns of B");
+  add_text(command, "K", arguments.k, "SIZE", "The length of each sum");
   add_text(command, "--sweep-m", arguments.sweep_m, "FROM:TO",
            "List the batch sizes at which the split changes, and how many outputs change with it");
+  add_text(command, "--model", arguments.model, "FILE",
+           "A Hugging Face config.json, or its folder, in place of M, N and K: sweep each of its "
+           "layers (default: 1:512)");
+  command
+      .add_option("--tensor-parallel", arguments.tensor_parallel,
+                  "The GPUs that share each of that model's layers")
+      ->type_name("N")
+      ->needs("--model");
   add_options(command, Taker::explain, arguments);
   command.footer("Example:\n  mmaemu explain 16 1024 8192 --profile hopper --fast --sweep-m 1:256");
   return &command;
@@ -147,6 +160,9 @@ CLI::App* add_identify(CLI::App& app, IdentifyArguments& arguments) {
        {"--profile", "The same for a profile's"},
        {"--fast", "The kernel's accumulation is fast (default: either)"},
        {"--splitk", "The kernel's split: 1, or S,scheme (default: any of up to 32)"},
+       {"--merge", "The kernel's merge: wide, narrow or in-place (default: any)"},
+       {"--k-order", "The kernel's order of K (default: any)"},
+       {"--accumulator", "The kernel's accumulator: fp32 or fp16 (default: either)"},
        {"--out-dtype",
         "OUT's format (default: its file's type, or one of 16 bits that many values show)"},
        {"--accumulate", "OUT is the raw fp32 accumulator"}});
@@ -177,9 +193,9 @@ CLI::App* add_quantize(CLI::App& app, QuantizeArguments& arguments) {
            "FILE.safetensors:NAME (default name: weight)")
       ->required();
   add_text(command, "--recipe", arguments.recipe, "NAME",
-           "tensorwise (default), rowwise, blockwise, mx, nvfp4 or mxf4");
+           "tensorwise (default), rowwise, blockwise, mx, nvfp4, mxf4 or mxf4-16");
   add_text(command, "--format", arguments.format, "FORMAT",
-           "Of the codes (default: e4m3, or e2m1 for the last two)");
+           "Of the codes (default: e4m3, or e2m1 for the last three)");
   command.add_flag("--tiles", arguments.tiles,
                    "Block-wise scales for each 128 x 128, as weights have");
   command.add_flag("--sparse", arguments.sparse,
@@ -226,7 +242,7 @@ CLI::App* add_probe(CLI::App& app, ProbeArguments& arguments) {
 
 TablesCommands add_tables(CLI::App& app, TablesArguments& arguments, RecordArguments& record) {
   CLI::App& tables =
-      *app.add_subcommand("tables", "List, show, verify, import and record split-K tables");
+      *app.add_subcommand("tables", "List, show, verify, score, import and record split-K tables");
   tables.require_subcommand(0, 1);
   add_json(tables, arguments.json);
   tables.footer(
@@ -253,16 +269,20 @@ TablesCommands add_tables(CLI::App& app, TablesArguments& arguments, RecordArgum
       "--device", arguments.on_device,
       "Compare one table with real GEMMs on this GPU, and mark the splits that agree in its file");
 
+  CLI::App* score =
+      add("score", "Measure how well a table predicts shapes that are left out of it", "score ada");
+  add_text(*score, "TABLE", arguments.table, "NAME", "An id, a profile or a .zst file")->required();
+
   CLI::App* import = add("import", "Make a table from a description and rows",
                          "import mine.json mine.csv -o mine.zst");
   add_text(*import, "DESCRIPTION", arguments.description, "FILE",
            "JSON: the platform and its profiles")
       ->required();
   add_text(*import, "ROWS", arguments.rows, "FILE",
-           "CSV: M,N,K,a,b,out,fast,workspace,S,custom_option")
+           "CSV: M,N,K,a,b,out,fast,workspace,S,custom_option, and optionally bias,merge,k_order")
       ->required();
   add_text(*import, "-o,--output", arguments.output, "FILE", "The .zst file to write")->required();
-  return {&tables, show, verify, import, add_record(tables, record)};
+  return {&tables, show, verify, import, add_record(tables, record), score};
 }
 
 CLI::App* add_diff(CLI::App& app, DiffArguments& arguments) {

@@ -55,6 +55,7 @@ struct TablesCommands {
   const CLI::App* verify;
   const CLI::App* import;
   const CLI::App* record;
+  const CLI::App* score;
 };
 
 TablesCommands add_tables(CLI::App& app, TablesArguments& arguments, RecordArguments& record);

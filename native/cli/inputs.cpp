@@ -2,8 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <filesystem>
+
 #include "cli/input_files.h"
 #include "request/options.h"
+#include "support/naming.h"
 #include "support/strings.h"
 
 namespace mmaemu::cli {
@@ -29,6 +32,13 @@ detail::StoredOperand read_stored(const std::string& location, const detail::Sto
         fmt::format("{} is read with {}", location, detail::join(companions, std::identity{})));
   say_notes(location, notes);
   return std::move(operand);
+}
+
+Model read_model_file(const std::string& path, int tensor_parallel) {
+  std::error_code unknown;
+  const std::string file =
+      std::filesystem::is_directory(path, unknown) ? path + "/config.json" : path;
+  return detail::naming(file, [&] { return read_model(open_input(file).bytes, tensor_parallel); });
 }
 
 std::optional<Format> stated_format(const std::optional<std::string>& text) {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "cli/console.h"
+#include "mmaemu/model.h"
 #include "request/checkpoint.h"
 #include "request/request.h"
 
@@ -16,6 +17,9 @@ detail::StoredOperand read_stored(const std::string& location, const detail::Sto
                                   const TextOptions& text);
 
 /// The format that an option gives, if it is given.
+/// A config.json, or the folder that has it.
+Model read_model_file(const std::string& path, int tensor_parallel);
+
 std::optional<Format> stated_format(const std::optional<std::string>& text);
 
 /// Nothing for "auto" either, which leaves it to the scales.

@@ -58,6 +58,9 @@ std::string describe_origin(const SplitDecision& decision) {
       return "inferred from the envelope of " + decision.table_id;
     case SplitSource::assumed:
       return "assumed";
+    case SplitSource::predicted:
+      return fmt::format("predicted from {} with confidence {:.3g}", decision.table_id,
+                         decision.confidence.value_or(0));
     case SplitSource::preset:
       break;
   }

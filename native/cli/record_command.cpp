@@ -45,10 +45,6 @@ std::vector<std::int64_t> parse_sizes(std::string_view text, char separator,
 class ShapeSet {
  public:
   void add(const Shape& shape) {
-    if (shape.n % 16 != 0 || shape.k % 16 != 0) {
-      throw InvalidArgumentError(
-          fmt::format("torch rejects {}: N and K must be multiples of 16", to_string(shape)));
-    }
     shapes_.insert(shape);
     if (std::ssize(shapes_) > most_)
       throw InvalidArgumentError(fmt::format("a table holds at most {} shapes", most_));
@@ -79,13 +75,19 @@ Json layers_of(const std::string& model) {
     if (each["id"] == detail::lowercase(model)) return each["layers"];
   }
   throw UnknownNameError(fmt::format(
-      "unknown model {}; the models are {}", detail::quote(model),
+      "unknown model {}; give a config.json, or one of {}", detail::quote(model),
       detail::join(known, [](const Json& each) { return each["id"].get<std::string>(); })));
 }
 
 std::vector<Shape> requested_shapes(const RecordArguments& arguments) {
   ShapeSet shapes;
   for (const std::string& model : arguments.models) {
+    if (detail::lowercase(model).ends_with(".json")) {
+      const Model configured = read_model_file(model, arguments.tensor_parallel);
+      for (const ModelLayer& layer : configured.layers)
+        shapes.add_layer(layer.n, layer.k, arguments.batches);
+      continue;
+    }
     for (const Json& layer : layers_of(model))
       shapes.add_layer(layer[2], layer[1], arguments.batches);
   }
@@ -130,7 +132,7 @@ ExitCode tables_record_command(const RecordArguments& arguments) {
   require_table_file(arguments.output);
   const cuda::RecordRequest request{
       arguments.name,
-      arguments.workspace ? parse_workspace(*arguments.workspace) : cuda::default_workspace,
+      arguments.workspace ? std::optional(parse_workspace(*arguments.workspace)) : std::nullopt,
       arguments.alignment, requested_shapes(arguments), arguments.output + ".journal"};
   std::error_code unknown;
   if (std::filesystem::exists(arguments.output, unknown)) {
@@ -183,7 +185,7 @@ ExitCode tables_replay_command(const TablesArguments& arguments) {
   for (const auto& [combination, outcome, options, reason] : replays) {
     ++counts.at(outcome);
     const std::string kind = to_string(combination.kind);
-    const std::string split = to_string(SplitK{combination.splits, combination.scheme});
+    const std::string split = to_string(combination.split);
     list.push_back({{"setting", kind},
                     {"split", split},
                     {"outcome", outcomes.at(outcome)},

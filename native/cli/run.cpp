@@ -86,6 +86,7 @@ int run(int argc, char** argv) {
     if (*quantize) return quantize_command(quantize_arguments);
     if (*dequantize) return dequantize_command(quantize_arguments);
     if (*tables.show) return tables_show_command(tables_arguments);
+    if (*tables.score) return tables_score_command(tables_arguments);
     if (*tables.record) return tables_record_command(record_arguments);
     if (tables_arguments.on_device) return tables_replay_command(tables_arguments);
     if (*tables.verify) return tables_verify_command(tables_arguments);

@@ -206,6 +206,24 @@ ExitCode tables_verify_command(const TablesArguments& arguments) {
   return all_sound ? fine : refused;
 }
 
+ExitCode tables_score_command(const TablesArguments& arguments) {
+  const auto [all, split, confident] = score_predictions(find_table(arguments.table));
+  Json json;
+  for (const auto& [key, rows, share] : {std::tuple{"all", "predictions", all},
+                                         {"split", "predictions of rows that split", split},
+                                         {"confident", "confident predictions", confident}}) {
+    json[key] = {{"rows", share.rows}, {"right", share.right}};
+    if (arguments.json) continue;
+    print(share.rows == 0 ? fmt::format("no {}", rows)
+                          : fmt::format("{:.2f}% right, of {} {}",
+                                        100 * static_cast<double>(share.right) /
+                                            static_cast<double>(share.rows),
+                                        share.rows, rows));
+  }
+  if (arguments.json) print_json(json);
+  return fine;
+}
+
 ExitCode tables_import_command(const TablesArguments& arguments) {
   require_table_file(arguments.output);
   if (detail::lowercase(arguments.rows).ends_with(".json")) {

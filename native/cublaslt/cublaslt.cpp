@@ -1,4 +1,4 @@
-// cuBLASLt, asked and run with the descriptors of torch._scaled_mm.
+// cuBLASLt, asked and run with torch's descriptors.
 #include <cublasLt.h>
 #include <fmt/format.h>
 
@@ -74,7 +74,7 @@ class Matmul {
  public:
   Matmul(const Shape& shape, const Setting& setting, int alignment) {
     const auto [m, n, k] = shape;
-    const auto [a, b, out, fast] = setting.kind;
+    const auto [a, b, out, fast, has_bias] = setting.kind;
     cublasLtMatmulDesc_t description = nullptr;
     describe(lt_.cublasLtMatmulDescCreate(&description, CUBLAS_COMPUTE_32F, CUDA_R_32F));
     description_.reset(description, lt_.cublasLtMatmulDescDestroy);
@@ -84,6 +84,7 @@ class Matmul {
       set_scales(session().one, session().one);
       set(CUBLASLT_MATMUL_DESC_FAST_ACCUM, static_cast<std::int8_t>(fast));
     }
+    if (has_bias) set_bias(session().one, is_16_bit(out) ? out : Format::bf16);
     weight_ = layout(b, k, n);
     input_ = layout(a, k, m);
     c_ = layout(info(out).bytes == 1 ? Format::fp16 : out, n, m);
@@ -112,6 +113,13 @@ class Matmul {
   void set_scales(const void* of_a, const void* of_b) {
     set(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, of_b);
     set(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, of_a);
+  }
+
+  /// A query does not read it.
+  void set_bias(const void* data, Format format) {
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, std::uint32_t{CUBLASLT_EPILOGUE_BIAS});
+    set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, data);
+    set(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, static_cast<std::int32_t>(data_type(format)));
   }
 
   std::optional<Algorithm> choose() {
@@ -216,12 +224,7 @@ CublasResult run_cublaslt(const CublasCall& call) {
   if (info(call.a.format).bytes == 1) matmul.set_scales(scales_a.get(), scales_b.get());
   if (call.scales_b.size() > 1) ask_for_row_scales(matmul);
   const Matrix bias = call.bias ? copy_to_gpu(*call.bias) : Matrix();
-  if (call.bias) {
-    matmul.set(CUBLASLT_MATMUL_DESC_EPILOGUE, std::uint32_t{CUBLASLT_EPILOGUE_BIAS});
-    matmul.set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias.data);
-    matmul.set(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE,
-               static_cast<std::int32_t>(data_type(bias.format)));
-  }
+  if (call.bias) matmul.set_bias(bias.data, bias.format);
   const std::optional<Algorithm> algorithm = matmul.choose();
   if (!algorithm) {
     throw BackendUnavailableError(fmt::format("cuBLASLt has no algorithm for {} ({})",

@@ -3,22 +3,25 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "cuda/services.h"
+#include "cublaslt/algorithms.h"
 #include "report/json.h"
 #include "splitk/text_forms.h"
 
 namespace mmaemu::cuda {
 namespace {
 
+/// What torch gives cuBLASLt, and what it gives cuBLAS (CublasHandlePool.cpp).
+constexpr std::int64_t torch_workspace = 1 << 20;
+std::int64_t torch_mm_workspace(int capability) {
+  const int major = capability / 10;
+  return major == 9 || major == 10 || major == 12 ? 32 << 20 : 8'519'680;
+}
+
 std::optional<Heuristic> ask_or_pass(const Shape& shape, const Setting& setting, int alignment) {
   try {
     const auto algorithm = ask_cublaslt(shape, setting, alignment);
-    if (algorithm && algorithm->has_other_reduction()) {
-      throw UnsupportedFeatureError(
-          fmt::format("cuBLASLt runs {} with the reduction scheme {}, which is not modelled",
-                      to_string(shape), algorithm->reduction_scheme));
-    }
-    return algorithm ? std::optional(algorithm->heuristic) : std::nullopt;
+    return algorithm ? std::optional(modelled_answer(*algorithm, shape, setting.kind))
+                     : std::nullopt;
   } catch (const BackendUnavailableError&) {
     return std::nullopt;
   }
@@ -26,7 +29,7 @@ std::optional<Heuristic> ask_or_pass(const Shape& shape, const Setting& setting,
 
 Table own_table() {
   static const Table table =
-      detail::table_of(describe_present_gpu(std::string(present_gpu), default_workspace, 0), {});
+      detail::table_of(describe_present_gpu(std::string(present_gpu), {}, 0), {});
   return table;
 }
 
@@ -52,25 +55,24 @@ LiveQuery present_query(const Device& wanted) {
   return {could_match ? present_device() : gpu, ask_or_pass, own_table};
 }
 
-TableDescription describe_present_gpu(const std::string& name, std::int64_t workspace,
-                                      int alignment) {
+TableDescription describe_present_gpu(const std::string& name,
+                                      std::optional<std::int64_t> workspace, int alignment) {
   const Device device = present_device();
   const std::string version = cublaslt_version();
   const Architecture* architecture = find_architecture(device.capability);
-  if (architecture == nullptr || architecture->fp8_k == 0) {
-    throw BackendUnavailableError(
-        fmt::format("the {} is sm_{}, {}", device.name, device.capability,
-                    architecture ? "which has no FP8" : "which no preset is known to model"));
+  if (architecture == nullptr) {
+    throw BackendUnavailableError(fmt::format("the {} is sm_{}, which no preset is known to model",
+                                              device.name, device.capability));
   }
   const detail::Json platform{{"gpu", device.name},
                               {"capability", fmt::format("sm_{}", device.capability)},
                               {"sm_count", device.sm_count},
                               {"cublaslt", version}};
-  const detail::Json profile{
-      {"name", name},
-      {"workspace", workspace},
-      {"alignment", alignment},
-      {"caller", alignment == 0 ? "torch._scaled_mm" : "Transformer Engine"}};
+  detail::Json profile{{"name", name},
+                       {"workspace", workspace.value_or(torch_workspace)},
+                       {"alignment", alignment},
+                       {"caller", alignment == 0 ? "torch._scaled_mm" : "Transformer Engine"}};
+  if (!workspace && alignment == 0) profile["mm_workspace"] = torch_mm_workspace(device.capability);
   const detail::Json description{
       {"id", name}, {"platform", platform}, {"profiles", detail::Json::array({profile})}};
   return detail::parse_description(

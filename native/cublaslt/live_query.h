@@ -7,14 +7,12 @@
 
 namespace mmaemu::cuda {
 
-/// torch._scaled_mm's
-inline constexpr std::int64_t default_workspace = 1 << 20;
-
 LiveQuery present_query(const Device& wanted);
 
-/// With one profile of that name, no envelope and nothing verified.
-TableDescription describe_present_gpu(const std::string& name, std::int64_t workspace,
-                                      int alignment);
+/// With one profile of that name, no envelope and nothing verified. The default workspaces are
+/// torch's.
+TableDescription describe_present_gpu(const std::string& name,
+                                      std::optional<std::int64_t> workspace, int alignment);
 
 /// In words: the profile that the device matches, or how it differs from the nearest.
 struct ProfileMatch {

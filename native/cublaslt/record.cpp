@@ -5,9 +5,11 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <map>
 
+#include "cublaslt/algorithms.h"
 #include "cublaslt/live_query.h"
-#include "cuda/services.h"
+#include "cublaslt/replay.h"
 #include "io/location.h"
 #include "mmaemu/environment.h"
 #include "mmaemu/version.h"
@@ -18,8 +20,8 @@
 namespace mmaemu::cuda {
 namespace {
 
-/// A line that names the request, and then "S customOption" for each query in order; S is 0 where
-/// there was no answer, and negative where the answer is not modelled.
+/// A line that names the request, and then "S customOption merge order" for each query in order; S
+/// is 0 where there was no answer, and negative where the answer is not modelled.
 class Journal {
  public:
   Journal(const std::string& path, const std::string& heading)
@@ -47,7 +49,8 @@ class Journal {
   }
 
   void add(const Heuristic& answer) {
-    write(fmt::format("{} {}\n", answer.splits, answer.custom_option));
+    write(fmt::format("{} {} {} {}\n", answer.splits, answer.custom_option, name(answer.merge),
+                      name(answer.k_order)));
     answers.push_back(answer);
   }
 
@@ -57,10 +60,11 @@ class Journal {
   static Heuristic parse(std::string_view line) {
     const auto parts = detail::split(line, ' ');
     const auto splits = detail::parse_integer(parts.front());
-    const auto option = detail::parse_integer(parts.back());
-    if (parts.size() != 2 || !splits || !option)
+    const auto option = detail::parse_integer(parts.size() > 1 ? parts[1] : "");
+    if (parts.size() != 4 || !splits || !option)
       throw InvalidArgumentError("it is damaged; remove it");
-    return {static_cast<int>(*splits), static_cast<int>(*option)};
+    return {static_cast<int>(*splits), static_cast<int>(*option), parse_merge(parts[2]),
+            parse_k_order(parts[3])};
   }
 
   void write(const std::string& line) {
@@ -78,6 +82,43 @@ std::string heading_of(const TableDescription& description, const std::vector<Sh
   return fmt::format("libmmaemu recording {:016x}\n", std::hash<std::string>()(request));
 }
 
+/// Asks cuBLASLt, and runs each 16-bit kernel of no known family once, to see its order of K.
+class Asker {
+ public:
+  explicit Asker(const TableDescription& description) : description_(description) {}
+
+  /// As a Journal has it.
+  Heuristic answer_for(detail::Row row) {
+    const CallKind& kind = row.setting.kind;
+    if (is_fp8(kind.a) && (row.shape.n % 16 != 0 || row.shape.k % 16 != 0)) return {0};
+    const auto algorithm =
+        ask_cublaslt(row.shape, row.setting, description_.profiles.at(0).alignment);
+    if (!algorithm) return {0};
+    try {
+      row.heuristic = modelled_answer(*algorithm, row.shape, kind);
+    } catch (const UnsupportedFeatureError&) {
+      return {-1};
+    }
+    const int splits = row.heuristic.splits;
+    if (is_fp8(kind.a) || has_known_order(*algorithm) || splits < 1 || splits > max_splits)
+      return row.heuristic;
+    const auto [entry, is_new] =
+        orders_.try_emplace({kind, algorithm->id, algorithm->tile_id, algorithm->stages_id,
+                             row.heuristic.merge, splits > 1, row.shape.k});
+    if (is_new) entry->second = observed_order(description_, row);
+    if (const std::optional<KOrder> order = entry->second) {
+      row.heuristic.k_order = *order;
+      return row.heuristic;
+    }
+    return {-1};
+  }
+
+ private:
+  const TableDescription& description_;
+  std::map<std::tuple<CallKind, int, int, int, Merge, bool, std::int64_t>, std::optional<KOrder>>
+      orders_;
+};
+
 }  // namespace
 
 std::vector<CallKind> recorded_kinds() {
@@ -88,6 +129,9 @@ std::vector<CallKind> recorded_kinds() {
       if (a == b && out == e5m2) continue;
       for (const bool fast : {false, true}) kinds.push_back({a, b, out, fast});
     }
+  }
+  for (const Format format : {fp16, bf16}) {
+    for (const bool bias : {false, true}) kinds.push_back({format, format, format, false, bias});
   }
   return kinds;
 }
@@ -100,21 +144,23 @@ Recording record_table(const RecordRequest& request, const Progress& progress) {
   if (description.id == present_gpu) throw InvalidArgumentError("the name this-gpu is taken");
   Catalog(*user_catalog()).add(detail::table_of(description, {}));
 
-  const std::vector<CallKind> kinds = recorded_kinds();
+  std::vector<CallKind> kinds = recorded_kinds();
+  const Preset preset = parse_preset(description.preset);
+  std::erase_if(kinds,
+                [&](const CallKind& kind) { return preset.find_mode(kind.a, kind.b) == nullptr; });
   const std::size_t queries = kinds.size() * request.shapes.size();
   const auto row_at = [&](std::size_t index) {
-    return detail::Row{{request.workspace, kinds[index % kinds.size()]},
+    const CallKind& kind = kinds[index % kinds.size()];
+    return detail::Row{{detail::workspace_for(description.profiles.at(0), kind), kind},
                        request.shapes[index / kinds.size()]};
   };
   Journal journal = detail::naming(request.journal, [&] {
     return Journal(request.journal, heading_of(description, request.shapes));
   });
   const std::int64_t resumed = std::ssize(journal.answers);
+  Asker asker(description);
   for (std::size_t index = resumed; index < queries; ++index) {
-    const detail::Row row = row_at(index);
-    const auto algorithm = ask_cublaslt(row.shape, row.setting, request.alignment);
-    Heuristic answer = algorithm ? algorithm->heuristic : Heuristic{0};
-    if (algorithm && algorithm->has_other_reduction()) answer = {-1};
+    const Heuristic answer = asker.answer_for(row_at(index));
     detail::naming(request.journal, [&] { journal.add(answer); });
     if (!progress(static_cast<double>(index + 1) / static_cast<double>(queries)))
       throw CancelledError("the recording was cancelled");
@@ -123,13 +169,14 @@ Recording record_table(const RecordRequest& request, const Progress& progress) {
   std::vector<detail::Row> rows;
   std::int64_t unanswered = 0;
   for (std::size_t index = 0; index < queries; ++index) {
-    const auto [splits, option] = journal.answers[index];
+    const auto [splits, option, merge, order] = journal.answers[index];
     unanswered += splits == 0 ? 1 : 0;
     if (splits < 1 || splits > max_splits ||
         (splits > 1 && (option < 0 || option > detail::max_custom_option)))
       continue;
     rows.push_back(row_at(index));
-    rows.back().heuristic = {splits, splits > 1 ? option : 0};
+    rows.back().heuristic = {splits, splits > 1 && is_fp8(rows.back().setting.kind.a) ? option : 0,
+                             merge, order};
   }
   if (rows.empty()) {
     std::remove(request.journal.c_str());

@@ -11,7 +11,7 @@ namespace mmaemu::cuda {
 
 struct RecordRequest {
   std::string name;  ///< of the table and its profile
-  std::int64_t workspace;
+  std::optional<std::int64_t> workspace;
   int alignment;
   std::vector<Shape> shapes;  ///< without repeats; each is asked in every setting
   /// Every answer is appended to this file. One that is there already is taken up where it ends.
@@ -22,10 +22,10 @@ struct Recording {
   Table table;
   std::int64_t resumed;     ///< answers that the journal had
   std::int64_t unanswered;  ///< calls for which cuBLASLt has no algorithm
-  std::int64_t unmodelled;  ///< stream-K, or another reduction of the splits
+  std::int64_t unmodelled;  ///< such as stream-K, or a kernel with no tensor core
 };
 
-/// The formats and modes that torch._scaled_mm takes.
+/// The formats and modes that torch._scaled_mm takes, and 16 bits with and without a bias.
 std::vector<CallKind> recorded_kinds();
 
 /// The journal stays, for the caller to remove once the table is safe.

@@ -6,7 +6,7 @@
 #include <map>
 #include <set>
 
-#include "cuda/services.h"
+#include "cublaslt/algorithms.h"
 #include "mmaemu/diff.h"
 #include "mmaemu/generate.h"
 #include "mmaemu/scaled_mm.h"
@@ -27,6 +27,13 @@ double products_of(const detail::Row& row) {
 /// split.
 using Samples = std::map<VerifiedSplit, std::map<int, detail::Row>>;
 
+const Profile* profile_with(const TableDescription& description, const Setting& setting) {
+  const auto found = std::ranges::find(
+      description.profiles, setting.workspace,
+      [&](const Profile& each) { return detail::workspace_for(each, setting.kind); });
+  return found != description.profiles.end() ? &*found : nullptr;
+}
+
 Samples sample_rows(const Table& table) {
   const TableDescription& description = table.description();
   const auto rank = [](const detail::Row& row) {
@@ -34,12 +41,10 @@ Samples sample_rows(const Table& table) {
   };
   Samples samples;
   for (const Setting& setting : table.settings()) {
-    if (std::ranges::count(description.profiles, setting.workspace, &Profile::workspace) == 0)
-      continue;
+    if (profile_with(description, setting) == nullptr) continue;
     table.for_each_row(setting, [&](const Shape& shape, const Heuristic& heuristic) {
-      const SplitK split = description.split_of(heuristic);
       const detail::Row row{setting, shape, heuristic};
-      auto& options = samples[{setting.kind, split.count, split.scheme}];
+      auto& options = samples[{setting.kind, description.split_of(setting.kind, heuristic)}];
       if (products_of(row) > most_replayed_products) return;
       detail::Row& kept = options.try_emplace(heuristic.custom_option, row).first->second;
       if (rank(row) < rank(kept)) kept = row;
@@ -61,41 +66,88 @@ Matrix cancelling(const Matrix& seeded, double last_sign) {
       });
 }
 
+/// The same within each 128 of K, so that it shows whatever a merge rounds away.
+Matrix cancelling_often(const Matrix& seeded, double last_sign) {
+  return detail::build_matrix(
+      seeded.format, seeded.rows, seeded.columns, [&](std::int64_t row, std::int64_t k) {
+        const std::int64_t place = k % 128;
+        if (place >= 96) return encode(64 * last_sign * seeded.value(row, k - 96), seeded.format);
+        const bool is_large = place < 32 && k + 96 < seeded.columns;
+        return encode(seeded.value(row, k) * (is_large ? 64 : 0.125), seeded.format);
+      });
+}
+
+/// A real GEMM of one row, on seeded data.
+class RealProduct {
+ public:
+  RealProduct(const TableDescription& description, const detail::Row& row, bool cancels)
+      : preset_(description.preset),
+        call_(call_for(description, row, cancels)),
+        result_(run_cublaslt(call_)) {}
+
+  [[nodiscard]] const Heuristic& chosen() const { return result_.algorithm.heuristic; }
+
+  /// Among those of the first `rows` rows.
+  [[nodiscard]] std::int64_t mismatches_under(const SplitK& split,
+                                              std::int64_t rows = max_dimension) const {
+    const CallKind& kind = call_.setting.kind;
+    const GemmOptions options{.preset = preset_,
+                              .fast = kind.fast,
+                              .splitk = split,
+                              .out_dtype = kind.out,
+                              .scale_a = call_.scales_a[0],
+                              .scale_b = call_.scales_b[0],
+                              .extras = {call_.bias}};
+    const detail::LineRange first{0, std::min(rows, call_.a.rows)};
+    return diff(rows_in(result_.out, first),
+                scaled_mm(rows_in(call_.a, first), call_.b.transposed(), options).output)
+        .mismatches();
+  }
+
+ private:
+  static CublasCall call_for(const TableDescription& description, const detail::Row& row,
+                             bool cancels) {
+    const auto [m, n, k] = row.shape;
+    const CallKind& kind = row.setting.kind;
+    CublasCall call{random_matrix(m, k, kind.a, 0, 0), random_matrix(n, k, kind.b, 0, 1),
+                    row.setting, profile_with(description, row.setting)->alignment};
+    if (cancels) {
+      const auto cancelled = is_fp8(kind.a) ? cancelling : cancelling_often;
+      call.a = cancelled(call.a, -1);
+      call.b = cancelled(call.b, 1);
+    }
+    if (is_fp8(kind.a)) {
+      // Not powers of two, so that the epilogue rounds; and small enough that FP8 outputs do not
+      // saturate.
+      call.scales_a = {cancels ? 1.73F : 0.173F};
+      call.scales_b = {cancels ? 2.9F : 0.29F};
+    }
+    if (kind.bias)
+      call.bias = random_matrix(1, n, is_16_bit(kind.out) ? kind.out : Format::bf16, 0, 2);
+    return call;
+  }
+
+  std::string preset_;
+  CublasCall call_;
+  CublasResult result_;
+};
+
 std::pair<Replay::Outcome, std::string> replay_row(const TableDescription& description,
                                                    const detail::Row& row, bool cancels) {
-  const auto [m, n, k] = row.shape;
   const CallKind& kind = row.setting.kind;
-  const int alignment =
-      std::ranges::find(description.profiles, row.setting.workspace, &Profile::workspace)
-          ->alignment;
-  // Not powers of two, so that the epilogue rounds; and small enough that FP8 outputs do not
-  // saturate.
-  CublasCall call{random_matrix(m, k, kind.a, 0, 0),
-                  random_matrix(n, k, kind.b, 0, 1),
-                  row.setting,
-                  alignment,
-                  {0.173F},
-                  {0.29F}};
-  if (cancels)
-    call = {cancelling(call.a, -1), cancelling(call.b, 1), row.setting, alignment, {1.73F}, {2.9F}};
-  const CublasResult real = run_cublaslt(call);
-  const SplitK split = description.split_of(row.heuristic);
+  const RealProduct real(description, row, cancels);
+  const Heuristic& chosen = real.chosen();
+  const SplitK split = description.split_of(kind, row.heuristic);
   const std::string place = "at " + to_string(row.shape);
-  if (real.algorithm.heuristic.splits != split.count ||
-      description.split_of(real.algorithm.heuristic) != split) {
+  if (chosen.splits != split.count || description.split_of(kind, chosen).scheme != split.scheme) {
+    return {Replay::differs, fmt::format("{} cuBLASLt now chooses S = {} with customOption {}",
+                                         place, chosen.splits, chosen.custom_option)};
+  }
+  if (const std::int64_t wrong = real.mismatches_under(split); wrong != 0) {
     return {Replay::differs,
-            fmt::format("{} cuBLASLt now chooses S = {} with customOption {}", place,
-                        real.algorithm.heuristic.splits, real.algorithm.heuristic.custom_option)};
+            fmt::format("{} {} of {} outputs differ", place, wrong, row.shape.m * row.shape.n)};
   }
-  const auto mismatches_under = [&](const SplitK& tried) {
-    const GemmOptions options{description.preset, kind.fast,        tried,
-                              kind.out,           call.scales_a[0], call.scales_b[0]};
-    return diff(real.out, scaled_mm(call.a, call.b.transposed(), options).output).mismatches();
-  };
-  if (const std::int64_t wrong = mismatches_under(split); wrong != 0) {
-    return {Replay::differs, fmt::format("{} {} of {} outputs differ", place, wrong, m * n)};
-  }
-  if (split.count > 1 && mismatches_under({}) == 0) {
+  if (split.count > 1 && real.mismatches_under({}) == 0) {
     return {Replay::untested,
             place + " the outputs are the same with no split, so they prove nothing"};
   }
@@ -103,6 +155,18 @@ std::pair<Replay::Outcome, std::string> replay_row(const TableDescription& descr
 }
 
 }  // namespace
+
+std::optional<KOrder> observed_order(const TableDescription& description, detail::Row row) {
+  using enum KOrder;
+  const RealProduct real(description, row, true);
+  for (const KOrder order :
+       {plain, sliced, remainder_first, remainder_first_32, remainder_first_128}) {
+    row.heuristic.k_order = order;
+    if (real.mismatches_under(description.split_of(row.setting.kind, row.heuristic), 8) == 0)
+      return order;
+  }
+  return std::nullopt;
+}
 
 std::vector<Replay> replay_table(const Table& table, const Progress& progress) {
   const TableDescription& description = table.description();
@@ -123,7 +187,9 @@ std::vector<Replay> replay_table(const Table& table, const Progress& progress) {
         replays.emplace_back(Replay{combination, Replay::untested, {}, "its rows are too large"});
     for (const auto& [option, row] : rows) {
       std::tie(replay.outcome, replay.reason) = replay_row(description, row, false);
-      if (replay.outcome == Replay::untested)
+      // A 16-bit output of ordinary data seldom shows an order of K.
+      if (replay.outcome == Replay::untested ||
+          (replay.outcome == Replay::agrees && !is_fp8(combination.kind.a)))
         std::tie(replay.outcome, replay.reason) = replay_row(description, row, true);
       replay.options[option] = replay.outcome;
       if (replay.outcome != Replay::agrees) break;
@@ -138,7 +204,8 @@ Table with_verdicts(const Table& table, const std::vector<Replay>& replays) {
   TableDescription description = table.description();
   std::set<VerifiedSplit> verified(description.verified.begin(), description.verified.end());
   for (const Replay& replay : replays) {
-    if (replay.outcome == Replay::agrees && replay.combination.splits > 1)
+    const auto& [kind, split] = replay.combination;
+    if (replay.outcome == Replay::agrees && (split.count > 1 || !is_fp8(kind.a)))
       verified.insert(replay.combination);
     if (replay.outcome == Replay::differs) verified.erase(replay.combination);
   }
@@ -146,7 +213,8 @@ Table with_verdicts(const Table& table, const std::vector<Replay>& replays) {
   std::map<int, std::set<Replay::Outcome>> outcomes;
   for (const Replay& replay : replays) {
     for (const auto& [option, outcome] : replay.options) {
-      if (replay.combination.splits > 1) outcomes[option].insert(outcome);
+      if (replay.combination.split.count > 1 && is_fp8(replay.combination.kind.a))
+        outcomes[option].insert(outcome);
     }
   }
   for (const auto& [option, seen] : outcomes) {

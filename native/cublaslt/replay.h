@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "mmaemu/gemm.h"
-#include "mmaemu/table.h"
+#include "splitk/rows.h"
 
 namespace mmaemu::cuda {
 
@@ -22,6 +22,9 @@ struct Replay {
 
 /// Throws BackendUnavailableError unless the GPU is the table's platform.
 std::vector<Replay> replay_table(const Table& table, const Progress& progress);
+
+/// The order of K with which a real GEMM of this 16-bit row has our bits, if there is one.
+std::optional<KOrder> observed_order(const TableDescription& description, detail::Row row);
 
 /// The table with the splits that agree marked as verified, and those that differ not.
 Table with_verdicts(const Table& table, const std::vector<Replay>& replays);

@@ -8,8 +8,8 @@ namespace mmaemu::cuda {
 namespace {
 
 using detail::Acceptance, detail::Values;
-using detail::merge_formats, detail::only_fp32;
 using detail::any, detail::either, detail::never, detail::shared_epilogue;
+using detail::merge_formats, detail::only_fp32;
 
 constexpr Values plain_formats =
     Values::among(Format::e4m3, Format::e5m2, Format::e3m2, Format::e2m3, Format::e2m1,
@@ -25,9 +25,14 @@ constexpr Acceptance plain_engine{
              .late_c = either,
              .two_fp16_steps = either,
              .group = Values::among(1, 16)},
-    .schedule = {.tile = Values::range(8, 128, 8), .chunk = any, .splits = any, .order = any,
-                 .remainder_tile = any, .accumulator = Values::among(Format::fp32, Format::fp16),
-                 .addend_format = merge_formats, .total_format = merge_formats},
+    .schedule = {.tile = Values::range(8, 128, 8),
+                 .chunk = any,
+                 .splits = any,
+                 .order = any,
+                 .remainder_tile = any,
+                 .accumulator = Values::among(Format::fp32, Format::fp16),
+                 .addend_format = merge_formats,
+                 .total_format = merge_formats},
     .split = {.first_tile = any, .tile_stride = any, .size = any},
     .addend = {.split = any, .paired_split = either},
     .epilogue = shared_epilogue,
@@ -57,7 +62,10 @@ constexpr Acceptance tiled_engine(Values formats, Values term_bits) {
                        .chunk = Values::range(0, 128, 32),
                        .splits = any,
                        .order = any,
-                       .remainder_tile = never, .accumulator = only_fp32, .addend_format = only_fp32, .total_format = only_fp32},
+                       .remainder_tile = never,
+                       .accumulator = only_fp32,
+                       .addend_format = only_fp32,
+                       .total_format = only_fp32},
           .split = {.first_tile = any, .tile_stride = any, .size = any},
           .addend = {.split = any, .paired_split = either},
           .epilogue = shared_epilogue,

@@ -1,5 +1,7 @@
 #include "cuda/dispatch.h"
 
+#include <algorithm>
+
 #include "analysis/explain.h"
 #include "cuda/services.h"
 #include "kernel/cpu_kernels.h"
@@ -57,13 +59,24 @@ void warn_of_fallback(const std::string& reason, std::vector<Warning>& warnings)
 
 }  // namespace
 
-RunReport run_anywhere(const detail::Gemm& gemm, const RunOptions& options) {
+RunReport run_anywhere(std::vector<detail::Gemm> gemms, const RunOptions& options) {
+  if (gemms.empty()) return {options.backend};
+  const auto tallest =
+      std::ranges::max_element(gemms, {}, [](const detail::Gemm& each) { return each.a.rows; });
   std::string fallback;
-  const auto on_gpu = try_gpu(*gemm.plan, options, fallback, [&](const std::string& backend) {
-    return run_from_host(gemm, backend, options.progress);
+  const auto on_gpu = try_gpu(*tallest->plan, options, fallback, [&](const std::string& backend) {
+    RunReport report;
+    for (std::size_t done = 0; done < gemms.size(); ++done) {
+      const Progress progress = [&](double fraction) {
+        return options.progress((static_cast<double>(done) + fraction) /
+                                static_cast<double>(gemms.size()));
+      };
+      report = run_from_host(gemms[done], backend, options.progress ? progress : Progress());
+    }
+    return report;
   });
   if (on_gpu) return *on_gpu;
-  RunReport report = detail::run_bound({gemm}, options)[0];
+  RunReport report = detail::run_bound(std::move(gemms), options)[0];
   warn_of_fallback(fallback, report.warnings);
   return report;
 }

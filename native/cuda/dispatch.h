@@ -8,7 +8,7 @@
 namespace mmaemu::cuda {
 
 /// run_gemm() and with_backend(), which here also take the CUDA backends.
-RunReport run_anywhere(const detail::Gemm& gemm, const RunOptions& options);
+RunReport run_anywhere(std::vector<detail::Gemm> gemms, const RunOptions& options);
 Explanation with_any_backend(Explanation planned, const RunOptions& running);
 
 }  // namespace mmaemu::cuda

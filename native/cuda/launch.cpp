@@ -7,8 +7,8 @@
 
 #include "cuda/compiler.h"
 #include "cuda/kernels/arguments.h"
-#include "support/memory.h"
 #include "numerics/make_schedule.h"
+#include "support/memory.h"
 
 namespace mmaemu::cuda {
 namespace {
@@ -143,10 +143,11 @@ void launch(const PresentGpu& gpu, const Kernel& kernel, const detail::Gemm& gem
                                static_cast<unsigned>(recipe.block),
                                recipe.stage == ScaleStage::product,
                                recipe.recipe == Recipe::blockwise_cutlass,
- detail::is_sliced(schedule), static_cast<unsigned>(schedule.remainder_tile),
- detail::constants_of({.format = schedule.accumulator}),
- detail::constants_of({.format = schedule.addend_format}),
- detail::constants_of({.format = schedule.total_format})};
+                               detail::is_sliced(schedule),
+                               static_cast<unsigned>(schedule.remainder_tile),
+                               detail::constants_of({.format = schedule.accumulator}),
+                               detail::constants_of({.format = schedule.addend_format}),
+                               detail::constants_of({.format = schedule.total_format})};
   void* parameter = &arguments;
 
   const Driver& cuda = driver();

@@ -41,19 +41,14 @@ std::string cublaslt_version();
 
 /// What cuBLASLt chose.
 struct Algorithm {
-  Heuristic heuristic;
+  Heuristic heuristic;  ///< as it says; modelled_answer() adds the merge and the order
   int id = 0;
   int reduction_scheme = 0;
   int tile_id = 0;
   int stages_id = 0;
-
-  /// Every recorded split adds its partial sums in the compute type, which is scheme 2.
-  [[nodiscard]] bool has_other_reduction() const {
-    return heuristic.splits > 1 && reduction_scheme != 2;
-  }
 };
 
-/// As torch._scaled_mm asks it. Nothing if it has no algorithm.
+/// As torch asks it. Nothing if it has no algorithm.
 std::optional<Algorithm> ask_cublaslt(const Shape& shape, const Setting& setting, int alignment);
 
 struct CublasCall {

@@ -13,7 +13,13 @@ std::pair<Matrix, RunReport> run_plan(const Plan& plan, const Matrix& a, const M
   check_fits_in_memory("the output", static_cast<double>(output_bytes(plan)));
   const NewMatrix out = allocate_matrix(plan.epilogue().format, a.rows, b.columns);
   gemm.out = out.data;
-  return {out.matrix, cuda::run_anywhere(gemm, running)};
+  return {out.matrix, cuda::run_anywhere({gemm}, running)};
+}
+
+RunReport run_batch(const Batch& batch, const Plan& tallest, SpellOption spell, std::byte* out,
+                    const RunOptions& running) {
+  BoundBatch bound = bind_batch(batch, tallest, spell, out);
+  return cuda::run_anywhere(std::move(bound.gemms), running);
 }
 
 IdentifyRecord identify_here(Request request, const Tensor& out, const IdentifyOptions& search,

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "mmaemu/gemm.h"
+#include "request/batch.h"
 #include "request/identify_request.h"
 
 namespace mmaemu::detail {
@@ -11,6 +12,10 @@ namespace mmaemu::detail {
 /// run_gemm() on any backend, into a new matrix that fits in memory.
 std::pair<Matrix, RunReport> run_plan(const Plan& plan, const Matrix& a, const Matrix& b,
                                       const Extras& extras, const RunOptions& running);
+
+/// All members on any backend, in one run. `out` has room for the batch's rows and columns.
+RunReport run_batch(const Batch& batch, const Plan& tallest, SpellOption spell, std::byte* out,
+                    const RunOptions& running);
 
 /// run_identify() with the user's tables. A profile from the environment does not limit the search.
 IdentifyRecord identify_here(Request request, const Tensor& out, const IdentifyOptions& search,

@@ -5,6 +5,7 @@
 #include "kernel/tile.h"
 #include "kernel/trials.h"
 #include "mmaemu/generate.h"
+#include "numerics/float_mode.h"
 #include "support/checks.h"
 
 using namespace mmaemu;
@@ -181,7 +182,7 @@ TEST_CASE("no kernel takes a value that it does not list") {
   const int of_reference = detail::cost_of(known, "reference");
   CHECK(cost_with([](Unit& unit, auto&...) { unit.group = 4; }) == of_reference);
   CHECK(cost_with([](Unit& unit, auto&...) { unit.term_bits = 41; }) == of_reference);
-  CHECK(cost_with([](Unit&, Schedule& schedule, auto&...) { schedule.tile = 32; }) == of_reference);
+  CHECK(cost_with([](Unit&, Schedule& schedule, auto&...) { schedule.tile = 24; }) == of_reference);
   CHECK(cost_with([](Unit&, Schedule&, Epilogue& epilogue, Inputs&) {
           epilogue.format = Format::e2m1;
         }) == of_reference);
@@ -216,7 +217,9 @@ TEST_CASE("a target that gives wrong bits is never used") {
     return;
   }
   static const detail::MicroKernel* real = nullptr;
-  const auto which = GENERATE(&detail::Kernels::fp8, &detail::Kernels::wide);
+  const auto which =
+      GENERATE(&detail::Kernels::fp8, &detail::Kernels::single, &detail::Kernels::wide);
+  if (which == &detail::Kernels::single && !detail::has_rounding_modes) return;
   real = &(good->kernels->*which);
   detail::Kernels broken = *good->kernels;
   (broken.*which).multiply = [](Unit const& unit, auto... rest) {

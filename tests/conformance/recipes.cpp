@@ -146,8 +146,8 @@ TEST_CASE("block-wise scales, for each row or for tiles of 128") {
 TEST_CASE("MX and NVFP4, in GEMMs and in dot products") {
   Dice dice(83);
   for (int round = 0; round < 400 / sample_step(); ++round) {
-    const RecipeInfo& rule =
-        info(dice.pick<Recipe>({Recipe::mx, Recipe::mx, Recipe::nvfp4, Recipe::mxf4}));
+    const RecipeInfo& rule = info(
+        dice.pick<Recipe>({Recipe::mx, Recipe::mx, Recipe::nvfp4, Recipe::mxf4, Recipe::mxf4_16}));
     const std::string preset = dice.one_in(4) ? "rubin_k64" : "blackwell_native";
     const auto any_format = [&] {
       return rule.recipe == Recipe::mx ? dice.pick(parse_preset(preset).modes[0].inputs)

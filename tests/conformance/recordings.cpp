@@ -193,6 +193,50 @@ TEST_CASE("every instruction set is reproduced", "[recordings][no-gemm]") {
   WARN(sets.size() << " sets with " << products << " dot products: 0 mismatches");
 }
 
+TEST_CASE("every result of the B200 is reproduced, as a dot product and by every backend",
+          "[recordings]") {
+  const auto folder = recordings_folder();
+  if (!folder) return;
+  std::int64_t results = 0;
+  for (const json& set : json::parse(*read_file(*folder + "/b200/index.json"))) {
+    INFO(set.dump());
+    const std::string path = *folder + "/b200/" + set["name"].get<std::string>();
+    const auto read = [&](const char* stem, const char* key) {
+      const auto file = read_file(path + "/" + stem + ".npy");
+      const Tensor tensor =
+          read_tensor(FileKind::npy, std::as_bytes(std::span(*file)), file).tensor;
+      const Format format =
+          set[key] == "ue4m3" ? Format::e4m3 : parse_format(set[key].get<std::string>());
+      return Matrix{tensor.data,      format, tensor.rows(), tensor.columns(),
+                    tensor.columns(), 1,      file};
+    };
+    const auto [a, b] = std::pair(read("a", "a_format"), read("b", "b_format"));
+    const auto [c, d] = std::pair(read("c", "accumulator").transposed(), read("d", "accumulator"));
+    DotOptions options{set["preset"]};
+    if (set.contains("recipe")) {
+      options.block_scales_a = read("scale_a", "scale_format");
+      options.block_scales_b = read("scale_b", "scale_format");
+      options.recipe = parse_recipe(set["recipe"].get<std::string>());
+    }
+    require_same_bits(all_codes(dot(a, b, c, options).d), all_codes(d));
+    for (std::int64_t row = 0; row < a.rows; ++row, ++results) {
+      const auto own = [&](const Matrix& matrix) {
+        return matrix_of(matrix.format, 1, matrix.columns, row_codes(matrix, row));
+      };
+      GemmOptions product{
+          .preset = options.preset, .fast = true, .accumulate = true, .recipe = options.recipe};
+      product.extras.c = own(c);
+      if (options.block_scales_a && options.block_scales_b) {
+        product.extras.block_scales_a = own(*options.block_scales_a);
+        product.extras.block_scales_b = own(*options.block_scales_b);
+      }
+      require_from_every_backend(own(a), own(b), product, {d.code(0, row)});
+    }
+  }
+  REQUIRE(results >= 49);
+  WARN(results << " results of the B200: 0 mismatches");
+}
+
 TEST_CASE("every cuBLASLt call is reproduced by every backend", "[recordings]") {
   const auto [file, least] = GENERATE(
       table<std::string, int>({{"rtx4060.jsonl", 2272}, {"h100.jsonl", 90}, {"recipes.jsonl", 6}}));

@@ -1,5 +1,5 @@
 // cuBLASLt's double. It takes only torch's descriptor, splits K by a rule of its own, and
-// multiplies with the tests' second model. It ignores a bias and row-wise scales.
+// multiplies with the tests' second model. It ignores row-wise scales, and an FP8 product's bias.
 #include <cublasLt.h>
 
 #include <array>
@@ -11,6 +11,9 @@
 
 // NOLINTBEGIN(readability-identifier-naming): the names are cuBLASLt's
 namespace {
+
+constexpr int cutlass = 21;
+constexpr int sliced = 6;
 
 struct Layout {
   cudaDataType type;
@@ -115,6 +118,9 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t m
 
 /// With a workspace, K of 512 or more and up to 4 rows, S is the number of rows plus 1. For 12 rows
 /// it reduces in the output type, for 13 it is stream-K, and for 14 there is no algorithm.
+/// In 16 bits, one row takes no tensor core, two a CUTLASS kernel that reduces in the output type
+/// unless there is a bias, and five a sliced kernel. Others take nvjet's, which names that
+/// reduction too.
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t description, cublasLtMatrixLayout_t a_layout,
     cublasLtMatrixLayout_t b_layout, cublasLtMatrixLayout_t c_layout,
@@ -154,6 +160,12 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
   results->algo.data[1] =
       m == 12 ? CUBLASLT_REDUCTION_SCHEME_OUTPUT_TYPE : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
   if (m == 12 || doubles::has_fault("always-splits")) results->algo.data[0] = 2;
+  results->algo.data[2] = 0;
+  if (is_scaled) return CUBLAS_STATUS_SUCCESS;
+  const std::map<std::int64_t, int> algorithms{{1, 13}, {2, cutlass}, {5, sliced}};
+  results->algo.data[2] = algorithms.contains(m) ? algorithms.at(m) : 66;
+  if (set[CUBLASLT_MATMUL_DESC_EPILOGUE].first != CUBLASLT_EPILOGUE_BIAS)
+    results->algo.data[1] = CUBLASLT_REDUCTION_SCHEME_OUTPUT_TYPE;
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -165,6 +177,8 @@ cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t* 
   std::uint64_t answer = doubles::machine().sm_count == 132 ? 7 : 1;
   if (which == CUBLASLT_ALGO_CONFIG_SPLITK_NUM) answer = algorithm->data[0];
   if (which == CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME) answer = algorithm->data[1];
+  if (which == CUBLASLT_ALGO_CONFIG_ID) answer = algorithm->data[2];
+  if (which == CUBLASLT_ALGO_CONFIG_STAGES_ID) answer = CUBLASLT_MATMUL_STAGES_64x3;
   std::memcpy(value, &answer, size);
   *written = size;
   return CUBLAS_STATUS_SUCCESS;
@@ -202,6 +216,22 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
   auto splits = static_cast<int>(algorithm->data[0]);
   if (doubles::has_fault("splits-otherwise") && splits == 3) splits = 4;
   for (std::int64_t i = 0; i < a.columns * b.columns; ++i) {
+    if (name_and_bytes(a.type).second == 2) {
+      const auto [scheme, id] = std::pair(algorithm->data[1], algorithm->data[2]);
+      const bool is_narrow = id == cutlass && scheme == CUBLASLT_REDUCTION_SCHEME_OUTPUT_TYPE;
+      const char* order = id == cutlass ? "remainder-first" : "plain";
+      std::uint32_t sum =
+          model::merged(unit, line(input, a, i / b.columns), line(weight, b, i % b.columns), splits,
+                        is_narrow ? "narrow" : "wide", id == sliced ? "sliced" : order, out_format);
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      if (const auto* bias =
+              reinterpret_cast<const std::uint16_t*>(set[CUBLASLT_MATMUL_DESC_BIAS_POINTER].first))
+        sum =
+            model::multiply_add(sum, scale_at({}), model::widened(bias[i % b.columns], out_format));
+      const std::uint32_t code = model::cast(sum, out_format);
+      std::memcpy(static_cast<char*>(out) + i * out_bytes, &code, out_bytes);
+      continue;
+    }
     const std::uint32_t sum = model::accumulate(
         unit, line(input, a, i / b.columns), line(weight, b, i % b.columns), chunk, splits,
         splits == 1 ? "none" : (is_ada ? "pairwise" : "contiguous"));

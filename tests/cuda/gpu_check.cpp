@@ -78,7 +78,7 @@ void save_recipes(const std::string& folder) {
       const auto call_of = [&](Format input, Format out) {
         return cuda::CublasCall{random_matrix(shape.m, shape.k, input, 0, 0),
                                 random_matrix(shape.n, shape.k, input, 0, 1),
-                                {cuda::default_workspace, {input, input, out, fast}}};
+                                {1 << 20, {input, input, out, fast}}};
       };
       cuda::CublasCall call = call_of(Format::e4m3, Format::bf16);
       call.scales_a = seeded_scales(shape.m, 2);
@@ -124,11 +124,10 @@ void time_kernels(const Shape& shape) {
   }
   try {
     report("cuBLASLt's own FP8",
-           cuda::run_cublaslt(
-               {.a = a,
-                .b = b,
-                .setting = {cuda::default_workspace, {.out = Format::bf16, .fast = true}},
-                .timed_runs = rounds})
+           cuda::run_cublaslt({.a = a,
+                               .b = b,
+                               .setting = {1 << 20, {.out = Format::bf16, .fast = true}},
+                               .timed_runs = rounds})
                .seconds);
   } catch (const BackendUnavailableError& error) {
     fmt::print("SKIPPED: {}\n", error.cause());

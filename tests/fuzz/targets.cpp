@@ -5,6 +5,7 @@
 
 #include "files/codecs.h"
 #include "mmaemu/explain.h"
+#include "mmaemu/model.h"
 #include "mmaemu/operand.h"
 #include "plan/sealed.h"
 #include "request/checkpoint.h"
@@ -72,6 +73,8 @@ void use_table(const Table& table) {
     table.for_each_row(setting, [&](const Shape& shape, const Heuristic& heuristic) {
       require(table.find(shape, setting) == heuristic, "a row is not found");
     });
+    require(table.predict({3, 48, 640}, setting).has_value() == (table.coverage(setting).rows > 0),
+            "rows predict nothing");
   }
   const auto catalog = std::make_shared<Catalog>();
   catalog->add(table);
@@ -125,6 +128,10 @@ bool fuzz(std::string_view target, Bytes input) {
       }
     } else if (target == "checkpoint") {
       use_checkpoint(input);
+    } else if (target == "model") {
+      for (const ModelLayer& layer : read_model(input, 1 << input.size() % 3).layers)
+        require(std::min(layer.n, layer.k) >= 1 && std::max(layer.n, layer.k) <= max_dimension,
+                "a layer has no size");
     } else if (target == "plan") {
       detail::unseal(detail::as_text(input));
     } else if (target == "table") {

@@ -1,7 +1,8 @@
 """Live queries, recording and replay, against the double of cuBLASLt.
 
 It splits M = 1 to 4 rows into M + 1 parts. It reduces 12 in the output type, takes stream-K
-for 13, and has no algorithm for 14.
+for 13, and has no algorithm for 14. In 16 bits, one row takes no tensor core, two merge narrow
+unless there is a bias, and five are sliced.
 """
 
 import signal
@@ -91,10 +92,10 @@ def test_a_recording_resumes_and_gives_the_same_table(gpu, monkeypatch):
     gpu.set("more-sms")
     report = gpu.json(*RECORD)
     assert [report[key] for key in ("rows", "split_rows", "unmodelled", "unanswered")] == [
-        84,
-        56,
-        28,
-        28,
+        92,
+        60,
+        36,
+        32,
     ]
     assert "exists" in gpu(*RECORD, code=2).stderr
     whole = Path("lab.zst").read_bytes()
@@ -110,7 +111,9 @@ def test_a_recording_resumes_and_gives_the_same_table(gpu, monkeypatch):
     gpu.set("more-sms")
     gpu.calls()
     assert gpu.json(*RECORD)["resumed"] == 39
-    assert len(gpu.calls("query")) == 5 * 28 - 39
+    assert (
+        len(gpu.calls("query")) == 5 * 32 - 39 + 4
+    )  # Each sliced kernel is run, to see its order.
     assert Path("lab.zst").read_bytes() == whole
     assert not Path("lab.zst.journal").exists()
 
@@ -136,7 +139,7 @@ def test_shapes_come_from_models_and_files(gpu):
         "-o",
         "lab.zst",
     )
-    assert report["rows"] == 5 * 28
+    assert report["rows"] == 5 * 32
     shapes = {tuple(call.split()[1:4]) for call in gpu.calls("query")}
     assert {("3", "32", "512"), ("8", "2304", "768")} < shapes
 
@@ -146,7 +149,6 @@ def test_shapes_come_from_models_and_files(gpu):
     [
         ("lab", "give the shapes"),
         ("lab --model bert", "llama3-8b"),
-        ("lab --layer 24,64", "multiples of 16"),
         ("lab --layer 16", "N,K"),
         ("lab --layer 16,16 --m 9:2", "rising"),
         ("lab --layer 16,16 --m 0:2", "no size"),
@@ -163,7 +165,7 @@ def test_a_bad_request_records_nothing(gpu, words, said):
 
 
 def test_a_recording_with_no_answer_is_no_table(gpu):
-    assert "no answer" in gpu(*RECORD[:5], "--m", "12:14", "-o", "lab.zst", code=1).stderr
+    assert "no answer" in gpu(*RECORD[:5], "--m", "13:14", "-o", "lab.zst", code=1).stderr
     assert list(Path().glob("*lab*")) == []
 
 
@@ -192,6 +194,41 @@ def test_replay_marks_only_the_splits_whose_bits_agree(gpu, monkeypatch, machine
     assert outcomes(1) == {"1": "agrees", "2": "agrees", "3": "differs"}
     assert [is_verified(1), is_verified(2)] == [True, False]
     gpu("tables", "verify", "lab.zst")
+
+
+BF16 = "--a bf16 --b bf16 --out bf16"
+
+
+def test_sixteen_bits_are_asked_for_and_recorded(gpu, monkeypatch):
+    def summation(m, profile, *words):
+        split = gpu.json("explain", m, 16, 1000, *BF16.split(), "--profile", profile, *words)[
+            "split"
+        ]
+        return split["S"], split["merge"], split["k_order"], split["source"], split["verified"]
+
+    gpu.set("more-sms")
+    assert summation(2, "this-gpu") == (3, "narrow", "remainder-first", "live-query", False)
+    assert gpu.calls("query") == ["query 2 16 1000 bf16 bf16 bf16 0 33554432 0"]
+    assert summation(3, "this-gpu")[:3] == (4, "wide", "plain")
+    assert (
+        "no tensor core"
+        in gpu("explain", 1, 16, 1000, *BF16.split(), "--profile", "this-gpu", code=1).stderr
+    )
+
+    report = gpu.json(
+        "tables", "record", "lab", "--layer", "16,1000", "--m", "1:5", "-o", "lab.zst"
+    )
+    assert (report["rows"], report["unmodelled"]) == (16, 4)
+    monkeypatch.setenv("MMAEMU_TABLE_PATH", ".")
+    assert summation(2, "lab") == (3, "narrow", "remainder-first", "table", False)
+    listed = gpu.json("tables", "verify", "--device", "lab.zst")["combinations"]
+    assert {each["outcome"] for each in listed} == {"agrees"}
+
+    monkeypatch.setenv("MMAEMU_DISABLE_CUDA", "1")
+    assert summation(2, "lab") == (3, "narrow", "remainder-first", "table", True)
+    assert summation(5, "lab") == (1, "wide", "sliced", "table", True)
+    Path("bias.csv").write_text(",".join("1" * 16))
+    assert summation(2, "lab", "--bias", "bias.csv")[:3] == (3, "wide", "remainder-first")
 
 
 def test_a_split_that_changes_no_bit_verifies_nothing(gpu):

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "mmaemu/generate.h"
 #include "mmaemu/matrix.h"
 
 namespace testing {
@@ -107,6 +108,11 @@ class Dice {
       }
     }
     return matrix_of(format, rows, columns, codes);
+  }
+
+  /// As a model's data is.
+  mmaemu::Matrix bell(mmaemu::Format format, std::int64_t rows, std::int64_t columns) {
+    return random_matrix(rows, columns, format, word());
   }
 
  private:

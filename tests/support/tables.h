@@ -32,6 +32,13 @@ inline constexpr const char* lab_rows =
     "6,32,512,e4m3,e4m3,fp32,1,1024,1,0\n"
     "1,64,256,e5m2,e4m3,bf16,0,1024,4,2\n";
 
+inline constexpr const char* lab_rows_of_16_bits =
+    "M,N,K,a,b,out,fast,workspace,S,custom_option,bias,merge,k_order\n"
+    "1,32,520,bf16,bf16,bf16,0,1024,4,0,0,narrow,remainder-first\n"
+    "2,32,520,bf16,bf16,bf16,0,1024,2,0,0,in-place,\n"
+    "9,32,520,bf16,bf16,bf16,0,1024,1,0,0,,sliced\n"
+    "2,32,520,bf16,bf16,bf16,0,1024,3,0,1,wide,plain\n";
+
 inline std::span<const std::byte> bytes_of(std::string_view text) {
   return std::as_bytes(std::span(text));
 }
@@ -41,9 +48,9 @@ inline std::vector<std::byte> lab_file(const nlohmann::json& description = lab_d
   return mmaemu::import_table(bytes_of(description.dump()), bytes_of(rows));
 }
 
-inline std::shared_ptr<mmaemu::Catalog> lab_catalog() {
+inline std::shared_ptr<mmaemu::Catalog> lab_catalog(std::string_view rows = lab_rows) {
   auto catalog = std::make_shared<mmaemu::Catalog>();
-  catalog->add(mmaemu::Table(lab_file()));
+  catalog->add(mmaemu::Table(lab_file(lab_description(), rows)));
   return catalog;
 }
 

@@ -280,7 +280,7 @@ std::uint32_t chain(const Unit& unit, const Codes& a, const Codes& b, std::uint3
 std::uint32_t scaled_chain(Unit unit, const std::string& recipe, const Codes& a, const Codes& b,
                            const Codes& scales_a, const Codes& scales_b, std::uint32_t c) {
   const std::size_t group = recipe == "mx" ? 1 : 16;
-  const std::size_t span = recipe == "nvfp4" ? 16 : 32;
+  const std::size_t span = recipe == "nvfp4" || recipe == "mxf4-16" ? 16 : 32;
   if (group > 1) unit = {unit.a, unit.b, "fp32", 64, 35, 23, -139};
   for (std::size_t begin = 0; begin < a.size(); begin += unit.block) {
     std::vector<Value> terms;
@@ -333,6 +333,42 @@ std::uint32_t accumulate(const Unit& unit, const Codes& a, const Codes& b, int c
   std::uint32_t total = p.back();
   for (int i = 0; i < h; ++i) total = add(total, i + h < splits - 1 ? add(p[i], p[i + h]) : p[i]);
   return total;
+}
+
+std::uint32_t merged(const Unit& unit, const Codes& a, const Codes& b, int splits,
+                     const std::string& merge, const std::string& order,
+                     const std::string& output) {
+  const int k = static_cast<int>(a.size());
+  const std::map<std::string, int> tiles{
+      {"remainder-first", 64}, {"remainder-first-32", 32}, {"remainder-first-128", 128}};
+  const int tile = tiles.contains(order) ? tiles.at(order) : 1;
+  const int grain = tile > 1 && k % 64 != 0 ? 8 : 64;
+  const int length = ((k + splits - 1) / splits + grain - 1) / grain * grain;
+  const auto narrowed = [&](std::uint32_t x) { return widened(cast(x, output), output); };
+  std::uint32_t total = 0;
+  for (int s = 0; s < splits; ++s) {
+    const int size = std::clamp(k - s * length, 0, length);
+    std::array<Codes, 2> own_a;
+    std::array<Codes, 2> own_b;
+    for (int i = 0; i < size; ++i) {
+      const int side = order == "sliced" ? i / 32 % 2 : 0;
+      own_a.at(side).push_back(a[s * length + i]);
+      own_b.at(side).push_back(b[s * length + i]);
+      if (i + 1 != size % tile) continue;
+      own_a[0].resize(tile);
+      own_b[0].resize(tile);
+    }
+    std::uint32_t p = chain(unit, own_a[0], own_b[0], 0);
+    if (order == "sliced") p = add(p, chain(unit, own_a[1], own_b[1], 0));
+    if (splits == 1) return p;
+    total = add(total, merge == "narrow" ? narrowed(p) : p);
+    if (merge == "in-place") total = narrowed(total);
+  }
+  return total;
+}
+
+std::uint32_t widened(std::uint32_t code, const std::string& format) {
+  return write(read(code, format), "fp32");
 }
 
 std::uint32_t epilogue(std::uint32_t accumulator, std::uint32_t scale_a, std::uint32_t scale_b,

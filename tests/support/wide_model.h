@@ -28,7 +28,7 @@ Unit unit_of(const std::string& preset, const std::string& a, const std::string&
 
 std::uint32_t chain(const Unit& unit, const Codes& a, const Codes& b, std::uint32_t c);
 
-/// For the recipes mx, nvfp4 and mxf4. The last two have a unit of their own.
+/// For the recipes mx, nvfp4, mxf4 and mxf4-16. All but the first have a unit of their own.
 std::uint32_t scaled_chain(Unit unit, const std::string& recipe, const Codes& a, const Codes& b,
                            const Codes& scales_a, const Codes& scales_b, std::uint32_t c);
 
@@ -38,6 +38,13 @@ std::uint32_t multiply_add(std::uint32_t x, std::uint32_t y, std::uint32_t z);
 /// One raw accumulator. `chunk` is 0 for fast accumulation.
 std::uint32_t accumulate(const Unit& unit, const Codes& a, const Codes& b, int chunk, int splits,
                          const std::string& scheme);
+
+/// As cuBLAS sums a 16-bit product, by the names of a merge, an order of K and the output's format.
+std::uint32_t merged(const Unit& unit, const Codes& a, const Codes& b, int splits,
+                     const std::string& merge, const std::string& order, const std::string& output);
+
+/// A code of `format` as one of fp32.
+std::uint32_t widened(std::uint32_t code, const std::string& format);
 
 /// The accumulator and the scales are fp32 codes.
 std::uint32_t epilogue(std::uint32_t accumulator, std::uint32_t scale_a, std::uint32_t scale_b,

@@ -4,6 +4,7 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 
 import {
+  assertAccessible,
   button,
   choose,
   copies,
@@ -226,4 +227,42 @@ pageTest("the GEMM view takes a table too", async (page) => {
   }
   await button(page, "Share or copy").click();
   await shows(page.locator("dialog[open]"), /needs your table too/);
+});
+
+pageTest("an unknown split can be predicted, as by the command", async (page) => {
+  await page.goto(`${site}#v=1&view=splitk&profile=hopper&m=24&n=320&k=12288`);
+  await shows(region(page, "Answer"), /Unknown.*A prediction gives “S = 4, contiguous” at M = 1–/);
+  await button(page, "Predict the likeliest split").click();
+  await shows(
+    decision(page),
+    titleOf(explain("24 320 12288 --profile hopper --splitk predict").split),
+  );
+  await shows(region(page, "Decision"), /predicted, not verified, with a confidence of \d/);
+  await shows(page.locator(".steps [aria-current] b"), "Can it be predicted?");
+  await shows(region(page, "Answer"), /Likely changes at M = \d/);
+});
+
+pageTest("a dropped config.json gives an answer for each layer", async (page) => {
+  const config = {
+    model_type: "<b>qwen2",
+    hidden_size: 3584,
+    intermediate_size: 18944,
+    num_attention_heads: 28,
+    num_key_value_heads: 4,
+  };
+  const [card, label] = [region(page, "Your model"), "A model's config.json"];
+  await page.goto(`${site}#v=1&view=splitk&profile=hopper&to=512`);
+  await choose(page, label, "config.json", Buffer.from("{}"));
+  await shows(card.getByRole("alert"), /lacks hidden_size/);
+  await choose(page, label, "config.json", Buffer.from(JSON.stringify(config)));
+  const down = card.getByRole("row", { name: /^down_proj/ });
+  await shows(down, /N = 3,584, K = 18,944Changes at M = 17/);
+  await shows(card.getByRole("status"), config.model_type);
+  await assertAccessible(page);
+  await button(page, "down_proj").click();
+  await shows(region(page, "Answer").locator(".headline"), "Changes at M = 17");
+  await field(page, "Tensor-parallel size").fill("2");
+  await shows(down, /K = 9,472/);
+  await field(page, "Tensor-parallel size").fill("3");
+  await shows(card.getByRole("alert"), /28 attention heads/);
 });

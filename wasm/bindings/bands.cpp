@@ -13,6 +13,7 @@
 #include "plan/extras.h"
 #include "plan/planner.h"
 #include "plan/sealed.h"
+#include "request/batch.h"
 #include "support/memory.h"
 
 namespace mmaemu::wasm {
@@ -53,15 +54,10 @@ void give_extras(Call& call, Extras extras, std::int64_t m, Json& tensors) {
 }
 
 /// What bands.ts needs. `cost` is the time of one product, against that of the tuned kernel.
-Json job_json(const detail::GemmShape& shape, ElementType output, int cost, Json band_options) {
-  band_options["transposeB"] = shape.b_transposed;
-  return {{"M", shape.sizes.m},
-          {"N", shape.sizes.n},
-          {"K", shape.sizes.k},
-          {"shape", shape.output},
-          {"array", array_name(output)},
-          {"cost", cost},
-          {"options", std::move(band_options)}};
+Json job_json(const detail::GemmShape& shape, ElementType output, int cost, Json pieces) {
+  return {{"M", shape.sizes.m},         {"N", shape.sizes.n},          {"K", shape.sizes.k},
+          {"shape", shape.output},      {"array", array_name(output)}, {"cost", cost},
+          {"pieces", std::move(pieces)}};
 }
 
 Matrix band_codes(const Call& call, const std::string& name, std::optional<Format> stated) {
@@ -90,10 +86,56 @@ void accept_exact_options(Call& call) {
                "onProgress"});
 }
 
+/// The rows of the output that one product gives. Its operands are added to it where they are not
+/// the caller's own arrays.
+Json piece_json(std::int64_t first_row, std::int64_t rows, Json band_options) {
+  return {{"firstRow", first_row}, {"rows", rows}, {"options", std::move(band_options)}};
+}
+
+Json band_options_for(const Plan& plan, const std::string& backend, bool b_transposed) {
+  return {{"plan", detail::seal(plan)}, {"backend", backend}, {"transposeB", b_transposed}};
+}
+
+Json plan_batch(Call& call, detail::Request request) {
+  const GemmOptions& options = request.options;
+  const auto bytes_in = [](const Tensor& tensor) {
+    return static_cast<double>(tensor.size()) * element_bytes(tensor.type);
+  };
+  const detail::Batch outline(request, camel_case);
+  check_fits("the operands and the output of the batch",
+             bytes_in(request.a.elements) + bytes_in(request.b.elements) +
+                 static_cast<double>(outline.rows()) * static_cast<double>(outline.columns()) *
+                     info(options.accumulate ? Format::fp32 : options.out_dtype).bytes);
+  const PreparedProduct tallest = outline_of(outline.member(outline.tallest()));
+  const Explanation explanation = planned(tallest, request.backend);
+  const Plan& plan = detail::plan_in(explanation);
+
+  load_operands(call, request);
+  const detail::BoundBatch bound =
+      detail::bind_batch({std::move(request), camel_case}, plan, camel_case, nullptr);
+  Json pieces = Json::array();
+  for (const detail::Gemm& gemm : bound.gemms) {
+    Json piece = piece_json(bound.first_rows[pieces.size()], gemm.a.rows,
+                            band_options_for(*gemm.plan, explanation.backend, true));
+    give_extras(call, gemm.extras, gemm.a.rows, piece);
+    piece["byRow"]["a"] = call.give(gemm.a);
+    piece["shared"]["b"] = call.give(gemm.b);
+    pieces.push_back(std::move(piece));
+  }
+  const Format format = plan.epilogue().format;
+  return {{"plan", describe_plan(tallest, explanation)},
+          {"format", name(format)},
+          {"job",
+           job_json({{outline.rows(), outline.columns(), plan.problem().k}, true, outline.shape()},
+                    element_type(format), detail::cost_of(plan, explanation.backend),
+                    std::move(pieces))}};
+}
+
 }  // namespace
 
 Json plan_product(Call& call) {
   const detail::Request request = product_request(call);
+  if (is_batch(request)) return plan_batch(call, request);
   PreparedProduct product = outline_of(request);
   const Explanation explanation = planned(product, request.backend);
   // An operand that already holds its codes stays in JavaScript.
@@ -110,15 +152,17 @@ Json plan_product(Call& call) {
   if (extras.a_positions) detail::check_positions(*extras.a_positions);
 
   const Format format = plan.epilogue().format;
-  Json result{{"plan", describe_plan(product, explanation)}, {"format", name(format)}};
-  give_extras(call, extras, plan.problem().m, result);
-  if (a.owner) result["byRow"]["a"] = call.give(a);
-  if (b.owner) result["shared"]["b"] = call.give(b.transposed());
-  product.shape.b_transposed = product.shape.b_transposed || b.owner;
-  result["job"] =
-      job_json(product.shape, element_type(format), detail::cost_of(plan, explanation.backend),
-               {{"plan", detail::seal(plan)}, {"backend", explanation.backend}});
-  return result;
+  Json piece = piece_json(
+      0, a.rows,
+      band_options_for(plan, explanation.backend, product.shape.b_transposed || b.owner));
+  give_extras(call, extras, a.rows, piece);
+  if (a.owner) piece["byRow"]["a"] = call.give(a);
+  if (b.owner) piece["shared"]["b"] = call.give(b.transposed());
+  return {{"plan", describe_plan(product, explanation)},
+          {"format", name(format)},
+          {"job",
+           job_json(product.shape, element_type(format), detail::cost_of(plan, explanation.backend),
+                    Json::array({std::move(piece)}))}};
 }
 
 Json run_band(Call& call) {
@@ -156,10 +200,11 @@ Json plan_exact(Call& call) {
     if (const auto format = call.format(key)) options[key] = name(*format);
   }
   const bool is_e4m3 = a.type == ElementType::e4m3 && b.type == ElementType::e4m3;
-  Json result{
-      {"job", job_json(shape, ElementType::fp64, detail::exact_cost(is_e4m3), std::move(options))}};
-  give_extras(call, scales.extras, shape.sizes.m, result);
-  return result;
+  options["transposeB"] = shape.b_transposed;
+  Json piece = piece_json(0, shape.sizes.m, std::move(options));
+  give_extras(call, scales.extras, shape.sizes.m, piece);
+  return job_json(shape, ElementType::fp64, detail::exact_cost(is_e4m3),
+                  Json::array({std::move(piece)}));
 }
 
 Json run_exact_band(Call& call) {

@@ -55,6 +55,7 @@ EMSCRIPTEN_BINDINGS(mmaemu) {
   function("encode", bound<encode_call>);
   function("errorReport", bound<report_error>);
   function("explain", bound<explain_call>);
+  function("explainModel", bound<explain_model_call>);
   function("identify", bound<identify_call>);
   function("library", bound<describe_library>);
   function("memoryBytes", bound<memory_bytes>);

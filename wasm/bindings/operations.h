@@ -26,6 +26,7 @@ std::shared_ptr<const Catalog> catalog();
 Json plan_call(Call& call);
 Json explain_call(Call& call);
 Json sweep_call(Call& call);
+Json explain_model_call(Call& call);
 
 // bands.cpp
 Json plan_product(Call& call);

@@ -54,4 +54,24 @@ Json sweep_call(Call& call) {
       sweep_m(problem, options, problem.m, call.options().at("to").integer(0, max_dimension)));
 }
 
+Json explain_model_call(Call& call) {
+  call.accept({"from", "to", "tensorParallel"});
+  accept_options(call, detail::Taker::explain);
+  const detail::Request request = read_options(call, detail::Taker::explain);
+  const auto ranks = call.options().find("tensorParallel");
+  const Tensor file = call.tensor("config");
+  const Model model =
+      read_model(bytes_of(file), ranks ? static_cast<int>(ranks->integer(1, max_dimension)) : 1);
+  const auto size = [&](const char* key) {
+    return call.options().at(key).integer(0, max_dimension);
+  };
+  const auto [m, n, k, a, b] = request.problem_of({});
+  Json json{{"model_type", model.type}, {"notes", model.notes}};
+  for (const LayerSweep& layer : sweep_model(
+           model, a, b, options_without_operands(request, {1, 1, 1}), size("from"), size("to")))
+    json["layers"].push_back(
+        detail::to_json(layer, [&](const Error& error) { return call.describe(error); }));
+  return json;
+}
+
 }  // namespace mmaemu::wasm

@@ -14,6 +14,25 @@ import { type Pool, WorkerFailure } from "./pool.js";
 import type { BandSetup } from "./runtime.js";
 import type { Elements, RunOptions, Warning } from "./types.js";
 
+/** One product, which gives some rows of the output. A batch has several. */
+interface Piece {
+  firstRow: number;
+  rows: number;
+  options: object;
+  /** What has a row for each of A's. It has A only if that is not the caller's own array. */
+  byRow?: Arguments;
+  shared?: Arguments;
+}
+
+interface Band {
+  setup: BandSetup;
+  byRow: Arguments;
+  piece: Piece;
+  /** Among the piece's rows. */
+  first: number;
+  rows: number;
+}
+
 /** As bindings/bands.cpp writes it. */
 export interface Job {
   M: number;
@@ -22,7 +41,7 @@ export interface Job {
   shape: number[];
   array: ArrayName;
   cost: number;
-  options: object;
+  pieces: Piece[];
 }
 
 const maxThreads = 1024;
@@ -62,25 +81,18 @@ export class BandRun {
   readonly output: Elements;
   readonly warnings: Warning[] = [];
   threads: number;
-  private readonly setup: BandSetup;
-  private readonly rows: number;
-  private readonly bands: number;
-  private readonly widths = new Map<string, number>();
+  private readonly bands: Band[] = [];
   private nextBand = 0;
-  private readonly finished = new Set<number>();
+  private readonly finished = new Set<Band>();
 
   constructor(
     operation: Operation,
     private readonly job: Job,
-    /** A, and whatever else has a row for each of A's. */
-    private readonly byRow: Arguments,
-    shared: Arguments,
+    /** The caller's. */
+    { a, b }: Record<"a" | "b", Argument>,
     private readonly options: RunOptions & { threads: number },
   ) {
     this.output = allocateOutput(job);
-    this.setup = { operation, options: job.options, shared };
-    for (const [name, { shape }] of Object.entries(byRow))
-      this.widths.set(name, (shape as number[]).at(-1) ?? 1);
     const rowWork = job.N * Math.max(job.K, 1) * job.cost;
     const mostRows = Math.max(bandWork / rowWork, leastRows / job.cost, 1);
     this.threads = Math.max(
@@ -88,8 +100,16 @@ export class BandRun {
       Math.min(options.threads, job.M, Math.floor((job.M * rowWork) / bandWork)),
     );
     const rounds = Math.ceil(job.M / mostRows / this.threads);
-    this.rows = Math.ceil(job.M / (rounds * this.threads));
-    this.bands = this.output.length === 0 ? 0 : Math.ceil(job.M / this.rows);
+    const height = Math.ceil(job.M / (rounds * this.threads));
+    for (const piece of this.output.length === 0 ? [] : job.pieces) {
+      const setup = { operation, options: piece.options, shared: { b, ...piece.shared } };
+      const byRow = mapArguments({ a, ...piece.byRow }, (each) => ({
+        ...each,
+        shape: [piece.rows, (each.shape as number[]).at(-1) ?? 1],
+      }));
+      for (let first = 0; first < piece.rows; first += height)
+        this.bands.push({ setup, byRow, piece, first, rows: Math.min(height, piece.rows - first) });
+    }
   }
 
   async run(engine: Engine, pool: Pool): Promise<void> {
@@ -110,18 +130,13 @@ export class BandRun {
   }
 
   private runOnWorkers(pool: Pool): Promise<void> {
-    // Posting a view would copy its whole buffer, which may be that of a checkpoint.
-    const shared = mapArguments(this.setup.shared, (each) =>
-      each.data.byteLength === each.data.buffer.byteLength ? each : copyOf(each),
-    );
-    const setup = { ...this.setup, shared };
     return pool.run(
       this.threads,
       async (worker) => {
-        worker.tell({ setup });
-        while (this.nextBand < this.bands) {
-          const band = this.nextBand++;
-          const rows = mapArguments(this.rowsOf(band), copyOf);
+        let told: BandSetup | undefined;
+        for (let band; (band = this.bands[this.nextBand++]);) {
+          if (band.setup !== told) worker.tell({ setup: withOwnBuffers((told = band.setup)) });
+          const rows = mapArguments(rowsOf(band), copyOf);
           const buffers = Object.values(rows).map(({ data }) => data.buffer as ArrayBuffer);
           this.finish(band, await worker.ask({ rows }, buffers));
         }
@@ -133,43 +148,55 @@ export class BandRun {
 
   private async runHere(engine: Engine): Promise<void> {
     const { signal, onProgress } = this.options;
-    const { operation, options, shared } = this.setup;
+    const { N, K, cost } = this.job;
     this.threads = 1;
-    for (let band = 0; band < this.bands; band++) {
+    let unbrokenWork = 0;
+    for (const band of this.bands) {
       if (this.finished.has(band)) continue;
       // Lets an abort arrive, and a page draw.
-      if (band > 0 && (signal ?? onProgress)) await new Promise((resume) => setTimeout(resume));
+      if (unbrokenWork >= bandWork / 8 && (signal ?? onProgress)) {
+        await new Promise((resume) => setTimeout(resume));
+        unbrokenWork = 0;
+      }
       signal?.throwIfAborted();
+      const { operation, options, shared } = band.setup;
       this.finish(
         band,
-        engine.call(operation, options, { ...this.rowsOf(band), ...shared }) as Uint8Array,
+        engine.call(operation, options, { ...rowsOf(band), ...shared }) as Uint8Array,
       );
+      unbrokenWork += band.rows * N * Math.max(K, 1) * cost;
     }
-    if (this.bands === 0) onProgress?.(1);
+    if (this.bands.length === 0) onProgress?.(1);
   }
 
-  private rowsOf(band: number): Arguments {
-    const { M } = this.job;
-    const first = band * this.rows;
-    const rows = Math.min(this.rows, M - first);
-    return mapArguments(this.byRow, ({ data, format }, name) => {
-      const width = this.widths.get(name) ?? 0;
-      if (data.length !== M * width)
-        throw new InvalidArgumentError(`${name} was changed during the call`);
-      return {
-        data: data.subarray(first * width, (first + rows) * width),
-        shape: [rows, width],
-        format,
-      };
-    });
-  }
-
-  private finish(band: number, bytes: Uint8Array): void {
-    bytesOf(this.output).set(bytes, band * this.rows * this.job.N * this.output.BYTES_PER_ELEMENT);
+  private finish(band: Band, bytes: Uint8Array): void {
+    const row = band.piece.firstRow + band.first;
+    bytesOf(this.output).set(bytes, row * this.job.N * this.output.BYTES_PER_ELEMENT);
     this.finished.add(band);
     this.options.signal?.throwIfAborted();
-    this.options.onProgress?.(this.finished.size / this.bands);
+    this.options.onProgress?.(this.finished.size / this.bands.length);
   }
+}
+
+function rowsOf({ byRow, piece, first, rows }: Band): Arguments {
+  return mapArguments(byRow, ({ data, shape, format }, name) => {
+    const [, width = 0] = shape as number[];
+    if (data.length !== piece.rows * width)
+      throw new InvalidArgumentError(`${name} was changed during the call`);
+    return {
+      data: data.subarray(first * width, (first + rows) * width),
+      shape: [rows, width],
+      format,
+    };
+  });
+}
+
+/** Posting a view would copy its whole buffer, which may be that of a checkpoint. */
+function withOwnBuffers(setup: BandSetup): BandSetup {
+  const shared = mapArguments(setup.shared, (each) =>
+    each.data.byteLength === each.data.buffer.byteLength ? each : copyOf(each),
+  );
+  return { ...setup, shared };
 }
 
 function mapArguments(

@@ -29,9 +29,6 @@ import type {
 interface PlannedProduct {
   plan: GemmResult["plan"];
   format: Tensor["format"];
-  /** The extras, and the codes of an operand that had to be converted. */
-  byRow?: Arguments;
-  shared?: Arguments;
   job: Job;
 }
 
@@ -59,6 +56,12 @@ function withSaved(options: object, ...operands: unknown[]): object {
   const given = Object.entries(options).filter(([, value]) => value !== undefined);
   return Object.assign({}, ...saved, Object.fromEntries(given)) as object;
 }
+
+const withFailure = ({ validation, ...rest }: { validation: "ok" | Fault }): never =>
+  ({
+    ...rest,
+    validation: validation === "ok" ? validation : toFailure(toError(validation)),
+  }) as never;
 
 /** Its elements alone. */
 const bare = ({ data, shape, format }: Argument): Argument => ({ data, shape, format });
@@ -159,19 +162,13 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
   const scaledMm: Mmaemu["scaledMm"] = async (givenA, givenB, options) => {
     const [running, planning] = split(options);
     const [a, b] = [toArgument("a", givenA), toArgument("b", givenB)];
-    const { plan, format, byRow, shared, job }: PlannedProduct = await callOnProduct(
+    const { plan, format, job }: PlannedProduct = await callOnProduct(
       "planProduct",
       { a, b },
       planning,
       running.signal,
     );
-    const bands = new BandRun(
-      "runBand",
-      job,
-      { a: bare(a), ...byRow },
-      { b: bare(b), ...shared },
-      running,
-    );
+    const bands = new BandRun("runBand", job, { a: bare(a), b: bare(b) }, running);
     await bands.run(engine, pool);
     plan.warnings.push(...bands.warnings);
     const data = bands.output as GemmResult["data"];
@@ -196,8 +193,8 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
         { ...stored, rowsAlongK: hasCompanions(stored) || stored.rowsAlongK },
         options?.scaleB,
       );
-      const { job, byRow, shared }: PlannedProduct = call("planExact", plain, { a, b, ...tensors });
-      const bands = new BandRun("runExactBand", job, { a, ...byRow }, { b, ...shared }, running);
+      const job: Job = call("planExact", plain, { a, b, ...tensors });
+      const bands = new BandRun("runExactBand", job, { a, b }, running);
       await bands.run(engine, pool);
       return { data: bands.output as Float64Array<ArrayBuffer>, shape: job.shape };
     },
@@ -233,20 +230,24 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
     },
 
     async explain(M, N, K, options) {
-      const { validation, ...plan }: { validation: "ok" | Fault } = await callOnProduct(
-        "explain",
-        {},
-        { ...checked(options), M, N, K },
-      );
-      return {
-        ...plan,
-        validation: validation === "ok" ? validation : toFailure(toError(validation)),
-      } as never;
+      return withFailure(await callOnProduct("explain", {}, { ...checked(options), M, N, K }));
     },
     async sweepM(m, N, K, options) {
       if (!Array.isArray(m)) throw new InvalidArgumentError("sweepM takes M as [from, to]");
       const [M, to] = m as number[];
       return callOnProduct("sweepM", {}, { ...checked(options), M, N, K, to });
+    },
+    async explainModel(config, m, options) {
+      if (!Array.isArray(m)) throw new InvalidArgumentError("explainModel takes M as [from, to]");
+      const [from, to] = m as number[];
+      const bytes =
+        typeof config === "string" ? new TextEncoder().encode(config) : toBytes("config", config);
+      const model: { layers: { validation: "ok" | Fault }[] } = await callOnProduct(
+        "explainModel",
+        { config: bytes },
+        { ...checked(options), from, to },
+      );
+      return { ...model, layers: model.layers.map(withFailure) } as never;
     },
 
     diff: (x, y, options) => call("diff", checked(options), { x, y }),

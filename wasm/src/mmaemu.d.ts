@@ -13,6 +13,7 @@ export type Operation =
   | "encode"
   | "errorReport"
   | "explain"
+  | "explainModel"
   | "identify"
   | "library"
   | "memoryBytes"

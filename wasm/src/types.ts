@@ -10,7 +10,11 @@ export type Recipe =
   | "blockwise-cutlass"
   | "mx"
   | "nvfp4"
-  | "mxf4";
+  | "mxf4"
+  | "mxf4-16";
+export type Merge = "wide" | "narrow" | "in-place";
+export type KOrder =
+  "plain" | "sliced" | "remainder-first" | "remainder-first-32" | "remainder-first-128";
 export type ScaleOrder = "product" | "a-first" | "b-first";
 export type Tf32Rounding = "away" | "even" | "cut";
 export type BiasOrder = "fused" | "after-scaling" | "after-cast";
@@ -156,7 +160,19 @@ export interface PlanOptions extends Target, OperandFormats, Rounding, Scales {
   lookupB?: boolean;
   /** Fast accumulation. The default is slow, as in torch. */
   fast?: boolean;
-  splitk?: "auto" | "assume" | 1 | "1" | `${number},${Scheme}` | { S: number; scheme: Scheme };
+  splitk?:
+    | "auto"
+    | "assume"
+    | "predict"
+    | 1
+    | "1"
+    | `${number},${Scheme}`
+    | `${number},${Scheme},${Merge}`
+    | { S: number; scheme: Scheme };
+  /** These two are for 16-bit inputs, in place of those that come with the split. */
+  merge?: Merge;
+  kOrder?: KOrder;
+  accumulator?: "fp32" | "fp16";
   /** Neither infer nor assume that K is not split. */
   strict?: boolean;
   /** cuBLASLt's, in bytes, in place of the profile's. */
@@ -193,6 +209,8 @@ export interface GemmOptions extends PlanOptions, BlockScales, RunOptions {
   c?: TensorLike;
   aPositions?: TensorLike;
   bTables?: TensorLike;
+  /** For a grouped product: B is [E, K, N], and these E integers end each one's rows of A. */
+  offsets?: TensorLike;
   /** As sparseA, but keeps the two largest of each four. */
   prune?: boolean;
   /** B is [N, K], as a linear layer's weight is. */
@@ -214,7 +232,7 @@ export interface ExactOptions extends OperandFormats, Scales, RunOptions {
 }
 
 export interface DotOptions extends Target, OperandFormats, Rounding, BlockScales {
-  recipe?: "mx" | "nvfp4" | "mxf4";
+  recipe?: "mx" | "nvfp4" | "mxf4" | "mxf4-16";
   /** Where each row's chain starts. */
   c?: TensorLike;
   accumulator?: "fp32" | "fp16";
@@ -383,15 +401,26 @@ export interface Backend {
 }
 
 export type SplitSource =
-  "explicit" | "workspace0" | "table" | "live-query" | "envelope" | "assumed" | "preset";
+  | "explicit"
+  | "workspace0"
+  | "table"
+  | "live-query"
+  | "envelope"
+  | "predicted"
+  | "assumed"
+  | "preset";
 
 export interface SplitDecision {
   S: number;
   scheme: Scheme;
+  merge: Merge;
+  kOrder: KOrder;
   source: SplitSource;
   verified: boolean;
   tableId: string | null;
   note: string;
+  /** Of a prediction, from 0 to 1. */
+  confidence: number | null;
 }
 
 export interface Schedule {
@@ -417,6 +446,7 @@ export interface Plan {
   outDtype: Format;
   fast: boolean;
   accumulate: boolean;
+  accumulator: Format;
   scaleA: number;
   scaleB: number;
   scaleResult: number;
@@ -491,6 +521,8 @@ export interface SweepRange {
   /** Null where the split is unknown. */
   S: number | null;
   scheme: Scheme | null;
+  merge: Merge | null;
+  kOrder: KOrder | null;
   sources: SplitSource[];
   verified: boolean;
   samples: number;
@@ -498,6 +530,28 @@ export interface SweepRange {
   changedShare: number | null;
   /** Where the split is unknown or assumed: the share of outputs that S = 2, 4 or 8 would change. */
   ifSplit: { S: number; changedShare: number }[];
+  /** The least, where the split is predicted. */
+  confidence: number | null;
+  /** Where it is unknown or assumed: what splitk "predict" would give. */
+  predictions: (Pick<SplitDecision, "S" | "scheme" | "merge" | "kOrder"> & {
+    from: number;
+    to: number;
+    confidence: number;
+  })[];
+}
+
+export interface ModelSweep {
+  modelType: string;
+  notes: string[];
+  /** One GPU's part of each weight [N, K]. A layer that the profile rejects has no ranges. */
+  layers: {
+    name: string;
+    N: number;
+    K: number;
+    bias: boolean;
+    sweep: SweepRange[];
+    validation: "ok" | Failure;
+  }[];
 }
 
 /** Root mean squares of what each stage adds, divided by that of the exact product. */
@@ -572,6 +626,9 @@ export interface Configuration {
   fast: boolean;
   S: number;
   scheme: Scheme;
+  merge: Merge;
+  kOrder: KOrder;
+  accumulator: "fp32" | "fp16";
   restart: number | null;
   recipe: Recipe;
   scaleOrder: ScaleOrder | null;
@@ -775,6 +832,12 @@ export interface Mmaemu {
     k: number,
     options?: PlanOptions,
   ) => Promise<SweepRange[]>;
+  /** sweepM() for each linear layer of a Hugging Face config.json, from its text or its bytes. */
+  explainModel: (
+    config: string | Uint8Array | ArrayBuffer,
+    M: readonly [from: number, to: number],
+    options?: PlanOptions & { tensorParallel?: number },
+  ) => Promise<ModelSweep>;
 
   /** Compares bits. Tensors of different shapes are an error. */
   diff: (

@@ -16,7 +16,8 @@ inline constexpr std::string_view present_gpu = "this-gpu";
 /// Asks cuBLASLt on the present GPU.
 struct LiveQuery {
   Device device;
-  /// Nothing if the query fails. A negative number of splits is stream-K.
+  /// Nothing if the query fails. It throws UnsupportedFeatureError for a kernel that is not
+  /// modelled. A negative number of splits is stream-K.
   std::function<std::optional<Heuristic>(const Shape&, const Setting&, int alignment)> ask;
   /// Gives a table with no rows, which defines the profile "this-gpu", or throws why there is none.
   std::function<Table()> own_table;
@@ -44,8 +45,9 @@ class Catalog {
   /// Throws UnknownNameError.
   [[nodiscard]] Table table(std::string_view id) const;
   [[nodiscard]] std::vector<Table> tables() const;
-  /// Those of one generation of GPUs, the shipped one first.
-  [[nodiscard]] std::vector<Table> tables_of(std::string_view preset) const;
+  /// Those of one generation of GPUs with operands as wide as `input`, the shipped one first.
+  [[nodiscard]] std::vector<Table> tables_of(std::string_view preset,
+                                             Format input = Format::e4m3) const;
 
   /// With none set, it gives one that finds no GPU.
   [[nodiscard]] LiveQuerySource live_query_source() const;

@@ -16,6 +16,17 @@ Explanation explain(const Problem& problem, const GemmOptions& options,
 
 inline constexpr std::int64_t max_sweep_length = 1 << 20;
 
+/// Consecutive batch sizes with one prediction.
+struct PredictedRange {
+  std::int64_t from = 0;
+  std::int64_t to = 0;
+  SplitK split;
+  double confidence = 0;  ///< the least among them
+};
+
+/// A sweep quotes predictions for no more batch sizes than this.
+inline constexpr std::int64_t max_quoted_predictions = 4096;
+
 /// Consecutive batch sizes with one split.
 struct SweepRange {
   std::int64_t from = 0;
@@ -30,11 +41,14 @@ struct SweepRange {
   /// Where the split is unknown or assumed, and the preset can split: for S = 2, 4 and 8, the share
   /// of seeded outputs whose bits are not those of S = 1. Empty for K above 2^24.
   std::vector<std::pair<int, double>> shares_if_split;
+  std::optional<double> confidence;  ///< the least, where the split is predicted
+  /// Where it is unknown or assumed: what SplitRule::predict would give.
+  std::vector<PredictedRange> predictions;
 };
 
-/// The splits of a problem with each M from `from` to `to` in place of its own. Assumed splits
-/// have ranges of their own, and those that nothing looks up are unknown. Throws what plan_gemm()
-/// does, but for SplitKUnknownError.
+/// The splits of a problem with each M from `from` to `to` in place of its own. Assumed and
+/// predicted splits have ranges of their own, and those that nothing looks up are unknown. Throws
+/// what plan_gemm() does, but for SplitKUnknownError.
 std::vector<SweepRange> sweep_m(const Problem& problem, const GemmOptions& options,
                                 std::int64_t from, std::int64_t to);
 

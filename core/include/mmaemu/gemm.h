@@ -60,4 +60,17 @@ RunReport run_gemm(const Plan& plan, const Matrix& a, const Matrix& b, std::span
 RunReport run_gemm(const Plan& plan, const Matrix& a, const Matrix& b, const Extras& extras,
                    std::span<std::byte> out, const RunOptions& options = {});
 
+/// What run_gemm() takes for one product.
+struct GemmCall {
+  const Plan& plan;
+  Matrix a;
+  Matrix b;
+  std::span<std::byte> out;
+  Extras extras;
+};
+
+/// Runs several, as the members of a batch or the experts of a layer, over one queue of work. Their
+/// plans and shapes may differ. Each gets the bits that it would get alone.
+std::vector<RunReport> run_gemms(std::span<const GemmCall> calls, const RunOptions& options = {});
+
 }  // namespace mmaemu

@@ -19,8 +19,8 @@ enum class Verdict { exact, plausible, inconclusive, wrong };
 
 std::string_view name(Verdict verdict);
 
-/// What the search varies. But for b_transposed and tf32_rounding, each is the field of GemmOptions that repeats the
-/// call.
+/// What the search varies. But for b_transposed and tf32_rounding, each is the field of GemmOptions
+/// that repeats the call.
 struct Configuration {
   std::string preset;
   bool fast = false;
@@ -135,8 +135,9 @@ struct IdentifyOptions {
 };
 
 /// `out` is said to be a [M, K] times b [K, N], with the scales, extras and recipe of `options`.
-/// The rest of them is the kernel's contract: a target, `fast`, `restart`, a SplitK, a merge, an accumulator
-/// and each order narrow the search and the limits to what they say. Throws what plan_gemm() does.
+/// The rest of them is the kernel's contract: a target, `fast`, `restart`, a SplitK, a merge, an
+/// accumulator and each order narrow the search and the limits to what they say. Throws what
+/// plan_gemm() does.
 Identification identify(const Matrix& a, const Matrix& b, const Matrix& out,
                         const GemmOptions& options = {}, const IdentifyOptions& search = {});
 

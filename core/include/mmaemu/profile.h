@@ -33,6 +33,9 @@ struct Profile {
   std::string caller;
   std::optional<std::int64_t> workspace;  ///< bytes
   int alignment = 0;                      ///< bytes; 0 if the caller asks for none
+  /// In place of `workspace` for 16 bits with no bias, which torch gives to cuBLAS and not
+  /// cuBLASLt.
+  std::optional<std::int64_t> mm_workspace;
 
   /// Whether cuBLASLt chooses there as it does here: name, SM count and version all agree.
   [[nodiscard]] bool matches(const Device& present) const;

@@ -18,17 +18,19 @@
 
 namespace mmaemu {
 
-inline constexpr std::uint32_t table_format_version = 1;
+/// The newest. A table that format 1 can hold is written in that, so that every release reads it.
+inline constexpr std::uint32_t table_format_version = 2;
 inline constexpr std::size_t max_table_bytes = 1 << 30;  ///< unpacked, and of a CSV of rows
 inline constexpr std::size_t max_description_bytes = 1 << 24;
 inline constexpr std::int64_t max_table_rows = 20'000'000;
 
-/// A call's formats and its mode of accumulation.
+/// A call's formats, its mode of accumulation, and whether it has a bias.
 struct CallKind {
   Format a = Format::e4m3;
   Format b = Format::e4m3;
   Format out = Format::fp32;
-  bool fast = false;
+  bool fast = false;  ///< never for 16 bits, where it changes nothing
+  bool bias = false;
 
   auto operator<=>(const CallKind&) const = default;
 };
@@ -58,8 +60,10 @@ std::string to_string(const Shape& shape);
 
 /// cuBLASLt's answer.
 struct Heuristic {
-  int splits = 1;         ///< SPLITK_NUM
-  int custom_option = 0;  ///< CUSTOM_OPTION; a table keeps it only where the call splits
+  int splits = 1;             ///< SPLITK_NUM
+  int custom_option = 0;      ///< CUSTOM_OPTION; a table keeps it only where the call splits
+  Merge merge = Merge::wide;  ///< these two vary only in 16 bits
+  KOrder k_order = KOrder::plain;
 
   auto operator<=>(const Heuristic&) const = default;
 };
@@ -80,8 +84,7 @@ struct Envelope {
 /// A split whose output on the GPU was reproduced bit for bit.
 struct VerifiedSplit {
   CallKind kind;
-  int splits = 2;
-  Scheme scheme = Scheme::contiguous;
+  SplitK split;  ///< for FP8, S is above 1
 
   auto operator<=>(const VerifiedSplit&) const = default;
 };
@@ -98,7 +101,7 @@ struct TableDescription {
   std::vector<VerifiedSplit> verified;  ///< ascending
   std::map<std::string, std::string> provenance;
 
-  [[nodiscard]] SplitK split_of(const Heuristic& heuristic) const;
+  [[nodiscard]] SplitK split_of(const CallKind& kind, const Heuristic& heuristic) const;
   /// Null if there is none for this workspace.
   [[nodiscard]] const Envelope* envelope(std::int64_t workspace) const;
 };
@@ -109,6 +112,15 @@ struct Coverage {
   std::int64_t split_rows = 0;
   Shape least;  ///< in each dimension alone
   Shape most;
+};
+
+/// What a table's nearest rows say of a shape that it lacks.
+struct Prediction {
+  SplitK split;
+  double confidence = 0;         ///< from 0 to 1
+  bool is_extrapolated = false;  ///< M, N or K is outside the recorded range
+
+  [[nodiscard]] bool is_confident() const { return confidence > 0.99; }
 };
 
 namespace detail {
@@ -126,6 +138,10 @@ class Table {
   [[nodiscard]] std::span<const Setting> settings() const;
   [[nodiscard]] Coverage coverage(const Setting& setting) const;
   [[nodiscard]] std::optional<Heuristic> find(const Shape& shape, const Setting& setting) const;
+  /// Nothing if the setting has no rows. It is the same on every platform.
+  [[nodiscard]] std::optional<Prediction> predict(const Shape& shape, const Setting& setting) const;
+  /// Whether a setting has operands as wide as these.
+  [[nodiscard]] bool has_inputs_like(Format input) const;
   /// Whether a row of this setting splits above the envelope's bound, which is then not used.
   [[nodiscard]] bool refutes_envelope(const Setting& setting) const;
 
@@ -135,6 +151,7 @@ class Table {
                     std::int64_t k_to = max_dimension) const;
 
  private:
+  friend struct PredictionScore score_predictions(const Table& table);
   std::shared_ptr<const detail::TableData> data_;
 };
 
@@ -156,5 +173,21 @@ struct TableAudit {
 
 /// Reads every row, and holds it against the envelope and the verified splits.
 TableAudit audit(const Table& table);
+
+/// Counts of rows, each with how many of them were predicted rightly.
+struct PredictionScore {
+  struct Share {
+    std::int64_t rows = 0;
+    std::int64_t right = 0;
+  };
+  Share all;
+  Share split;      ///< those that the table splits
+  Share confident;  ///< those whose prediction is
+};
+
+/// Leaves out a quarter of the pairs of N and K, four times over, and predicts their rows from the
+/// rest. It takes the settings with the first profile's workspace, and A and B in one format.
+/// Each is dealt into quarters in four ways, so a row counts four times.
+PredictionScore score_predictions(const Table& table);
 
 }  // namespace mmaemu

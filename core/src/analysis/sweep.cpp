@@ -11,6 +11,7 @@
 #include "plan/extras.h"
 #include "plan/parts.h"
 #include "plan/planner.h"
+#include "plan/summation.h"
 #include "plan/target.h"
 
 namespace mmaemu {
@@ -79,27 +80,53 @@ class Sample {
 void extend(std::vector<SweepRange>& ranges, std::int64_t m,
             const std::optional<SplitDecision>& decision) {
   const std::optional<SplitK> split = decision ? std::optional(decision->split) : std::nullopt;
+  const auto are_apart = [](SplitSource one, SplitSource other) {
+    return one != other && (is_guess(one) || is_guess(other));
+  };
   if (ranges.empty() || ranges.back().split != split ||
-      (decision && (ranges.back().sources[0] == SplitSource::assumed) !=
-                       (decision->source == SplitSource::assumed))) {
+      (decision && are_apart(ranges.back().sources[0], decision->source))) {
     ranges.push_back({.from = m, .split = split, .verified = decision.has_value()});
   }
   SweepRange& range = ranges.back();
   range.to = m;
   if (!decision) return;
   range.verified = range.verified && decision->verified;
+  if (decision->confidence)
+    range.confidence = std::min(range.confidence.value_or(1), *decision->confidence);
   if (std::ranges::count(range.sources, decision->source) == 0) {
     range.sources.push_back(decision->source);
   }
 }
 
+bool is_unsure(const SweepRange& range) {
+  return !range.split || range.sources[0] == SplitSource::assumed;
+}
+
+/// predict(m) gives a decision, or nothing.
+template <class Predict>
+void quote_predictions(std::vector<SweepRange>& ranges, Predict predict) {
+  std::int64_t left = max_quoted_predictions;
+  for (SweepRange& range : ranges) {
+    std::vector<PredictedRange>& quoted = range.predictions;
+    for (std::int64_t m = range.from; m <= range.to && is_unsure(range) && left > 0; ++m, --left) {
+      const std::optional<SplitDecision> predicted = predict(m);
+      if (!predicted) return;
+      if (quoted.empty() || quoted.back().split != predicted->split)
+        quoted.push_back({m, m, predicted->split, 1});
+      quoted.back().to = m;
+      quoted.back().confidence =
+          std::min(quoted.back().confidence, predicted->confidence.value_or(0));
+    }
+  }
+}
+
 void measure_changes(std::vector<SweepRange>& ranges, Sample sample,
-                     std::span<const Scheme> schemes) {
+                     std::span<const Scheme> schemes, Merge merge) {
   std::optional<SplitK> last;
   for (SweepRange& range : ranges) {
-    if (!schemes.empty() && (!range.split || range.sources[0] == SplitSource::assumed)) {
+    if (!schemes.empty() && is_unsure(range)) {
       for (const int count : {2, 4, 8}) {
-        const double changed = sample.changed_between({}, {count, schemes[0]});
+        const double changed = sample.changed_between({}, {count, schemes[0], merge});
         range.shares_if_split.emplace_back(count, changed / sample.size());
       }
     }
@@ -135,17 +162,29 @@ std::vector<SweepRange> sweep_m(const Problem& problem, const GemmOptions& optio
 
   const detail::Target target = detail::choose_target(first, inputs, options);
   std::vector<SweepRange> ranges;
-  if (target.recordings() != nullptr && !detail::is_rowwise(inputs.recipe)) {
-    for (Problem each = first; each.m <= to; ++each.m) {
-      const detail::SplitQuery query = split_query(target, each, inputs, options);
-      extend(ranges, each.m, resolve(*target.recordings(), query).decision);
+  const auto query_at = [&](std::int64_t m) {
+    return split_query(target, {m, first.n, first.k, first.a_format, first.b_format}, inputs,
+                       options);
+  };
+  const auto predict = [&](std::int64_t m) { return predicted_for(target, query_at(m)); };
+  const detail::Platform* platform =
+      detail::is_rowwise(inputs.recipe) ? nullptr : target.recordings();
+  if (platform != nullptr ||
+      (options.splitk == SplitRequest(SplitRule::predict) && predict(from))) {
+    for (std::int64_t m = from; m <= to; ++m) {
+      const auto decision =
+          platform != nullptr ? resolve(*platform, query_at(m)).decision : predict(m);
+      extend(ranges, m,
+             decision ? std::optional(detail::as_stated(*decision, options)) : std::nullopt);
     }
   } else {
     extend(ranges, from, is_given ? planned.decision : std::nullopt);
     ranges[0].to = to;
   }
-  if (planned.mode && problem.k <= Sample::largest_k)
-    measure_changes(ranges, Sample(plan, options.out_dtype), planned.mode->schemes);
+  quote_predictions(ranges, predict);
+  if (planned.mode && problem.k <= Sample::largest_k && options.accumulator == Format::fp32)
+    measure_changes(ranges, Sample(plan, options.out_dtype), planned.mode->schemes,
+                    options.merge.value_or(Merge::wide));
   return ranges;
 }
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "numerics/make_schedule.h"
 #include "numerics/matrices.h"
 #include "plan/extras.h"
 #include "plan/planner.h"
@@ -12,7 +13,6 @@
 #include "plan/sealed.h"
 #include "plan/target.h"
 #include "support/memory.h"
-#include "numerics/make_schedule.h"
 
 namespace mmaemu::detail {
 namespace {
@@ -103,24 +103,28 @@ std::vector<Way> searched_ways(std::optional<Way> stated, bool can_vary, std::ve
 }
 
 /// The configuration with each split, merge and order of K, and each format that a merge rounds to.
-std::vector<Configuration> with_each_split(const Configuration& configuration, const PresetMode& mode,
-                                           const Problem& problem, const Contract& contract,
+std::vector<Configuration> with_each_split(const Configuration& configuration,
+                                           const PresetMode& mode, const Problem& problem,
+                                           const Contract& contract,
                                            const std::set<Format>& outputs) {
   const bool is_one_chain = configuration.accumulator == Format::fp16;
   std::vector<SplitK> splits{contract.split.value_or(SplitK{})};
   for (const Scheme scheme : mode.schemes) {
-    for (int count = 2; count <= most_identified_splits && !contract.split && !is_one_chain; ++count)
+    for (int count = 2; count <= most_identified_splits && !contract.split && !is_one_chain;
+         ++count)
       splits.push_back({count, scheme});
   }
   const bool is_cublas = is_16_bit(problem.a_format) && !configuration.restart && !is_one_chain;
   using enum KOrder;
   std::vector orders{plain, sliced};
   // With whole tiles, a remainder changes nothing.
-  if (problem.k % 64 != 0) orders.insert(orders.end(), {remainder_first, remainder_first_32, remainder_first_128});
+  if (problem.k % 64 != 0)
+    orders.insert(orders.end(), {remainder_first, remainder_first_32, remainder_first_128});
 
   std::vector<Configuration> found;
   for (const KOrder order : searched_ways(contract.k_order, is_cublas, orders)) {
-    for (const Merge merge : searched_ways(contract.merge, is_cublas, {Merge::wide, Merge::narrow, Merge::in_place})) {
+    for (const Merge merge :
+         searched_ways(contract.merge, is_cublas, {Merge::wide, Merge::narrow, Merge::in_place})) {
       for (const auto& [count, scheme, unused_merge, unused_order] : splits) {
         Configuration each = configuration;
         each.split = normalized({count, scheme, merge, order});
@@ -151,7 +155,8 @@ std::vector<std::int64_t> arithmetic_of(const Plan& plan, bool b_transposed) {
   const Split& longest = schedule.splits[0];
   // A remainder of whole blocks changes nothing.
   for (const Split& split : schedule.splits) {
-    if (const std::int64_t first = schedule.remainder_of(split); first % unit.block != 0 && first != split.size)
+    if (const std::int64_t first = schedule.remainder_of(split);
+        first % unit.block != 0 && first != split.size)
       key.insert(key.end(), {-2, split.first_tile, first});
   }
   for (const Format format : {schedule.accumulator, schedule.addend_format, schedule.total_format})
@@ -260,18 +265,22 @@ void list_endings(Subject& subject, const Contract& contract, const Matrix& out,
 
 bool Summation::takes(const Ending& ending) const {
   const Schedule& schedule = plan.schedule();
-  return std::ranges::all_of(std::array{schedule.addend_format, schedule.total_format}, [&](Format format) {
-    return format == Format::fp32 || format == ending.out.format;
-  });
+  return std::ranges::all_of(
+      std::array{schedule.addend_format, schedule.total_format},
+      [&](Format format) { return format == Format::fp32 || format == ending.out.format; });
 }
 
 bool rounds_sums(const Plan& plan) {
   const Schedule& schedule = plan.schedule();
-  return is_16_bit(schedule.accumulator) || is_16_bit(schedule.addend_format) || is_16_bit(schedule.total_format);
+  return is_16_bit(schedule.accumulator) || is_16_bit(schedule.addend_format) ||
+         is_16_bit(schedule.total_format);
 }
 
 Contract::Contract(const GemmOptions& given, const IdentifyOptions& search)
-    : restart(given.restart), merge(given.merge), k_order(given.k_order), scale_order(given.scale_order) {
+    : restart(given.restart),
+      merge(given.merge),
+      k_order(given.k_order),
+      scale_order(given.scale_order) {
   if (given.fast && search.slow)
     throw InvalidArgumentError("accumulation is fast or slow; give one of the two");
   if (given.fast || search.slow) fast = given.fast;
@@ -304,7 +313,12 @@ Candidates list_candidates(Subject& subject, const GemmOptions& given, const Con
       if (transposed && !subject.has_other_orientation()) continue;
       const auto [place, is_new] =
           places.try_emplace(arithmetic_of(plan, transposed), places.size());
-      if (is_new) candidates.summations.push_back({plan, transposed, {}, !rounds_sums(plan) || contract.merge || contract.accumulator == Format::fp16});
+      if (is_new)
+        candidates.summations.push_back(
+            {plan,
+             transposed,
+             {},
+             !rounds_sums(plan) || contract.merge || contract.accumulator == Format::fp16});
       configuration.b_transposed = transposed;
       candidates.summations[place->second].names.push_back(configuration);
     }
@@ -313,7 +327,8 @@ Candidates list_candidates(Subject& subject, const GemmOptions& given, const Con
   for (const Ending& ending : candidates.endings) outputs.insert(ending.out.format);
   std::exception_ptr refusal;
   const auto add_each_split = [&](const Hardware& hardware, const Configuration& configuration) {
-    for (const Configuration& each : with_each_split(configuration, hardware.mode, subject.problem, contract, outputs)) {
+    for (const Configuration& each :
+         with_each_split(configuration, hardware.mode, subject.problem, contract, outputs)) {
       try {
         add(each);
       } catch (const UnsupportedFeatureError&) {
@@ -325,7 +340,8 @@ Candidates list_candidates(Subject& subject, const GemmOptions& given, const Con
   for (const bool with_restarts : {false, true}) {
     for (const Hardware& hardware : searched) {
       if (contract.accumulator.value_or(Format::fp32) != Format::fp32) break;
-      for (const Configuration& configuration : accumulations(hardware, *subject.gemm(false).plan, contract, with_restarts))
+      for (const Configuration& configuration :
+           accumulations(hardware, *subject.gemm(false).plan, contract, with_restarts))
         add_each_split(hardware, configuration);
     }
   }
@@ -333,7 +349,9 @@ Candidates list_candidates(Subject& subject, const GemmOptions& given, const Con
   const bool may_be_one_chain = !contract.restart && contract.fast.value_or(true);
   for (const Hardware& hardware : searched) {
     if (contract.accumulator ? contract.accumulator == Format::fp32 : !may_be_one_chain) break;
-    add_each_split(hardware, {.preset = hardware.preset, .fast = true, .recipe = hardware.recipe,
+    add_each_split(hardware, {.preset = hardware.preset,
+                              .fast = true,
+                              .recipe = hardware.recipe,
                               .accumulator = contract.accumulator.value_or(Format::fp16)});
   }
   if (candidates.summations.empty()) std::rethrow_exception(refusal);

@@ -9,8 +9,8 @@
 #include "identify/noise.h"
 #include "identify/words.h"
 #include "numerics/float_mode.h"
-#include "support/strings.h"
 #include "plan/summation.h"
+#include "support/strings.h"
 
 namespace mmaemu {
 namespace {

@@ -15,8 +15,8 @@ bool is_vendors_merge(const NarrowSums& way, const Problem& problem, Format outp
                       const Contract& contract) {
   return way.format == problem.a_format && way.format == output && way.parts > 1 &&
          way.parts <= most_identified_splits && way.length % 64 == 0 &&
-         (!way.rounds_total || way.length > 128) &&
-         contract.merge != Merge::wide && (!contract.split || contract.split->count >= way.parts);
+         (!way.rounds_total || way.length > 128) && contract.merge != Merge::wide &&
+         (!contract.split || contract.split->count >= way.parts);
 }
 
 /// Whether the typical sum is no larger than products of random signs would make it.
@@ -41,8 +41,9 @@ bool judge(Subject& subject, const Candidates& candidates, const Candidates& unb
   NarrowSearch narrow = search_narrow_sums(sample);
   if (narrow.found &&
       is_vendors_merge(*narrow.found, subject.problem, nearest.ending->out.format, contract)) {
-    result.notes.push_back(narrow.found->text() +
-                           ", as cuBLAS may have them. A stated split of 1, or the merge wide, excludes that");
+    result.notes.push_back(
+        narrow.found->text() +
+        ", as cuBLAS may have them. A stated split of 1, or the merge wide, excludes that");
     result.bound += fmt::format(", with partial sums in {}", name(narrow.found->format));
     noise.level = std::max(noise.level, narrow.found->level);
     narrow.found.reset();

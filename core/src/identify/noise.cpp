@@ -77,7 +77,9 @@ std::vector<const Summation*> loosest_of(const Candidates& candidates) {
     const auto same_unit = std::ranges::find_if(loosest, [&](const Summation* other) {
       return other->plan.unit() == each.plan.unit() && rounds_sums(other->plan) == rounds;
     });
-    const auto looseness = [&](const Plan& plan) { return rounds ? -longest_chain(plan) : longest_chain(plan); };
+    const auto looseness = [&](const Plan& plan) {
+      return rounds ? -longest_chain(plan) : longest_chain(plan);
+    };
     if (same_unit == loosest.end()) {
       loosest.push_back(&each);
     } else if (looseness(each.plan) > looseness((*same_unit)->plan)) {

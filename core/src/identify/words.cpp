@@ -18,7 +18,8 @@ constexpr std::size_t most_lines_shown = 12;
 std::string describe_but_split(const Configuration& each) {
   std::string text = describe_summation(each);
   if (each.split.merge != Merge::wide) text += fmt::format(", merge {}", name(each.split.merge));
-  if (each.split.k_order != KOrder::plain) text += fmt::format(", K order {}", name(each.split.k_order));
+  if (each.split.k_order != KOrder::plain)
+    text += fmt::format(", K order {}", name(each.split.k_order));
   if (each.recipe != Recipe::tensorwise) text += fmt::format(", {}", name(each.recipe));
   if (each.scale_order) text += fmt::format(", scale order {}", name(*each.scale_order));
   if (each.bias_order != BiasOrder::fused) text += fmt::format(", bias {}", name(each.bias_order));
@@ -95,7 +96,8 @@ std::string rough_text(double value) {
 }
 
 std::string describe_summation(const Configuration& configuration) {
-  if (configuration.accumulator == Format::fp16) return configuration.preset + ", with an fp16 accumulator";
+  if (configuration.accumulator == Format::fp16)
+    return configuration.preset + ", with an fp16 accumulator";
   std::string text = configuration.preset + (configuration.fast ? ", fast" : ", slow");
   if (!configuration.restart) return text;
   return fmt::format("{}, restarting every {}", text, *configuration.restart);

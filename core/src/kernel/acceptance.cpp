@@ -58,7 +58,7 @@ std::optional<std::string> lack_of(const Acceptance& kernel, const Plan& plan) {
               "a floor for fp16", "units that add c late", "two fp16 steps", "groups of {}"});
   lack.check(schedule_fields(kernel.schedule), schedule_fields(plan.schedule()),
              {"tiles of {}", "chunks of {}", "{} splits", "{} addends", "a remainder first",
- "an {} accumulator", "partial sums in {}", "a total in {}"});
+              "an {} accumulator", "partial sums in {}", "a total in {}"});
   for (const Split& split : plan.schedule().splits) {
     lack.check(split_fields(kernel.split), split_fields(split),
                {"a split from tile {}", "tiles {} apart", "a split of {}"});

@@ -21,8 +21,7 @@ CodeTable build_table(const FormatInfo& format, std::uint32_t zero_bits, int zer
   table.largest_code = static_cast<std::uint8_t>(format.largest_code);
   for (std::uint32_t code = 0; code < table.high_fixes.size(); ++code) {
     const Number number = unpack(code, format);
-    const std::uint32_t bits =
-        code == 0 ? zero_bits : round_to_nearest(number, info(Format::fp32));
+    const std::uint32_t bits = code == 0 ? zero_bits : round_to_nearest(number, info(Format::fp32));
     const int exponent = code == 0 ? zero_byte : exponent_byte(number.exponent);
     table.high_fixes[code] =
         static_cast<std::uint8_t>((bits >> 24) - (code >> (fraction_bits + 1)));

@@ -14,9 +14,9 @@ constexpr Values wide_formats =
     Values::among(Format::e4m3, Format::e5m2, Format::e3m2, Format::e2m3, Format::e2m1,
                   Format::fp16, Format::bf16, Format::tf32);
 
-constexpr Values all_recipes =
-    Values::among(Recipe::tensorwise, Recipe::rowwise, Recipe::rowwise_swapped, Recipe::blockwise,
-                  Recipe::blockwise_cutlass, Recipe::mx, Recipe::nvfp4, Recipe::mxf4, Recipe::mxf4_16);
+constexpr Values all_recipes = Values::among(
+    Recipe::tensorwise, Recipe::rowwise, Recipe::rowwise_swapped, Recipe::blockwise,
+    Recipe::blockwise_cutlass, Recipe::mx, Recipe::nvfp4, Recipe::mxf4, Recipe::mxf4_16);
 
 /// A strip's elements must be consecutive in K.
 const char* strip_lack(const Schedule& schedule) {
@@ -32,9 +32,11 @@ const char* single_combination_lack(const Plan& plan) {
   const bool has_scales = info(plan.inputs().recipe).stage == ScaleStage::product;
   if (!has_rounding_modes) return "a target with no rounding modes";
   if (has_scales && plan.schedule().tile % strip_depth != 0) return "block scales in short tiles";
-  if (unit.group > 1) return unit.block == 64 && has_scales && unit.term_bits >= 23 ? strip_lack(plan.schedule()) : "these groups";
-  if (!std::has_single_bit(static_cast<unsigned>(unit.block)) || unit.block > (has_bytes ? 32 : 16) ||
-      unit.term_bits > 25)
+  if (unit.group > 1)
+    return unit.block == 64 && has_scales && unit.term_bits >= 23 ? strip_lack(plan.schedule())
+                                                                  : "these groups";
+  if (!std::has_single_bit(static_cast<unsigned>(unit.block)) ||
+      unit.block > (has_bytes ? 32 : 16) || unit.term_bits > 25)
     return "sums that outgrow 32 bits";
   // Only tiny terms could lose bits at its least E.
   if (unit.term_bits < 23 && (!has_bytes || has_scales)) return "tiny terms of few bits";
@@ -65,7 +67,10 @@ constexpr Acceptance fp8_kernel{
                  .chunk = Values::range(0, max_dimension, strip_depth),
                  .splits = any,
                  .order = any,
-                 .remainder_tile = never, .accumulator = only_fp32, .addend_format = only_fp32, .total_format = only_fp32},
+                 .remainder_tile = never,
+                 .accumulator = only_fp32,
+                 .addend_format = only_fp32,
+                 .total_format = only_fp32},
     .split = {.first_tile = any, .tile_stride = any, .size = any},
     .addend = {.split = any, .paired_split = either},
     .epilogue = shared_epilogue,
@@ -90,9 +95,14 @@ constexpr Acceptance single_kernel{
              .late_c = never,
              .two_fp16_steps = never,
              .group = Values::among(1, 16)},
-    .schedule = {.tile = Values::range(8, 128, 8), .chunk = Values::range(0, max_dimension, strip_depth), .splits = any, .order = any,
-                 .remainder_tile = any, .accumulator = only_fp32,
-                 .addend_format = merge_formats, .total_format = merge_formats},
+    .schedule = {.tile = Values::range(8, 128, 8),
+                 .chunk = Values::range(0, max_dimension, strip_depth),
+                 .splits = any,
+                 .order = any,
+                 .remainder_tile = any,
+                 .accumulator = only_fp32,
+                 .addend_format = merge_formats,
+                 .total_format = merge_formats},
     .split = {.first_tile = any, .tile_stride = any, .size = any},
     .addend = {.split = any, .paired_split = either},
     .epilogue = shared_epilogue,
@@ -116,9 +126,14 @@ constexpr Acceptance wide_kernel{
              .late_c = either,
              .two_fp16_steps = either,
              .group = Values::among(1, 16)},
-    .schedule = {.tile = Values::range(8, 128, 8), .chunk = any, .splits = any, .order = any,
-                 .remainder_tile = any, .accumulator = Values::among(Format::fp32, Format::fp16),
-                 .addend_format = merge_formats, .total_format = merge_formats},
+    .schedule = {.tile = Values::range(8, 128, 8),
+                 .chunk = any,
+                 .splits = any,
+                 .order = any,
+                 .remainder_tile = any,
+                 .accumulator = Values::among(Format::fp32, Format::fp16),
+                 .addend_format = merge_formats,
+                 .total_format = merge_formats},
     .split = {.first_tile = any, .tile_stride = any, .size = any},
     .addend = {.split = any, .paired_split = either},
     .epilogue = shared_epilogue,

@@ -28,10 +28,11 @@ HWY_INLINE hn::Vec<Tag> load_blocks(Tag tag, const std::uint8_t* from, std::ptrd
   }
 }
 
-/// Transposes 16 bytes of some of a panel's gathered rows. Each block of the vectors holds a square,
-/// and a few perfect shuffles transpose it.
+/// Transposes 16 bytes of some of a panel's gathered rows. Each block of the vectors holds a
+/// square, and a few perfect shuffles transpose it.
 template <class Code>
-HWY_INLINE void transpose_squares(const std::uint8_t* from, Bytes (&to)[16 / sizeof(Code)][sizeof(Code)], int v) {
+HWY_INLINE void transpose_squares(const std::uint8_t* from,
+                                  Bytes (&to)[16 / sizeof(Code)][sizeof(Code)], int v) {
   constexpr int side = 16 / sizeof(Code);
   constexpr std::ptrdiff_t row_bytes = slab_depth * sizeof(Code);
   const hn::ScalableTag<Code> tag;
@@ -68,7 +69,8 @@ template <class Code>
 HWY_INLINE void gather_row(const Matrix& matrix, std::int64_t row, const Slab& slab, int depth,
                            std::uint8_t* to) {
   constexpr std::ptrdiff_t bytes = sizeof(Code);
-  const auto* codes = static_cast<const std::uint8_t*>(matrix.data) + row * matrix.row_stride * bytes;
+  const auto* codes =
+      static_cast<const std::uint8_t*>(matrix.data) + row * matrix.row_stride * bytes;
   const std::ptrdiff_t step = matrix.column_stride;
   for (int i = 0; i < slab.size;) {
     const std::uint8_t* from = codes + slab.k_of(i) * step * bytes;
@@ -85,10 +87,12 @@ HWY_INLINE void gather_row(const Matrix& matrix, std::int64_t row, const Slab& s
 
 /// Fetches the slab of a row that lies `ahead` elements further on.
 template <class Code>
-HWY_INLINE void prefetch_row(const Matrix& matrix, std::int64_t row, const Slab& slab, std::ptrdiff_t ahead) {
+HWY_INLINE void prefetch_row(const Matrix& matrix, std::int64_t row, const Slab& slab,
+                             std::ptrdiff_t ahead) {
   constexpr std::ptrdiff_t bytes = sizeof(Code);
   for (int i = 0; i < slab_depth; i += 64 / bytes)
-    prefetch(matrix.data, (row * matrix.row_stride + slab.k_of(i) * matrix.column_stride + ahead) * bytes);
+    prefetch(matrix.data,
+             (row * matrix.row_stride + slab.k_of(i) * matrix.column_stride + ahead) * bytes);
 }
 
 /// The next slab of a panel, in one part for each k. A processor has few misses in flight, so the
@@ -120,9 +124,11 @@ class PanelReader {
   static constexpr std::ptrdiff_t k_bytes = panel_width * bytes;
 
   /// The next slab to be read lies `ahead` elements further on.
-  HWY_NOINLINE PanelReader(const Matrix& b, const Panel& panel, const Slab& slab, int depth, std::ptrdiff_t ahead)
+  HWY_NOINLINE PanelReader(const Matrix& b, const Panel& panel, const Slab& slab, int depth,
+                           std::ptrdiff_t ahead)
       : slab_(slab),
-        is_along_n_(b.row_stride == 1 && panel.columns == panel_width && slab.size == depth && slab.skew() % run_length == 0),
+        is_along_n_(b.row_stride == 1 && panel.columns == panel_width && slab.size == depth &&
+                    slab.skew() % run_length == 0),
         first_(static_cast<const std::uint8_t*>(b.data) + panel.column * b.row_stride * bytes),
         stride_((is_along_n_ ? b.column_stride : b.row_stride) * bytes),
         next_((slab.k_of(0) * b.column_stride + ahead) * bytes) {
@@ -137,7 +143,8 @@ class PanelReader {
           copy_strip<Code>(from + starts[strip] * bytes, &rows_[i][strip * strip_depth * bytes]);
       }
     } else {
-      for (int i = 0; i < panel.columns; ++i) gather_row<Code>(b, panel.column + i, slab, depth, rows_[i]);
+      for (int i = 0; i < panel.columns; ++i)
+        gather_row<Code>(b, panel.column + i, slab, depth, rows_[i]);
     }
     for (int i = panel.columns; i < panel_width; ++i) std::memset(rows_[i], 0, depth * bytes);
   }
@@ -173,7 +180,8 @@ class PanelReader {
 
   [[nodiscard]] HWY_INLINE Upcoming upcoming() const {
     const auto stride = static_cast<std::uintptr_t>(stride_);
-    const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(first_) + static_cast<std::uintptr_t>(next_);
+    const std::uintptr_t address =
+        reinterpret_cast<std::uintptr_t>(first_) + static_cast<std::uintptr_t>(next_);
     if (is_along_n_) return {address, stride, stride};
     return {address, k_bytes, stride - (Upcoming::parts_in_row - 1) * k_bytes};
   }

@@ -33,16 +33,6 @@ void check_extra(const char* option, const std::optional<Matrix>& extra, bool pl
   if (planned) throw InvalidArgumentError(fmt::format("the plan needs {}", option));
 }
 
-Matrix rows_in(Matrix matrix, const LineRange& range) {
-  if (size_of(matrix) != 0) {
-    matrix.data = static_cast<const std::byte*>(matrix.data) +
-                  range.first * matrix.row_stride * info(matrix.format).bytes;
-  }
-  matrix.rows = range.count;
-  matrix.row_stride *= range.step;
-  return matrix;
-}
-
 void keep_elements(std::optional<Matrix>& vector, const LineRange& range) {
   if (vector) vector = rows_in(vector->columns == 1 ? *vector : vector->transposed(), range);
 }
@@ -60,6 +50,16 @@ void keep_block_scales(std::optional<Matrix>& scales, std::int64_t lines, const 
 }
 
 }  // namespace
+
+Matrix rows_in(Matrix matrix, const LineRange& range) {
+  if (size_of(matrix) != 0) {
+    matrix.data = static_cast<const std::byte*>(matrix.data) +
+                  range.first * matrix.row_stride * info(matrix.format).bytes;
+  }
+  matrix.rows = range.count;
+  matrix.row_stride *= range.step;
+  return matrix;
+}
 
 EpilogueConstants constants_of(const Epilogue& epilogue) {
   const FormatInfo& format = info(epilogue.format);

@@ -88,6 +88,8 @@ struct LineRange {
   std::int64_t step = 1;
 };
 
+Matrix rows_in(Matrix matrix, const LineRange& range);
+
 /// The data of some outputs, which are as a GEMM of their own. Its plan is still the whole one's.
 /// Throws what Plan::part() does.
 Gemm part_of(const Gemm& gemm, const LineRange& rows, const LineRange& columns);

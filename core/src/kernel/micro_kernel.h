@@ -89,9 +89,9 @@ struct MicroKernel {
                  const EpilogueConstants& epilogue, unsigned char* out, std::ptrdiff_t stride);
   /// Where a column stands before sort_columns(). Null if that is null, or no chain starts from c.
   int (*place_of)(int column) = nullptr;
-  /// Null if it has none. It runs one chain over each of some rows of A and the same rows of B, from
-  /// `sums`, which are in order. It returns false, and may spoil them, if the data is not for it.
-  /// Needs RoundTowardZero.
+  /// Null if it has none. It runs one chain over each of some rows of A and the same rows of B,
+  /// from `sums`, which are in order. It returns false, and may spoil them, if the data is not for
+  /// it. Needs RoundTowardZero.
   bool (*dot)(const Gemm& gemm, const Panel& rows, float* sums) = nullptr;
 };
 

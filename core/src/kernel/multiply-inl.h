@@ -241,8 +241,8 @@ void multiply_rows(const StepConstants& constants, const PackedRow* a, const Pac
   }
 }
 
-inline void multiply(const Unit& unit, const std::byte* a, const std::byte* b,
-                     const Piece& piece, bool restart, float* accumulators) {
+inline void multiply(const Unit& unit, const std::byte* a, const std::byte* b, const Piece& piece,
+                     bool restart, float* accumulators) {
   const auto& [gemm, first_row, rows, panel, slab] = piece;
   const auto run = unit.block == 16 ? multiply_rows<16> : multiply_rows<32>;
   run(StepConstants(unit), reinterpret_cast<const PackedRow*>(a),

@@ -37,7 +37,8 @@ class Decoder {
   HWY_INLINE Decoded operator()(Vector code) {
     const Vector magnitude = hn::And(code, hn::Set(tag, (1 << SignBit) - 1));
     Vector sign = hn::Xor(code, magnitude);
-    if constexpr (SignBit != 7) sign = hn::And(hn::ShiftLeft<7 - SignBit>(code), hn::Set(tag, 0x80));
+    if constexpr (SignBit != 7)
+      sign = hn::And(hn::ShiftLeft<7 - SignBit>(code), hn::Set(tag, 0x80));
     const Vector entry = hn::Min(magnitude, hn::Set(tag, 15));
     largest_ = hn::Max(largest_, magnitude);
     const Vector high = hn::Add(hn::ShiftRight<FractionBits + 1>(magnitude), sign);

@@ -148,7 +148,8 @@ std::vector<RunReport> run_bound(std::vector<Gemm> gemms, const RunOptions& opti
   std::vector<Job> jobs;
   double work = 0;
   for (Gemm& gemm : gemms) {
-    auto [backend, kernel, warnings, target] = Backends::built_in().choose(options.backend, *gemm.plan);
+    auto [backend, kernel, warnings, target] =
+        Backends::built_in().choose(options.backend, *gemm.plan);
     if (kernel != nullptr && is_better_exchanged(gemm, *kernel)) {
       std::swap(gemm.a, gemm.b);
       std::swap(gemm.extras.block_scales_a, gemm.extras.block_scales_b);

@@ -28,7 +28,9 @@ class ReferenceOutput {
         schedule_, {&total, &addend, &paired},
         [&](int split, float* sum) { *sum = partial_sum(split); },
         [](float* sum, const float* term) { *sum += *term; },
-        [](float* sum, Format format) { *sum = static_cast<float>(decode(encode(*sum, format), format)); },
+        [](float* sum, Format format) {
+          *sum = static_cast<float>(decode(encode(*sum, format), format));
+        },
         [&](const float* added) {
           if (trace_ != nullptr) trace_->additions.push_back({*added, total});
         });

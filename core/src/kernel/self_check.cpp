@@ -43,11 +43,14 @@ std::vector<Trial> wide_trials() {
 std::vector<Trial> single_trials(const MicroKernel& kernel) {
   using enum Format;
   if (kernel.multiply == nullptr) return {};
-  const auto trial = [](Format a, Format b, const char* preset, bool is_b_k_major, std::optional<Recipe> recipe = {}) {
-    return Trial{70, a, b, {.preset = preset, .accumulate = true, .recipe = recipe}, is_b_k_major, false, true};
+  const auto trial = [](Format a, Format b, const char* preset, bool is_b_k_major,
+                        std::optional<Recipe> recipe = {}) {
+    return Trial{70,           a,     b,   {.preset = preset, .accumulate = true, .recipe = recipe},
+                 is_b_k_major, false, true};
   };
   return {trial(bf16, bf16, "hopper", true), trial(fp16, fp16, "ampere", false),
-          trial(tf32, tf32, "ampere", true), trial(e5m2, e4m3, "blackwell_native", false, Recipe::mx),
+          trial(tf32, tf32, "ampere", true),
+          trial(e5m2, e4m3, "blackwell_native", false, Recipe::mx),
           trial(e2m1, e2m1, "blackwell_native", true, Recipe::nvfp4)};
 }
 
@@ -56,10 +59,12 @@ std::optional<std::string> dot_fault_of(const MicroKernel& kernel, const Gemm& g
   std::vector<float> sums(gemm.a.rows);
   {
     [[maybe_unused]] const RoundTowardZero rounding;
-    if (!kernel.dot(gemm, {0, static_cast<int>(sums.size())}, sums.data())) return "a dot product is refused";
+    if (!kernel.dot(gemm, {0, static_cast<int>(sums.size())}, sums.data()))
+      return "a dot product is refused";
   }
   for (std::int64_t row = 0; row < gemm.a.rows; ++row) {
-    if (bits_of(sums[row]) != reference_output(gemm, row, row)) return "a dot product has other bits";
+    if (bits_of(sums[row]) != bits_of(reference_accumulator(gemm, row, row)))
+      return "a dot product has other bits";
   }
   return std::nullopt;
 }
@@ -79,7 +84,8 @@ std::optional<std::string> self_check(const Kernels& kernels) {
     }
   }
   for (const Trial& trial : single_trials(kernels.single)) {
-    const TrialProduct product(trial, kernels.single.group_rows + 1, kernels.single.panel_width + 1, random);
+    const TrialProduct product(trial, kernels.single.group_rows + 1, kernels.single.panel_width + 1,
+                               random);
     if (auto fault = fault_of(kernels.single, product)) return fault;
     if (auto fault = dot_fault_of(kernels.single, product.gemm())) return fault;
   }

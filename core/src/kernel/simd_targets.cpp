@@ -76,7 +76,8 @@ constexpr Kernels kernels{
      wide::pack_a, wide::pack_b, wide::multiply, nullptr, add, add_scaled, finish},
 #if !HWY_ARCH_WASM
     {single::group_rows, panel_width, sizeof(single::PackedRow), sizeof(single::PackedPanel),
-     single::pack_a, single::pack_b, single::multiply, sort_columns, add, add_scaled, finish, place_of, single::dot}
+     single::pack_a, single::pack_b, single::multiply, sort_columns, add, add_scaled, finish,
+     place_of, single::dot}
 #endif
 };
 

@@ -94,11 +94,12 @@ class WordDecoder {
   }
 
   [[nodiscard]] HWY_INLINE bool all_were_ordinary() const {
-    if constexpr (Own == Format::fp16) return hn::AllTrue(codes_tag, hn::Lt(most_, constant(0x7C00)));
+    if constexpr (Own == Format::fp16)
+      return hn::AllTrue(codes_tag, hn::Lt(most_, constant(0x7C00)));
     constexpr std::uint32_t binade = 1U << (8 * bytes - 8);
-    return hn::AllTrue(
-        codes_tag, hn::And(hn::Gt(least_, constant((127 + least_ordinary) * binade - 2)),
-                           hn::Lt(most_, constant((128 + most_ordinary) * binade))));
+    return hn::AllTrue(codes_tag,
+                       hn::And(hn::Gt(least_, constant((127 + least_ordinary) * binade - 2)),
+                               hn::Lt(most_, constant((128 + most_ordinary) * binade))));
   }
 
  private:
@@ -108,16 +109,20 @@ class WordDecoder {
   static constexpr hn::Repartition<float, Tag> floats{};
   using Vector = hn::Vec<hn::Repartition<Code, Tag>>;
 
-  /// Entry v takes the top byte of each code of vector v to its column's place, and clears the rest.
+  /// Entry v takes the top byte of each code of vector v to its column's place, and clears the
+  /// rest.
   alignas(16) static constexpr auto top_bytes = [] {
     std::array<std::array<std::uint8_t, 16>, bytes> indices{};
     for (int v = 0; v < bytes; ++v) {
-      for (int i = 0; i < 16; ++i) indices[v][i] = i * bytes / 16 == v ? (i * bytes + bytes - 1) % 16 : 0x80;
+      for (int i = 0; i < 16; ++i)
+        indices[v][i] = i * bytes / 16 == v ? (i * bytes + bytes - 1) % 16 : 0x80;
     }
     return indices;
   }();
 
-  static HWY_INLINE Vector constant(std::uint32_t value) { return hn::Set(codes_tag, static_cast<Code>(value)); }
+  static HWY_INLINE Vector constant(std::uint32_t value) {
+    return hn::Set(codes_tag, static_cast<Code>(value));
+  }
 
   /// Gives one vector's values. It returns lanes whose top byte is the fp32 exponent field, and
   /// which are 0 for zeros alone.
@@ -141,10 +146,12 @@ class WordDecoder {
       const Vector place = hn::Add(hn::ShiftRight<3>(below), constant((127 - 24) << 7));
       const Vector signed_place = hn::Or(place, hn::Xor(code, magnitude));
       values[0] = hn::Mul(
-          hn::ConvertTo(floats, hn::BitCast(integers, hn::InterleaveLower(codes_tag, significand, zero))),
+          hn::ConvertTo(floats,
+                        hn::BitCast(integers, hn::InterleaveLower(codes_tag, significand, zero))),
           hn::BitCast(floats, hn::InterleaveLower(codes_tag, zero, signed_place)));
       values[1] = hn::Mul(
-          hn::ConvertTo(floats, hn::BitCast(integers, hn::InterleaveUpper(codes_tag, significand, zero))),
+          hn::ConvertTo(floats,
+                        hn::BitCast(integers, hn::InterleaveUpper(codes_tag, significand, zero))),
           hn::BitCast(floats, hn::InterleaveUpper(codes_tag, zero, signed_place)));
       return hn::IfThenZeroElse(hn::Eq(magnitude, zero),
                                 hn::Add(hn::ShiftRight<2>(below), constant((127 - 14) << 8)));
@@ -161,7 +168,10 @@ class BlockScales {
  public:
   using Values = hn::Vec<hn::Repartition<float, Tag>>[4];
 
-  HWY_INLINE explicit BlockScales(Format format) : format_(format), table_(single_code_table(Format::e4m3, false)), unusual_(hn::Zero(signed_tag)) {}
+  HWY_INLINE explicit BlockScales(Format format)
+      : format_(format),
+        table_(single_code_table(Format::e4m3, false)),
+        unusual_(hn::Zero(signed_tag)) {}
 
   HWY_INLINE void set(hn::Vec<Tag> codes) {
     if (format_ == Format::ue8m0) {
@@ -175,8 +185,7 @@ class BlockScales {
       return;
     }
     const auto magnitudes = hn::And(codes, hn::Set(tag, 0x7F));
-    const auto [sign, exponent, high, low] =
-        Decoder<Tag, 3>(table_)(magnitudes);
+    const auto [sign, exponent, high, low] = Decoder<Tag, 3>(table_)(magnitudes);
     widen_bytes(tag, low, high, values_);
     // A scale of zero still leaves its products below every floor.
     exponents_ = hn::Add(hn::BitCast(signed_tag, exponent), hn::Set(signed_tag, 1));

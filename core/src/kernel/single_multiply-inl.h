@@ -40,7 +40,8 @@ struct SharedRow {
     return hn::Set(f32, load<float>(at + offsetof(PackedRow, values), k));
   }
   [[nodiscard]] HWY_INLINE Exponents exponent(int k) const {
-    return hn::BitCast(i8, hn::Set(i32, load<std::int32_t>(at + offsetof(PackedRow, exponents), k)));
+    return hn::BitCast(i8,
+                       hn::Set(i32, load<std::int32_t>(at + offsetof(PackedRow, exponents), k)));
   }
 };
 
@@ -55,7 +56,9 @@ struct OwnLines {
   [[nodiscard]] HWY_INLINE Floats value(int k, int v) const {
     return hn::Load(f32, values + k * panel_width + v * lanes);
   }
-  [[nodiscard]] HWY_INLINE Exponents exponent(int k) const { return hn::Load(i8, exponents + k * panel_width); }
+  [[nodiscard]] HWY_INLINE Exponents exponent(int k) const {
+    return hn::Load(i8, exponents + k * panel_width);
+  }
 };
 
 /// The sum of two elements' bytes is two less than their product's exponent. No ordinary term loses
@@ -85,18 +88,21 @@ HWY_INLINE Exponents survey_block(const Unit& unit, const A& a, const OwnLines& 
 
 /// 2^shift / x, for powers of two.
 HWY_INLINE Floats divide_power(int shift, Ints x) {
-  return hn::BitCast(f32, hn::Sub(hn::Set(i32, static_cast<std::int32_t>((2 * 127U + shift) << 23)), x));
+  return hn::BitCast(f32,
+                     hn::Sub(hn::Set(i32, static_cast<std::int32_t>((2 * 127U + shift) << 23)), x));
 }
 
 /// Gives 1/u for each output.
-HWY_INLINE void find_scales(const Unit& unit, Exponents surveyed, const float* c, Floats (&scales)[4]) {
+HWY_INLINE void find_scales(const Unit& unit, Exponents surveyed, const float* c,
+                            Floats (&scales)[4]) {
   const Bytes fields = hn::Add(hn::BitCast(u8, surveyed), hn::Set(u8, 2 + 127));
   const Words first = hn::BitCast(u16, hn::InterleaveLower(u8, hn::Zero(u8), fields));
   const Words second = hn::BitCast(u16, hn::InterleaveUpper(u8, hn::Zero(u8), fields));
   widen_words(u8, hn::ShiftRight<1>(first), hn::ShiftRight<1>(second), scales);
 #pragma GCC unroll 4
   for (int v = 0; v < 4; ++v) {
-    const Ints of_c = hn::And(hn::BitCast(i32, hn::Load(f32, c + v * lanes)), hn::Set(i32, 0x7F800000));
+    const Ints of_c =
+        hn::And(hn::BitCast(i32, hn::Load(f32, c + v * lanes)), hn::Set(i32, 0x7F800000));
     scales[v] = divide_power(unit.term_bits, hn::Max(of_c, hn::BitCast(i32, scales[v])));
   }
 }
@@ -104,13 +110,15 @@ HWY_INLINE void find_scales(const Unit& unit, Exponents surveyed, const float* c
 /// Before 1.2, Highway has only a conversion that saturates, which takes four instructions.
 HWY_INLINE Ints cut(Floats term, Floats scale) {
   using Raw [[gnu::vector_size(panel_width)]] = std::int32_t;
-  return Ints{reinterpret_cast<decltype(Ints::raw)>(__builtin_convertvector(hn::Mul(term, scale).raw, Raw))};
+  return Ints{reinterpret_cast<decltype(Ints::raw)>(
+      __builtin_convertvector(hn::Mul(term, scale).raw, Raw))};
 }
 
 /// Up to 16 products, whose sum fits 32 bits. Each also surveys one of the next step.
 template <int Count, class A>
-HWY_INLINE void sum_products(const A& a, const A& next_a, const OwnLines& b, const OwnLines& next_b, int first,
-                             const Floats (&scales)[4], Ints (&sums)[4], Exponents& next, Upcoming& upcoming) {
+HWY_INLINE void sum_products(const A& a, const A& next_a, const OwnLines& b, const OwnLines& next_b,
+                             int first, const Floats (&scales)[4], Ints (&sums)[4], Exponents& next,
+                             Upcoming& upcoming) {
 #pragma GCC unroll 16
   for (int k = 0; k < Count; ++k) {
     const Floats shared = a.value(first + k, 0);
@@ -142,12 +150,14 @@ HWY_INLINE Floats sum_in_doubles(const Vector (&terms)[Count]) {
 
 /// A block's sum in units of u, cut to a float.
 template <int Block, class A>
-HWY_INLINE void sum_block(const A& a, const A& next_a, const OwnLines& b, const OwnLines& next_b, const float* c,
-                          const Floats (&scales)[4], Floats (&results)[4], Exponents& next, Upcoming& upcoming) {
+HWY_INLINE void sum_block(const A& a, const A& next_a, const OwnLines& b, const OwnLines& next_b,
+                          const float* c, const Floats (&scales)[4], Floats (&results)[4],
+                          Exponents& next, Upcoming& upcoming) {
   Ints sums[4];
   Ints rest[4];
   sum_products<std::min(Block, 16)>(a, next_a, b, next_b, 0, scales, sums, next, upcoming);
-  if constexpr (Block == 32) sum_products<16>(a, next_a, b, next_b, 16, scales, rest, next, upcoming);
+  if constexpr (Block == 32)
+    sum_products<16>(a, next_a, b, next_b, 16, scales, rest, next, upcoming);
   const auto past_30_bits = [](Ints sum) HWY_ATTR { return hn::Add(sum, hn::Set(i32, 1 << 30)); };
   Ints signs = hn::Zero(i32);
 #pragma GCC unroll 4
@@ -169,8 +179,9 @@ HWY_INLINE void sum_block(const A& a, const A& next_a, const OwnLines& b, const 
 
 /// The same for four groups. A group's sum has at most 20 bits, and so is an exact float.
 template <class A>
-HWY_INLINE void sum_groups(const A& a, const A& next_a, const OwnLines& b, const OwnLines& next_b, const float* c,
-                           const Floats (&scales)[4], Floats (&results)[4], Exponents& next, Upcoming& upcoming) {
+HWY_INLINE void sum_groups(const A& a, const A& next_a, const OwnLines& b, const OwnLines& next_b,
+                           const float* c, const Floats (&scales)[4], Floats (&results)[4],
+                           Exponents& next, Upcoming& upcoming) {
   Floats terms[4][5];
 #pragma GCC unroll 1
   for (int pair = 0; pair < 2; ++pair) {
@@ -189,7 +200,8 @@ HWY_INLINE void sum_groups(const A& a, const A& next_a, const OwnLines& b, const
       if (i % 2 == 0) upcoming.fetch(i / 2);
     }
 #pragma GCC unroll 8
-    for (int i = 0; i < 8; ++i) terms[i % 4][2 * pair + i / 4] = hn::Trunc(hn::Mul(sums[i / 4][i % 4], scales[i % 4]));
+    for (int i = 0; i < 8; ++i)
+      terms[i % 4][2 * pair + i / 4] = hn::Trunc(hn::Mul(sums[i / 4][i % 4], scales[i % 4]));
   }
 #pragma GCC unroll 4
   for (int v = 0; v < 4; ++v) {
@@ -200,8 +212,8 @@ HWY_INLINE void sum_groups(const A& a, const A& next_a, const OwnLines& b, const
 
 /// One step of a row of accumulators, whose survey is given. Returns that of the next.
 template <int Block, class A>
-HWY_INLINE Exponents step(const Unit& unit, Exponents surveyed, const A& a, const A& next_a, const OwnLines& b,
-                          const OwnLines& next_b, float* c, Upcoming& upcoming) {
+HWY_INLINE Exponents step(const Unit& unit, Exponents surveyed, const A& a, const A& next_a,
+                          const OwnLines& b, const OwnLines& next_b, float* c, Upcoming& upcoming) {
   Floats scales[4];
   Floats sums[4];
   Exponents next = empty_survey(unit);
@@ -237,19 +249,21 @@ HWY_NOINLINE void multiply_rows(const Unit unit, const PackedRow* a, const Packe
 }
 
 template <int Block>
-HWY_NOINLINE void multiply_lines(const Unit unit, const PackedPanel& a, const PackedPanel& b, int depth,
-                                 float* accumulators) {
+HWY_NOINLINE void multiply_lines(const Unit unit, const PackedPanel& a, const PackedPanel& b,
+                                 int depth, float* accumulators) {
   Upcoming upcoming = b.upcoming;
   Exponents surveyed = survey_block<Block>(unit, OwnLines(a, 0), OwnLines(b, 0));
   for (int first = 0; first < depth; first += Block) {
     const int next = first + Block < depth ? first + Block : 0;
-    surveyed = step<Block>(unit, surveyed, OwnLines(a, first), OwnLines(a, next), OwnLines(b, first),
-                           OwnLines(b, next), accumulators, upcoming);
+    surveyed = step<Block>(unit, surveyed, OwnLines(a, first), OwnLines(a, next),
+                           OwnLines(b, first), OwnLines(b, next), accumulators, upcoming);
   }
 }
 
 /// Where a unit's block stands among 4, 8, 16, 32 and 64.
-HWY_INLINE int block_index(const Unit& unit) { return std::countr_zero(static_cast<unsigned>(unit.block)) - 2; }
+HWY_INLINE int block_index(const Unit& unit) {
+  return std::countr_zero(static_cast<unsigned>(unit.block)) - 2;
+}
 
 /// Whether each of a row's accumulators is zero, or from 2^-101 to 2^100.
 HWY_INLINE bool are_ordinary(const float* accumulators) {
@@ -257,28 +271,31 @@ HWY_INLINE bool are_ordinary(const float* accumulators) {
 #pragma GCC unroll 4
   for (int v = 0; v < 4; ++v) {
     const Floats size = hn::Abs(hn::Load(f32, accumulators + v * lanes));
-    const auto is_not_tiny = hn::Or(hn::Eq(size, hn::Zero(f32)), hn::Ge(size, hn::Set(f32, 0x1p-101F)));
+    const auto is_not_tiny =
+        hn::Or(hn::Eq(size, hn::Zero(f32)), hn::Ge(size, hn::Set(f32, 0x1p-101F)));
     are_usual = hn::And(are_usual, hn::And(is_not_tiny, hn::Le(size, hn::Set(f32, 0x1p100F))));
   }
   return hn::AllTrue(f32, are_usual);
 }
 
 /// Runs some rows of a piece on the wide kernel, whose panels are half as wide.
-HWY_NOINLINE inline void multiply_unusual(const Unit& unit, const Piece& piece, std::span<const int> rows,
-                                          float* accumulators) {
+HWY_NOINLINE inline void multiply_unusual(const Unit& unit, const Piece& piece,
+                                          std::span<const int> rows, float* accumulators) {
   wide::PackedRow a;
   wide::PackedPanel b;
   auto* a_bytes = reinterpret_cast<std::byte*>(&a);
   auto* b_bytes = reinterpret_cast<std::byte*>(&b);
   for (int first = 0; first < piece.panel.columns; first += wide::panel_width) {
-    const Panel half{piece.panel.column + first, std::min(wide::panel_width, piece.panel.columns - first)};
+    const Panel half{piece.panel.column + first,
+                     std::min(wide::panel_width, piece.panel.columns - first)};
     wide::pack_b(piece.gemm, unit, half, piece.slab, 0, b_bytes);
     for (const int row : rows) {
       float* own = accumulators + row * panel_width;
       alignas(64) float sums[wide::panel_width];
       for (int i = 0; i < wide::panel_width; ++i) sums[i] = own[place_of(first + i)];
       wide::pack_a(piece.gemm, unit, piece.row + row, piece.slab, 0, a_bytes);
-      wide::multiply(unit, a_bytes, b_bytes, {piece.gemm, piece.row + row, 1, half, piece.slab}, false, sums);
+      wide::multiply(unit, a_bytes, b_bytes, {piece.gemm, piece.row + row, 1, half, piece.slab},
+                     false, sums);
       for (int i = 0; i < half.columns; ++i) own[place_of(first + i)] = sums[i];
     }
   }
@@ -304,8 +321,8 @@ inline void multiply(const Unit& unit, const std::byte* packed_a, const std::byt
       unusual.push_back(row++);
       continue;
     }
-    by_block[block_index(unit)](unit, a + row, b, end - row, piece.slab.padded_size(unit.block), std::exchange(upcoming, at_hand),
-                                accumulators + row * panel_width);
+    by_block[block_index(unit)](unit, a + row, b, end - row, piece.slab.padded_size(unit.block),
+                                std::exchange(upcoming, at_hand), accumulators + row * panel_width);
     row = end;
   }
   if (!unusual.empty()) multiply_unusual(unit, piece, unusual, accumulators);
@@ -325,8 +342,9 @@ inline bool dot(const Gemm& gemm, const Panel& rows, float* sums) {
     for (int strip = 0; strip <= slab_strips; ++strip) slab.k[strip] = k + strip * strip_depth;
     for (const Side side : {Side::a, Side::b}) {
       const Matrix& operand = gemm.operand(side);
-      const std::ptrdiff_t ahead = k + slab_depth < depth ? slab_depth * operand.column_stride
-                                                          : panel_width * operand.row_stride - k * operand.column_stride;
+      const std::ptrdiff_t ahead =
+          k + slab_depth < depth ? slab_depth * operand.column_stride
+                                 : panel_width * operand.row_stride - k * operand.column_stride;
       pack_panel(gemm, side, unit, rows, slab, ahead, side == Side::a ? a : b);
     }
     if (!a.is_ordinary || !b.is_ordinary || !are_ordinary(accumulators)) return false;

@@ -34,7 +34,8 @@ HWY_INLINE int packed_depth(const Unit& unit, const Slab& slab) {
   return slab.padded_size(std::max(unit.block, run_length));
 }
 
-/// The codes of a slab's block scales, for each run and each of some lines. The rest are those of 1.
+/// The codes of a slab's block scales, for each run and each of some lines. The rest are those
+/// of 1.
 template <int Lines>
 HWY_INLINE void gather_scales(const Gemm& gemm, Side side, const Panel& lines, const Slab& slab,
                               std::uint8_t (&codes)[slab_depth / run_length][Lines]) {
@@ -60,8 +61,8 @@ template <class Tag, class Pack, class... Arguments>
 HWY_INLINE void pack_with_decoder(const Gemm& gemm, Side side, Arguments&&... arguments) {
   const auto of_bytes = [&]<int FractionBits, int SignBit>() HWY_ATTR {
     using Own = ByteDecoder<Tag, FractionBits, SignBit>;
-    (product_scale_block(gemm) != 0 ? Pack::template run<Own, true> : Pack::template run<Own, false>)(
-        gemm, side, arguments...);
+    (product_scale_block(gemm) != 0 ? Pack::template run<Own, true>
+                                    : Pack::template run<Own, false>)(gemm, side, arguments...);
   };
   switch (gemm.operand(side).format) {
     case Format::e4m3:
@@ -106,7 +107,8 @@ struct PackRow {
       hn::Vec<decltype(floats)> values[4];
       hn::Vec<Tag> vectors[sizeof(Code)];
 #pragma GCC unroll 4
-      for (std::size_t v = 0; v < sizeof(Code); ++v) vectors[v] = hn::Load(tag, codes + k * sizeof(Code) + 16 * v);
+      for (std::size_t v = 0; v < sizeof(Code); ++v)
+        vectors[v] = hn::Load(tag, codes + k * sizeof(Code) + 16 * v);
       auto exponents = decode(vectors, values);
       if constexpr (HasScales) {
         scales.set(hn::Set(tag, scale_codes[k / run_length][0]));
@@ -146,7 +148,8 @@ struct PackPanel {
         Exponents exponents = decode(codes, values);
         if constexpr (HasScales) exponents = scales.apply(exponents, values);
 #pragma GCC unroll 4
-        for (int v = 0; v < 4; ++v) hn::Store(values[v], f32, to_values + k * panel_width + v * lanes);
+        for (int v = 0; v < 4; ++v)
+          hn::Store(values[v], f32, to_values + k * panel_width + v * lanes);
         hn::Store(exponents, i8, to_exponents + k * panel_width);
       });
     }
@@ -155,8 +158,9 @@ struct PackPanel {
   }
 };
 
-HWY_NOINLINE inline void pack_panel(const Gemm& gemm, Side side, const Unit& unit, const Panel& panel,
-                       const Slab& slab, std::ptrdiff_t ahead, PackedPanel& packed) {
+HWY_NOINLINE inline void pack_panel(const Gemm& gemm, Side side, const Unit& unit,
+                                    const Panel& panel, const Slab& slab, std::ptrdiff_t ahead,
+                                    PackedPanel& packed) {
   pack_with_decoder<PackPanel::Tag, PackPanel>(gemm, side, unit, panel, slab, ahead, packed);
 }
 

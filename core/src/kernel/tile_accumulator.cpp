@@ -80,7 +80,8 @@ void TileAccumulator::start_sums(float* sums) const {
     float* row_sums = tile_.panel_in(sums, index);
     for (int row = 0; row < tile_.rows; ++row, row_sums += kernel_.panel_width) {
       for (int column = 0; column < columns; ++column)
-        row_sums[is_in_order ? column : kernel_.place_of(column)] = gemm_.start(tile_.row + row, first + column);
+        row_sums[is_in_order ? column : kernel_.place_of(column)] =
+            gemm_.start(tile_.row + row, first + column);
     }
   }
 }
@@ -138,8 +139,9 @@ void TileAccumulator::multiply_panel(int panel_index, const Split& split, float*
         in_sums ? sums : tile_.panel_in(chains_, schedule_.chunk > slab_size_ ? panel_index : 0);
     const bool restart = slab.begin % chunk == 0 && !(in_sums && gemm_.extras.c);
     if (!unit_.late_c && !rounding) rounding.emplace();
-      kernel_.multiply(unit_, packed_a_ + index * packed_slab_bytes(), packed_b_,
-                       {gemm_, tile_.row, tile_.rows, tile_.panel(panel_index), slab}, restart, chains);
+    kernel_.multiply(unit_, packed_a_ + index * packed_slab_bytes(), packed_b_,
+                     {gemm_, tile_.row, tile_.rows, tile_.panel(panel_index), slab}, restart,
+                     chains);
     const std::int64_t end = slab.begin + slab.size;
     if (in_sums || (end % chunk != 0 && end != split.size)) continue;
     rounding.reset();

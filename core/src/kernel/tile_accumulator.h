@@ -6,8 +6,8 @@
 
 #include "kernel/micro_kernel.h"
 #include "kernel/tile.h"
-#include "support/memory.h"
 #include "numerics/float_mode.h"
+#include "support/memory.h"
 
 namespace mmaemu::detail {
 
@@ -53,7 +53,8 @@ class TileAccumulator {
  private:
   void start_sums(float* sums) const;
   void pack_a();
-  void multiply_panel(int panel_index, const Split& split, float* sums, std::optional<RoundTowardZero>& rounding);
+  void multiply_panel(int panel_index, const Split& split, float* sums,
+                      std::optional<RoundTowardZero>& rounding);
   void add_scaled_chains(int panel_index, std::size_t slab_index, const float* chains, float* sums);
   /// Puts the columns in order, and adds the NaN and Inf that packing left out from a range of K.
   void sort_and_complete(int panel_index, float* sums, std::int64_t begin, std::int64_t end);

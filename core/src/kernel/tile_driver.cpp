@@ -53,7 +53,8 @@ void TileDriver::read_lines(Side side, std::int64_t first, int count) {
   const auto read = [&](const std::optional<Matrix>& vector, float otherwise, float* values) {
     for (int i = 0; i < count; ++i) values[i] = vector ? element_of(*vector, first + i) : otherwise;
   };
-  if ((side == Side::a) != gemm_.exchanged) return read(extras.row_scales, epilogue_.scale_a, row_scales_);
+  if ((side == Side::a) != gemm_.exchanged)
+    return read(extras.row_scales, epilogue_.scale_a, row_scales_);
   read(extras.column_scales, epilogue_.scale_b, column_scales_);
   read(extras.bias, epilogue_.bias, biases_);
 }

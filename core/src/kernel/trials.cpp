@@ -42,10 +42,16 @@ void add_units(std::vector<Trial>& trials) {
 
 void add_summations(std::vector<Trial>& trials) {
   for (const GemmOptions& options : std::initializer_list<GemmOptions>{
-           {"hopper", false, SplitK{2, Scheme::contiguous, Merge::narrow, KOrder::sliced}, Format::fp16},
-           {"ampere", false, SplitK{3, Scheme::contiguous, Merge::in_place, KOrder::remainder_first}, Format::bf16},
+           {"hopper", false, SplitK{2, Scheme::contiguous, Merge::narrow, KOrder::sliced},
+            Format::fp16},
+           {"ampere", false,
+            SplitK{3, Scheme::contiguous, Merge::in_place, KOrder::remainder_first}, Format::bf16},
            {.preset = "hopper", .accumulator = Format::fp16}})
-    trials.push_back({.k = trial_depth, .a = Format::fp16, .b = Format::fp16, .options = options, .is_bell_curve = true});
+    trials.push_back({.k = trial_depth,
+                      .a = Format::fp16,
+                      .b = Format::fp16,
+                      .options = options,
+                      .is_bell_curve = true});
 }
 
 /// On the first preset that has the instruction.
@@ -73,7 +79,8 @@ void add_first(std::vector<Trial>& trials, const Inputs& inputs) {
 Gemm awkward_data(const Trial& trial, std::int64_t m, std::int64_t n, Random& random) {
   const GemmOptions& options = trial.options;
   const auto operand = [&](Format format, std::int64_t lines, bool k_major, bool with_non_finite) {
-    if (!trial.is_bell_curve) return awkward_operand(format, lines, trial.k, k_major, random, with_non_finite);
+    if (!trial.is_bell_curve)
+      return awkward_operand(format, lines, trial.k, k_major, random, with_non_finite);
     return k_major ? random_matrix(lines, trial.k, format, random.next())
                    : random_matrix(trial.k, lines, format, random.next()).transposed();
   };

@@ -87,8 +87,8 @@ HWY_NOINLINE void add_block(const Unit unit, const PackedRow* a, const PackedPan
   add_to_row<Block, false>(unit, a, b, first, surveyed, accumulators);
 }
 
-inline void multiply(const Unit& unit, const std::byte* a, const std::byte* b,
-                     const Piece& piece, bool restart, float* accumulators) {
+inline void multiply(const Unit& unit, const std::byte* a, const std::byte* b, const Piece& piece,
+                     bool restart, float* accumulators) {
   const auto& [gemm, first_row, rows, panel, slab] = piece;
   if (restart) std::fill_n(accumulators, rows * panel_width, 0.0F);
   const auto add = unit.block == 16 ? add_block<16> : add_block<32>;

@@ -126,7 +126,8 @@ HWY_INLINE void general_step(const Unit& unit, const PackedRow& a, const PackedP
   Doubles sums[4];
 #pragma GCC unroll 4
   for (int v = 0; v < 4; ++v) {
-    const Doubles c_power = hn::IfThenZeroElse(hn::Eq(c[v], hn::Zero(f64)), leading_power<IsFp16>(c[v]));
+    const Doubles c_power =
+        hn::IfThenZeroElse(hn::Eq(c[v], hn::Zero(f64)), leading_power<IsFp16>(c[v]));
     scales[v] = divide_power(unit.term_bits, hn::Max(c_power, power_of(surveyed[v])));
     sums[v] = hn::Trunc(hn::Mul(c[v], scales[v]));
   }
@@ -155,8 +156,8 @@ HWY_INLINE void store_row(const Doubles (&from)[4], float* accumulators) {
 
 /// A late c needs rounding to nearest.
 template <bool IsFp16>
-HWY_NOINLINE void general_row(const Unit unit, const PackedRow& a, const PackedPanel& b,
-                                     int depth, float* accumulators) {
+HWY_NOINLINE void general_row(const Unit unit, const PackedRow& a, const PackedPanel& b, int depth,
+                              float* accumulators) {
   Doubles c[4];
   load_row(accumulators, c);
   for (int first = 0; first < depth; first += step_size(unit)) {
@@ -303,8 +304,9 @@ HWY_NOINLINE void quick_rows(const Unit unit, const PackedRow* a, const PackedPa
   for (int row = 0; row < Rows; ++row) store_row(sums[row], accumulators + row * panel_width);
 }
 
-HWY_NOINLINE inline void multiply(const Unit& unit, const std::byte* packed_a, const std::byte* packed_b,
-                     const Piece& piece, bool restart, float* accumulators) {
+HWY_NOINLINE inline void multiply(const Unit& unit, const std::byte* packed_a,
+                                  const std::byte* packed_b, const Piece& piece, bool restart,
+                                  float* accumulators) {
   const int rows = piece.rows;
   const bool is_fp16 = piece.gemm.plan->schedule().accumulator == Format::fp16;
   const auto* a = reinterpret_cast<const PackedRow*>(packed_a);

@@ -82,19 +82,19 @@ SplitRequest parse_splitk(std::string_view text) {
     return parts.size() > 1 && std::ranges::count(names, parts.back()) != 0;
   };
   SplitK split;
-  if (ends_in(k_order_names)) {
+  if (parts.size() == 4 || ends_in(k_order_names)) {
     split.k_order = parse_k_order(parts.back());
     parts.pop_back();
   }
-  if (ends_in(merge_names)) {
+  if (parts.size() == 3 || ends_in(merge_names)) {
     split.merge = parse_merge(parts.back());
     parts.pop_back();
   }
   const auto count = detail::parse_integer(parts[0]);
   if (!count || parts.size() > 2) {
-    throw InvalidArgumentError(fmt::format(
-        "split-K {} is not auto, assume, predict, 1 or S,scheme (such as 4,contiguous)",
-        detail::quote(text)));
+    throw InvalidArgumentError(
+        fmt::format("split-K {} is not auto, assume, predict, 1 or S,scheme (such as 4,contiguous)",
+                    detail::quote(text)));
   }
   if (parts.size() == 2) split.scheme = detail::parse_scheme(parts[1]);
   detail::check_splitk(*count, split.scheme);

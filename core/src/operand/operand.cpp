@@ -55,7 +55,7 @@ void check_code_width(const Tensor& tensor, const Matrix& codes) {
     std::uint8_t bits = 0;
     const auto* bytes = static_cast<const std::uint8_t*>(codes.data) + row * codes.row_stride;
     for (std::int64_t i = 0; i < codes.columns; ++i) bits |= bytes[i * codes.column_stride];
-    for (std::int64_t column = 0; bits >= limit; ++column) {
+    for (std::int64_t column = 0; bits >= limit && column < codes.columns; ++column) {
       if (codes.code(row, column) < limit) continue;
       refuse_tensor(
           tensor,

@@ -19,7 +19,8 @@ double largest_of(Format format) { return decode(info(format).largest_code, form
 
 /// Calls visit(first column, values) for each part of a run that shares a scale.
 template <class Real, class Visit>
-void for_each_block(std::int64_t first, std::span<const Real> run, std::int64_t width, Visit visit) {
+void for_each_block(std::int64_t first, std::span<const Real> run, std::int64_t width,
+                    Visit visit) {
   for (std::int64_t done = 0; done < std::ssize(run); done += width)
     visit(first + done, run.subspan(done, std::min<std::int64_t>(width, std::ssize(run) - done)));
 }
@@ -30,7 +31,8 @@ Real largest_magnitude(std::span<const Real> values) {
   using Bits = std::conditional_t<sizeof(Real) == 4, std::int32_t, std::int64_t>;
   Bits largest = 0;
   for (const Real value : values)
-    largest = std::max<Bits>(largest, std::bit_cast<Bits>(value) & std::numeric_limits<Bits>::max());
+    largest =
+        std::max<Bits>(largest, std::bit_cast<Bits>(value) & std::numeric_limits<Bits>::max());
   return std::bit_cast<Real>(largest);
 }
 
@@ -65,7 +67,9 @@ class QuotientEncoder {
     const unsigned sign_bit = sign_bit_;
     for (std::int64_t i = 0; i < std::ssize(values); ++i) {
       const unsigned bits = bits_of(static_cast<float>(values[i] / scale));
-      store(codes, i, static_cast<Code>(narrow_output(float_of(bits & 0x7FFFFFFFU), cast) | ((0 - (bits >> 31)) & sign_bit)));
+      store(codes, i,
+            static_cast<Code>(narrow_output(float_of(bits & 0x7FFFFFFFU), cast) |
+                              ((0 - (bits >> 31)) & sign_bit)));
     }
   }
 
@@ -82,7 +86,8 @@ class Amaxes {
         values_(is_outline(tensor)
                     ? 0
                     : checked_bytes(rows, columns, sizeof(double)) / sizeof(double)) {
-    (this->*(has_floats(tensor) ? &Amaxes::survey<float> : &Amaxes::survey<double>))(tensor, height, width);
+    (this->*(has_floats(tensor) ? &Amaxes::survey<float> : &Amaxes::survey<double>))(tensor, height,
+                                                                                     width);
   }
 
   [[nodiscard]] double at(std::int64_t row, std::int64_t column) const {
@@ -96,12 +101,15 @@ class Amaxes {
  private:
   template <class Real>
   void survey(const Tensor& tensor, std::int64_t height, std::int64_t width) {
-    for_each_run<Real>(tensor, [&](std::int64_t row, std::int64_t first, std::span<const Real> run) {
+    for_each_run<Real>(tensor, [&](std::int64_t row, std::int64_t first,
+                                   std::span<const Real> run) {
       for_each_block(first, run, width, [&](std::int64_t column, std::span<const Real> block) {
         const double largest = largest_magnitude(block);
         if (!std::isfinite(largest)) {
-          column += std::ranges::find_if(block, [](Real value) { return !std::isfinite(value); }) - block.begin();
-          refuse_tensor(tensor, describe_value(tensor, row, column) + " is not finite, so no scale can quantise it");
+          column += std::ranges::find_if(block, [](Real value) { return !std::isfinite(value); }) -
+                    block.begin();
+          refuse_tensor(tensor, describe_value(tensor, row, column) +
+                                    " is not finite, so no scale can quantise it");
         }
         double& amax = values_[row / height * columns + column / width];
         amax = std::max(amax, largest);
@@ -177,18 +185,21 @@ void quantize(const Tensor& tensor, Format format, const OperandOptions& options
         });
   }
 
-  const NewMatrix codes = is_outline(tensor)
-                              ? NewMatrix{Matrix::row_major(nullptr, format, tensor.rows(), tensor.columns())}
-                              : allocate_matrix(format, tensor.rows(), tensor.columns());
+  const NewMatrix codes =
+      is_outline(tensor)
+          ? NewMatrix{Matrix::row_major(nullptr, format, tensor.rows(), tensor.columns())}
+          : allocate_matrix(format, tensor.rows(), tensor.columns());
   const QuotientEncoder write_codes(info(format));
   const std::int64_t bytes = info(format).bytes;
   const auto write_run = [&](std::int64_t row, std::int64_t first, auto run) {
     for_each_block(first, run, width, [&](std::int64_t column, auto block) {
       const double own = operand.scales ? operand.scales->value(row / height, column / width) : 1;
-      write_codes(block, whole_scale * own, codes.data + (row * codes.matrix.columns + column) * bytes);
+      write_codes(block, whole_scale * own,
+                  codes.data + (row * codes.matrix.columns + column) * bytes);
     });
   };
-  has_floats(tensor) ? for_each_run<float>(tensor, write_run) : for_each_run<double>(tensor, write_run);
+  has_floats(tensor) ? for_each_run<float>(tensor, write_run)
+                     : for_each_run<double>(tensor, write_run);
   operand.codes = codes.matrix;
   operand.original = tensor;
 }

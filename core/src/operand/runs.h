@@ -34,12 +34,14 @@ void read_run(const Tensor& tensor, std::int64_t row, std::int64_t first, std::s
     read([=](std::int64_t i) {
       const unsigned code = load<std::uint16_t>(data, i);
       const unsigned magnitude = code & 0x7FFF;
-      const unsigned bits = magnitude < 0x400 ? bits_of(static_cast<float>(static_cast<int>(magnitude)) * 0x1p-24F)
-                                              : (magnitude << 13) + (magnitude < 0x7C00 ? 112U << 23 : 224U << 23);
+      const unsigned bits =
+          magnitude < 0x400 ? bits_of(static_cast<float>(static_cast<int>(magnitude)) * 0x1p-24F)
+                            : (magnitude << 13) + (magnitude < 0x7C00 ? 112U << 23 : 224U << 23);
       return float_of(bits | (code ^ magnitude) << 16);
     });
   } else {
-    for (std::int64_t i = 0; i < std::ssize(values); ++i) values[i] = static_cast<Real>(tensor.value(row, first + i));
+    for (std::int64_t i = 0; i < std::ssize(values); ++i)
+      values[i] = static_cast<Real>(tensor.value(row, first + i));
   }
 }
 

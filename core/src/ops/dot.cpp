@@ -5,8 +5,8 @@
 #include "kernel/backends.h"
 #include "kernel/cpu_kernels.h"
 #include "numerics/chain.h"
-#include "numerics/make_schedule.h"
 #include "numerics/float_mode.h"
+#include "numerics/make_schedule.h"
 #include "numerics/matrices.h"
 #include "plan/extras.h"
 #include "plan/recipe_mode.h"
@@ -112,9 +112,12 @@ DotResult dot(const Matrix& a, const Matrix& b, const std::optional<Matrix>& c,
   detail::Chain chain(mode.unit, a.format, b.format, options.accumulator);
   const Plan plan = detail::make_plan(
       {a.rows, a.rows, a.columns, a.format, b.format}, mode.unit,
-      detail::make_schedule(a.columns, a.format, {}, 0, Format::fp32, options.accumulator), {}, inputs);
-  const detail::Gemm lines{&plan, a, b, nullptr, false,
-                           {.block_scales_a = options.block_scales_a, .block_scales_b = options.block_scales_b}};
+      detail::make_schedule(a.columns, a.format, {}, 0, Format::fp32, options.accumulator), {},
+      inputs);
+  const detail::Gemm lines{
+      &plan, a,
+      b,     nullptr,
+      false, {.block_scales_a = options.block_scales_a, .block_scales_b = options.block_scales_b}};
   const detail::MicroKernel* kernel = tuned_kernel(plan, options.backend);
   const detail::NewMatrix d = detail::allocate_matrix(options.accumulator, 1, a.rows);
   const int bytes = info(options.accumulator).bytes;
@@ -129,11 +132,12 @@ DotResult dot(const Matrix& a, const Matrix& b, const std::optional<Matrix>& c,
     }
     for (int i = 0; i < rows; ++i) {
       detail::store_code(d.data, first + i, bytes,
-                         is_done ? detail::bits_of(sums[i]) : run_row(chain, a, b, c, first + i, options, inputs.recipe));
+                         is_done ? detail::bits_of(sums[i])
+                                 : run_row(chain, a, b, c, first + i, options, inputs.recipe));
     }
     detail::InterruptionScope::check();
   }
-  return {d.matrix, target.preset.name, mode.unit,   maturity_for(mode, use),
+  return {d.matrix,      target.preset.name, mode.unit,   maturity_for(mode, use),
           mode.evidence, target.warnings,    target.notes};
 }
 

@@ -18,7 +18,8 @@ inline Recipe recipe_for_formats(Recipe recipe, Format a, Format b) {
   return recipe == Recipe::mxf4 && (a != Format::e2m1 || b != Format::e2m1) ? Recipe::mx : recipe;
 }
 
-/// The recipe that is stated, where the scales would select `selected`. mxf4 has both sizes of block.
+/// The recipe that is stated, where the scales would select `selected`. mxf4 has both sizes of
+/// block.
 inline Recipe recipe_given(Recipe stated, Recipe selected) {
   const bool is_by_16 = info(selected).block == info(Recipe::mxf4_16).block;
   return stated == Recipe::mxf4 && is_by_16 ? Recipe::mxf4_16 : stated;

@@ -60,7 +60,7 @@ class Planner {
   SplitDecision decide_split(const PresetMode& mode);
   SplitDecision look_up(const Platform& platform, const SplitQuery& query);
   /// With nowhere to look, K is split only as the caller says.
-  [[nodiscard]] SplitDecision take_as_given(const PresetMode& mode) const;
+  [[nodiscard]] SplitDecision take_as_given(const PresetMode& mode, const SplitQuery& query) const;
 
   Problem problem_;
   const GemmOptions& options_;
@@ -99,7 +99,7 @@ Explanation Planner::explain(bool with_hints) && {
   } catch (const Error&) {
     found_.refusal = std::current_exception();
   }
-  if (with_hints && !found_.steps.empty() && found_.steps.back().source == SplitSource::assumed) {
+  if (with_hints && !found_.steps.empty() && is_guess(found_.steps.back().source)) {
     found_.hints =
         nearest_shapes(*target_.recordings(), split_query(target_, problem_, inputs_, options_));
   }
@@ -127,27 +127,28 @@ void Planner::plan() {
     std::ranges::copy(summation_warnings(decision.split), std::back_inserter(found_.warnings));
 
   const DefaultFloatMode float_mode;
-  found_.plan =
-      make_plan(problem_, mode.unit,
-                std::move(schedule),
-                choose_epilogue(problem_, inputs_, options_), inputs_);
+  found_.plan = make_plan(problem_, mode.unit, std::move(schedule),
+                          choose_epilogue(problem_, inputs_, options_), inputs_);
 }
 
 SplitDecision Planner::decide_split(const PresetMode& mode) {
   const SplitQuery query = split_query(target_, problem_, inputs_, options_);
   const Platform* platform = target_.recordings();
   const SplitDecision decision =
-      as_stated(platform ? look_up(*platform, query) : take_as_given(mode), options_);
+      as_stated(platform ? look_up(*platform, query) : take_as_given(mode, query), options_);
   std::optional<Warning> warning;
   if (target_.gpu && decision.source == SplitSource::assumed) {
     if (target_.gpu->relative) warning = warning_from_relative(*target_.gpu->relative, query);
+  } else if (decision.source == SplitSource::predicted) {
+    warning = warning_of_prediction(query, decision);
   } else if (platform) {
     warning = warning_for(*platform, query, decision);
   } else if (decision.split.count > 1 && mode.gemm_maturity == Maturity::experimental) {
     warning = {
         WarningKind::unverified_split,
-        fmt::format("no recording backs split-K on {} with {} inputs; it follows a published rule",
-                    target_.preset.name, name(problem_.a_format))};
+        fmt::format(
+            "too few recordings back split-K on {} with {} inputs; it follows a published rule",
+            target_.preset.name, name(problem_.a_format))};
   }
   if (warning) found_.warnings.push_back(*warning);
   return decision;
@@ -160,15 +161,21 @@ SplitDecision Planner::look_up(const Platform& platform, const SplitQuery& query
   return *resolution.decision;
 }
 
-SplitDecision Planner::take_as_given(const PresetMode& mode) const {
+SplitDecision Planner::take_as_given(const PresetMode& mode, const SplitQuery& query) const {
   if (const auto* asked = std::get_if<SplitK>(&options_.splitk)) {
     check_splitk(asked->count, asked->scheme);
-    if (normalized(*asked) == SplitK{}) return {{}, SplitSource::given, true, "", "given by the caller"};
+    if (normalized(*asked) == SplitK{})
+      return {{}, SplitSource::given, true, "", "given by the caller"};
     return {*asked, SplitSource::given, false, "",
             "given by the caller; only a profile lists the splits that are verified"};
   }
   if (!target_.gpu) return {.note = "nothing was looked up: a preset leaves K whole"};
-  constexpr std::string_view cause = "no table has this GPU's split-K for such a call";
+  if (options_.splitk == SplitRequest(SplitRule::predict)) {
+    if (auto predicted = predicted_for(target_, query)) return *predicted;
+  }
+  const std::string_view cause = options_.is_batched
+                                     ? "no table has the split-K of a batched or grouped product"
+                                     : "no table has this GPU's split-K for such a call";
   if (options_.strict.value_or(false) && !mode.schemes.empty()) {
     throw SplitKUnknownError(fmt::format("{}, and strict mode assumes nothing", cause),
                              {{"splitk", "1", "if you know that it is not split"}});

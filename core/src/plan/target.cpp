@@ -53,9 +53,10 @@ Target gpu_target(std::string_view text) {
 }
 
 /// A table's first profile stands for its GPU.
-GpuTables tables_for(const Catalog& catalog, std::string_view gpu, std::string_view preset) {
+GpuTables tables_for(const Catalog& catalog, std::string_view gpu, std::string_view preset,
+                     Format input) {
   GpuTables found;
-  for (const Table& table : catalog.tables_of(preset)) {
+  for (const Table& table : catalog.tables_of(preset, input)) {
     const TableDescription& description = table.description();
     const Platform platform{description.profiles.at(0), table, catalog.live_query_source()};
     if (names_device(gpu, description.device.name)) return {platform, platform};
@@ -76,6 +77,32 @@ Target profile_target(const Catalog& catalog, std::string_view name,
                              : profile.preset == default_name};
 }
 
+/// Whether it is a 16-bit call that torch gives to cuBLAS or cuBLASLt as it is.
+bool is_plain_16_bit(const Problem& problem, const Inputs& inputs, const GemmOptions& options) {
+  return is_16_bit(problem.a_format) && problem.b_format == problem.a_format &&
+         inputs.recipe == Recipe::tensorwise && !beyond_torch(inputs, options);
+}
+
+std::optional<std::string> rejection_by(const Platform& platform, const Problem& problem,
+                                        const Inputs& inputs, const GemmOptions& options) {
+  if (platform.has_16_bits() && is_plain_16_bit(problem, inputs, options)) return std::nullopt;
+  return rejection(platform.profile, problem, inputs, options);
+}
+
+/// Neither torch's rules for a single product nor the tables are about it.
+Target batch_target(const GemmOptions& options) {
+  Target target =
+      !options.gpu.empty() ? gpu_target(options.gpu)
+      : !options.preset.empty()
+          ? preset_target(options.preset)
+          : preset_target(options.profile.empty()
+                              ? std::string(default_name)
+                              : or_shipped(options.catalog).profile(options.profile).preset);
+  if (options.preset.empty()) target.gpu.emplace();
+  target.may_swap_scales = false;
+  return target;
+}
+
 [[noreturn]] void reject(const Profile& profile, const std::string& cause) {
   throw ReferenceRejectsError(
       fmt::format("the platform of the profile {} rejects this call: {}", profile.name, cause),
@@ -86,6 +113,7 @@ Target profile_target(const Catalog& catalog, std::string_view name,
 
 Target choose_target(const Problem& problem, const Inputs& inputs, const GemmOptions& options) {
   const bool forgives = !check_names(options) && options.forgiving;
+  if (options.is_batched) return batch_target(options);
   if (!options.preset.empty() || !options.gpu.empty()) {
     if (options.workspace) {
       throw InvalidArgumentError("a workspace goes with a profile, not with a preset or a GPU");
@@ -93,10 +121,13 @@ Target choose_target(const Problem& problem, const Inputs& inputs, const GemmOpt
     if (options.gpu.empty()) return preset_target(options.preset);
     Target target = gpu_target(options.gpu);
     // The tables are of the calls that torch gives to cuBLASLt.
-    if (std::holds_alternative<SplitRule>(options.splitk) && inputs.recipe == Recipe::tensorwise &&
-        problem.n % 16 == 0 && problem.k % 16 == 0 &&
-        !format_rejection(problem.a_format, problem.b_format) && !beyond_torch(inputs, options)) {
-      target.gpu = tables_for(or_shipped(options.catalog), options.gpu, target.preset.name);
+    const bool is_scaled_mm =
+        inputs.recipe == Recipe::tensorwise && problem.n % 16 == 0 && problem.k % 16 == 0 &&
+        !format_rejection(problem.a_format, problem.b_format) && !beyond_torch(inputs, options);
+    if (std::holds_alternative<SplitRule>(options.splitk) &&
+        (is_scaled_mm || is_plain_16_bit(problem, inputs, options))) {
+      target.gpu = tables_for(or_shipped(options.catalog), options.gpu, target.preset.name,
+                              problem.a_format);
     }
     return target;
   }
@@ -106,7 +137,7 @@ Target choose_target(const Problem& problem, const Inputs& inputs, const GemmOpt
   if (!forgives || !target.platform) return target;
 
   target.assumes = true;
-  if (const auto cause = rejection(target.platform->profile, problem, inputs, options)) {
+  if (const auto cause = rejection_by(*target.platform, problem, inputs, options)) {
     target.platform.reset();
     target.may_swap_scales = false;
     target.notes.push_back(
@@ -120,16 +151,19 @@ Target choose_unit_target(Format a, Format b, const GemmOptions& options) {
   if (!check_names(options)) return preset_target(default_name);
   if (!options.preset.empty()) return preset_target(options.preset);
   if (!options.gpu.empty()) return gpu_target(options.gpu);
-  const Profile profile = or_shipped(options.catalog).profile(options.profile);
-  if (const auto cause = format_rejection(a, b)) reject(profile, *cause);
-  return preset_target(profile.preset);
+  const Target target = profile_target(or_shipped(options.catalog), options.profile, {});
+  const auto cause = format_rejection(a, b);
+  if (target.platform && cause && !(is_16_bit(a) && target.platform->has_16_bits()))
+    reject(target.platform->profile, *cause);
+  return {target.preset};
 }
 
 void check_accepted(const Target& target, const Problem& problem, const Inputs& inputs,
                     const GemmOptions& options) {
   if (!target.platform) return;
   const Profile& profile = target.platform->profile;
-  if (const auto cause = rejection(profile, problem, inputs, options)) reject(profile, *cause);
+  if (const auto cause = rejection_by(*target.platform, problem, inputs, options))
+    reject(profile, *cause);
 }
 
 void refuse_unequal_k(const GemmOptions& options, const std::string& cause,
@@ -140,18 +174,24 @@ void refuse_unequal_k(const GemmOptions& options, const std::string& cause,
 
 SplitQuery split_query(const Target& target, const Problem& problem, const Inputs& inputs,
                        const GemmOptions& options) {
-  const bool assumes = target.assumes && std::holds_alternative<SplitRule>(options.splitk);
   const auto [m, n, k, a, b] =
       options.column_major_output
           ? Problem{problem.n, problem.m, problem.k, problem.b_format, problem.a_format}
           : problem;
   return {{m, n, k},
-          {a, b, options.out_dtype, options.fast},
-          assumes ? SplitRule::assume : options.splitk,
+          {a, b, options.out_dtype, options.fast && !is_16_bit(a), inputs.bias},
+          options.splitk,
           options.strict.value_or(false),
-          inputs.bias,
+          target.assumes || options.splitk == SplitRequest(SplitRule::assume),
           is_rowwise(inputs.recipe),
           options.padded_operands};
+}
+
+std::optional<SplitDecision> predicted_for(const Target& target, const SplitQuery& query) {
+  if (query.strict || query.is_rowwise) return std::nullopt;
+  if (const Platform* own = target.recordings()) return predicted_by(*own, query);
+  if (!target.gpu || !target.gpu->relative) return std::nullopt;
+  return predicted_by(*target.gpu->relative, query, true);
 }
 
 Maturity maturity_for(const PresetMode& mode, Use use) {

@@ -49,6 +49,9 @@ void check_accepted(const Target& target, const Problem& problem, const Inputs& 
 SplitQuery split_query(const Target& target, const Problem& problem, const Inputs& inputs,
                        const GemmOptions& options);
 
+/// From the target's own table, or else from that of its generation.
+std::optional<SplitDecision> predicted_for(const Target& target, const SplitQuery& query);
+
 enum class Use { dot, fp16_dot, gemm };
 
 Maturity maturity_for(const PresetMode& mode, Use use);

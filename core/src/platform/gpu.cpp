@@ -106,8 +106,8 @@ Preset preset_of(const Architecture& architecture) {
   if (architecture.family != "Blackwell") return preset;
   // Without tensor memory, FP8 runs on Ada's kernels (sgl-project/sglang#31961).
   using enum Scheme;
-  preset.modes[0].schemes =
-      architecture.tensor_memory ? std::vector{contiguous} : std::vector{serial, pairwise, contiguous};
+  preset.modes[0].schemes = architecture.tensor_memory ? std::vector{contiguous}
+                                                       : std::vector{serial, pairwise, contiguous};
   return preset;
 }
 

@@ -27,7 +27,8 @@ std::vector<Preset> build_presets() {
   const Unit b200_mma_sync_8{32, 25, 23, -133, std::nullopt, true};
   const Unit sm90_mma_sync_8{32, 25, 23, -133, -21, true, true};
 
-  // Too few GEMMs on these units are recorded to validate any. Slow accumulation is the same as fast.
+  // Too few GEMMs on these units are recorded to validate any. Slow accumulation is the same as
+  // fast.
   const auto wide = [](const std::vector<Format>& inputs, const Unit& unit, Maturity dot,
                        const char* evidence) {
     return PresetMode{inputs, unit, dot, experimental, 0, {contiguous}, evidence};

@@ -41,7 +41,8 @@ Json to_json(const SplitDecision& decision) {
           {"source", name(decision.source)},
           {"verified", decision.verified},
           {"table_id", or_null(decision.table_id)},
-          {"note", decision.note}};
+          {"note", decision.note},
+          {"confidence", or_null(decision.confidence)}};
 }
 
 Json to_json(const Schedule& schedule) {
@@ -180,6 +181,16 @@ Json to_json(const SweepRange& range) {
   Json if_split = Json::array();
   for (const auto& [count, share] : range.shares_if_split)
     if_split.push_back({{"S", count}, {"changed_share", share}});
+  Json predictions = Json::array();
+  for (const auto& [from, to, split, confidence] : range.predictions) {
+    predictions.push_back({{"from", from},
+                           {"to", to},
+                           {"S", split.count},
+                           {"scheme", name(split.scheme)},
+                           {"merge", name(split.merge)},
+                           {"k_order", name(split.k_order)},
+                           {"confidence", confidence}});
+  }
   return {{"from", range.from},
           {"to", range.to},
           {"S", range.split ? Json(range.split->count) : Json()},
@@ -191,7 +202,21 @@ Json to_json(const SweepRange& range) {
           {"samples", range.samples},
           {"changed_share",
            range.samples > 0 ? Json(static_cast<double>(range.changed) / range.samples) : Json()},
-          {"if_split", if_split}};
+          {"if_split", if_split},
+          {"confidence", or_null(range.confidence)},
+          {"predictions", predictions}};
+}
+
+Json to_json(const LayerSweep& sweep, const std::function<Json(const Error&)>& describe) {
+  const auto& [layer, ranges, refusal] = sweep;
+  Json json{{"name", layer.name},
+            {"N", layer.n},
+            {"K", layer.k},
+            {"bias", layer.has_bias},
+            {"sweep", to_json_list(ranges)},
+            {"validation", "ok"}};
+  if (refusal) json["validation"] = describe(*refusal);
+  return json;
 }
 
 Json to_json(const Input& input) {
@@ -396,6 +421,7 @@ Json table_json(const Table& table) {
                         {"b", name(setting.kind.b)},
                         {"out", name(setting.kind.out)},
                         {"fast", setting.kind.fast},
+                        {"bias", setting.kind.bias},
                         {"rows", rows},
                         {"split_rows", split_rows},
                         {"M", {least.m, most.m}},

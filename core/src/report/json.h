@@ -7,6 +7,7 @@
 #include "mmaemu/error_report.h"
 #include "mmaemu/explain.h"
 #include "mmaemu/gemm.h"
+#include "mmaemu/model.h"
 #include "mmaemu/trace.h"
 #include "request/identify_request.h"
 #include "request/options.h"
@@ -29,6 +30,7 @@ Json to_json(const Profile& profile);
 Json to_json(const Warning& warning);
 Json to_json(const ErrorReport& report);
 Json to_json(const SweepRange& range);
+Json to_json(const LayerSweep& sweep, const std::function<Json(const Error&)>& describe);
 Json to_json(const BackendStatus& backend);
 Json to_json(const Option& option);
 Json to_json(const Input& input);

@@ -169,6 +169,8 @@ consteval auto option_table() {
     {"c", tensor, everywhere | with_operands | Taker::dot,
      [](Request& r, Value v) { r.c = v.tensor; },
      help("FILE: [M, N]: where the fp32 accumulators start")},
+    {"offsets", tensor, not_python | Taker::gemm, [](Request& r, Value v) { r.offsets = v.tensor; },
+     help("FILE: A grouped product: B is [E, K, N], and these E integers end each one's rows of A")},
     {"block_scale_a", tensor, not_python | with_operands | Taker::dot,
      [](Request& r, Value v) { r.a.block_scales = v.tensor; },
      help("FILE: A's scales for each block of K: [M, blocks]")},

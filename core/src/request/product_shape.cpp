@@ -87,6 +87,8 @@ Tensor as_if_dense(const Request& request, Side side) {
 }
 
 GemmShape product_shape(const Request& request, SpellOption spell) {
+  if (request.offsets)
+    refuse_tensor(*request.offsets, "offsets are for running a product whose B is [E, K, N]");
   const Orientation orientation = orientation_of(request.b.rows_along_k, request.transpose_b);
   const Tensor a = as_if_dense(request, Side::a);
   return gemm_shape(a, as_if_dense(request, Side::b), orientation, request.options, spell);

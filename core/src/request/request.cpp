@@ -105,8 +105,7 @@ DotRecord run_dot(const Request& request) {
   const auto& [a, b, c] = std::tie(request.a, request.b, request.c);
   const Conversion conversion = request.conversion;
   const GemmOptions& target = request.options;
-  DotOptions options{target.preset, target.accumulator, target.profile, target.gpu,
-                     target.catalog};
+  DotOptions options{target.preset, target.accumulator, target.profile, target.gpu, target.catalog};
   options.recipe = target.recipe;
   const auto options_for = [&](const StoredOperand& operand, const char* format_option) {
     if (operand.positions || operand.tables)
@@ -128,8 +127,10 @@ DotRecord run_dot(const Request& request) {
   if (a.block_scales || b.block_scales) {
     const auto own =
         recipe_of_pair(own_recipe(a, a_codes.format, k), own_recipe(b, b_codes.format, k));
-    const Recipe selected = recipe_for_formats(own.value_or(Recipe::tensorwise), a_codes.format, b_codes.format);
-    const Recipe recipe = options.recipe.emplace(recipe_given(options.recipe.value_or(selected), selected));
+    const Recipe selected =
+        recipe_for_formats(own.value_or(Recipe::tensorwise), a_codes.format, b_codes.format);
+    const Recipe recipe =
+        options.recipe.emplace(recipe_given(options.recipe.value_or(selected), selected));
     if (a.block_scales) options.block_scales_a = block_scales_of(*a.block_scales, recipe, k);
     if (b.block_scales) options.block_scales_b = block_scales_of(*b.block_scales, recipe, k);
   }

@@ -18,9 +18,10 @@ using SpellOption = std::string (*)(std::string_view option);
 /// One call as its user gives it. The rows of options.cpp fill in all but the operands.
 struct Request {
   StoredOperand a;  ///< [..., K]
-  StoredOperand b;  ///< [K, N], [N, K] or [K]; for a dot product, as A
+  StoredOperand b;  ///< [K, N], [N, K], a stack of those, or [K]; for a dot product, as A
   std::optional<Tensor> bias;
   std::optional<Tensor> c;
+  std::optional<Tensor> offsets;  ///< of a grouped product
   bool transpose_b = false;
   Conversion conversion = Conversion::exact;
   bool prune = false;

@@ -10,10 +10,6 @@
 namespace mmaemu::detail {
 namespace {
 
-Setting setting_of(const Platform& platform, const SplitQuery& query) {
-  return {platform.profile.workspace.value_or(0), query.kind};
-}
-
 std::string describe_setting(const Platform& platform, const SplitQuery& query) {
   return platform.table ? to_string(setting_of(platform, query)) : to_string(query.kind);
 }
@@ -68,12 +64,26 @@ bool fits_one_tile(const Platform& platform, const SplitQuery& query) {
          tile_width(query.kind.a, schemes.empty() ? Scheme::contiguous : schemes[0]);
 }
 
-Warning assumed_split(const SplitQuery& query, const std::string& evidence) {
-  return {WarningKind::assumed_split,
-          fmt::format("S = 1 is assumed for {}: {}", to_string(query.shape), evidence)};
+std::string prediction_text(const SplitDecision& predicted) {
+  return fmt::format("{}{} (confidence {:.3g})", predicted.split.count == 1 ? "S = " : "",
+                     to_string(predicted.split), predicted.confidence.value_or(0));
+}
+
+Warning assumed_split(const SplitQuery& query, const std::string& evidence,
+                      const std::optional<SplitDecision>& predicted) {
+  return {
+      WarningKind::assumed_split,
+      fmt::format("S = 1 is assumed for {}: {}{}", to_string(query.shape), evidence,
+                  predicted ? "; splitk predict would give " + prediction_text(*predicted) : "")};
 }
 
 }  // namespace
+
+Warning warning_of_prediction(const SplitQuery& query, const SplitDecision& decision) {
+  return {WarningKind::unverified_split,
+          fmt::format("split-K {} is not verified for {}: it is {}", prediction_text(decision),
+                      to_string(query.shape), decision.note)};
+}
 
 std::optional<Warning> warning_for(const Platform& platform, const SplitQuery& query,
                                    const SplitDecision& decision) {
@@ -82,7 +92,8 @@ std::optional<Warning> warning_for(const Platform& platform, const SplitQuery& q
   if (query.is_rowwise && decision.split.count == 1) return std::nullopt;
   if (decision.source == SplitSource::assumed) {
     if (fits_one_tile(platform, query)) return std::nullopt;
-    return assumed_split(query, evidence_from_like_shapes(platform, query));
+    return assumed_split(query, evidence_from_like_shapes(platform, query),
+                         predicted_by(platform, query));
   }
   if (decision.source == SplitSource::envelope && !decision.verified && platform.table) {
     const Setting setting = setting_of(platform, query);
@@ -91,7 +102,7 @@ std::optional<Warning> warning_for(const Platform& platform, const SplitQuery& q
         fmt::format("S = 1 is inferred under {} ({}), but {}", profile.name, to_string(setting),
                     platform.table->description().envelope(setting.workspace)->evidence)};
   }
-  if (decision.split.count == 1) return std::nullopt;
+  if (decision.split.count == 1 && (decision.verified || is_fp8(query.kind.a))) return std::nullopt;
   if (decision.verified && profile.split_maturity == Maturity::validated) return std::nullopt;
   return Warning{WarningKind::unverified_split,
                  fmt::format("split-K {} ({}) is {} under {}: {}", to_string(decision.split),
@@ -109,13 +120,14 @@ std::optional<Warning> warning_from_relative(const Platform& relative, const Spl
   std::string evidence;
   if (const auto found = relative.table->find(query.shape, setting)) {
     if (found->splits <= 1) return std::nullopt;
-    evidence = "this shape is split as " + to_string(description.split_of(*found));
+    evidence = "this shape is split as " + to_string(description.split_of(setting.kind, *found));
   } else {
     const LikeShapes like(*relative.table, setting, query.shape, query.shape.k);
     if (like.split == 0) return std::nullopt;
     evidence = like.text();
   }
-  return assumed_split(query, fmt::format("on the {}, {}", description.device.name, evidence));
+  return assumed_split(query, fmt::format("on the {}, {}", description.device.name, evidence),
+                       predicted_by(relative, query, true));
 }
 
 SplitKUnknownError unknown_split(const Platform& platform, const SplitQuery& query,
@@ -137,6 +149,9 @@ SplitKUnknownError unknown_split(const Platform& platform, const SplitQuery& que
   if (const std::vector<Scheme> schemes = schemes_of(platform, query); !schemes.empty()) {
     remedies.push_back({"splitk", fmt::format("S,{}", name(schemes[0])), "if you know the split"});
   }
+  if (!query.strict && query.request != SplitRequest(SplitRule::predict) &&
+      predicted_by(platform, query))
+    remedies.push_back({"splitk", "predict", "for the likeliest split"});
   if (!query.strict) remedies.push_back({"splitk", "assume", "to take S = 1 with a warning"});
   return SplitKUnknownError(cause, remedies);
 }
@@ -154,7 +169,8 @@ std::vector<Hint> nearest_shapes(const Platform& platform, const SplitQuery& que
       if (distance >= nearest.back().first) return;
       nearest.pop_back();
     }
-    nearest.emplace_back(distance, Hint{shape, platform.table->description().split_of(heuristic)});
+    nearest.emplace_back(
+        distance, Hint{shape, platform.table->description().split_of(query.kind, heuristic)});
   };
   platform.table->for_each_row(setting_of(platform, query), consider);
 

@@ -141,13 +141,14 @@ std::vector<Table> Catalog::tables() const {
   return all;
 }
 
-std::vector<Table> Catalog::tables_of(std::string_view preset) const {
+std::vector<Table> Catalog::tables_of(std::string_view preset, Format input) const {
   std::vector<Table> found;
   for (const detail::ShippedTable& shipped : shipped_tables) {
-    if (shipped.profiles[0] == preset) found.push_back(table(shipped.id));
+    if (shipped.profiles[0] == preset && is_fp8(input)) found.push_back(table(shipped.id));
   }
   for (const Table& table : added_) {
-    if (table.description().preset == preset) found.push_back(table);
+    if (table.description().preset == preset && table.has_inputs_like(input))
+      found.push_back(table);
   }
   return found;
 }
@@ -199,11 +200,12 @@ Profile Catalog::with_workspace(Profile profile, std::int64_t workspace) const {
         fmt::format("{} has no table, so it takes no workspace", profile.name),
         {{"splitk", "1", "to run unsplit"}});
   }
+  profile.mm_workspace.reset();
   if (profile.workspace == workspace) return profile;
   const Table own_table = table(profile.table_id);
   for (const Profile& sibling : own_table.description().profiles) {
     if (sibling.workspace == workspace && sibling.caller == profile.caller &&
-        sibling.alignment == profile.alignment) {
+        sibling.alignment == profile.alignment && !sibling.mm_workspace) {
       return sibling;
     }
   }

@@ -50,14 +50,14 @@ TableParts split_contents(std::string_view contents) {
   if (length > contents.size()) {
     throw InvalidArgumentError("the table is damaged: its description runs past its end");
   }
-  return {contents.substr(0, length), contents.substr(length)};
+  return {contents.substr(0, length), contents.substr(length), version};
 }
 
 std::string join_contents(const TableParts& parts) {
   check_unpacked_size(std::uint64_t{header_bytes} + parts.description.size() + parts.rows.size());
   std::string contents(signature);
   contents.resize(header_bytes);
-  store(contents.data(), 2, table_format_version);
+  store(contents.data(), 2, parts.version);
   store(contents.data(), 3, static_cast<std::uint32_t>(parts.description.size()));
   return contents.append(parts.description).append(parts.rows);
 }

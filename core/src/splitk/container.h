@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
@@ -13,6 +14,7 @@ namespace mmaemu::detail {
 struct TableParts {
   std::string_view description;  ///< JSON
   std::string_view rows;
+  std::uint32_t version;
 };
 
 /// Both throw InvalidArgumentError. The parts point into `contents`.

@@ -59,17 +59,12 @@ Device parse_device(const JsonField& field) {
           field.at("cublaslt").parse(parse_version), torch ? torch->text() : ""};
 }
 
-/// The preset's name, and the schemes that it has for FP8.
-std::pair<std::string, std::vector<Scheme>> parse_table_preset(std::string_view text) {
-  const Preset preset = parse_preset(text);
-  for (const PresetMode& mode : preset.modes) {
-    if (mode.inputs[0] == Format::e4m3 && mode.gemm_maturity != Maturity::custom &&
-        !mode.schemes.empty()) {
-      return {preset.name, mode.schemes};
-    }
-  }
-  throw InvalidArgumentError(
-      fmt::format("{} is not a built-in preset with FP8 inputs and split-K", preset.name));
+/// Its first mode is that of FP8, if it has one.
+Preset parse_table_preset(std::string_view text) {
+  Preset preset = parse_preset(text);
+  if (preset.modes[0].gemm_maturity != Maturity::custom && !preset.modes[0].schemes.empty())
+    return preset;
+  throw InvalidArgumentError(fmt::format("{} is not a built-in preset with split-K", preset.name));
 }
 
 class DescriptionReader {
@@ -96,18 +91,18 @@ class DescriptionReader {
  private:
   void read_preset(const JsonField& root) {
     const Architecture* architecture = find_architecture(table_.device.capability);
-    if (root.find("preset") || architecture == nullptr) {
-      std::tie(table_.preset, schemes_) = root.at("preset").parse(parse_table_preset);
-    } else {
-      std::tie(table_.preset, schemes_) =
-          root.at("platform").at("capability").parse([&](std::string_view) {
-            return parse_table_preset(architecture->preset);
-          });
-    }
+    const Preset preset = root.find("preset") || architecture == nullptr
+                              ? root.at("preset").parse(parse_table_preset)
+                              : parse_preset(architecture->preset);
+    table_.preset = preset.name;
+    schemes_ = preset.modes[0].schemes;
+    const bool is_own = architecture != nullptr && architecture->preset == preset.name;
+    table_.other_scheme = is_own ? preset_of(*architecture).modes[0].schemes[0] : schemes_[0];
   }
 
   void read_profile(const JsonField& field) {
-    field.allow({"name", "caller", "workspace", "alignment", "maturity", "split_maturity"});
+    field.allow(
+        {"name", "caller", "workspace", "mm_workspace", "alignment", "maturity", "split_maturity"});
     const auto caller = field.find("caller");
     const auto alignment = field.find("alignment");
     Profile profile{parse_name(field.at("name")),
@@ -119,6 +114,8 @@ class DescriptionReader {
                     caller ? caller->text() : "torch._scaled_mm",
                     field.at("workspace").integer(0, max_workspace),
                     alignment ? static_cast<int>(alignment->integer(0, 1 << 20)) : 0};
+    if (const auto bytes = field.find("mm_workspace"))
+      profile.mm_workspace = bytes->integer(0, max_workspace);
     if (std::ranges::count(table_.profiles, profile.name, &Profile::name) != 0) {
       field.at("name").fail(quote(profile.name) + " is given twice");
     }
@@ -135,9 +132,8 @@ class DescriptionReader {
     if (!field) {
       // As on the two recorded GPUs.
       using enum Scheme;
-      table_.other_scheme = schemes_[0];
       table_.schemes = {{0, contiguous}, {1, contiguous}, {2, contiguous}, {3, contiguous}};
-      if (schemes_[0] == serial) table_.schemes = {{0, serial}, {1, pairwise}, {2, serial}};
+      if (table_.other_scheme == serial) table_.schemes = {{0, serial}, {1, pairwise}, {2, serial}};
       return;
     }
     table_.other_scheme = checked(field->at("other"), field->at("other").parse(parse_scheme));
@@ -152,9 +148,14 @@ class DescriptionReader {
   }
 
   static CallKind read_kind(const JsonField& field, std::string_view further_key) {
-    field.allow({"a", "b", "out", "fast", further_key});
-    return {field.at("a").parse(parse_operand_format), field.at("b").parse(parse_operand_format),
-            field.at("out").parse(parse_output_format), field.at("fast").boolean()};
+    field.allow({"a", "b", "out", "fast", "bias", further_key});
+    const auto bias = field.find("bias");
+    const CallKind kind{field.at("a").parse(parse_operand_format),
+                        field.at("b").parse(parse_operand_format),
+                        field.at("out").parse(parse_output_format), field.at("fast").boolean(),
+                        bias && bias->boolean()};
+    if (const char* misfit = misfit_of(kind)) field.fail(misfit);
+    return kind;
   }
 
   void read_envelope(const JsonField& field) {
@@ -194,8 +195,10 @@ class DescriptionReader {
       for (const JsonField& text : item.at("splits").items()) {
         const SplitRequest request = text.parse(parse_splitk);
         const auto* split = std::get_if<SplitK>(&request);
-        if (split == nullptr || split->count == 1) text.fail("it must be S,scheme with S above 1");
-        all.push_back({kind, split->count, checked(text, split->scheme)});
+        if (split == nullptr || (split->count == 1 && is_fp8(kind.a)))
+          text.fail("it must be S,scheme with S above 1, or 1 for 16 bits");
+        if (is_fp8(kind.a)) std::ignore = checked(text, split->scheme);
+        all.push_back({kind, *split});
       }
     }
     std::ranges::sort(all);
@@ -209,7 +212,10 @@ class DescriptionReader {
 using OrderedJson = nlohmann::ordered_json;
 
 OrderedJson to_json(const CallKind& kind) {
-  return {{"a", name(kind.a)}, {"b", name(kind.b)}, {"out", name(kind.out)}, {"fast", kind.fast}};
+  OrderedJson json{
+      {"a", name(kind.a)}, {"b", name(kind.b)}, {"out", name(kind.out)}, {"fast", kind.fast}};
+  if (kind.bias) json["bias"] = true;
+  return json;
 }
 
 OrderedJson to_json(const Envelope& envelope) {
@@ -255,6 +261,7 @@ std::string write_description(const TableDescription& description, int indent) {
          {"alignment", profile.alignment},
          {"maturity", name(profile.maturity)},
          {"split_maturity", name(profile.split_maturity.value_or(Maturity::experimental))}});
+    if (profile.mm_workspace) json["profiles"].back()["mm_workspace"] = *profile.mm_workspace;
   }
   for (const auto& [option, scheme] : description.schemes) {
     json["schemes"][std::to_string(option)] = name(scheme);
@@ -267,9 +274,9 @@ std::string write_description(const TableDescription& description, int indent) {
   }
   OrderedJson& verified = json["verified"] = OrderedJson::array();
   std::optional<CallKind> last;
-  for (const auto& [kind, splits, scheme] : description.verified) {
+  for (const auto& [kind, split] : description.verified) {
     if (std::exchange(last, kind) != kind) verified.push_back(to_json(kind));
-    verified.back()["splits"].push_back(to_string(SplitK{splits, scheme}));
+    verified.back()["splits"].push_back(to_string(split));
   }
   return json.dump(indent);
 }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "numerics/make_schedule.h"
+#include "splitk/rows.h"
 #include "support/memory.h"
 #include "support/strings.h"
 
@@ -16,14 +17,14 @@ namespace {
 
 std::optional<std::string> doubt_about(const TableDescription& table, const CallKind& kind,
                                        std::int64_t k, const SplitK& split) {
-  if (split.count == 1) return std::nullopt;
+  if (split.count == 1 && is_fp8(kind.a)) return std::nullopt;
   if (split.scheme == Scheme::contiguous) {
     const std::int64_t tiles = divide_up(k, tile_width(kind.a, split.scheme));
     if ((split.count - 1) * divide_up(tiles, split.count) >= tiles) {
       return fmt::format("the last split has no tile of K = {}, which no recorded call shows", k);
     }
   }
-  if (!std::ranges::binary_search(table.verified, VerifiedSplit{kind, split.count, split.scheme})) {
+  if (!std::ranges::binary_search(table.verified, VerifiedSplit{kind, split})) {
     return "no GPU output of this combination has been replayed";
   }
   return std::nullopt;
@@ -38,21 +39,25 @@ class Steps {
       : platform_(platform),
         query_(query),
         table_(platform.table ? &platform.table->description() : nullptr),
-        setting_{platform.profile.workspace.value_or(0), query.kind} {}
+        setting_(setting_of(platform, query)) {}
+
+  [[nodiscard]] const Setting& setting() const { return setting_; }
 
   [[nodiscard]] Answer given() const {
     const auto* asked = std::get_if<SplitK>(&query_.request);
     if (asked == nullptr) return "no split was given";
     check_splitk(asked->count, asked->scheme);
-    if (asked->count == 1) return SplitDecision{.verified = true, .note = "given by the caller"};
+    if (normalized(*asked) == SplitK{})
+      return SplitDecision{.verified = true, .note = "given by the caller"};
     return judged(*asked, "given by the caller",
-                  table_ ? doubt_about(*table_, query_.kind, query_.shape.k, *asked)
+                  table_ ? doubt_about(*table_, setting_.kind, query_.shape.k, *asked)
                          : "the profile has no recordings");
   }
 
   [[nodiscard]] Answer workspace0() const {
     if (table_ == nullptr) return "the profile has no workspace size";
     if (setting_.workspace > 0) return "the workspace is " + size_text(setting_.workspace);
+    if (!is_fp8(query_.kind.a)) return "16 bits have several orders of K even with no workspace";
     return SplitDecision{.verified = true, .note = "cuBLASLt does not split without a workspace"};
   }
 
@@ -104,7 +109,7 @@ class Steps {
       return fmt::format("the envelope covers K from {} to {}", envelope->k_min,
                          envelope->k_grid.back());
     }
-    const auto bound = envelope->bound(query_.kind, k);
+    const auto bound = envelope->bound(setting_.kind, k);
     if (!bound) return "the envelope has no bound for this setting";
     if (platform_.table && platform_.table->refutes_envelope(setting_)) {
       return "the table's own rows refute its envelope in this setting";
@@ -118,9 +123,15 @@ class Steps {
                              m * n, *bound, envelope->evidence)});
   }
 
+  [[nodiscard]] Answer predicted() const {
+    if (query_.strict) return "strict mode predicts nothing";
+    if (const auto decision = predicted_by(platform_, query_)) return *decision;
+    return "no shape is recorded in this setting";
+  }
+
   [[nodiscard]] Answer assumed() const {
     if (query_.strict) return "strict mode assumes nothing";
-    if (query_.request != SplitRequest(SplitRule::assume)) return "assuming was not asked for";
+    if (!query_.assumes) return "assuming was not asked for";
     return SplitDecision{.note = "the split is not known, so S = 1 is assumed"};
   }
 
@@ -135,8 +146,8 @@ class Steps {
   }
 
   [[nodiscard]] SplitDecision chosen(const Heuristic& heuristic, const std::string& origin) const {
-    return judged(table_->split_of(heuristic), origin,
-                  detail::doubt_about(*table_, query_.kind, query_.shape.k, heuristic));
+    return judged(table_->split_of(setting_.kind, heuristic), origin,
+                  detail::doubt_about(*table_, setting_.kind, query_.shape.k, heuristic));
   }
 
   [[nodiscard]] SplitDecision from_table(SplitDecision decision) const {
@@ -152,13 +163,45 @@ class Steps {
 
 }  // namespace
 
+Setting setting_of(const Platform& platform, const SplitQuery& query) {
+  Setting setting{workspace_for(platform.profile, query.kind), query.kind};
+  if (is_fp8(query.kind.a) && query.kind.bias)
+    setting.kind.bias =
+        platform.table && std::ranges::binary_search(platform.table->settings(), setting);
+  return setting;
+}
+
+std::optional<SplitDecision> predicted_by(const Platform& platform, const SplitQuery& query,
+                                          bool is_relative) {
+  if (!platform.table) return std::nullopt;
+  const TableDescription& table = platform.table->description();
+  const Setting setting = setting_of(platform, query);
+  const auto row = platform.table->find(query.shape, setting);
+  auto prediction = platform.table->predict(query.shape, setting);
+  if (!prediction) return std::nullopt;
+  if (row) prediction->split = table.split_of(setting.kind, *row);
+  std::string note = "a prediction from the nearest recorded shapes";
+  if (is_relative) note += fmt::format(" of another GPU, the {}", table.device.name);
+  if (prediction->is_extrapolated)
+    note += "; an extrapolation, since M, N or K is outside their range";
+  // Its scores are for contiguous operands on the table's own GPU.
+  const bool is_far = is_relative || query.is_padded;
+  return SplitDecision{prediction->split,
+                       SplitSource::predicted,
+                       false,
+                       table.id,
+                       note,
+                       prediction->confidence / (is_far ? 2 : 1)};
+}
+
 Resolution resolve(const Platform& platform, const SplitQuery& query) {
-  constexpr std::array<std::pair<SplitSource, Answer (Steps::*)() const>, 6> order{{
+  constexpr std::array<std::pair<SplitSource, Answer (Steps::*)() const>, 7> order{{
       {SplitSource::given, &Steps::given},
       {SplitSource::workspace0, &Steps::workspace0},
       {SplitSource::table, &Steps::table},
       {SplitSource::live_query, &Steps::live_query},
       {SplitSource::envelope, &Steps::envelope},
+      {SplitSource::predicted, &Steps::predicted},
       {SplitSource::assumed, &Steps::assumed},
   }};
   if (query.is_rowwise && std::holds_alternative<SplitRule>(query.request)) {
@@ -169,10 +212,12 @@ Resolution resolve(const Platform& platform, const SplitQuery& query) {
   const Steps steps(platform, query);
   Resolution result;
   for (const auto& [source, step] : order) {
+    if (source == SplitSource::predicted && query.request != SplitRequest(SplitRule::predict))
+      continue;
     Answer answer = (steps.*step)();
     if (auto* decision = std::get_if<SplitDecision>(&answer)) {
       decision->source = source;
-      if (query.has_bias && std::exchange(decision->verified, false)) {
+      if (query.kind != steps.setting().kind && std::exchange(decision->verified, false)) {
         decision->note += "; a bias can change cuBLASLt's choice, and none was recorded with one";
       }
       result.steps.push_back({source, true, decision->note});
@@ -186,18 +231,18 @@ Resolution resolve(const Platform& platform, const SplitQuery& query) {
 
 std::optional<std::string> doubt_about(const TableDescription& table, const CallKind& kind,
                                        std::int64_t k, const Heuristic& heuristic) {
-  if (heuristic.splits > 1 && !table.schemes.contains(heuristic.custom_option)) {
+  if (heuristic.splits > 1 && is_fp8(kind.a) && !table.schemes.contains(heuristic.custom_option)) {
     return fmt::format("no GPU output with customOption {} has been replayed",
                        heuristic.custom_option);
   }
-  return doubt_about(table, kind, k, table.split_of(heuristic));
+  return doubt_about(table, kind, k, table.split_of(kind, heuristic));
 }
 
 }  // namespace detail
 
 std::string_view name(SplitSource source) {
-  constexpr std::array names{"explicit", "workspace0", "table", "live-query",
-                             "envelope", "assumed",    "preset"};
+  constexpr std::array names{"explicit", "workspace0", "table",  "live-query",
+                             "envelope", "assumed",    "preset", "predicted"};
   return names.at(static_cast<std::size_t>(source));
 }
 

@@ -1,4 +1,4 @@
-// The six steps that find a call's split-K under a profile.
+// The steps that find a call's split-K under a profile.
 #pragma once
 
 #include <optional>
@@ -15,6 +15,12 @@ struct Platform {
   Profile profile;
   std::optional<Table> table;
   LiveQuerySource live_query;
+
+  /// Whether it can tell how a 16-bit product runs. Otherwise it is torch._scaled_mm's alone.
+  [[nodiscard]] bool has_16_bits() const {
+    return table &&
+           (table->description().id == present_gpu || table->has_inputs_like(Format::bf16));
+  }
 };
 
 struct SplitQuery {
@@ -22,7 +28,7 @@ struct SplitQuery {
   CallKind kind;
   SplitRequest request;
   bool strict;
-  bool has_bias = false;
+  bool assumes = false;  ///< S = 1, where nothing else answers
   bool is_rowwise = false;
   bool is_padded = false;
 };
@@ -31,6 +37,14 @@ struct Resolution {
   std::vector<ResolutionStep> steps;
   std::optional<SplitDecision> decision;  ///< none if the split is unknown
 };
+
+/// An FP8 call with a bias takes the rows without one, unless the table has its own.
+Setting setting_of(const Platform& platform, const SplitQuery& query);
+
+/// Nothing if the table has no rows of this setting. A table of another GPU, `is_relative`, lends
+/// its own row if it has one, and has half the confidence.
+std::optional<SplitDecision> predicted_by(const Platform& platform, const SplitQuery& query,
+                                          bool is_relative = false);
 
 /// Throws InvalidArgumentError for a malformed split, and UnsupportedFeatureError for stream-K.
 Resolution resolve(const Platform& platform, const SplitQuery& query);
@@ -43,6 +57,7 @@ std::optional<std::string> doubt_about(const TableDescription& table, const Call
 
 std::optional<Warning> warning_for(const Platform& platform, const SplitQuery& query,
                                    const SplitDecision& decision);
+Warning warning_of_prediction(const SplitQuery& query, const SplitDecision& decision);
 /// For a GPU on which S = 1 is assumed: a warning if this table, of its generation, splits the
 /// shape or, not having it, like ones.
 std::optional<Warning> warning_from_relative(const Platform& relative, const SplitQuery& query);

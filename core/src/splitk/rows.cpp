@@ -58,6 +58,16 @@ std::optional<Heuristic> Rows::find(const Shape& shape, const Setting& setting) 
   return std::ranges::upper_bound(pattern_of(recorded[*layer]), *place, {}, &Run::end)->heuristic;
 }
 
+const char* misfit_of(const CallKind& kind, const Heuristic& heuristic) {
+  if (is_fp8(kind.a) && is_fp8(kind.b)) {
+    const bool is_usual = heuristic.merge == Merge::wide && heuristic.k_order == KOrder::plain;
+    return is_usual ? nullptr : "FP8 has only the merge wide and the order plain";
+  }
+  if (kind.a != kind.b) return "the operands are both FP8, both fp16 or both bf16";
+  if (is_fp8(kind.out)) return "operands of 16 bits have no FP8 output";
+  return kind.fast ? "operands of 16 bits have no fast accumulation" : nullptr;
+}
+
 Rows pack_rows(std::span<const Row> sorted) {
   Rows rows;
   std::set<Layer> layers;

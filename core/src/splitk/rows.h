@@ -71,8 +71,19 @@ inline auto key_of(const Row& row) {
 /// From valid rows with ascending keys.
 Rows pack_rows(std::span<const Row> sorted);
 
-std::string encode_rows(const Rows& rows);
+inline std::int64_t workspace_for(const Profile& profile, const CallKind& kind) {
+  const bool goes_to_cublas = profile.mm_workspace && is_16_bit(kind.a) && !kind.bias;
+  return (goes_to_cublas ? profile.mm_workspace : profile.workspace).value_or(0);
+}
+
+/// Whether a call is one that format 1 lacks.
+inline bool needs_format_2(const CallKind& kind) { return kind.bias || !is_fp8(kind.a); }
+
+/// Why no table has such a call, or such an answer to it; null if one can.
+const char* misfit_of(const CallKind& kind, const Heuristic& heuristic = {});
+
+std::string encode_rows(const Rows& rows, std::uint32_t version);
 /// Throws InvalidArgumentError unless `bytes` are exactly one valid encoding.
-Rows decode_rows(std::string_view bytes);
+Rows decode_rows(std::string_view bytes, std::uint32_t version);
 
 }  // namespace mmaemu::detail

@@ -64,14 +64,17 @@ class Reader {
   std::string_view rest_;
 };
 
-std::vector<Setting> read_settings(Reader& in) {
+std::vector<Setting> read_settings(Reader& in, bool is_format_2) {
+  const int last_input = is_format_2 ? 3 : 1;
   std::vector<Setting> settings;
   for (std::int64_t left = in.count("the number of settings"); left > 0; --left) {
     const Setting setting{in.number("a workspace", 0, max_workspace),
-                          {format_codes.at(in.number("A's format", 0, 1)),
-                           format_codes.at(in.number("B's format", 0, 1)),
+                          {format_codes.at(in.number("A's format", 0, last_input)),
+                           format_codes.at(in.number("B's format", 0, last_input)),
                            format_codes.at(in.number("an output format", 0, 4)),
-                           in.number("a mode of accumulation", 0, 1) == 1}};
+                           in.number("a mode of accumulation", 0, 1) == 1,
+                           is_format_2 && in.number("a bias", 0, 1) == 1}};
+    if (const char* misfit = misfit_of(setting.kind)) fail(misfit);
     if (!settings.empty() && setting <= settings.back()) fail("its settings are out of order");
     settings.push_back(setting);
   }
@@ -114,7 +117,7 @@ std::vector<Grid> read_grids(Reader& in) {
   return grids;
 }
 
-std::vector<Pattern> read_patterns(Reader& in) {
+std::vector<Pattern> read_patterns(Reader& in, bool is_format_2) {
   std::vector<Pattern> patterns;
   Budget budget;
   for (std::int64_t left = in.count("the number of patterns"); left > 0; --left) {
@@ -124,7 +127,9 @@ std::vector<Pattern> read_patterns(Reader& in) {
       Heuristic heuristic{static_cast<int>(in.number("an S", 1, max_splits))};
       if (heuristic.splits > 1) {
         heuristic.custom_option = in.number("a customOption", 0, max_custom_option);
+        if (is_format_2) heuristic.merge = static_cast<Merge>(in.number("a merge", 0, 2));
       }
+      if (is_format_2) heuristic.k_order = static_cast<KOrder>(in.number("an order of K", 0, 4));
       const std::int64_t length = in.number("a run's length", 0, max_table_rows - end);
       end = length == 0 ? Run::to_the_last : end + length;
       pattern.push_back({end, heuristic});
@@ -152,6 +157,17 @@ class References {
   std::uint32_t used_ = 0;
 };
 
+void check_answers_fit(const Rows& rows) {
+  for (const Setting& setting : rows.settings) {
+    for (const Cell& cell : rows.cells_of(setting)) {
+      if (cell.grid == 0) continue;
+      for (const Run& run : rows.pattern_of(cell)) {
+        if (const char* misfit = misfit_of(setting.kind, run.heuristic)) fail(misfit);
+      }
+    }
+  }
+}
+
 std::vector<Cell> read_cells(Reader& in, const Rows& rows) {
   const std::int64_t count = std::int64_t{std::ssize(rows.settings)} * std::ssize(rows.layers);
   if (count > std::min(in.left(), max_table_rows)) fail("its rows end early");
@@ -175,7 +191,8 @@ std::vector<Cell> read_cells(Reader& in, const Rows& rows) {
 
 }  // namespace
 
-std::string encode_rows(const Rows& rows) {
+std::string encode_rows(const Rows& rows, std::uint32_t version) {
+  const bool is_format_2 = version >= 2;
   Writer out;
   out.number(rows.settings.size());
   for (const auto& [workspace, kind] : rows.settings) {
@@ -184,6 +201,7 @@ std::string encode_rows(const Rows& rows) {
       out.number(std::ranges::find(format_codes, format) - format_codes.begin());
     }
     out.number(kind.fast ? 1 : 0);
+    if (is_format_2) out.number(kind.bias ? 1 : 0);
   }
 
   out.number(rows.layers.size());
@@ -207,6 +225,8 @@ std::string encode_rows(const Rows& rows) {
     for (const auto& [end, heuristic] : pattern) {
       out.number(heuristic.splits);
       if (heuristic.splits > 1) out.number(heuristic.custom_option);
+      if (is_format_2 && heuristic.splits > 1) out.number(static_cast<int>(heuristic.merge));
+      if (is_format_2) out.number(static_cast<int>(heuristic.k_order));
       out.number(end == Run::to_the_last ? 0 : end - std::exchange(begin, end));
     }
   }
@@ -220,14 +240,16 @@ std::string encode_rows(const Rows& rows) {
   return std::move(out).bytes();
 }
 
-Rows decode_rows(std::string_view bytes) {
+Rows decode_rows(std::string_view bytes, std::uint32_t version) {
+  const bool is_format_2 = version >= 2;
   Reader in(bytes);
   Rows rows;
-  rows.settings = read_settings(in);
+  rows.settings = read_settings(in, is_format_2);
   rows.layers = read_layers(in);
   rows.grids = read_grids(in);
-  rows.patterns = read_patterns(in);
+  rows.patterns = read_patterns(in, is_format_2);
   rows.cells = read_cells(in, rows);
+  if (is_format_2) check_answers_fit(rows);
   if (in.left() != 0) fail("there are bytes after its rows");
   return rows;
 }

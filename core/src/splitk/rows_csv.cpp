@@ -15,8 +15,10 @@ namespace mmaemu {
 namespace detail {
 namespace {
 
-constexpr std::array<std::string_view, 10> headings{
-    "M", "N", "K", "a", "b", "out", "fast", "workspace", "S", "custom_option"};
+constexpr std::array<std::string_view, 13> headings{
+    "M",    "N",     "K",      "a", "b", "out", "fast", "workspace", "S", "custom_option",
+    "bias", "merge", "k_order"};
+constexpr std::size_t required_headings = 10;
 constexpr std::string_view heading_line = "M,N,K,a,b,out,fast,workspace,S,custom_option";
 
 std::string heading_key(std::string_view cell) {
@@ -33,7 +35,7 @@ std::optional<std::int64_t> parse_whole(std::string_view text) {
   return parse_integer(text);
 }
 
-bool parse_fast(std::string_view text) {
+bool parse_flag(std::string_view text) {
   const std::string key = lowercase(text);
   if (parse_whole(key) == 1 || key == "true") return true;
   if (parse_whole(key) == 0 || key == "false") return false;
@@ -66,12 +68,26 @@ class RowReader {
     NumberedRow row{
         {{whole(workspace, 0, max_workspace),
           {read(a, parse_operand_format), read(b, parse_operand_format),
-           read(out, parse_output_format), read(fast, parse_fast)}},
+           read(out, parse_output_format), read(fast, parse_flag)}},
          {whole(m, 1, max_dimension), whole(n, 1, max_dimension), whole(k, 1, max_dimension)},
          {static_cast<int>(whole(splits, 1, max_splits))}},
         line_};
     if (row.heuristic.splits > 1) {
       row.heuristic.custom_option = static_cast<int>(whole(custom_option, 0, max_custom_option));
+    }
+    CallKind& kind = row.setting.kind;
+    kind.fast = kind.fast && is_fp8(kind.a);
+    if (!cell_in(bias).empty()) kind.bias = read(bias, parse_flag);
+    if (!cell_in(merge).empty() && row.heuristic.splits > 1)
+      row.heuristic.merge = read(merge, parse_merge);
+    if (!cell_in(k_order).empty()) row.heuristic.k_order = read(k_order, parse_k_order);
+    if (const char* misfit = misfit_of(kind, row.heuristic))
+      throw InvalidArgumentError(fmt::format("line {} of the rows: {}", line_, misfit));
+    if (is_16_bit(kind.a) && row.heuristic.splits > 1 && cell_in(merge).empty()) {
+      throw InvalidArgumentError(
+          fmt::format("line {} of the rows splits a 16-bit product, so it needs a merge: wide, "
+                      "narrow or in-place",
+                      line_));
     }
     rows_.push_back(row);
   }
@@ -98,7 +114,7 @@ class RowReader {
   }
 
  private:
-  enum Column { m, n, k, a, b, out, fast, workspace, splits, custom_option };
+  enum Column { m, n, k, a, b, out, fast, workspace, splits, custom_option, bias, merge, k_order };
 
   /// Titles may come first. NumPy writes its heading after a #.
   void try_heading(std::string_view line) {
@@ -115,7 +131,7 @@ class RowReader {
     const auto count = [&](std::string_view heading) {
       return std::ranges::count(keys, heading_key(heading));
     };
-    if (2 * std::ranges::count_if(headings, count) <= std::ssize(headings)) return;
+    if (std::ranges::count_if(headings, count) <= std::ptrdiff_t{required_headings} / 2) return;
     if (row_before_heading_ != 0) {
       throw InvalidArgumentError(
           fmt::format("line {} of the rows comes before the heading", row_before_heading_));
@@ -123,7 +139,7 @@ class RowReader {
 
     for (std::size_t column = 0; column < headings.size(); ++column) {
       const std::string_view heading = headings.at(column);
-      if (count(heading) != 1) {
+      if (count(heading) > 1 || (count(heading) == 0 && column < required_headings)) {
         throw InvalidArgumentError(
             fmt::format("the heading of the rows, on line {}, {} the column {}; it needs {}", line_,
                         count(heading) == 0 ? "lacks" : "repeats", heading, heading_line));
@@ -133,11 +149,15 @@ class RowReader {
     heading_ = cells;
   }
 
+  [[nodiscard]] std::string_view cell_in(Column column) const {
+    const std::size_t place = places_.at(column);
+    return place < cells_.size() ? unquote(cells_[place]) : "";
+  }
+
   template <class Parser>
   auto read(Column column, Parser parser) const -> decltype(parser("")) {
-    const std::size_t place = places_.at(column);
     try {
-      const std::string_view cell = place < cells_.size() ? unquote(cells_[place]) : "";
+      const std::string_view cell = cell_in(column);
       if (cell.empty()) throw InvalidArgumentError("the cell is empty");
       return parser(cell);
     } catch (const InvalidArgumentError& error) {
@@ -171,8 +191,9 @@ class RowReader {
 
 Format parse_operand_format(std::string_view text) {
   const Format format = parse_format(text);
-  if (format == Format::e4m3 || format == Format::e5m2) return format;
-  throw InvalidArgumentError(fmt::format("an operand is e4m3 or e5m2, not {}", name(format)));
+  if (is_fp8(format) || is_16_bit(format)) return format;
+  throw InvalidArgumentError(
+      fmt::format("an operand is e4m3, e5m2, fp16 or bf16, not {}", name(format)));
 }
 
 Format parse_output_format(std::string_view text) {
@@ -194,14 +215,21 @@ std::vector<Row> parse_rows(std::string_view csv) {
 }  // namespace detail
 
 void export_rows(const Table& table, const ByteSink& sink) {
-  std::string piece = fmt::format("{}\n", detail::heading_line);
+  const bool has_more =
+      std::ranges::any_of(table.settings(), detail::needs_format_2, &Setting::kind);
+  std::string piece =
+      fmt::format("{}{}\n", detail::heading_line, has_more ? ",bias,merge,k_order" : "");
   for (const Setting& setting : table.settings()) {
     const CallKind& kind = setting.kind;
     const std::string middle = fmt::format("{},{},{},{:d},{}", name(kind.a), name(kind.b),
                                            name(kind.out), kind.fast, setting.workspace);
     table.for_each_row(setting, [&](const Shape& shape, const Heuristic& heuristic) {
-      fmt::format_to(std::back_inserter(piece), "{},{},{},{},{},{}\n", shape.m, shape.n, shape.k,
+      fmt::format_to(std::back_inserter(piece), "{},{},{},{},{},{}", shape.m, shape.n, shape.k,
                      middle, heuristic.splits, heuristic.custom_option);
+      if (has_more)
+        piece +=
+            fmt::format(",{:d},{},{}", kind.bias, name(heuristic.merge), name(heuristic.k_order));
+      piece += '\n';
       if (piece.size() >= 1 << 16) detail::write_string(std::exchange(piece, {}), sink);
     });
   }

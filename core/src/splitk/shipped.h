@@ -1,4 +1,4 @@
-// The tables under tables/.
+// The tables under tables/, which are of FP8 calls.
 #pragma once
 
 #include <array>

@@ -8,6 +8,7 @@
 #include "files/codecs.h"
 #include "mmaemu/error.h"
 #include "splitk/container.h"
+#include "splitk/predict.h"
 #include "splitk/resolve.h"
 #include "splitk/text_forms.h"
 #include "support/strings.h"
@@ -40,11 +41,36 @@ bool splits_above(const Envelope& envelope, const detail::Rows& rows, const Sett
   return false;
 }
 
+std::uint32_t least_format_of(const TableDescription& description, const detail::Rows& rows) {
+  using detail::needs_format_2;
+  const auto has_new_bounds = [](const Envelope& envelope) {
+    return std::ranges::any_of(envelope.bounds,
+                               [](const auto& each) { return needs_format_2(each.first); });
+  };
+  const bool is_new =
+      std::ranges::any_of(rows.settings, needs_format_2, &Setting::kind) ||
+      std::ranges::any_of(description.verified, needs_format_2, &VerifiedSplit::kind) ||
+      std::ranges::any_of(description.envelopes, has_new_bounds) ||
+      std::ranges::any_of(description.profiles,
+                          [](const Profile& each) { return !!each.mm_workspace; });
+  return is_new ? 2 : 1;
+}
+
+std::vector<std::byte> file_of(const TableDescription& description,
+                               std::span<const detail::Row> sorted) {
+  using namespace detail;
+  const Rows rows = pack_rows(sorted);
+  const std::uint32_t version = least_format_of(description, rows);
+  return pack_frame(
+      join_contents({write_description(description, -1), encode_rows(rows, version), version}));
+}
+
 }  // namespace
 
 std::string to_string(const CallKind& kind) {
-  return fmt::format("{} x {} -> {}, {}", name(kind.a), name(kind.b), name(kind.out),
-                     kind.fast ? "fast" : "slow");
+  const char* mode = kind.fast ? ", fast" : ", slow";
+  return fmt::format("{} x {} -> {}{}{}", name(kind.a), name(kind.b), name(kind.out),
+                     is_fp8(kind.a) ? mode : "", kind.bias ? ", with a bias" : "");
 }
 
 std::string to_string(const Setting& setting) {
@@ -59,8 +85,10 @@ std::optional<std::int64_t> Envelope::bound(const CallKind& kind, std::int64_t k
   return found->second.at(grid_k - k_grid.begin());
 }
 
-SplitK TableDescription::split_of(const Heuristic& heuristic) const {
-  if (heuristic.splits <= 1) return {};
+SplitK TableDescription::split_of(const CallKind& kind, const Heuristic& heuristic) const {
+  if (heuristic.splits <= 1) return {.k_order = heuristic.k_order};
+  if (!is_fp8(kind.a))
+    return {heuristic.splits, Scheme::contiguous, heuristic.merge, heuristic.k_order};
   const auto listed = schemes.find(heuristic.custom_option);
   return {heuristic.splits, listed != schemes.end() ? listed->second : other_scheme};
 }
@@ -75,7 +103,7 @@ Table::Table(std::span<const std::byte> file) {
   const detail::TableParts parts = detail::split_contents(unpacked.contents);
   detail::TableData data{{file.begin(), file.end()},
                          detail::parse_description(parts.description),
-                         detail::decode_rows(parts.rows)};
+                         detail::decode_rows(parts.rows, parts.version)};
   for (const Setting& setting : data.rows.settings) {
     const Envelope* envelope = data.description.envelope(setting.workspace);
     if (envelope && splits_above(*envelope, data.rows, setting)) data.refuted.push_back(setting);
@@ -89,6 +117,20 @@ std::span<const Setting> Table::settings() const { return data_->rows.settings; 
 
 std::optional<Heuristic> Table::find(const Shape& shape, const Setting& setting) const {
   return data_->rows.find(shape, setting);
+}
+
+std::optional<Prediction> Table::predict(const Shape& shape, const Setting& setting) const {
+  return detail::Predictor(data_->description, data_->rows, setting)(shape);
+}
+
+bool Table::has_inputs_like(Format input) const {
+  return std::ranges::any_of(settings(), [&](const Setting& each) {
+    return info(each.kind.a).bytes == info(input).bytes;
+  });
+}
+
+PredictionScore score_predictions(const Table& table) {
+  return detail::score_of(table.data_->description, table.data_->rows);
 }
 
 bool Table::refutes_envelope(const Setting& setting) const {
@@ -139,16 +181,15 @@ std::vector<std::byte> import_table(std::span<const std::byte> description,
                                     std::span<const std::byte> rows) {
   using namespace detail;
   check_description_size(description.size());
-  const std::string json =
-      write_description(parse_description(plain_text(as_text(description))), -1);
-  parse_description(json);  // With its defaults filled in, it must still be within the limits.
-  return pack_frame(join_contents({json, encode_rows(pack_rows(parse_rows(as_text(rows))))}));
+  // With its defaults filled in, it must still be within the limits.
+  const TableDescription whole =
+      parse_description(write_description(parse_description(plain_text(as_text(description))), -1));
+  return file_of(whole, parse_rows(as_text(rows)));
 }
 
 Table detail::table_of(const TableDescription& description, std::vector<Row> rows) {
   std::ranges::sort(rows, {}, [](const Row& row) { return key_of(row); });
-  return Table(pack_frame(
-      join_contents({write_description(description, -1), encode_rows(pack_rows(rows))})));
+  return Table(file_of(description, rows));
 }
 
 void export_description(const Table& table, const ByteSink& sink) {
@@ -170,7 +211,8 @@ TableAudit audit(const Table& table) {
       }
       const auto bound = envelope ? envelope->bound(setting.kind, shape.k) : std::nullopt;
       const bool refutes_envelope = bound && shape.m * shape.n > *bound;
-      if ((refutes_envelope || setting.workspace == 0) && result.problems.size() < most_problems) {
+      if ((refutes_envelope || (setting.workspace == 0 && is_fp8(setting.kind.a))) &&
+          result.problems.size() < most_problems) {
         result.problems.push_back(fmt::format(
             "{} ({}) splits, {}", to_string(shape), to_string(setting),
             refutes_envelope ? fmt::format("though M*N is above the envelope's bound of {}", *bound)

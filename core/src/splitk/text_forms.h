@@ -22,7 +22,7 @@ std::vector<Row> parse_rows(std::string_view csv);
 /// From valid rows, in any order and without repeats. There may be none.
 Table table_of(const TableDescription& description, std::vector<Row> rows);
 
-/// The formats that a table takes: FP8 for an operand, and all but tf32 for an output.
+/// The formats that a table takes: FP8 or 16 bits for an operand, and all but tf32 for an output.
 Format parse_operand_format(std::string_view text);
 Format parse_output_format(std::string_view text);
 

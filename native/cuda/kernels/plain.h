@@ -125,7 +125,8 @@ class PlainOutput {
 
   [[nodiscard]] Term term_of(float c) const {
     if (!sums_in_fp16()) return unpack(bits_of(c), {4, 23, 0, 127, 0x7F7FFFFF, true, 0x80000000});
-    return unpack(detail::narrow_output(c, gemm_.accumulator), {2, 10, 0, 15, 0x7BFF, true, 0x8000});
+    return unpack(detail::narrow_output(c, gemm_.accumulator),
+                  {2, 10, 0, 15, 0x7BFF, true, 0x8000});
   }
 
   /// With two steps to a block, `half` picks the products 0, 1, 4, 5... or 2, 3, 6, 7...

@@ -20,6 +20,7 @@
 #include "mmaemu/identify.h"
 #include "mmaemu/io.h"
 #include "mmaemu/matrix.h"
+#include "mmaemu/model.h"
 #include "mmaemu/operand.h"
 #include "mmaemu/plan.h"
 #include "mmaemu/preset.h"

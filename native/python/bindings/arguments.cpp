@@ -73,7 +73,7 @@ Tensor to_tensor(const View& view, const std::string& label) {
                 .data = pointer_to(address),
                 .label = label,
                 .is_unpacked = true};
-  tensor.strides = {shape.size() == 2 ? strides.front() : 0, shape.empty() ? 0 : strides.back()};
+  tensor.strides = {shape.size() >= 2 ? strides.end()[-2] : 0, shape.empty() ? 0 : strides.back()};
   return tensor;
 }
 

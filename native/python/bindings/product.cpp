@@ -83,7 +83,7 @@ class Product {
       const Operands ready = operands(rows);
       detail::Gemm gemm = detail::bind_host_operands(ready.plan, ready.a, ready.b, ready.extras);
       gemm.out = static_cast<std::byte*>(pointer_to(out));
-      report = cuda::run_anywhere(gemm, running);
+      report = cuda::run_anywhere({gemm}, running);
     });
     return to_python(report.warnings);
   }
@@ -195,6 +195,29 @@ nb::tuple plan_sizes(const ProblemTuple& sizes, const nb::dict& given, bool need
                         to_python(found.warnings));
 }
 
+/// A product of any number of dimensions, on the host. show(warnings) comes before any work, and
+/// allocate(shape) gives the output's address.
+void multiply(const nb::dict& arrays, const nb::dict& options, const nb::callable& show,
+              const nb::callable& allocate) {
+  const detail::Request request = in_environment(to_request(arrays, options));
+  const detail::Batch batch(request, as_keyword);
+  const detail::PreparedProduct outline =
+      outline_product(batch.member(batch.tallest()), as_keyword);
+  const Explanation planned = detail::plan_call(outline.problem(), outline.options);
+  show(to_python(planned.warnings));
+  const Plan& plan = detail::plan_in(planned);
+  detail::check_fits_in_memory("the output", static_cast<double>(batch.rows()) *
+                                                 static_cast<double>(batch.columns()) *
+                                                 info(plan.epilogue().format).bytes);
+  auto* out =
+      static_cast<std::byte*>(pointer_to(nb::cast<std::uintptr_t>(allocate(batch.shape()))));
+  RunReport report;
+  run_interruptibly(request.backend, request.threads, [&](const RunOptions& running) {
+    report = run_batch(batch, plan, as_keyword, out, running);
+  });
+  show(to_python(report.warnings));
+}
+
 nb::object identify_output(const nb::dict& arrays, const nb::dict& options, const View& out) {
   const detail::Request request = to_request(arrays, options);
   detail::Json found;
@@ -222,6 +245,7 @@ void bind_product(nb::module_& module) {
            required, required)
       .def("errors", &Product::errors);
   module.def("plan", plan_sizes);
+  module.def("multiply", multiply);
   module.def("identify", identify_output);
 }
 

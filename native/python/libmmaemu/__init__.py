@@ -24,7 +24,7 @@ from .layers import Conversion, ErrorReport, LayerError, convert
 from .operands import Quantized, Stored, encode, load, load_quantized, quantize, random
 from .plans import CallPlan, SplitDecision, SplitK
 from .platforms import Preset, Profile, get_preset, get_profile, list_presets, list_profiles
-from .products import accumulate, explain, resolve_splitk, scaled_mm
+from .products import accumulate, explain, grouped_mm, matmul, resolve_splitk, scaled_mm
 from .scales import BlockScales
 
 __version__: str = _native.version
@@ -69,11 +69,13 @@ __all__ = [
     "explain",
     "get_preset",
     "get_profile",
+    "grouped_mm",
     "identify",
     "list_presets",
     "list_profiles",
     "load",
     "load_quantized",
+    "matmul",
     "model",
     "quantize",
     "random",

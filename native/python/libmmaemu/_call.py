@@ -98,20 +98,23 @@ class Call:
         else:
             self.take(name, scale)
 
+    def input_codes(self, matrix: Array, stated: str | None, k_axis: int) -> Codes:
+        codes = self.library.codes(matrix, stated, k_axis)
+        if codes.format not in _INPUT_FORMATS:
+            raise TypeError(
+                f"a tensor core takes no {codes.array.dtype}. Convert or quantize() it; float32 "
+                'can run as fmt="tf32", and integers as the codes that fmt names'
+            )
+        return codes
+
     def read_operands(self) -> None:
-        library, (a, b) = self.library, self.inputs[:2]
+        a, b = self.inputs[:2]
         if len(a.shape) != 2 or len(b.shape) != 2:
             raise InvalidArgumentError(
                 f"the operands must be matrices, not {list(a.shape)} and {list(b.shape)}"
             )
         a_format, b_format = _arrays.stated_formats(self.given.get("fmt"))
-        a, b = library.codes(a, a_format, 1), library.codes(b, b_format, 0)
-        for array, format in (a, b):
-            if format not in _INPUT_FORMATS:
-                raise TypeError(
-                    f"a tensor core takes no {array.dtype}. Convert or quantize() it; float32 "
-                    'can run as fmt="tf32", and integers as the codes that fmt names'
-                )
+        a, b = self.input_codes(a, a_format, 1), self.input_codes(b, b_format, 0)
         (m, k), (k_of_b, n) = a.array.shape, b.array.shape
         if k != k_of_b:
             raise InvalidArgumentError(f"K differs: the operands have {k} and {k_of_b}")

@@ -25,6 +25,9 @@ class TargetOptions(TypedDict, total=False):
     restart: int | None
     scale_order: str | None
     bias_order: str | None
+    merge: str | None
+    k_order: str | None
+    accumulator: str | None
 
 
 class Options(TargetOptions, total=False):

@@ -30,6 +30,9 @@ class Configuration:
     out_dtype: str
     """Narrower than the output's type, if that holds only such values."""
     tf32_rounding: str | None = None
+    merge: str = "wide"
+    k_order: str = "plain"
+    accumulator: str = "fp32"
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -37,7 +40,8 @@ class Configuration:
         return {
             "preset": self.preset,
             "use_fast_accum": self.fast,
-            "splitk": SplitK(self.S, self.scheme),
+            "splitk": SplitK(self.S, self.scheme, self.merge, self.k_order),
+            "accumulator": self.accumulator,
             "restart": self.restart,
             "recipe": self.recipe,
             "scale_order": self.scale_order,

@@ -18,6 +18,8 @@ def is_integer(value: object) -> bool:
 class SplitK:
     S: int = 1
     scheme: str = "none"
+    merge: str = "wide"
+    k_order: str = "plain"
 
     def __post_init__(self) -> None:
         if not is_integer(self.S) or self.S < 1:
@@ -29,7 +31,9 @@ class SplitK:
             )
 
 
-SplitRequest: TypeAlias = Literal["auto", "assume", 1] | SplitK | tuple[int, str]
+SplitRequest: TypeAlias = (
+    Literal["auto", "assume", "predict", 1] | SplitK | tuple[int, str] | tuple[int, str, str]
+)
 
 
 @dataclass(frozen=True)
@@ -40,10 +44,14 @@ class SplitDecision:
     verified: bool
     table_id: str | None
     note: str
+    merge: str = "wide"
+    k_order: str = "plain"
+    confidence: float | None = None
+    """Of a prediction, from 0 to 1."""
 
     @property
     def splitk(self) -> SplitK:
-        return SplitK(self.S, self.scheme)
+        return SplitK(self.S, self.scheme, self.merge, self.k_order)
 
 
 @dataclass
@@ -68,15 +76,17 @@ class CallPlan:
 
 def split_text(splitk: SplitRequest) -> str:
     if isinstance(splitk, str):
-        if splitk in ("auto", "assume"):
+        if splitk in ("auto", "assume", "predict"):
             return splitk
     elif isinstance(splitk, SplitK):
-        return "1" if splitk.S == 1 else f"{splitk.S},{splitk.scheme}"
+        return f"{splitk.S},{splitk.scheme},{splitk.merge},{splitk.k_order}"
     elif is_integer(splitk):
         return "1" if splitk == 1 else split_text(SplitK(cast(int, splitk)))
-    elif isinstance(splitk, (tuple, list)) and len(splitk) == 2:
+    elif isinstance(splitk, (tuple, list)) and len(splitk) in (2, 3):
         return split_text(SplitK(*splitk))
-    raise TypeError(f'splitk must be "auto", "assume", 1, a SplitK or (S, scheme), not {splitk!r}')
+    raise TypeError(
+        f'splitk must be "auto", "assume", "predict", 1, a SplitK or (S, scheme), not {splitk!r}'
+    )
 
 
 def failure_of(error: Exception) -> tuple[str, str]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from . import _arrays, _native, _running, _warnings
 from ._arrays import Array, DType
+from ._batch_call import BatchCall
 from ._call import Call
 from ._options import Options, plain_options
 from ._scaled_call import ScaledCall
@@ -116,6 +118,69 @@ def accumulate(
     call.check_no_gradient()
     call.options |= {"accumulate": True, "out_dtype": _output_format(out_dtype_for_split)}
     return _running.run(call, call.library.dtype("fp32"))
+
+
+def _complete(call: Call, scale_a: Scale, scale_b: Scale, bias: Array, out_dtype: DType) -> DType:
+    """Gives a call of matmul() or grouped_mm() its arguments, and returns its output's type."""
+    call.take_epilogue(scale_a, scale_b, bias, None)
+    call.read_operands()
+    call.check_no_gradient()
+    own = _arrays.format_of(call.inputs[0].dtype)
+    default = own if own in ("bf16", "fp16") else "fp32"
+    format = default if out_dtype is None else _output_format(out_dtype)
+    call.options |= {"out_dtype": format, "forgiving": True}
+    return call.library.dtype(format)
+
+
+def matmul(
+    a: Array,
+    b: Array,
+    scale_a: Scale = None,
+    scale_b: Scale = None,
+    bias: Array = None,
+    *,
+    out_dtype: DType = None,
+    use_fast_accum: bool = False,
+    **options: Unpack[Options],
+) -> Array:
+    """a [..., M, K] times b [..., K, N], broadcast as in NumPy, in one run.
+
+    A scale or a bias has its operand's leading dimensions, or serves every matrix alike. The
+    output's type is by default that of a if it has 16 bits, and otherwise float32.
+    """
+    batch = BatchCall(a, b, use_fast_accum, options)
+    if a.ndim != 2 or b.ndim != 2:
+        return batch.result(_complete(batch, scale_a, scale_b, bias, out_dtype))
+    call = Call(a, b, use_fast_accum, options)
+    return _running.run(call, _complete(call, scale_a, scale_b, bias, out_dtype))
+
+
+def grouped_mm(
+    a: Array,
+    b: Array,
+    offsets: Array | Sequence[int],
+    scale_a: Scale = None,
+    scale_b: Scale = None,
+    bias: Array = None,
+    *,
+    out_dtype: DType = None,
+    use_fast_accum: bool = False,
+    **options: Unpack[Options],
+) -> Array:
+    """As torch._grouped_mm: the rows of a [M, K] before each of E offsets go with one of b [E, K, N].
+
+    The other arguments are those of matmul().
+    """
+    call = BatchCall(a, b, use_fast_accum, options)
+    if isinstance(offsets, Sequence):
+        ends = call.library.empty((len(offsets),), call.library.dtype("fp64"))
+        for index, end in enumerate(offsets):
+            ends[index] = operator.index(end)
+        offsets = ends
+    if offsets is None:
+        raise TypeError("offsets must be integers, one for each matrix of b, not None")
+    call.take("offsets", offsets)
+    return call.result(_complete(call, scale_a, scale_b, bias, out_dtype))
 
 
 def resolve_splitk(

@@ -134,7 +134,13 @@ function SideTrace({
           </dl>
           {trace.splits.length > 1 && (
             <>
-              <p class="hint">The running total, in fp32:</p>
+              <p class="hint">
+                The running total,{" "}
+                {trace.plan.split.merge === "wide"
+                  ? "in fp32"
+                  : "of partial sums rounded to the output's type"}
+                :
+              </p>
               <SumOrder trace={trace} />
             </>
           )}

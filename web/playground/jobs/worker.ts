@@ -5,7 +5,7 @@ import { load } from "libmmaemu";
 import * as gemm from "../gemm/job";
 import { readFile } from "../gemm/read-job";
 import { adopt } from "../library";
-import { mapSplits } from "../splitk/job";
+import { mapModel, mapSplits } from "../splitk/job";
 
 const jobs = {
   /** Comes before any other job. An error leaves a job as its message alone, so each words its own. */
@@ -14,6 +14,7 @@ const jobs = {
   },
   ...gemm,
   readFile,
+  mapModel,
   mapSplits,
 };
 

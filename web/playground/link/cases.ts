@@ -18,6 +18,7 @@ const recipes = [
   "mx",
   "nvfp4",
   "mxf4",
+  "mxf4-16",
 ] as const;
 /** 0 is the preset's own interval. */
 const restart = integer(0, 2 ** 20, 0);
@@ -33,12 +34,20 @@ const labels = list(labelAnswer, 2, 2, [labelAnswer.initial, labelAnswer.initial
 const target = /^(profile|gpu|preset)\.[\w.-]{1,64}$/;
 const targetAdvice = "Give profile.NAME, gpu.NAME or preset.NAME.";
 export const splitHelp =
-  "auto looks the split up; assume does too, and takes S = 1 where it is unknown; or give it, as 1 or 4,contiguous";
-export const splitSuggestions = ["auto", "assume", "1", "4,contiguous", "4,serial", "4,pairwise"];
+  "auto looks the split up; where it is unknown, predict takes the likeliest and assume takes S = 1; or give it, as 1, 4,contiguous or, in 16 bits, 4,contiguous,narrow";
+export const splitSuggestions = [
+  "auto",
+  "predict",
+  "assume",
+  "1",
+  "4,contiguous",
+  "4,serial",
+  "4,pairwise",
+];
 const splitk = (initial: string): Codec<string> =>
   matching(
-    /^(auto|assume|1|\d{1,4}, ?(serial|pairwise|contiguous))$/,
-    "Give auto, assume, 1, or a count and a scheme, such as 4,contiguous.",
+    /^(auto|predict|assume|1|\d{1,4}, ?(serial|pairwise|contiguous)(, ?(wide|narrow|in-place))?)$/,
+    "Give auto, predict, assume, 1, or a count and a scheme, such as 4,contiguous.",
     initial,
   );
 
@@ -144,6 +153,8 @@ export const settings = {
     to: integer(2, 65536, 4096),
     /** Which of the layers with this N and K was chosen. */
     layer: label,
+    /** For a dropped config.json. */
+    tensorParallel: integer(1, 1024, 1),
   },
 };
 

@@ -3,7 +3,7 @@ import type { Explanation, GemmResult, SplitSource } from "libmmaemu";
 import type { JSX } from "preact";
 
 import { Badge, Warnings } from "./evidence";
-import { splitTitle } from "./text";
+import { percent, splitTitle } from "./text";
 
 const sourceTitles: Record<SplitSource, string> = {
   explicit: "given",
@@ -11,6 +11,7 @@ const sourceTitles: Record<SplitSource, string> = {
   table: "recorded",
   "live-query": "asked of the GPU",
   envelope: "inferred",
+  predicted: "predicted",
   assumed: "assumed",
   preset: "not looked up",
 };
@@ -39,6 +40,7 @@ export function PlanSummary({ plan }: { plan: Explanation | GemmResult["plan"] }
           <li>
             {splitTitle(split)}: {sourceTitles[split.source]},{" "}
             {split.verified ? "verified" : "not verified"}
+            {split.confidence !== null && `, with a confidence of ${percent(split.confidence)}`}
           </li>
         )}
       </ul>

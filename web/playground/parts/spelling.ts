@@ -90,7 +90,9 @@ export function pyKeywords(options: Options & { fmt?: string }): string {
     let text = typeof value === "number" ? String(value) : pyString(plain(value));
     if (value === true) text = "True";
     if (key === "splitk")
-      text = text.replace(/^"1"$/, "1").replace(/^"\s*(\d+)\s*,\s*(\w+)\s*"$/, '($1, "$2")');
+      text = text.replace(/^"(\d+)(.*)"$/, (_, count: string, rest: string) =>
+        rest ? `(${count}${rest.replace(/, ?([\w-]+)/g, ', "$1"')})` : count,
+      );
     return `${key === "fast" ? "use_fast_accum" : snakeCase(key)}=${text}`;
   });
   return items.join(", ");

@@ -86,5 +86,14 @@ export const autoTitle = (found?: string | false): string => (found ? `Auto: ${f
 
 export const inputsTitle = (inputs: string): string => inputs.replace("x", " × ");
 
-export const splitTitle = ({ S, scheme }: { S: number; scheme: string }): string =>
-  S === 1 ? "S = 1" : `S = ${S}, ${scheme}`;
+export function splitTitle({
+  S,
+  scheme,
+  merge,
+}: {
+  S: number;
+  scheme: string;
+  merge?: string;
+}): string {
+  return S === 1 ? "S = 1" : `S = ${S}, ${scheme}${merge && merge !== "wide" ? `, ${merge}` : ""}`;
+}

@@ -15,6 +15,9 @@ export const splitOf = ({ S, scheme }: Pick<Range, "S" | "scheme">): string =>
 const sizesIn = (stretches: Pick<Stretch, "from" | "to">[]): number =>
   stretches.reduce((sum, { from, to }) => sum + to - from + 1, 0);
 
+const stretchesKnownAs = (how: Stretch["known"], ranges: Range[]): Stretch[] =>
+  ranges.flatMap(({ stretches }) => stretches.filter(({ known }) => known === how));
+
 /** An assumed split is no better than an unknown one. */
 const isKnown = ({ stretches: [first] }: Range): boolean =>
   first?.known !== "unknown" && first?.known !== "assumed";
@@ -24,7 +27,12 @@ function listed(items: string[]): string {
   return items.slice(0, mostListed).join(", ") + (more > 0 ? ` and ${count(more)} more` : "");
 }
 
-function answerOf(ranges: Range[]): { headline: string; details: string[] } {
+interface Wording {
+  headline: string;
+  details: string[];
+}
+
+function changesIn(ranges: Range[]): Wording {
   const [known, unknown] = [ranges.filter(isKnown), ranges.filter((range) => !isKnown(range))];
   const last = count(ranges.at(-1)?.to ?? 1);
   const changes = known.flatMap((after, index) => {
@@ -71,11 +79,12 @@ function answerOf(ranges: Range[]): { headline: string; details: string[] } {
       headline: "Unknown",
       details: [`It is ${splitOf(only)} wherever it is known.`, ...gaps],
     };
-  const inferred = sizesIn(only.stretches.filter(({ known: how }) => how === "inferred"));
+  const inferred = sizesIn(stretchesKnownAs("inferred", known));
   const isGiven = only.stretches[0]?.known === "given";
+  const recorded = sizesIn(stretchesKnownAs("recorded", known));
   const basis =
-    inferred > 0
-      ? `That is inferred for ${counted(inferred, "size")}, and recorded for ${count(only.to - inferred)}.`
+    recorded < sizesIn(known)
+      ? `That is inferred for ${counted(inferred, "size")}, and recorded for ${count(recorded)}.`
       : "Each size is recorded.";
   return {
     headline: "Never changes",
@@ -84,6 +93,27 @@ function answerOf(ranges: Range[]): { headline: string; details: string[] } {
       isGiven ? "The call leaves cuBLASLt no choice." : basis,
     ],
   };
+}
+
+export function answerOf(ranges: Range[]): Wording {
+  const { headline, details } = changesIn(ranges);
+  const predicted = stretchesKnownAs("predicted", ranges);
+  if (predicted.length > 0) {
+    return {
+      headline: `Likely ${headline.charAt(0).toLowerCase()}${headline.slice(1)}`,
+      details: [
+        ...details,
+        `It is predicted for ${counted(sizesIn(predicted), "size")}: M = ${listed(predicted.map(sizes))}.`,
+      ],
+    };
+  }
+  const likely = ranges.flatMap(({ predictions }) => predictions);
+  const split = likely
+    .filter(({ S }) => S > 1)
+    .map((each) => `“${splitOf(each)}” at M = ${sizes(each)}`);
+  if (likely.length > 0)
+    details.push(`A prediction gives ${split.length > 0 ? listed(split) : "S = 1 there"}.`);
+  return { headline, details };
 }
 
 export function Answer({ ranges }: { ranges: Range[] }): JSX.Element {

@@ -1,10 +1,17 @@
 // The split at each batch size, in the worker.
-import type { PlanOptions, SweepRange } from "libmmaemu";
+import type { ModelSweep, PlanOptions, SweepRange } from "libmmaemu";
 
 import { mmaemu } from "../library";
 import { messageOf } from "../parts/text";
 
-export const knowledge = ["given", "recorded", "inferred", "assumed", "unknown"] as const;
+export const knowledge = [
+  "given",
+  "recorded",
+  "inferred",
+  "predicted",
+  "assumed",
+  "unknown",
+] as const;
 type Known = (typeof knowledge)[number];
 
 /** Sizes with one split, which are all known in one way. */
@@ -13,32 +20,36 @@ export interface Stretch extends Pick<SweepRange, "from" | "to" | "S" | "scheme"
 }
 
 /** Sizes with one split. */
-export interface Range extends Pick<SweepRange, "from" | "to" | "S" | "scheme" | "changedShare"> {
+export interface Range extends Pick<
+  SweepRange,
+  "from" | "to" | "S" | "scheme" | "changedShare" | "predictions"
+> {
   stretches: Stretch[];
 }
 
 function knownOf({ sources: [source] }: SweepRange, isRecorded: boolean): Known {
   if (source === undefined) return "unknown";
-  if (source === "assumed") return "assumed";
+  if (source === "assumed" || source === "predicted") return source;
   if (source === "explicit" || source === "workspace0") return "given";
   return isRecorded ? "recorded" : "inferred";
 }
 
-export async function mapSplits(
-  last: number,
-  n: number,
-  k: number,
+/** One range may mix recorded and inferred sizes. A strict sweep knows only the recorded. */
+async function withStrict<Sweep>(
   options: PlanOptions,
-): Promise<Range[]> {
-  const sweep = (strict?: boolean): Promise<SweepRange[]> =>
-    mmaemu.sweepM([1, last], n, k, { ...options, strict }).catch((cause: unknown) => {
-      throw new Error(messageOf(cause), { cause });
-    });
-  // One range may mix recorded and inferred sizes. A strict sweep knows only the recorded.
-  const ranges = await sweep(options.strict);
-  const strict = options.strict ? ranges : await sweep(true);
+  sweep: (options: PlanOptions) => Promise<Sweep>,
+): Promise<[Sweep, Sweep]> {
+  try {
+    const asked = await sweep(options);
+    return [asked, options.strict ? asked : await sweep({ ...options, strict: true })];
+  } catch (cause) {
+    throw new Error(messageOf(cause), { cause });
+  }
+}
+
+function rangesOf(ranges: SweepRange[], strict: SweepRange[]): Range[] {
   return ranges.map((range) => {
-    const { from, to, S, scheme, changedShare } = range;
+    const { from, to, S, scheme, changedShare, predictions } = range;
     const stretches = strict
       .filter((part) => part.from <= to && part.to >= from)
       .map((part) => ({
@@ -48,6 +59,44 @@ export async function mapSplits(
         scheme,
         known: knownOf(range, part.S !== null),
       }));
-    return { from, to, S, scheme, changedShare, stretches };
+    return { from, to, S, scheme, changedShare, predictions, stretches };
   });
+}
+
+export async function mapSplits(
+  last: number,
+  n: number,
+  k: number,
+  options: PlanOptions,
+): Promise<Range[]> {
+  return rangesOf(...(await withStrict(options, (each) => mmaemu.sweepM([1, last], n, k, each))));
+}
+
+export interface ModelMap extends Pick<ModelSweep, "modelType" | "notes"> {
+  /** Layers of one shape stand together. One that the profile rejects has no ranges. */
+  layers: { names: string[]; n: number; k: number; ranges: Range[]; refusal?: string }[];
+}
+
+export async function mapModel(
+  last: number,
+  config: Uint8Array,
+  tensorParallel: number,
+  options: PlanOptions,
+): Promise<ModelMap> {
+  const [{ modelType, notes, layers }, strict] = await withStrict(options, (each) =>
+    mmaemu.explainModel(config, [1, last], { ...each, tensorParallel }),
+  );
+  const byShape = new Map<string, ModelMap["layers"][number]>();
+  layers.forEach(({ name, N: n, K: k, sweep, validation }, index) => {
+    const names = [...(byShape.get(`${n} ${k}`)?.names ?? []), name];
+    const ranges = rangesOf(sweep, strict.layers[index]?.sweep ?? []);
+    byShape.set(`${n} ${k}`, {
+      names,
+      n,
+      k,
+      ranges,
+      refusal: validation === "ok" ? undefined : messageOf(validation),
+    });
+  });
+  return { modelType, notes, layers: [...byShape.values()] };
 }

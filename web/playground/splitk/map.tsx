@@ -78,7 +78,8 @@ export function SplitMap({ ranges, m, onPick }: MapProps): JSX.Element {
       const { x, cursor, margins } = frame(width);
       const domain = knowledge.filter(
         (name) =>
-          (name !== "given" && name !== "assumed") || stretches.some(({ known }) => known === name),
+          ["recorded", "inferred", "unknown"].includes(name) ||
+          stretches.some(({ known }) => known === name),
       );
       return {
         ...margins,

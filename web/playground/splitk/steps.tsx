@@ -1,20 +1,27 @@
-// The six steps by which a profile finds the split.
+// The steps by which a profile finds the split.
 import type { Explanation } from "libmmaemu";
 import type { JSX } from "preact";
 
-const questions = [
+const questionsWith = (predicts: boolean): string[] => [
   "Did the caller give a split?",
   "Is the workspace empty?",
   "Is the shape in the table?",
   "Can cuBLASLt be asked?",
   "Is the product too large to split?",
+  ...(predicts ? ["Can it be predicted?"] : []),
   "May S = 1 be assumed?",
 ];
 
-export function Steps({ steps }: { steps: Explanation["steps"] }): JSX.Element {
+export function Steps({
+  steps,
+  predicts,
+}: {
+  steps: Explanation["steps"];
+  predicts: boolean;
+}): JSX.Element {
   return (
     <ol class="steps">
-      {questions.map((question, index) => {
+      {questionsWith(predicts).map((question, index) => {
         const step = steps[index];
         const [kind, verdict] = step
           ? step.decided

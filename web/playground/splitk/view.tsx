@@ -17,6 +17,7 @@ import { pause, useAsync, useSame } from "../parts/use-async";
 import { Answer } from "./answer";
 import { Form } from "./form";
 import { SplitMap } from "./map";
+import { OwnModel } from "./own-model";
 import { optionsOf, programsOf } from "./programs";
 import { Order, Ownership } from "./schedule";
 import { Steps } from "./steps";
@@ -24,14 +25,15 @@ import { Steps } from "./steps";
 const worker = new Background();
 const controls = { splitk: (split: unknown) => `Split-K “${String(split)}”` };
 
+const guesses = { predict: "Predict the likeliest split", assume: "Assume S = 1, with a warning" };
+
 const isUnknown = ({ validation }: Explanation): boolean =>
   validation !== "ok" && validation.name === "SplitKUnknownError";
 
 function Decision({
   plan,
-  value: { strict: isStrict },
   change,
-}: { plan: Explanation } & ViewProps<SplitCase>): JSX.Element {
+}: { plan: Explanation } & Pick<ViewProps<SplitCase>, "change">): JSX.Element {
   const { split, validation, hints } = plan;
   return (
     <section class="card decision" aria-label="Decision">
@@ -42,15 +44,23 @@ function Decision({
           <p class="hint">
             No recording has this shape, and none of the steps can infer it. Only that GPU can tell.
           </p>
-          {!isStrict && (
-            <button
-              onClick={() => {
-                change({ splitk: "assume" });
-              }}
-            >
-              Assume S = 1, with a warning
-            </button>
-          )}
+          <div class="actions">
+            {Object.entries(guesses)
+              .filter(
+                ([splitk]) =>
+                  validation !== "ok" && validation.remedies.some(({ value }) => value === splitk),
+              )
+              .map(([splitk, title]) => (
+                <button
+                  key={splitk}
+                  onClick={() => {
+                    change({ splitk });
+                  }}
+                >
+                  {title}
+                </button>
+              ))}
+          </div>
         </>
       )}
       {validation !== "ok" && !isUnknown(plan) && (
@@ -151,12 +161,13 @@ export function SplitView({ value, change }: ViewProps<SplitCase>): JSX.Element 
               <h2>
                 How it is found <small>The first yes wins.</small>
               </h2>
-              <Steps steps={plan.steps} />
+              <Steps steps={plan.steps} predicts={value.splitk === "predict"} />
             </section>
-            <Decision {...{ plan, value, change }} />
+            <Decision {...{ plan, change }} />
           </>
         )}
       </div>
+      <OwnModel {...{ value, change, call }} />
       {plan?.schedule && (
         <section class="card" aria-label="Tiles">
           <h2>

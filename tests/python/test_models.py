@@ -1,0 +1,57 @@
+"""explain --model, and the scores of prediction."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+QWEN_7B = {
+    "hidden_size": 3584,
+    "intermediate_size": 18944,
+    "num_attention_heads": 28,
+    "num_key_value_heads": 4,
+}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_each_layer_has_the_sweep_of_its_shape(mmaemu, encoding):
+    Path("model").mkdir()
+    Path("model/config.json").write_text(json.dumps(QWEN_7B, indent=2), encoding, newline="\r\n")
+    words = ["--fast", "--gpu", "h100", "--sweep-m", "1:40"]
+    layers = mmaemu.json("explain", "--model", "model/config.json", *words)["layers"]
+    assert layers == mmaemu.json("explain", "--model", "model", *words)["layers"]
+    assert len(layers) == 9
+    for layer in layers:
+        assert layer["sweep"] == mmaemu.json("explain", 1, layer["N"], layer["K"], *words)["sweep"]
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "said"),
+    [
+        ('{"model_type": "resnet"}', "", "lacks hidden_size"),
+        ('{"hidden_size": ', "", "config.json"),
+        (json.dumps(QWEN_7B), "--tensor-parallel 3", "28 attention heads"),
+        (json.dumps(QWEN_7B), "1 2 3", "--model"),
+    ],
+)
+def test_a_bad_model_names_its_fault(mmaemu, text, words, said):
+    Path("config.json").write_text(text)
+    assert (
+        said
+        in mmaemu(
+            "explain", "--model", "config.json", "--sweep-m", "1:4", *words.split(), code=2
+        ).stderr
+    )
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    ("table", "least"), [("hopper", (0.993, 0.75, 0.998)), ("ada", (0.976, 0.85, 0.998))]
+)
+def test_predictions_score_as_the_manual_says(mmaemu, root, table, least):
+    score = mmaemu.json("tables", "score", table)
+    shares = [score[key]["right"] / score[key]["rows"] for key in ("all", "split", "confident")]
+    assert all(share >= bound for share, bound in zip(shares, least, strict=True)), shares
+    row = re.search(rf"`mmaemu tables score {table}`.*", (root / "docs/profiles.md").read_text())[0]
+    assert re.findall(r"[\d.]+%", row)[:3] == [f"{share:.2%}" for share in shares]
