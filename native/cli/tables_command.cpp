@@ -214,11 +214,11 @@ ExitCode tables_score_command(const TablesArguments& arguments) {
                                          {"confident", "confident predictions", confident}}) {
     json[key] = {{"rows", share.rows}, {"right", share.right}};
     if (arguments.json) continue;
+    // Rounded down, so that only none wrong reads as 100%.
+    const std::int64_t hundredths = 10'000 * share.right / std::max<std::int64_t>(share.rows, 1);
     print(share.rows == 0 ? fmt::format("no {}", rows)
-                          : fmt::format("{:.2f}% right, of {} {}",
-                                        100 * static_cast<double>(share.right) /
-                                            static_cast<double>(share.rows),
-                                        share.rows, rows));
+                          : fmt::format("{}.{:02}% right, of {} {}", hundredths / 100,
+                                        hundredths % 100, share.rows, rows));
   }
   if (arguments.json) print_json(json);
   return fine;

@@ -182,7 +182,7 @@ TEST_CASE("no kernel takes a value that it does not list") {
   const int of_reference = detail::cost_of(known, "reference");
   CHECK(cost_with([](Unit& unit, auto&...) { unit.group = 4; }) == of_reference);
   CHECK(cost_with([](Unit& unit, auto&...) { unit.term_bits = 41; }) == of_reference);
-  CHECK(cost_with([](Unit&, Schedule& schedule, auto&...) { schedule.tile = 24; }) == of_reference);
+  CHECK(cost_with([](Unit&, Schedule& schedule, auto&...) { schedule.tile = 12; }) == of_reference);
   CHECK(cost_with([](Unit&, Schedule&, Epilogue& epilogue, Inputs&) {
           epilogue.format = Format::e2m1;
         }) == of_reference);

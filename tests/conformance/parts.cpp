@@ -38,7 +38,8 @@ TEST_CASE("a sealed plan opens as one that gives the same bits") {
     CHECK(opened.unit() == gemm.plan->unit());
     std::vector<std::byte> out(output_bytes(opened));
     run_gemm(opened, gemm.a, gemm.b.transposed(), gemm.extras, out);
-    CHECK(product.first_fault(Matrix::row_major(out.data(), Format::fp32, 3, 9)) == std::nullopt);
+    CHECK(product.first_fault(Matrix::row_major(out.data(), opened.epilogue().format, 3, 9)) ==
+          std::nullopt);
   }
 }
 

@@ -113,7 +113,7 @@ TEST_CASE("sm_120 splits as Ada does, and one row of 16 bits may use no tensor c
   CHECK_THROWS_AS(plan_on("b200"), UnsupportedFeatureError);
   const auto notes_for = [](std::int64_t m) {
     return std::ranges::count_if(
-        plan_gemm({m, 16, 64, Format::bf16, Format::bf16}, {.preset = "hopper"}).notes,
+        plan_gemm({m, 16, 64, Format::bf16, Format::bf16}, {.gpu = "h100"}).notes,
         [](const std::string& note) { return note.find("no tensor core") != std::string::npos; });
   };
   CHECK(std::pair(notes_for(1), notes_for(2)) == std::pair<std::ptrdiff_t, std::ptrdiff_t>(1, 0));

@@ -161,9 +161,9 @@ TEST_CASE("other files, newer versions and oversized tables are refused by name"
   CHECK_THAT(refusal_of(detail::pack_frame(contents + '\0')), Contains("bytes after its rows"));
   CHECK_THAT(refusal_of(detail::pack_frame(contents.substr(0, contents.size() - 1))),
              Contains("end early"));
-  contents[8] = 2;
+  contents[8] = 3;
   CHECK_THAT(refusal_of(detail::pack_frame(contents)),
-             Contains("version 2") && Contains("upgrade"));
+             Contains("version 3") && Contains("upgrade"));
 
   // Frames of one raw block: the first claims 2^30 + 1 bytes, and the second has no checksum.
   CHECK_THAT(refusal_of(bytes_of("\x28\xB5\x2F\xFD\xA4\1\0\0\x40\1\0\0\0\0\0\0"s)),
@@ -177,7 +177,7 @@ TEST_CASE("a few bytes cannot stand for more rows than the limit") {
   rows += "\1\x88\x27" + std::string(5000, '\1') + "\1\1\0"s;  // one grid of 5,000; one pattern
   for (int list = 0; list < 2; ++list) rows += '\1' + std::string(4999, '\2');
   CHECK_THAT(
-      refusal_of(detail::pack_frame(detail::join_contents({lab_description().dump(), rows}))),
+      refusal_of(detail::pack_frame(detail::join_contents({lab_description().dump(), rows, 1}))),
       Contains("more than 20000000 rows"));
 }
 
@@ -218,7 +218,7 @@ TEST_CASE("a mistake in the rows is named with its line") {
       {"1024,3,1", "1024,-1,1", "stream-K"},
       {"1024,3,1", "1024,3", "column custom_option: the cell is empty"},
       {"2,32", "#N/A,32", "'#N/A'"},
-      {"e5m2", "bf16", "line 7 of the rows, column a: an operand is e4m3 or e5m2"},
+      {"e5m2", "fp32", "line 7 of the rows, column a: an operand is e4m3, e5m2, fp16 or bf16"},
       {"bf16", "tf32", "not tf32"},
       {"fp32,1", "fp32,2", "column fast"},
       {"M,N,K", "9,32,512,e4m3,e4m3,fp32,1,1024,3,1\nM,N,K", "line 1 of the rows comes before"},
@@ -238,7 +238,7 @@ TEST_CASE("a mistake in the description is named with its field") {
       {"/id", nullptr, "'id' is missing"},
       {"/envelope", 1, "unknown key 'envelope'"},
       {"/platform/capability", "8.9", "platform.capability: '8.9' is not"},
-      {"/platform/capability", "sm_80", "ampere is not a built-in preset with FP8"},
+      {"/platform/capability", "sm_80", "the preset ampere has no scheme serial"},
       {"/platform/capability", "sm_130", "'preset' is missing"},
       {"/platform/cublaslt", "12.9", "not a version"},
       {"/platform/sm_count", "8", "sm_count: it must be an integer"},

@@ -81,7 +81,7 @@ def test_this_gpu_always_asks_and_is_never_verified(gpu, monkeypatch):
         ]
     )
     assert split_of(gpu, "512 1024 1920 --profile this-gpu --workspace 4MiB")[2] == "live-query"
-    for machine, said in [("turing", "no FP8"), ("unknown", "sm_140")]:
+    for machine, said in [("turing", "it takes fp16"), ("unknown", "sm_140")]:
         gpu.set(machine)
         assert said in gpu("gemm", "--profile", "this-gpu", code=1).stderr
     monkeypatch.setenv("MMAEMU_CUBLASLT_PATH", "/nowhere")

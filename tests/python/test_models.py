@@ -47,11 +47,10 @@ def test_a_bad_model_names_its_fault(mmaemu, text, words, said):
 
 @pytest.mark.unsanitized
 @pytest.mark.parametrize(
-    ("table", "least"), [("hopper", (0.993, 0.75, 0.998)), ("ada", (0.976, 0.85, 0.998))]
+    ("table", "least"), [("hopper", (99.3, 75, 99.8)), ("ada", (97.6, 85, 99.8))]
 )
 def test_predictions_score_as_the_manual_says(mmaemu, root, table, least):
-    score = mmaemu.json("tables", "score", table)
-    shares = [score[key]["right"] / score[key]["rows"] for key in ("all", "split", "confident")]
-    assert all(share >= bound for share, bound in zip(shares, least, strict=True)), shares
+    shares = re.findall(r"[\d.]+%", mmaemu("tables", "score", table).stdout)
+    assert all(float(share[:-1]) >= bound for share, bound in zip(shares, least, strict=True))
     row = re.search(rf"`mmaemu tables score {table}`.*", (root / "docs/profiles.md").read_text())[0]
-    assert re.findall(r"[\d.]+%", row)[:3] == [f"{share:.2%}" for share in shares]
+    assert re.findall(r"[\d.]+%", row)[:3] == shares

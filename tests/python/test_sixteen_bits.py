@@ -31,7 +31,17 @@ def test_the_gb10_is_reproduced_and_identified(mmaemu, recordings, m):
     assert (sha256(x), sha256(w)) == (case["input_sha256"], linear["weight_sha256"])
     np.save("x.npy", x)
     np.save("w.npy", w)
-    product = ["x.npy", "w.npy", "--transpose-b", "--a", "bf16", "--b", "bf16", "--out", "bf16"]
+    product = [
+        "x.npy",
+        "w.npy",
+        "--transpose-b",
+        "--a",
+        "bf16",
+        "--b",
+        "bf16",
+        "--out-dtype",
+        "bf16",
+    ]
     call = ["gemm", *product, "--preset", "hopper", "--splitk", SPLITS[m]]
     for backend in ("reference", "auto"):
         report = mmaemu.json(*call, "--backend", backend, "-o", f"{backend}.npy")

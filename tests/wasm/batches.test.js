@@ -29,7 +29,7 @@ test("a batch broadcasts, on any number of workers", async () => {
   };
   const expected = fromCommand(
     { x, w },
-    "--gpu a100 --out bf16 --splitk 3,contiguous --merge in-place --k-order remainder-first",
+    "--gpu a100 --out-dtype bf16 --splitk 3,contiguous --merge in-place --k-order remainder-first",
   );
   for (const threads of [1, 2]) {
     const result = await mmaemu.scaledMm(x, w, { ...options, threads });

@@ -10,7 +10,9 @@ ONE = torch.tensor(1.0)
 
 
 def to_torch(array):
-    raw = torch.from_numpy(np.ascontiguousarray(array).reshape(-1).view("u1").copy())
+    raw = torch.tensor(np.ascontiguousarray(array).reshape(-1).view("u1")).clone(
+        memory_format=torch.contiguous_format
+    )
     return raw.view(getattr(torch, array.dtype.name)).reshape(array.shape)
 
 

@@ -35,7 +35,7 @@ def test_batches_broadcast_as_in_numpy(mmaemu, convert, of_a, of_b, is_weight):
     for at in np.ndindex(batch):
         expected = alone(a[at], b[at], out_dtype="bf16", splitk=(2, "contiguous"), merge="narrow")
         assert_bitwise_equal(out[at], convert(expected))
-    words = "--a bf16 --b bf16 --out bf16 --gpu h100 --splitk 2,contiguous --merge narrow"
+    words = "--a bf16 --b bf16 --out-dtype bf16 --gpu h100 --splitk 2,contiguous --merge narrow"
     assert mmaemu.json("gemm", "a.npy", "b.npy", *words.split())["sha256"] == sha256(out)
 
 
