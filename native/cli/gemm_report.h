@@ -24,8 +24,8 @@ struct GemmRecord {
   const TimedRun& run;
   std::optional<std::string> output;
   ErrorReport error;
-  std::optional<std::int64_t>
-      batch_size;  ///< the product and its error are then its tallest member's
+  /// With one, the product and the error are those of the tallest member.
+  std::optional<std::int64_t> batch_size;
 };
 
 void report_gemm(const GemmRecord& record, bool json);

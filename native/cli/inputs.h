@@ -16,10 +16,10 @@ Tensor read_input(const std::string& location, const TextOptions& text);
 detail::StoredOperand read_stored(const std::string& location, const detail::StoredOptions& options,
                                   const TextOptions& text);
 
-/// The format that an option gives, if it is given.
 /// A config.json, or the folder that has it.
 Model read_model_file(const std::string& path, int tensor_parallel);
 
+/// The format that an option gives, if it is given.
 std::optional<Format> stated_format(const std::optional<std::string>& text);
 
 /// Nothing for "auto" either, which leaves it to the scales.

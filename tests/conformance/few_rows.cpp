@@ -86,8 +86,8 @@ TEST_CASE("enough dot products for the kernels give the reference's bits") {
   Dice dice(194);
   for (int round = 0; round < 60 / sample_step(); ++round) {
     const auto [preset, format, recipe] = any_family(dice);
-    const int k = dice.between(16, 200);
-    const int rows = (1 << 16) / k + dice.between(1, 40);
+    const int k = dice.one_in(12) ? dice.between(16'000, 17'000) : dice.between(16, 200);
+    const int rows = (1 << 16) / k + dice.between(1, k < 1000 ? 40 : 2);
     detail::Random random(round);
     const Extras scales = detail::awkward_extras(recipe, rows, rows, k, random);
     DotOptions options{.preset = preset,

@@ -41,6 +41,10 @@ TEST_CASE("families with other names, with experts and with latent attention") {
       layers_in(R"({"model_type": "gpt2", "n_embd": 768, "n_head": 12, "n_inner": null})"),
       Contains("qkv_proj 2304x768+b") && Contains("down_proj 768x3072+b") && !Contains("gate"));
   CHECK_THAT(
+      layers_in(R"({"model_type": "t5", "d_model": 512, "d_kv": 64, "d_ff": 1024, "num_heads": 6,
+      "feed_forward_proj": "gated-gelu"})"),
+      Contains("o_proj 512x384; gate_proj 1024x512;"));
+  CHECK_THAT(
       layers_in(R"({"model_type": "deepseek_v3", "hidden_size": 7168, "num_attention_heads": 128,
       "q_lora_rank": 1536, "kv_lora_rank": 512, "qk_nope_head_dim": 128, "qk_rope_head_dim": 64, "v_head_dim": 128,
       "intermediate_size": 18432, "moe_intermediate_size": 2048, "n_routed_experts": 256, "n_shared_experts": 1,

@@ -36,8 +36,7 @@ TEST_CASE(
 
   const CallPlan assumed = plan_gemm(unrecorded, on_the_h100(SplitRule::assume));
   CHECK(assumed.split == SplitK{});
-  CHECK_THAT(assumed.warnings.at(0).message,
-             Contains("predict would give 4,contiguous (confidence"));
+  CHECK_THAT(assumed.warnings.at(0).message, Contains("predicted: 4,contiguous (confidence"));
 
   CHECK(plan_gemm({16, 256, 12288}, on_the_h100(SplitRule::predict)).decision.source ==
         SplitSource::table);

@@ -35,7 +35,9 @@ def test_each_layout_decodes_and_multiplies(mmaemu, x, layout):
     location, weight = checkpoint.save("m.safetensors"), checkpoint.values
     assert_values(values_of(mmaemu, location), weight)
     if weight.ndim == 3:
-        assert "NAME[0]" in mmaemu("gemm", "x.npy", location, *B200, code=2).stderr
+        mmaemu("gemm", "x.npy", location, *B200, "-o", "all.npy")
+        mmaemu("gemm", "x.npy", f"{location}[2]", *B200, "--splitk", "1", "-o", "one.npy")
+        assert np.load("all.npy")[2].tobytes() == np.load("one.npy").tobytes()
         location, weight = f"{location}[2]", weight[2]
         assert_values(values_of(mmaemu, location), weight)
 

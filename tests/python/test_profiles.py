@@ -19,6 +19,9 @@ def test_gemm_runs_the_split_that_explain_finds(mmaemu):
     assert report["split"] | {"note": ""} == {
         "S": 3,
         "scheme": "contiguous",
+        "merge": "wide",
+        "k_order": "plain",
+        "confidence": None,
         "source": "table",
         "verified": True,
         "table_id": "heur_h100pcie_lt12.8.3.14",
@@ -45,7 +48,7 @@ def test_gemm_runs_the_split_that_explain_finds(mmaemu):
 def test_gpt2_shapes_run_with_at_most_one_short_warning(mmaemu, m, n, k):
     said = mmaemu("gemm", "--random", f"{m},{n},{k}").stderr
     assert said.count("\n") <= 1
-    assert len(said) < 160
+    assert len(said) < 180
 
 
 def test_only_a_call_that_names_nothing_is_forgiven(mmaemu):
@@ -125,7 +128,9 @@ def test_a_change_of_split_moves_nearly_all_fast_outputs_and_almost_no_slow_ones
 
 def test_a_sweep_answers_where_the_split_at_m_is_unknown(mmaemu):
     result = mmaemu("explain", 1, *SPLIT[1:], "--profile", "hopper", "--sweep-m", "1:16")
-    assert " ".join(result.stdout.split()).endswith("1-15 unknown 16 S = 3, contiguous table")
+    said = " ".join(result.stdout.split())
+    assert "1-15 unknown 1-15 S = 3, contiguous likely (confidence" in said
+    assert said.endswith("16 S = 3, contiguous table")
     mmaemu("explain", 1, *SPLIT[1:], "--profile", "hopper", "--sweep-m", "1:15", code=1)
     assert "uncertain" in mmaemu("explain", *SPLIT, "--sweep-m", "1:16").stdout
 

@@ -1,14 +1,14 @@
 // Batched and grouped products, and a model's sweep, against the command.
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 
-import { bytesOf, command, library, scratchFolder } from "../support/package.js";
+import { bytesOf, command, filesFolder, library } from "../support/package.js";
 
 const mmaemu = await library.load();
-const folder = scratchFolder();
+const folder = filesFolder();
 const sha256 = (tensor) => createHash("sha256").update(bytesOf(tensor)).digest("hex");
 
 function fromCommand(tensors, words) {
@@ -19,7 +19,7 @@ function fromCommand(tensors, words) {
 
 test("a batch broadcasts, on any number of workers", async () => {
   const x = mmaemu.random([2, 1, 40, 1000], { format: "bf16" });
-  const w = mmaemu.random([3, 1000, 500], { format: "bf16", stream: 1 });
+  const w = mmaemu.random([3, 1000, 1500], { format: "bf16", stream: 1 });
   const options = {
     gpu: "a100",
     outDtype: "bf16",
@@ -35,7 +35,7 @@ test("a batch broadcasts, on any number of workers", async () => {
     const result = await mmaemu.scaledMm(x, w, { ...options, threads });
     assert.deepEqual(
       [result.shape, result.threads, sha256(result)],
-      [[2, 3, 40, 500], threads, expected],
+      [[2, 3, 40, 1500], threads, expected],
     );
   }
   await assert.rejects(
@@ -61,6 +61,25 @@ test("a grouped product takes each expert's scales", async () => {
   );
   await assert.rejects(mmaemu.scaledMm(x, w, { ...options, offsets: [5, 2, 9] }), /never fall/);
 });
+
+for (const location of [
+  "experts:e.down",
+  "experts-rows:e.down",
+  "experts-tiles:e.down",
+  "experts-nvfp4:l.weight",
+]) {
+  test(`a checkpoint's stack is a batch: ${location}`, async () => {
+    const [file, name] = location.replace(":", ".safetensors:").split(":");
+    const read = (path, tensor) =>
+      mmaemu.readOperand(readFileSync(join(folder, path)), path, tensor);
+    assert.equal(
+      sha256(
+        await mmaemu.scaledMm(read("x.npy"), read(file, name), { gpu: "b200", quantize: true }),
+      ),
+      command(["gemm", "x.npy", `${file}:${name}`, "--gpu", "b200", "--quantize"], folder).sha256,
+    );
+  });
+}
 
 test("a model's predicted splits are the command's", async () => {
   const config = JSON.stringify({

@@ -202,16 +202,18 @@ pageTest(
   async (page) => {
     await page.goto(`${site}#v=1&view=splitk&profile=lab-big&m=8&n=64&k=3072`);
     await shows(region(page, "The call").getByRole("alert"), /lab-big.*drop/is);
-    await drop(page.locator(".drop"), { "cut.zst": labTable(4).bytes.subarray(0, -5) });
+    await drop(region(page, "The call").locator(".drop"), {
+      "cut.zst": labTable(4).bytes.subarray(0, -5),
+    });
     await shows(region(page, "The call").getByRole("alert").last(), /^cut\.zst: /);
     for (const S of [4, 3]) {
       const { bytes, run } = labTable(S);
-      await drop(page.locator(".drop"), { "lab.zst": bytes });
+      await drop(region(page, "The call").locator(".drop"), { "lab.zst": bytes });
       await assertPlanIs(page, run("explain 8 64 3072"));
       await shows(page.locator(".ranges"), new RegExp(`8S = ${S}, contiguousrecorded`));
     }
     await shows(region(page, "Decision"), /<i>Lab<\/i> GPU/);
-    await shows(page.locator(".drop"), /lab.zst replaced lab/);
+    await shows(region(page, "The call").locator(".drop"), /lab.zst replaced lab/);
     await button(page, "Use lab").click();
     await shows(field(page, "Profile"), "lab");
   },
@@ -256,13 +258,13 @@ pageTest("a dropped config.json gives an answer for each layer", async (page) =>
   await shows(card.getByRole("alert"), /lacks hidden_size/);
   await choose(page, label, "config.json", Buffer.from(JSON.stringify(config)));
   const down = card.getByRole("row", { name: /^down_proj/ });
-  await shows(down, /N = 3,584, K = 18,944Changes at M = 17/);
+  await shows(down, /N\s=\s3,584, K\s=\s18,944Changes at M = 25/);
   await shows(card.getByRole("status"), config.model_type);
   await assertAccessible(page);
   await button(page, "down_proj").click();
-  await shows(region(page, "Answer").locator(".headline"), "Changes at M = 17");
+  await shows(region(page, "Answer").locator(".headline"), "Changes at M = 25");
   await field(page, "Tensor-parallel size").fill("2");
-  await shows(down, /K = 9,472/);
+  await shows(down, /K\s=\s9,472/);
   await field(page, "Tensor-parallel size").fill("3");
   await shows(card.getByRole("alert"), /28 attention heads/);
 });

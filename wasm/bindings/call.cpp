@@ -148,6 +148,7 @@ Argument Call::argument(const std::string& name) const {
   };
   result.has_companions = is_set("hasCompanions");
   result.rows_along_k = result.has_companions || is_set("rowsAlongK");
+  result.has_scales_by_matrix = is_set("scalesByMatrix");
   if (const auto scale = field.find("inputScale")) result.input_scale = to_scale(*scale);
   Tensor& tensor = result.tensor;
   tensor.is_unpacked = is_set("unpacked");
@@ -216,7 +217,8 @@ detail::StoredOperand Call::stored(const std::string& name) const {
           .tables = companion(".tables"),
           .rows_along_k = given.rows_along_k,
           .recipe = given.recipe != Recipe::tensorwise ? given.recipe : std::nullopt,
-          .input_scale = given.input_scale};
+          .input_scale = given.input_scale,
+          .has_scales_by_matrix = given.has_scales_by_matrix};
 }
 
 Json Call::give(std::span<const std::byte> bytes, std::string_view array) {

@@ -32,6 +32,7 @@ struct Argument {
   std::optional<Recipe> recipe;
   bool has_companions = false;  ///< they are the arguments NAME.scales, and so on
   bool rows_along_k = false;
+  bool has_scales_by_matrix = false;
   std::optional<float> input_scale;
 };
 

@@ -117,6 +117,7 @@ Json read_with_companions(Call& call, bool as_quantized) {
     }
     const bool shows_it = operand.line_scales || operand.block_scales || operand.tables;
     if (operand.rows_along_k && !(as_quantized && shows_it)) json["rows_along_k"] = true;
+    if (operand.has_scales_by_matrix) json["scales_by_matrix"] = true;
     const auto& [recipe, bias, c, scale_result] = operand.saved;
     if (recipe) json["options"]["recipe"] = name(*recipe);
     if (bias) json["options"]["bias"] = give_tensor(call, *bias);

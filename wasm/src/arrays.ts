@@ -13,6 +13,7 @@ export interface Argument {
   positions?: unknown;
   tables?: unknown;
   rowsAlongK?: unknown;
+  scalesByMatrix?: unknown;
   inputScale?: unknown;
   unpacked?: unknown;
   options?: object;
@@ -29,6 +30,7 @@ export const describedKeys = [
   "scale",
   "recipe",
   "rowsAlongK",
+  "scalesByMatrix",
   "inputScale",
   "unpacked",
 ] as const;

@@ -51,6 +51,8 @@ export interface Companions<Part> {
   tables?: Part;
   /** As B it is [N, K], whatever transposeB says. So is any that has scales of rows or blocks. */
   rowsAlongK?: boolean;
+  /** It is a stack, and `scales` repeats one scale for each matrix. */
+  scalesByMatrix?: boolean;
   /** Of a checkpoint's weight: the static scale with which A is quantised. */
   inputScale?: number;
   /** What a file of --save-operands records of its call. A GEMM uses those that it is not given. */

@@ -36,7 +36,9 @@ class ModelReader {
       if (const auto inner = root.find(key)) root_ = *inner;
     }
     if (const auto type = root_.find("model_type")) model_.type = detail::printable(type->text());
-    is_gated_ = std::ranges::count(ungated_families, model_.type) == 0 || flag("is_gated_act");
+    const auto kind = root_.find("feed_forward_proj");
+    is_gated_ = std::ranges::count(ungated_families, model_.type) == 0 ||
+                (kind && kind->text().starts_with("gated"));
     has_biases_ = !is_gated_ && std::ranges::count(unbiased_families, model_.type) == 0;
     hidden_ = size({"hidden_size", "n_embd", "d_model", "n_embed", "dim"});
   }

@@ -126,6 +126,10 @@ std::vector<Configuration> with_each_split(const Configuration& configuration,
     for (const Merge merge :
          searched_ways(contract.merge, is_cublas, {Merge::wide, Merge::narrow, Merge::in_place})) {
       for (const auto& [count, scheme, unused_merge, unused_order] : splits) {
+        const bool is_stated = contract.merge || contract.split;
+        if (merge == Merge::in_place && !is_stated &&
+            divide_up(problem.k, count) <= most_accumulator_step)
+          continue;
         Configuration each = configuration;
         each.split = normalized({count, scheme, merge, order});
         if (each.split.merge == Merge::wide) {

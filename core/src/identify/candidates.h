@@ -5,6 +5,9 @@
 
 namespace mmaemu::detail {
 
+/// A total that is rounded after so few products is a narrow accumulator, and no merge of cuBLAS's.
+inline constexpr std::int64_t most_accumulator_step = 128;
+
 /// Configurations that give the same accumulators for any data of this shape.
 struct Summation {
   Plan plan;

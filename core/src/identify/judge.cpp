@@ -15,8 +15,8 @@ bool is_vendors_merge(const NarrowSums& way, const Problem& problem, Format outp
                       const Contract& contract) {
   return way.format == problem.a_format && way.format == output && way.parts > 1 &&
          way.parts <= most_identified_splits && way.length % 64 == 0 &&
-         (!way.rounds_total || way.length > 128) && contract.merge != Merge::wide &&
-         (!contract.split || contract.split->count >= way.parts);
+         (!way.rounds_total || way.length > most_accumulator_step) &&
+         contract.merge != Merge::wide && (!contract.split || contract.split->count >= way.parts);
 }
 
 /// Whether the typical sum is no larger than products of random signs would make it.

@@ -90,9 +90,10 @@ struct MicroKernel {
   /// Where a column stands before sort_columns(). Null if that is null, or no chain starts from c.
   int (*place_of)(int column) = nullptr;
   /// Null if it has none. It runs one chain over each of some rows of A and the same rows of B,
-  /// from `sums`, which are in order. It returns false, and may spoil them, if the data is not for
-  /// it. Needs RoundTowardZero.
-  bool (*dot)(const Gemm& gemm, const Panel& rows, float* sums) = nullptr;
+  /// from `sums`, which are in order, and from a whole slab of K to `end`. It returns false, and
+  /// may spoil them, if the data is not for it. Needs RoundTowardZero.
+  bool (*dot)(const Gemm& gemm, const Panel& rows, std::int64_t begin, std::int64_t end,
+              float* sums) = nullptr;
 };
 
 /// cpu_kernels.cpp says what each takes.

@@ -59,7 +59,7 @@ std::optional<std::string> dot_fault_of(const MicroKernel& kernel, const Gemm& g
   std::vector<float> sums(gemm.a.rows);
   {
     [[maybe_unused]] const RoundTowardZero rounding;
-    if (!kernel.dot(gemm, {0, static_cast<int>(sums.size())}, sums.data()))
+    if (!kernel.dot(gemm, {0, static_cast<int>(sums.size())}, 0, gemm.a.columns, sums.data()))
       return "a dot product is refused";
   }
   for (std::int64_t row = 0; row < gemm.a.rows; ++row) {

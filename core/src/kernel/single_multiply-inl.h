@@ -328,7 +328,8 @@ inline void multiply(const Unit& unit, const std::byte* packed_a, const std::byt
   if (!unusual.empty()) multiply_unusual(unit, piece, unusual, accumulators);
 }
 
-inline bool dot(const Gemm& gemm, const Panel& rows, float* sums) {
+inline bool dot(const Gemm& gemm, const Panel& rows, std::int64_t begin, std::int64_t end,
+                float* sums) {
   constexpr std::array by_block{multiply_lines<4>, multiply_lines<8>, multiply_lines<16>,
                                 multiply_lines<32>, multiply_lines<grouped_block>};
   const Unit& unit = gemm.plan->unit();
@@ -337,8 +338,8 @@ inline bool dot(const Gemm& gemm, const Panel& rows, float* sums) {
   PackedPanel a;
   PackedPanel b;
   const std::int64_t depth = gemm.a.columns;
-  for (std::int64_t k = 0; k < depth; k += slab_depth) {
-    Slab slab{{}, static_cast<int>(std::min<std::int64_t>(slab_depth, depth - k)), k};
+  for (std::int64_t k = begin; k < end; k += slab_depth) {
+    Slab slab{{}, static_cast<int>(std::min<std::int64_t>(slab_depth, end - k)), k};
     for (int strip = 0; strip <= slab_strips; ++strip) slab.k[strip] = k + strip * strip_depth;
     for (const Side side : {Side::a, Side::b}) {
       const Matrix& operand = gemm.operand(side);

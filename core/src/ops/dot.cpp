@@ -94,6 +94,36 @@ std::uint32_t run_row(detail::Chain& chain, const Matrix& a, const Matrix& b,
   return chain.finish();
 }
 
+/// A panel of rows at a time, on the kernel if there is one and the panel's data is for it.
+Matrix run_rows(const detail::Gemm& lines, const std::optional<Matrix>& c,
+                const DotOptions& options) {
+  constexpr std::int64_t stride = 1 << 14;
+  const auto& [a, b, plan] = std::tie(lines.a, lines.b, *lines.plan);
+  detail::Chain chain(plan.unit(), a.format, b.format, options.accumulator);
+  const detail::MicroKernel* kernel = tuned_kernel(plan, options.backend);
+  const detail::NewMatrix d = detail::allocate_matrix(options.accumulator, 1, a.rows);
+  const int bytes = info(options.accumulator).bytes;
+  std::vector<float> sums(kernel != nullptr ? kernel->panel_width : 1);
+  for (std::int64_t first = 0; first < a.rows; first += std::ssize(sums)) {
+    const auto rows = static_cast<int>(std::min<std::int64_t>(std::ssize(sums), a.rows - first));
+    bool is_done = kernel != nullptr;
+    for (int i = 0; i < rows; ++i) sums[i] = detail::float_of(start_of_row(c, first + i));
+    for (std::int64_t k = 0; is_done && k < a.columns; k += stride) {
+      detail::InterruptionScope::check();
+      [[maybe_unused]] const detail::RoundTowardZero rounding;
+      is_done = kernel->dot(lines, {first, rows}, k, std::min(k + stride, a.columns), sums.data());
+    }
+    for (int i = 0; i < rows; ++i) {
+      detail::store_code(d.data, first + i, bytes,
+                         is_done
+                             ? detail::bits_of(sums[i])
+                             : run_row(chain, a, b, c, first + i, options, plan.inputs().recipe));
+    }
+    detail::InterruptionScope::check();
+  }
+  return d.matrix;
+}
+
 }  // namespace
 
 DotResult dot(const Matrix& a, const Matrix& b, const std::optional<Matrix>& c,
@@ -109,35 +139,17 @@ DotResult dot(const Matrix& a, const Matrix& b, const std::optional<Matrix>& c,
     target.warnings.push_back(warning);
 
   const detail::DefaultFloatMode float_mode;
-  detail::Chain chain(mode.unit, a.format, b.format, options.accumulator);
   const Plan plan = detail::make_plan(
       {a.rows, a.rows, a.columns, a.format, b.format}, mode.unit,
       detail::make_schedule(a.columns, a.format, {}, 0, Format::fp32, options.accumulator), {},
       inputs);
-  const detail::Gemm lines{
-      &plan, a,
-      b,     nullptr,
-      false, {.block_scales_a = options.block_scales_a, .block_scales_b = options.block_scales_b}};
-  const detail::MicroKernel* kernel = tuned_kernel(plan, options.backend);
-  const detail::NewMatrix d = detail::allocate_matrix(options.accumulator, 1, a.rows);
-  const int bytes = info(options.accumulator).bytes;
-  std::vector<float> sums(kernel != nullptr ? kernel->panel_width : 1);
-  for (std::int64_t first = 0; first < a.rows; first += std::ssize(sums)) {
-    const auto rows = static_cast<int>(std::min<std::int64_t>(std::ssize(sums), a.rows - first));
-    bool is_done = false;
-    if (kernel != nullptr) {
-      for (int i = 0; i < rows; ++i) sums[i] = detail::float_of(start_of_row(c, first + i));
-      [[maybe_unused]] const detail::RoundTowardZero rounding;
-      is_done = kernel->dot(lines, {first, rows}, sums.data());
-    }
-    for (int i = 0; i < rows; ++i) {
-      detail::store_code(d.data, first + i, bytes,
-                         is_done ? detail::bits_of(sums[i])
-                                 : run_row(chain, a, b, c, first + i, options, inputs.recipe));
-    }
-    detail::InterruptionScope::check();
-  }
-  return {d.matrix,      target.preset.name, mode.unit,   maturity_for(mode, use),
+  const detail::Gemm lines{.plan = &plan,
+                           .a = a,
+                           .b = b,
+                           .extras = {.block_scales_a = options.block_scales_a,
+                                      .block_scales_b = options.block_scales_b}};
+  Matrix d = run_rows(lines, c, options);
+  return {std::move(d),  target.preset.name, mode.unit,   maturity_for(mode, use),
           mode.evidence, target.warnings,    target.notes};
 }
 

@@ -110,10 +110,8 @@ class Share {
       if (*companion) *companion = of_rows(**companion);
     }
     if (operand.scale) operand.scale = of_option(*operand.scale);
-    // A checkpoint's scale for each matrix comes repeated for its rows.
-    const bool is_repeated =
-        operand.block_scales || !is_rowwise(operand.recipe.value_or(Recipe::rowwise));
-    if (operand.line_scales && is_repeated && !rows_ && operand.line_scales->size() > 0) {
+    if (operand.has_scales_by_matrix && operand.line_scales && !rows_ &&
+        operand.line_scales->size() > 0) {
       operand.scale = view_from(*operand.line_scales, 0, 0, {});
       operand.line_scales.reset();
     }

@@ -135,8 +135,7 @@ class LayerReader {
     } else {
       operand_.line_scales = with_row_for_each_line(scales.values, lines,
                                                     std::max<std::int64_t>(lines, 1), scales.count);
-      // A batch can then tell that they are not row-wise.
-      if (!operand_.block_scales) operand_.recipe = Recipe::tensorwise;
+      operand_.has_scales_by_matrix = true;
     }
   }
 

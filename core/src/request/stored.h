@@ -33,6 +33,8 @@ struct StoredOperand {
   std::optional<Recipe> recipe;      ///< for which its scales were made
   std::optional<float> input_scale;  ///< a weight's static scale for A
   SavedCall saved;
+  /// It is a stack, and `line_scales` repeats one scale for each matrix.
+  bool has_scales_by_matrix = false;
 
   [[nodiscard]] bool has_scales() const { return scale || line_scales || block_scales; }
   [[nodiscard]] bool has_companions() const { return has_scales() || positions || tables; }

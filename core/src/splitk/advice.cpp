@@ -71,10 +71,9 @@ std::string prediction_text(const SplitDecision& predicted) {
 
 Warning assumed_split(const SplitQuery& query, const std::string& evidence,
                       const std::optional<SplitDecision>& predicted) {
-  return {
-      WarningKind::assumed_split,
-      fmt::format("S = 1 is assumed for {}: {}{}", to_string(query.shape), evidence,
-                  predicted ? "; splitk predict would give " + prediction_text(*predicted) : "")};
+  return {WarningKind::assumed_split,
+          fmt::format("S = 1 is assumed for {}: {}{}", to_string(query.shape), evidence,
+                      predicted ? "; predicted: " + prediction_text(*predicted) : "")};
 }
 
 }  // namespace

@@ -73,7 +73,11 @@ Tensor to_tensor(const View& view, const std::string& label) {
                 .data = pointer_to(address),
                 .label = label,
                 .is_unpacked = true};
-  tensor.strides = {shape.size() >= 2 ? strides.end()[-2] : 0, shape.empty() ? 0 : strides.back()};
+  tensor.strides = {0, shape.empty() ? 0 : strides.back()};
+  // Leading axes fold into the rows. One of size 1 may have any stride.
+  for (std::size_t axis = 0; axis + 1 < shape.size(); ++axis) {
+    if (shape[axis] != 1 || shape.size() == 2) (*tensor.strides)[0] = strides[axis];
+  }
   return tensor;
 }
 

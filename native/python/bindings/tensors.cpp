@@ -93,7 +93,8 @@ nb::tuple load_with_scales(const std::string& location, const std::optional<std:
        {std::pair{"bias", &bias}, {"c", &c}, {"scale_result", &scale_result}}) {
     if (*tensor) options[key] = values_of(**tensor, allocate);
   }
-  return nb::make_tuple(to_arrays(operand, allocate), operand.input_scale, options);
+  return nb::make_tuple(to_arrays(operand, allocate), operand.input_scale, options,
+                        stored.elements.shape, stored.has_scales_by_matrix);
 }
 
 nb::tuple quantize_values(const View& values, const std::string& format, const std::string& recipe,
@@ -108,7 +109,8 @@ nb::tuple quantize_values(const View& values, const std::string& format, const s
 /// The results, and the warnings.
 nb::tuple dot_rows(const nb::dict& arrays, const nb::dict& given, const nb::callable& allocate) {
   detail::Request request = in_environment(to_request(arrays, given));
-  if (request.c && request.c->type == ElementType::fp16) request.options.accumulator = Format::fp16;
+  if (!request.states_accumulator && request.c && request.c->type == ElementType::fp16)
+    request.options.accumulator = Format::fp16;
   const DotResult result = interruptibly([&] { return run_dot(request).result; });
   return nb::make_tuple(to_array(result.d, allocate), to_python(result.warnings));
 }

@@ -36,6 +36,8 @@ class Stored(Quantized):
     """The static scale of its layer's input, if it has one: quantize() takes it as `scale`."""
     options: dict[str, Any]
     """The arguments of scaled_mm() that the file records, such as the bias of --save-operands."""
+    experts: Quantized | None
+    """Of a stack [E, N, K]: b and scale_b for grouped_mm() or matmul()."""
 
 
 _VALUE_TYPES = ("fp64", "fp32", "bf16", "fp16", "int8", "int16", "int32", "int64")
@@ -152,12 +154,31 @@ def load(
     return matrix
 
 
+def _stacked(folded: Quantized, count: int, has_scales_by_matrix: bool) -> Quantized:
+    def by_matrix(array: Array) -> Array:
+        return array.reshape(count, len(array) // max(count, 1), array.shape[1])
+
+    def line_scales(scale: Array) -> Array:
+        if scale is None or scale.ndim == 0:
+            return scale
+        lines = by_matrix(scale.reshape(-1, 1)).swapaxes(1, 2)
+        return lines[:, :, :1] if has_scales_by_matrix else lines
+
+    codes, scale = by_matrix(folded.codes).swapaxes(1, 2), folded.scale
+    if not isinstance(scale, BlockScales):
+        return Quantized(codes, line_scales(scale))
+    return Quantized(
+        codes, scale._replace(values=by_matrix(scale.values), scale=line_scales(scale.scale))
+    )
+
+
 def load_quantized(location: str | os.PathLike[str], dtype: DType | str = None) -> Stored:
     """FILE.safetensors:NAME in NumPy, with the scales beside it. A compressed one is expanded."""
     format = None if dtype is None else named_format(dtype)
-    parts, input_scale, options = _native.load_quantized(
+    parts, input_scale, options, shape, has_scales_by_matrix = _native.load_quantized(
         os.fspath(location), format, _arrays.numpy().allocate
     )
     stored = Stored(*_quantized(*parts))
     stored.recipe, stored.input_scale, stored.options = parts[-1], input_scale, options
+    stored.experts = _stacked(stored, shape[0], has_scales_by_matrix) if len(shape) == 3 else None
     return stored

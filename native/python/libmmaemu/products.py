@@ -167,7 +167,7 @@ def grouped_mm(
     use_fast_accum: bool = False,
     **options: Unpack[Options],
 ) -> Array:
-    """As torch._grouped_mm: the rows of a [M, K] before each of E offsets go with one of b [E, K, N].
+    """As torch._grouped_mm: a is [M, K], and each offset ends the rows for one of b [E, K, N].
 
     The other arguments are those of matmul().
     """

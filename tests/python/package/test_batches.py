@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 import torch
 from arrays import sha256, to_torch
+from checkpoints import CHECKPOINTS
 from libmmaemu.testing import assert_bitwise_equal
 from safetensors.torch import save_file
 
+pytestmark = pytest.mark.filterwarnings("ignore::libmmaemu.UnverifiedSplitWarning")
 both_libraries = pytest.mark.parametrize("convert", [np.asarray, to_torch], ids=["numpy", "torch"])
 
 
@@ -37,6 +39,41 @@ def test_batches_broadcast_as_in_numpy(mmaemu, convert, of_a, of_b, is_weight):
         assert_bitwise_equal(out[at], convert(expected))
     words = "--a bf16 --b bf16 --out-dtype bf16 --gpu h100 --splitk 2,contiguous --merge narrow"
     assert mmaemu.json("gemm", "a.npy", "b.npy", *words.split())["sha256"] == sha256(out)
+
+
+@both_libraries
+def test_an_axis_of_one_may_have_any_stride(convert):
+    a, b = libmmaemu.random((3, 64, 1), "bf16"), libmmaemu.random((3, 1, 64), "bf16", stream=1)
+    out = libmmaemu.matmul(convert(a).swapaxes(1, 2), convert(b).swapaxes(1, 2), preset="hopper")
+    for i in range(3):
+        assert_bitwise_equal(out[i], convert(alone(a[i].T, b[i].T, out_dtype="bf16")))
+
+
+@both_libraries
+def test_seeded_shapes_and_layouts_give_each_member_its_own_bits(convert):
+    rng = np.random.default_rng(19)
+
+    def given(array):
+        """With its axes in any order in memory."""
+        order = rng.permutation(array.ndim)
+        stored = convert(array.transpose(order).copy())
+        back = tuple(map(int, np.argsort(order)))
+        return stored.permute(back) if convert is to_torch else stored.transpose(back)
+
+    for seed in range(150):
+        m, n, k, *batch = map(int, rng.integers(1, 4, 3 + rng.integers(1, 3)))
+        of_a, of_b = ([size if rng.integers(3) else 1 for size in batch] for _ in "ab")
+        a = libmmaemu.random((*of_a, m, k), "e4m3", seed=seed)
+        b = libmmaemu.random((*of_b, k, n), "e4m3", seed=seed, stream=1)
+        lines = (m, n) if seed % 2 and m * n > 1 else (1, 1)
+        shapes = (*of_a, lines[0], 1), (*of_b, 1, lines[1]), (*of_b, 1, n)
+        arrays = [a, b, *(libmmaemu.random(shape, seed=seed, stream=2) for shape in shapes)]
+        recipe = "tensorwise" if lines == (1, 1) else "rowwise"
+        out = libmmaemu.matmul(*map(given, arrays), preset="hopper", recipe=recipe)
+        whole = tuple(out.shape[:-2])
+        for at in np.ndindex(whole):
+            own = (np.broadcast_to(each, whole + each.shape[-2:])[at] for each in arrays)
+            assert sha256(out[at]) == sha256(alone(*own, recipe=recipe)), seed
 
 
 def test_each_member_has_its_own_scales_and_bias():
@@ -97,6 +134,23 @@ def test_a_checkpoints_experts_run_in_one_call(mmaemu):
     )
 
 
+@pytest.mark.parametrize(
+    "layout", [name for name, each in CHECKPOINTS.items() if each.values.ndim == 3]
+)
+def test_a_loaded_stack_gives_the_commands_bits(mmaemu, layout):
+    location = CHECKPOINTS[layout].save("m.safetensors")
+    stored, first = libmmaemu.load_quantized(location), libmmaemu.load_quantized(f"{location}[0]")
+    x = libmmaemu.random((5, stored.codes.shape[1]))
+    np.save("x.npy", x)
+    report = mmaemu.json("gemm", "x.npy", location, "--quantize", "--gpu", "b200")
+    a = libmmaemu.quantize(x, report["a_format"], recipe=first.recipe, scale=first.input_scale)
+    b = stored.experts
+    assert first.experts is None
+    assert (
+        sha256(libmmaemu.matmul(a.codes, b.codes, a.scale, b.scale, gpu="b200")) == report["sha256"]
+    )
+
+
 def test_no_table_answers_for_a_batch():
     a = libmmaemu.random((2, 16, 64), "e4m3")
     with pytest.raises(libmmaemu.SplitKUnknownError, match="batched or grouped"):
@@ -106,7 +160,7 @@ def test_no_table_answers_for_a_batch():
 @pytest.mark.parametrize("ends", [[4, 2, 6], [2, 4, 5], [2, 4, 7], [-1, 4, 6], [2, 6]])
 def test_bad_offsets_say_what_is_valid(ends):
     a, b = libmmaemu.random((6, 32), "bf16"), libmmaemu.random((3, 32, 8), "bf16")
-    with pytest.raises(libmmaemu.InvalidArgumentError, match="3 integers that never fall.* M = 6"):
+    with pytest.raises(libmmaemu.InvalidArgumentError, match=r"3 integers that never fall.* M = 6"):
         libmmaemu.grouped_mm(a, b, ends)
 
 

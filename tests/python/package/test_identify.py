@@ -280,6 +280,25 @@ def test_fp8_output_may_be_cast_through_bf16(k):
     assert testing.assert_identified(a, b, out, *scales, gpu="b200").verdict == "plausible"
 
 
+@pytest.mark.parametrize(
+    "mode",
+    [
+        {"splitk": (3, "contiguous"), "merge": "in-place"},
+        {"splitk": (2, "contiguous"), "k_order": "remainder-first"},
+        {"k_order": "sliced"},
+        {"accumulator": "fp16"},
+    ],
+)
+def test_each_way_to_sum_16_bits_is_found(mode):
+    a, b = libmmaemu.random((48, 1000), "fp16"), libmmaemu.random((1000, 64), "fp16", stream=1)
+    out = libmmaemu.scaled_mm(a, b, gpu="a100", **mode)
+    matches = libmmaemu.identify(a, b, out, gpu="a100").matches
+    wanted = {key: value for key, value in mode.items() if key != "splitk"}
+    assert any(wanted.items() <= vars(each).items() for each in matches)
+    for each in matches:
+        testing.assert_bitwise_equal(libmmaemu.scaled_mm(a, b, **each.arguments), out)
+
+
 def test_partial_sums_in_16_bits_pass_only_where_cublas_has_them():
     def merged(product):
         parts = [part.accumulated().astype(BF16) for part in in_parts(product, 256)]
@@ -288,9 +307,19 @@ def test_partial_sums_in_16_bits_pass_only_where_cublas_has_them():
     words = "the partial sums of 4 splits of K are stored in bf16"
     product = product_of(WIDE)
     found = product.identify(merged(product))
+    assert min((each.S, each.merge) for each in found.matches) == (4, "narrow")
+    repeated = product.run(
+        **{key: found.matches[0].arguments[key] for key in ("splitk", "accumulator")}
+    )
+    testing.assert_bitwise_equal(repeated, merged(product))
+    # Another order within each split is none that the search has.
+    backwards = merged(product.at(np.arange(product.k).reshape(4, -1)[:, ::-1].ravel()))
+    found = product.identify(backwards)
     assert found.verdict == "plausible"
     assert words in str(found)
-    assert fault_of(product, merged(product), splitk=1) == words
+    assert fault_of(product, backwards, merge="wide") == words
+    assert fault_of(product, backwards, splitk=1) == words
+    assert "excludes" in fault_of(product, merged(product), splitk=1)
     broken = merged(product)
     broken[3] = broken[4]
     assert "in row 3 " in fault_of(product, broken)

@@ -38,7 +38,7 @@ function Layer({
           {names.join(", ")}
         </button>
         <div class="hint">
-          N = {count(n)}, K = {count(k)}
+          N&nbsp;=&nbsp;{count(n)}, K&nbsp;=&nbsp;{count(k)}
         </div>
       </th>
       <td>
@@ -91,7 +91,7 @@ export function OwnModel({
         <span role="status">{file ? status : "Drop it here. It stays in this page."}</span>
       </FileDrop>
       {file && (
-        <div class="fields place">
+        <div class="fields ranks">
           <TextField
             {...binder(value, change)("tensorParallel", "Tensor-parallel size")}
             codec={settings.splitk.tensorParallel}

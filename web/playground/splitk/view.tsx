@@ -167,7 +167,6 @@ export function SplitView({ value, change }: ViewProps<SplitCase>): JSX.Element 
           </>
         )}
       </div>
-      <OwnModel {...{ value, change, call }} />
       {plan?.schedule && (
         <section class="card" aria-label="Tiles">
           <h2>
@@ -206,6 +205,7 @@ export function SplitView({ value, change }: ViewProps<SplitCase>): JSX.Element 
           )}
         </section>
       )}
+      <OwnModel {...{ value, change, call }} />
     </>
   );
 }

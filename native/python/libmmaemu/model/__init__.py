@@ -26,10 +26,11 @@ def dot(
     profile: str | Profile | None = None,
     gpu: str | None = None,
     tf32_rounding: str = "cut",
+    accumulator: str | None = None,
 ) -> Array:
     """One chain for each row of a and b [..., K], from c [...]. The default preset is ada.
 
-    float64 holds values of `fmt`. The result is float32, or float16 if c is.
+    float64 holds values of `fmt`. The result is float32, or float16 if c or `accumulator` is.
     """
     library = _arrays.library_of("a", a)
     _arrays.check_owned(library, b=b, **({} if c is None else {"c": c}))
@@ -41,6 +42,8 @@ def dot(
         )
     options = target_options(profile, preset, gpu) or {"preset": "ada"}
     options["tf32_rounding"] = tf32_rounding
+    if accumulator is not None:
+        options["accumulator"] = accumulator
     arrays = {}
     for name, array, format in zip("ab", (a, b), _arrays.stated_formats(fmt), strict=True):
         own = format_of(array.dtype)
