@@ -28,19 +28,17 @@ HWY_INLINE hn::Vec<Tag> load_blocks(Tag tag, const std::uint8_t* from, std::ptrd
   }
 }
 
-/// Transposes 16 bytes of some of a panel's gathered rows. Each block of the vectors holds a
+/// Transposes a vector of each of some rows, `stride` apart. Each block of the vectors holds a
 /// square, and a few perfect shuffles transpose it.
 template <class Code>
-HWY_INLINE void transpose_squares(const std::uint8_t* from,
-                                  Bytes (&to)[16 / sizeof(Code)][sizeof(Code)], int v) {
+HWY_INLINE void transpose_squares(const std::uint8_t* from, std::ptrdiff_t stride,
+                                  std::uint8_t* to) {
   constexpr int side = 16 / sizeof(Code);
-  constexpr std::ptrdiff_t row_bytes = slab_depth * sizeof(Code);
   const hn::ScalableTag<Code> tag;
   hn::Vec<decltype(tag)> rows[side];
   hn::Vec<decltype(tag)> shuffled[side];
 #pragma GCC unroll 16
-  for (int i = 0; i < side; ++i)
-    rows[i] = hn::BitCast(tag, load_blocks(u8, from + i * row_bytes, 16 * row_bytes));
+  for (int i = 0; i < side; ++i) rows[i] = hn::BitCast(tag, hn::LoadU(u8, from + i * stride));
 #pragma GCC unroll 4
   for (int pass = 1; pass < side; pass *= 2) {
 #pragma GCC unroll 8
@@ -52,7 +50,7 @@ HWY_INLINE void transpose_squares(const std::uint8_t* from,
     for (int i = 0; i < side; ++i) rows[i] = shuffled[i];
   }
 #pragma GCC unroll 16
-  for (int i = 0; i < side; ++i) to[i][v] = hn::BitCast(u8, rows[i]);
+  for (int i = 0; i < side; ++i) hn::Store(hn::BitCast(u8, rows[i]), u8, to + i * panel_width);
 }
 
 /// For memcpy(), GCC would use vectors of 16 bytes.
@@ -133,20 +131,19 @@ class PanelReader {
         stride_((is_along_n_ ? b.column_stride : b.row_stride) * bytes),
         next_((slab.k_of(0) * b.column_stride + ahead) * bytes) {
     if (is_along_n_) return;
-    // Rows a power of two apart evict each other from the cache, so each is read once, whole.
-    if (b.column_stride == 1 && slab.size == slab_depth && slab.skew() == 0) {
-      const auto starts = slab.k;
-      const std::uint8_t* from = first_;
-      for (int i = 0; i < panel.columns; ++i, from += stride_) {
-#pragma GCC unroll 4
-        for (int strip = 0; strip < slab_strips; ++strip)
-          copy_strip<Code>(from + starts[strip] * bytes, &rows_[i][strip * strip_depth * bytes]);
+    const bool is_in_one_piece = b.column_stride == 1 && slab.is_whole_and_unbroken();
+    for (int first = 0; first < panel_width; first += side) {
+      const int columns = std::clamp<int>(panel.columns - first, 0, side);
+      if (is_in_one_piece && columns == side) {
+        transpose(first_ + first * stride_ + slab.k_of(0) * bytes, stride_, first);
+        continue;
       }
-    } else {
-      for (int i = 0; i < panel.columns; ++i)
-        gather_row<Code>(b, panel.column + i, slab, depth, rows_[i]);
+      alignas(64) std::uint8_t rows[side][row_bytes];
+      for (int i = 0; i < columns; ++i)
+        gather_row<Code>(b, panel.column + first + i, slab, slab_depth, rows[i]);
+      std::memset(rows + columns, 0, (side - columns) * row_bytes);
+      transpose(rows[0], row_bytes, first);
     }
-    for (int i = panel.columns; i < panel_width; ++i) std::memset(rows_[i], 0, depth * bytes);
   }
 
   /// Calls visit(k, vectors) for each k of the run from `first`, counted from 0.
@@ -164,16 +161,19 @@ class PanelReader {
       }
       return;
     }
-    constexpr int side = 16 / bytes;
 #pragma GCC unroll 1
     for (int square = 0; square < run_length; square += side) {
-      Bytes vectors[side][bytes];
-#pragma GCC unroll 4
-      for (int v = 0; v < bytes; ++v)
-        transpose_squares<Code>(&rows_[v * side][(first + square) * bytes], vectors, v);
+      const int byte = (first + square) * bytes;
+      const std::uint8_t* from =
+          &squares_[0][byte / panel_width * panel_width * side + byte % panel_width];
 #pragma GCC unroll 16
       for (int k = 0; k < side; ++k) {
-        visit(square + k, vectors[k]);
+        Bytes vectors[bytes];
+#pragma GCC unroll 4
+        for (int v = 0; v < bytes; ++v)
+          vectors[v] =
+              load_blocks(u8, from + v * side * row_bytes + k * panel_width, 16 * row_bytes);
+        visit(square + k, vectors);
       }
     }
   }
@@ -187,12 +187,22 @@ class PanelReader {
   }
 
  private:
+  static constexpr int side = 16 / bytes;
+  static constexpr std::ptrdiff_t row_bytes = slab_depth * bytes;
+
+  /// Rows a power of two apart evict each other from the cache, so only a few are read together.
+  HWY_INLINE void transpose(const std::uint8_t* from, std::ptrdiff_t stride, int first_column) {
+#pragma GCC unroll 1
+    for (int byte = 0; byte < row_bytes; byte += panel_width)
+      transpose_squares<Code>(from + byte, stride, &squares_[first_column / side][byte * side]);
+  }
+
   const Slab& slab_;
   bool is_along_n_;
   const std::uint8_t* first_;  ///< at k = 0
   std::ptrdiff_t stride_;
   std::ptrdiff_t next_;
-  alignas(64) std::uint8_t rows_[panel_width][slab_depth * bytes];
+  alignas(64) std::uint8_t squares_[panel_width / side][side * row_bytes];
 };
 
 }  // namespace mmaemu::detail::HWY_NAMESPACE

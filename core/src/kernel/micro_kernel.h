@@ -33,6 +33,9 @@ struct Slab {
   [[nodiscard]] int run_from(int index) const {
     return std::min(strip_depth - (skew() + index) % strip_depth, size - index);
   }
+  [[nodiscard]] bool is_whole_and_unbroken() const {
+    return size == slab_depth && k_of(slab_depth - 1) == k_of(0) + slab_depth - 1;
+  }
   [[nodiscard]] int padded_size(int block) const { return (size + block - 1) / block * block; }
   [[nodiscard]] int strips() const { return (size + strip_depth - 1) / strip_depth; }
 };

@@ -74,7 +74,9 @@ class WordDecoder {
   using Code = std::conditional_t<Own == Format::tf32, std::uint32_t, std::uint16_t>;
 
   HWY_INLINE WordDecoder(Format /*format*/, bool /*is_grouped*/)
-      : least_(hn::Not(hn::Zero(codes_tag))), most_(hn::Zero(codes_tag)) {}
+      : least_(hn::Not(hn::Zero(codes_tag))),
+        most_(hn::Zero(codes_tag)),
+        highest_(hn::Zero(signed_tag)) {}
 
   HWY_INLINE ExponentsOf<Tag> operator()(const hn::Vec<Tag> (&codes)[sizeof(Code)],
                                          hn::Vec<hn::Repartition<float, Tag>> (&values)[4]) {
@@ -83,29 +85,28 @@ class WordDecoder {
     for (int v = 0; v < bytes; ++v) {
       const Vector code = hn::BitCast(codes_tag, codes[v]);
       const Vector doubled = decode(code, values + v * 4 / bytes);
-      if constexpr (Own != Format::fp16) {
-        least_ = hn::Min(least_, hn::Sub(doubled, constant(1)));
-        most_ = hn::Max(most_, doubled);
-      }
+      if constexpr (Own != Format::fp16) least_ = hn::Min(least_, hn::Sub(doubled, constant(1)));
       fields = hn::Xor(fields, hn::TableLookupBytesOr0(hn::BitCast(tag, doubled),
                                                        hn::LoadDup128(tag, top_bytes[v].data())));
     }
-    return hn::BitCast(hn::RebindToSigned<Tag>(), fields);
+    const ExponentsOf<Tag> exponents = hn::BitCast(signed_tag, fields);
+    if constexpr (Own != Format::fp16) highest_ = hn::Max(highest_, exponents);
+    return exponents;
   }
 
   [[nodiscard]] HWY_INLINE bool all_were_ordinary() const {
     if constexpr (Own == Format::fp16)
       return hn::AllTrue(codes_tag, hn::Lt(most_, constant(0x7C00)));
     constexpr std::uint32_t binade = 1U << (8 * bytes - 8);
-    return hn::AllTrue(codes_tag,
-                       hn::And(hn::Gt(least_, constant((127 + least_ordinary) * binade - 2)),
-                               hn::Lt(most_, constant((128 + most_ordinary) * binade))));
+    return hn::AllTrue(codes_tag, hn::Gt(least_, constant((127 + least_ordinary) * binade - 2))) &&
+           hn::AllTrue(signed_tag, hn::Lt(highest_, hn::Set(signed_tag, most_ordinary)));
   }
 
  private:
   static constexpr int bytes = sizeof(Code);
   static constexpr Tag tag{};
   static constexpr hn::Repartition<Code, Tag> codes_tag{};
+  static constexpr hn::RebindToSigned<Tag> signed_tag{};
   static constexpr hn::Repartition<float, Tag> floats{};
   using Vector = hn::Vec<hn::Repartition<Code, Tag>>;
 
@@ -159,7 +160,8 @@ class WordDecoder {
   }
 
   Vector least_;
-  Vector most_;
+  Vector most_;  ///< fp16's largest magnitude
+  ExponentsOf<Tag> highest_;
 };
 
 /// One block scale for each byte lane.

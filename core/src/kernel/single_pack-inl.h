@@ -34,6 +34,20 @@ HWY_INLINE int packed_depth(const Unit& unit, const Slab& slab) {
   return slab.padded_size(std::max(unit.block, run_length));
 }
 
+/// For a whole panel, each of whose lines has its scales side by side.
+template <int Block>
+void transpose_scales(const std::uint8_t* from, std::ptrdiff_t step,
+                      std::uint8_t (&codes)[slab_depth / run_length][panel_width]) {
+  alignas(64) std::uint8_t squares[16][panel_width]{};
+  for (int line = 0; line < panel_width; ++line, from += step) {
+    prefetch(from, panel_width * step);
+    std::memcpy(&squares[line % 16][line / 16 * 16], from, slab_depth / Block);
+  }
+  transpose_squares<std::uint8_t>(squares[0], panel_width, squares[0]);
+  for (int run = 0; run < slab_depth / run_length; ++run)
+    hn::Store(hn::Load(u8, squares[run * run_length / Block]), u8, codes[run]);
+}
+
 /// The codes of a slab's block scales, for each run and each of some lines. The rest are those
 /// of 1.
 template <int Lines>
@@ -49,6 +63,11 @@ HWY_INLINE void gather_scales(const Gemm& gemm, Side side, const Panel& lines, c
     places[run] = (slab.k_of(run * run_length) >> shift) * scales->column_stride;
   const std::ptrdiff_t step = scales->row_stride;
   const auto* from = static_cast<const std::uint8_t*>(scales->data) + lines.column * step;
+  if constexpr (Lines == panel_width) {
+    if (lines.columns == Lines && scales->column_stride == 1 && slab.is_whole_and_unbroken())
+      return (shift == 4 ? transpose_scales<16> : transpose_scales<32>)(from + places[0], step,
+                                                                        codes);
+  }
   for (int line = 0; line < lines.columns; ++line, from += step) {
     prefetch(from, places[0] + Lines * step);
 #pragma GCC unroll 8
