@@ -107,7 +107,7 @@ std::optional<detail::Batch> read_files(Request& request, const GemmArguments& a
     throw InvalidArgumentError(
         "--save-operands keeps a single product, and B is a stack; NAME[0] is its first matrix");
   const GemmOptions& options = request.options;
-  const detail::Batch batch(request, flag_of);
+  detail::Batch batch(request, flag_of);
   const int out_bytes = info(options.accumulate ? Format::fp32 : options.out_dtype).bytes;
   detail::check_fits_in_memory(
       fmt::format("the [{}, {}] product of {} and {}", batch.rows(), batch.columns(),

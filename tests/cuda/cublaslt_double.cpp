@@ -3,6 +3,7 @@
 #include <cublasLt.h>
 
 #include <array>
+#include <bit>
 #include <csignal>
 #include <cstring>
 
@@ -223,9 +224,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
       std::uint32_t sum =
           model::merged(unit, line(input, a, i / b.columns), line(weight, b, i % b.columns), splits,
                         is_narrow ? "narrow" : "wide", id == sliced ? "sliced" : order, out_format);
-      // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      if (const auto* bias =
-              reinterpret_cast<const std::uint16_t*>(set[CUBLASLT_MATMUL_DESC_BIAS_POINTER].first))
+      const std::uint64_t address = set[CUBLASLT_MATMUL_DESC_BIAS_POINTER].first;
+      if (const auto* bias = std::bit_cast<const std::uint16_t*>(address))
         sum =
             model::multiply_add(sum, scale_at({}), model::widened(bias[i % b.columns], out_format));
       const std::uint32_t code = model::cast(sum, out_format);
