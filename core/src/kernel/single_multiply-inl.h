@@ -182,7 +182,9 @@ template <class A>
 HWY_INLINE void sum_groups(const A& a, const A& next_a, const OwnLines& b, const OwnLines& next_b,
                            const float* c, const Floats (&scales)[4], Floats (&results)[4],
                            Exponents& next, Upcoming& upcoming) {
-  Floats terms[4][5];
+  Floats space[4][5];
+  // For NEON, GCC 12 would load these before the loop that stores them.
+  auto* terms = opaque(space);
 #pragma GCC unroll 1
   for (int pair = 0; pair < 2; ++pair) {
     Floats sums[2][4]{};

@@ -114,6 +114,7 @@ class Share {
         operand.line_scales->size() > 0) {
       operand.scale = view_from(*operand.line_scales, 0, 0, {});
       operand.line_scales.reset();
+      if (!operand.block_scales) operand.recipe.reset();
     }
     operand.elements = of_rows(operand.elements);
     if (!rows_) operand.elements.label += fmt::format("[{}]", index_);
