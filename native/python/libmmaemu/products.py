@@ -148,8 +148,9 @@ def matmul(
     A scale or a bias has its operand's leading dimensions, or serves every matrix alike. The
     output's type is by default that of a if it has 16 bits, and otherwise float32.
     """
-    batch = BatchCall(a, b, use_fast_accum, options)
-    if a.ndim != 2 or b.ndim != 2:
+    # Call refuses what is no array.
+    if any(getattr(operand, "ndim", 2) != 2 for operand in (a, b)):
+        batch = BatchCall(a, b, use_fast_accum, options)
         return batch.result(_complete(batch, scale_a, scale_b, bias, out_dtype))
     call = Call(a, b, use_fast_accum, options)
     return _running.run(call, _complete(call, scale_a, scale_b, bias, out_dtype))
