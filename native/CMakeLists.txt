@@ -6,6 +6,7 @@ add_library(mmaemu STATIC
   cublaslt/live_query.cpp
   cublaslt/record.cpp
   cublaslt/replay.cpp
+  cublaslt/workspaces.cpp
   cuda/dispatch.cpp
   cuda/selftest.cpp
   io/cache.cpp
@@ -37,7 +38,8 @@ endfunction()
 read_embedded(../tables/models.json models)
 read_embedded(../core/src/numerics/epilogue.h text)
 set(headers "{\"numerics/epilogue.h\", R\"embedded(${text})embedded\"}")
-foreach(name arguments counter decoder device plain tile tiled)
+foreach(name arguments counter decoder device frame groups list plain product stage strip terms tile
+        tiled wide wide_decoder)
   read_embedded(cuda/kernels/${name}.h text)
   string(APPEND headers ",\n{\"cuda/kernels/${name}.h\", R\"embedded(${text})embedded\"}")
 endforeach()
@@ -60,10 +62,13 @@ if(is_recent)
     cublaslt/cublaslt.cpp
     cuda/acceptance.cpp
     cuda/backends.cpp
+    cuda/choice.cpp
     cuda/compiler.cpp
     cuda/driver.cpp
     cuda/gate.cpp
+    cuda/host_data.cpp
     cuda/kernel.cpp
+    cuda/kernel_arguments.cpp
     cuda/launch.cpp
     cuda/shared_library.cpp
     probe/atomics.cpp
@@ -79,6 +84,7 @@ if(MMAEMU_CLI)
   find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
   add_executable(mmaemu_cli
     cli/main.cpp
+    cli/compile_command.cpp
     cli/console.cpp
     cli/diff_command.cpp
     cli/dot_command.cpp

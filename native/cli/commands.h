@@ -98,6 +98,12 @@ struct RecordArguments {
   bool json = false;
 };
 
+struct CompileArguments {
+  std::string gpu;
+  std::string backend = "cuda";
+  bool json = false;
+};
+
 struct ProbeArguments {
   bool refresh = false;
   bool atomics = false;
@@ -125,6 +131,7 @@ ExitCode distinguish_command(const DistinguishArguments& arguments);
 ExitCode quantize_command(const QuantizeArguments& arguments);
 ExitCode dequantize_command(const QuantizeArguments& arguments);
 ExitCode info_command(bool json);
+ExitCode compile_command(const CompileArguments& arguments);
 ExitCode selftest_command(bool json);
 ExitCode probe_command(const ProbeArguments& arguments);
 ExitCode tables_record_command(const RecordArguments& arguments);

@@ -81,7 +81,7 @@ CLI::App* add_record(CLI::App& tables, RecordArguments& arguments) {
   add_text(command, "--workspace", arguments.workspace, "BYTES", "The caller's (default: torch's)");
   command
       .add_option("--alignment", arguments.alignment,
-                  "256 for Transformer Engine (default: none, as torch)")
+                  "256 notes that the caller is Transformer Engine; it changes no answer")
       ->check(CLI::IsMember({0, 256}));
   add_json(command, arguments.json);
   command.footer(
@@ -108,6 +108,17 @@ CLI::App* add_gemm(CLI::App& app, GemmArguments& arguments) {
       std::string(files_help) +
       "Example:\n"
       "  mmaemu gemm x.npy model.safetensors:fc.weight --transpose-b --quantize -o y.npy");
+  return &command;
+}
+
+CLI::App* add_compile(CLI::App& app, CompileArguments& arguments) {
+  CLI::App& command =
+      *app.add_subcommand("compile", "Compile the CUDA kernels into the cache; no GPU is needed");
+  add_text(command, "GPU", arguments.gpu, "NAME", "Such as rtx4090 or sm_89")->required();
+  add_text(command, "--backend", arguments.backend, "NAME",
+           "Only the kernels of one, such as cuda:wide");
+  add_json(command, arguments.json);
+  command.footer("Example:\n  mmaemu compile rtx4090 --backend cuda:plain");
   return &command;
 }
 

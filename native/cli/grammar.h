@@ -47,6 +47,7 @@ CLI::App* add_distinguish(CLI::App& app, DistinguishArguments& arguments);
 CLI::App* add_quantize(CLI::App& app, QuantizeArguments& arguments);
 CLI::App* add_dequantize(CLI::App& app, QuantizeArguments& arguments);
 CLI::App* add_diff(CLI::App& app, DiffArguments& arguments);
+CLI::App* add_compile(CLI::App& app, CompileArguments& arguments);
 CLI::App* add_probe(CLI::App& app, ProbeArguments& arguments);
 
 struct TablesCommands {

@@ -31,7 +31,8 @@ void print_gpu(const GpuReport& gpu, int index) {
               fmt::format("{}: sm_{} ({}), {} SMs, {} MiB", gpu.name, gpu.capability,
                           architecture ? architecture->family : "an unknown architecture",
                           gpu.sm_count, gpu.memory_bytes >> 20));
-  print_field("", fmt::format("{} at {}; MIG {}", gpu.uuid, gpu.pci_address, or_unknown(gpu.mig)));
+  print_field("", fmt::format("{} at {}; MIG {}{}", gpu.uuid, gpu.pci_address, or_unknown(gpu.mig),
+                              gpu.has_watchdog ? "; a display's watchdog" : ""));
   print_field("",
               fmt::format("shared memory {} KiB for a block, {} KiB for an SM; largest cluster {}",
                           gpu.shared_per_block >> 10, gpu.shared_per_sm >> 10,
@@ -100,14 +101,15 @@ ExitCode probe_command(const ProbeArguments& arguments) {
     print_json(cuda::report_json(report));
     return fine;
   }
-  if (!report.unavailable.empty()) {
+  if (report.unavailable.empty()) {
+    print_field("driver", fmt::format("{}, for CUDA {}", or_unknown(report.driver), report.cuda));
+  } else {
     print_field("no CUDA", report.unavailable);
-    return fine;
   }
-  print_field("driver", fmt::format("{}, for CUDA {}", or_unknown(report.driver), report.cuda));
   print_field("NVRTC", or_unknown(report.nvrtc));
   print_field("cuBLASLt", or_unknown(report.cublaslt));
   print_notes(report.notes);
+  if (!report.unavailable.empty()) return fine;
   if (report.cached) print_field("cached", "--refresh probes again");
   for (int index = 0; const GpuReport& gpu : report.gpus) print_gpu(gpu, index++);
   if (!report.peers.empty()) print_peers(report);

@@ -49,6 +49,7 @@ int run(int argc, char** argv) {
   TablesArguments tables_arguments;
   RecordArguments record_arguments;
   ProbeArguments probe_arguments;
+  CompileArguments compile_arguments;
   bool info_json = false;
   const CLI::App* gemm = add_gemm(app, gemm_arguments);
   const CLI::App* dot = add_dot(app, dot_arguments);
@@ -60,6 +61,7 @@ int run(int argc, char** argv) {
   const CLI::App* dequantize = add_dequantize(app, quantize_arguments);
   const TablesCommands tables = add_tables(app, tables_arguments, record_arguments);
   const CLI::App* probe = add_probe(app, probe_arguments);
+  const CLI::App* compile = add_compile(app, compile_arguments);
   CLI::App* selftest = app.add_subcommand(
       "selftest", "Run every kernel's gate; exit with 1 if one fails, and 4 with no GPU");
   add_json(*selftest, info_json);
@@ -93,6 +95,7 @@ int run(int argc, char** argv) {
     if (*tables.import) return tables_import_command(tables_arguments);
     if (*tables.any) return tables_list_command(tables_arguments);
     if (*probe) return probe_command(probe_arguments);
+    if (*compile) return compile_command(compile_arguments);
     if (*selftest) return selftest_command(info_json);
     if (*info) return info_command(info_json);
     std::fputs(app.help().c_str(), stderr);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <chrono>
+#include <map>
 
 #include "cuda/driver.h"
 #include "cuda/services.h"
@@ -18,7 +19,8 @@ struct CublasLt {
         fmt::format("cuBLASLt cannot {}: {}", action, cublasLtGetStatusString(status)));
   }
 
-  SharedLibrary library{"cuBLASLt", "MMAEMU_CUBLASLT_PATH", versioned_files("libcublasLt")};
+  SharedLibrary library{"cuBLASLt", "MMAEMU_CUBLASLT_PATH", versioned_files("libcublasLt"),
+                        "cublas"};
   MMAEMU_IMPORT(cublasLtGetStatusString);
   MMAEMU_IMPORT(cublasLtGetProperty);
   MMAEMU_IMPORT(cublasLtCreate);
@@ -35,23 +37,23 @@ struct CublasLt {
   MMAEMU_IMPORT(cublasLtMatmul);
 };
 
-/// On the first GPU, for the life of the process: the driver may be gone by the time that it ends.
+/// A GPU's, for the life of the process: the driver may be gone by the time that it ends.
 struct Session {
   cublasLtHandle_t handle = nullptr;
-  const void* one = nullptr;  ///< a scale of 1 on the device
+  std::shared_ptr<std::byte> one;  ///< a scale of 1 on the device
 };
 
 /// Needs that GPU's context. One that failed to open is tried again.
-const Session& session() {
-  static const Session opened = [] {
-    Session made;
-    loaded<CublasLt>().check(loaded<CublasLt>().cublasLtCreate(&made.handle), "start");
-    const float one = 1;
-    static const auto* const kept = new std::shared_ptr<std::byte>(copy_to_gpu(&one, sizeof one));
-    made.one = kept->get();
-    return made;
-  }();
-  return opened;
+const Session& session_on(int device) {
+  static std::mutex mutex;
+  static auto* const sessions = new std::map<int, Session>;
+  const std::scoped_lock lock(mutex);
+  Session& session = (*sessions)[device];
+  const float one = 1;
+  if (!session.one) session.one = copy_to_gpu(&one, sizeof one);
+  if (session.handle == nullptr)
+    loaded<CublasLt>().check(loaded<CublasLt>().cublasLtCreate(&session.handle), "start");
+  return session;
 }
 
 cudaDataType_t data_type(Format format) {
@@ -72,22 +74,31 @@ cudaDataType_t data_type(Format format) {
 /// cuBLAS is column-major, so the operands trade places: its A is the weight, and its D is N x M.
 class Matmul {
  public:
-  Matmul(const Shape& shape, const Setting& setting, int alignment) {
+  /// A query does not read the bias, which by default is in 16 bits.
+  Matmul(const Shape& shape, const Setting& setting, int alignment, int device,
+         const std::optional<Matrix>& bias = {})
+      : session_(session_on(device)) {
     const auto [m, n, k] = shape;
     const auto [a, b, out, fast, has_bias] = setting.kind;
+    const void* one = session_.one.get();
     cublasLtMatmulDesc_t description = nullptr;
     describe(lt_.cublasLtMatmulDescCreate(&description, CUBLAS_COMPUTE_32F, CUDA_R_32F));
     description_.reset(description, lt_.cublasLtMatmulDescDestroy);
     set(CUBLASLT_MATMUL_DESC_TRANSA, std::int32_t{CUBLAS_OP_T});
     set(CUBLASLT_MATMUL_DESC_TRANSB, std::int32_t{CUBLAS_OP_N});
     if (info(a).bytes == 1) {
-      set_scales(session().one, session().one);
+      set_scales(one, one);
       set(CUBLASLT_MATMUL_DESC_FAST_ACCUM, static_cast<std::int8_t>(fast));
     }
-    if (has_bias) set_bias(session().one, is_16_bit(out) ? out : Format::bf16);
+    Format c = is_fp8(out) ? Format::fp16 : out;
+    if (has_bias || bias) {
+      const Format format = bias ? bias->format : (is_16_bit(out) ? out : Format::bf16);
+      set_bias(bias ? bias->data : one, format);
+      if (is_fp8(a)) c = format;
+    }
     weight_ = layout(b, k, n);
     input_ = layout(a, k, m);
-    c_ = layout(info(out).bytes == 1 ? Format::fp16 : out, n, m);
+    c_ = layout(c, n, m);
     d_ = layout(out, n, m);
 
     cublasLtMatmulPreference_t preference = nullptr;
@@ -115,17 +126,10 @@ class Matmul {
     set(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, of_a);
   }
 
-  /// A query does not read it.
-  void set_bias(const void* data, Format format) {
-    set(CUBLASLT_MATMUL_DESC_EPILOGUE, std::uint32_t{CUBLASLT_EPILOGUE_BIAS});
-    set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, data);
-    set(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, static_cast<std::int32_t>(data_type(format)));
-  }
-
   std::optional<Algorithm> choose() {
     int found = 0;
     const cublasStatus_t status = lt_.cublasLtMatmulAlgoGetHeuristic(
-        session().handle, description_.get(), weight_.get(), input_.get(), c_.get(), d_.get(),
+        session_.handle, description_.get(), weight_.get(), input_.get(), c_.get(), d_.get(),
         preference_.get(), 1, &chosen_, &found);
     if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE)
       return std::nullopt;
@@ -152,7 +156,7 @@ class Matmul {
     const float alpha = 1;
     const float beta = 0;
     // C is not read, since beta is 0.
-    lt_.check(lt_.cublasLtMatmul(session().handle, description_.get(), &alpha, b, weight_.get(), a,
+    lt_.check(lt_.cublasLtMatmul(session_.handle, description_.get(), &alpha, b, weight_.get(), a,
                                  input_.get(), &beta, nullptr, c_.get(), out, d_.get(),
                                  &chosen_.algo, workspace.data(), workspace.size(), nullptr),
               "multiply");
@@ -164,6 +168,12 @@ class Matmul {
 
   void describe(cublasStatus_t status) const { lt_.check(status, "describe the product"); }
 
+  void set_bias(const void* data, Format format) {
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, std::uint32_t{CUBLASLT_EPILOGUE_BIAS});
+    set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, data);
+    set(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, static_cast<std::int32_t>(data_type(format)));
+  }
+
   [[nodiscard]] Owned<cublasLtMatrixLayout_t> layout(Format format, std::int64_t rows,
                                                      std::int64_t columns) const {
     cublasLtMatrixLayout_t made = nullptr;
@@ -172,6 +182,7 @@ class Matmul {
   }
 
   const CublasLt& lt_ = loaded<CublasLt>();
+  const Session& session_;
   Owned<cublasLtMatmulDesc_t> description_;
   Owned<cublasLtMatrixLayout_t> weight_, input_, c_, d_;
   Owned<cublasLtMatmulPreference_t> preference_;
@@ -201,30 +212,34 @@ std::string cublaslt_version() {
   return text;
 }
 
-Device present_device(bool with_cublaslt) {
-  const GpuReport& gpu = PresentGpu::at(0).facts;
+std::string cublaslt_version_if_any() {
   try {
-    return {gpu.name, gpu.capability, gpu.sm_count, with_cublaslt ? cublaslt_version() : ""};
+    return cublaslt_version();
   } catch (const BackendUnavailableError&) {
-    return {gpu.name, gpu.capability, gpu.sm_count};
+    return "";
   }
 }
 
-std::optional<Algorithm> ask_cublaslt(const Shape& shape, const Setting& setting, int alignment) {
-  const OnGpu context(PresentGpu::at(0));
-  return Matmul(shape, setting, alignment).choose();
+Device present_device(int device, bool with_cublaslt) {
+  const GpuReport& gpu = PresentGpu::at(device).facts;
+  return {gpu.name, gpu.capability, gpu.sm_count, with_cublaslt ? cublaslt_version_if_any() : ""};
+}
+
+std::optional<Algorithm> ask_cublaslt(const Shape& shape, const Setting& setting, int alignment,
+                                      int device) {
+  const OnGpu context(PresentGpu::at(device));
+  return Matmul(shape, setting, alignment, device).choose();
 }
 
 CublasResult run_cublaslt(const CublasCall& call) {
   const OnGpu context(PresentGpu::at(0));
   const Shape shape{call.a.rows, call.b.rows, call.a.columns};
-  Matmul matmul(shape, call.setting, call.alignment);
+  const auto bias = call.bias ? std::optional(copy_to_gpu(*call.bias)) : std::nullopt;
+  Matmul matmul(shape, call.setting, call.alignment, 0, bias);
   const auto scales_a = copy_to_gpu(call.scales_a.data(), call.scales_a.size() * sizeof(float));
   const auto scales_b = copy_to_gpu(call.scales_b.data(), call.scales_b.size() * sizeof(float));
   if (info(call.a.format).bytes == 1) matmul.set_scales(scales_a.get(), scales_b.get());
   if (call.scales_b.size() > 1) ask_for_row_scales(matmul);
-  const Matrix bias = call.bias ? copy_to_gpu(*call.bias) : Matrix();
-  if (call.bias) matmul.set_bias(bias.data, bias.format);
   const std::optional<Algorithm> algorithm = matmul.choose();
   if (!algorithm) {
     throw BackendUnavailableError(fmt::format("cuBLASLt has no algorithm for {} ({})",

@@ -3,23 +3,21 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <map>
+#include <mutex>
+
 #include "cublaslt/algorithms.h"
+#include "cublaslt/workspaces.h"
 #include "report/json.h"
 #include "splitk/text_forms.h"
 
 namespace mmaemu::cuda {
 namespace {
 
-/// What torch gives cuBLASLt, and what it gives cuBLAS (CublasHandlePool.cpp).
-constexpr std::int64_t torch_workspace = 1 << 20;
-std::int64_t torch_mm_workspace(int capability) {
-  const int major = capability / 10;
-  return major == 9 || major == 10 || major == 12 ? 32 << 20 : 8'519'680;
-}
-
-std::optional<Heuristic> ask_or_pass(const Shape& shape, const Setting& setting, int alignment) {
+std::optional<Heuristic> ask_or_pass(const Shape& shape, const Setting& setting, int alignment,
+                                     int device) {
   try {
-    const auto algorithm = ask_cublaslt(shape, setting, alignment);
+    const auto algorithm = ask_cublaslt(shape, setting, alignment, device);
     return algorithm ? std::optional(modelled_answer(*algorithm, shape, setting.kind))
                      : std::nullopt;
   } catch (const BackendUnavailableError&) {
@@ -27,10 +25,56 @@ std::optional<Heuristic> ask_or_pass(const Shape& shape, const Setting& setting,
   }
 }
 
-Table own_table() {
-  static const Table table =
-      detail::table_of(describe_present_gpu(std::string(present_gpu), {}, 0), {});
-  return table;
+/// With one profile, of that name. `settings` are its other fields.
+TableDescription describe_gpu(const std::string& name, int ordinal, detail::Json settings) {
+  const Device device = present_device(ordinal);
+  const std::string version = cublaslt_version();
+  if (find_architecture(device.capability) == nullptr) {
+    throw BackendUnavailableError(fmt::format("the {} is sm_{}, which no preset is known to model",
+                                              device.name, device.capability));
+  }
+  const detail::Json platform{{"gpu", device.name},
+                              {"capability", fmt::format("sm_{}", device.capability)},
+                              {"sm_count", device.sm_count},
+                              {"cublaslt", version}};
+  settings["name"] = name;
+  const detail::Json description{
+      {"id", name}, {"platform", platform}, {"profiles", detail::Json::array({settings})}};
+  return detail::parse_description(
+      description.dump(-1, ' ', false, detail::Json::error_handler_t::replace));
+}
+
+detail::Json caller_settings(int device, std::optional<std::int64_t> workspace, int alignment) {
+  const Workspaces of_torch = torch_workspaces(device, present_device(device, false).capability);
+  detail::Json settings{{"workspace", workspace.value_or(of_torch.cublaslt)},
+                        {"alignment", alignment},
+                        {"caller", alignment == 0 ? "torch._scaled_mm" : "Transformer Engine"}};
+  if (!workspace && alignment == 0) settings["mm_workspace"] = of_torch.cublas;
+  return settings;
+}
+
+/// A program can change torch's workspaces as it runs.
+Table own_table(int device) {
+  const detail::Json settings = caller_settings(device, {}, 0);
+  static std::mutex mutex;
+  static std::map<std::pair<int, std::string>, Table> tables;
+  const std::scoped_lock lock(mutex);
+  const std::pair key(device, settings.dump());
+  if (!tables.contains(key))
+    tables.emplace(key,
+                   detail::table_of(describe_gpu(std::string(present_gpu), device, settings), {}));
+  return tables.at(key);
+}
+
+/// What shows, with no start of CUDA, that no GPU in the machine is the one that is wanted.
+std::optional<Device> other_than(const Device& wanted) {
+  const std::vector<Device> listed = listed_gpus();
+  if (listed.empty() || wanted.name.empty()) return std::nullopt;
+  if (std::ranges::count(listed, wanted.name, &Device::name) == 0) return listed[0];
+  Device found = wanted;
+  found.cublaslt = cublaslt_version_if_any();
+  if (Profile{.device = wanted}.matches(found)) return std::nullopt;
+  return Device{.name = found.name, .cublaslt = found.cublaslt};
 }
 
 std::vector<std::string> differences(const Profile& profile, const Device& recorded,
@@ -49,34 +93,20 @@ std::vector<std::string> differences(const Profile& profile, const Device& recor
 
 }  // namespace
 
-LiveQuery present_query(const Device& wanted) {
-  const Device gpu = present_device(false);
-  const bool could_match = gpu.name == wanted.name && gpu.sm_count == wanted.sm_count;
-  return {could_match ? present_device() : gpu, ask_or_pass, own_table};
+LiveQuery present_query(const Device& wanted, int device) {
+  std::optional<Device> gpu = other_than(wanted);
+  if (!gpu) gpu = present_device(device, false);
+  if (gpu->name == wanted.name && gpu->sm_count == wanted.sm_count) gpu = present_device(device);
+  return {*gpu,
+          [device](const Shape& shape, const Setting& setting, int alignment) {
+            return ask_or_pass(shape, setting, alignment, device);
+          },
+          [device] { return own_table(device); }};
 }
 
 TableDescription describe_present_gpu(const std::string& name,
                                       std::optional<std::int64_t> workspace, int alignment) {
-  const Device device = present_device();
-  const std::string version = cublaslt_version();
-  const Architecture* architecture = find_architecture(device.capability);
-  if (architecture == nullptr) {
-    throw BackendUnavailableError(fmt::format("the {} is sm_{}, which no preset is known to model",
-                                              device.name, device.capability));
-  }
-  const detail::Json platform{{"gpu", device.name},
-                              {"capability", fmt::format("sm_{}", device.capability)},
-                              {"sm_count", device.sm_count},
-                              {"cublaslt", version}};
-  detail::Json profile{{"name", name},
-                       {"workspace", workspace.value_or(torch_workspace)},
-                       {"alignment", alignment},
-                       {"caller", alignment == 0 ? "torch._scaled_mm" : "Transformer Engine"}};
-  if (!workspace && alignment == 0) profile["mm_workspace"] = torch_mm_workspace(device.capability);
-  const detail::Json description{
-      {"id", name}, {"platform", platform}, {"profiles", detail::Json::array({profile})}};
-  return detail::parse_description(
-      description.dump(-1, ' ', false, detail::Json::error_handler_t::replace));
+  return describe_gpu(name, 0, caller_settings(0, workspace, alignment));
 }
 
 ProfileMatch match_profile(const Device& device, const Catalog& catalog) {

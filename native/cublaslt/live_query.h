@@ -1,4 +1,4 @@
-// The first GPU as planning and tables see it. These throw BackendUnavailableError without one.
+// A present GPU as planning and tables see it. These throw BackendUnavailableError without one.
 #pragma once
 
 #include <string>
@@ -7,10 +7,11 @@
 
 namespace mmaemu::cuda {
 
-LiveQuery present_query(const Device& wanted);
+/// It starts CUDA only if the machine may have the GPU and the cuBLASLt that are wanted.
+LiveQuery present_query(const Device& wanted, int device);
 
-/// With one profile of that name, no envelope and nothing verified. The default workspaces are
-/// torch's.
+/// The first GPU, with one profile of that name, no envelope and nothing verified. The default
+/// workspaces are torch's.
 TableDescription describe_present_gpu(const std::string& name,
                                       std::optional<std::int64_t> workspace, int alignment);
 

@@ -11,21 +11,24 @@ constexpr const char* left_out =
 
 }  // namespace
 
-RunReport run_gemm_on_device(const Plan&, const Matrix&, const Matrix&, const Extras&, void*,
-                             const DeviceExecution&) {
-  refuse();
-}
-std::vector<BackendStatus> cuda_backends() { return {{"cuda", false, left_out}}; }
+std::vector<BackendStatus> cuda_backends(int) { return {{"cuda", false, left_out}}; }
 std::vector<KernelVerdict> selftest_cuda() { refuse(); }
 
 namespace cuda {
 
-Choice choose_backend(const std::string&, const Plan&) { refuse(); }
-RunReport run_from_host(const detail::Gemm&, const std::string&, const Progress&) { refuse(); }
-std::string expected_kernel(const GpuReport&) { refuse(); }
-Device present_device(bool) { refuse(); }
+Choice choose_backend(const std::string&, const Plan&, int, std::int64_t) { refuse(); }
+std::string likely_backend(const Plan&) { refuse(); }
+RunReport run_from_host(std::span<const detail::Gemm>, const RunOptions&) { refuse(); }
+RunReport run_on_device(std::span<const detail::Gemm>, const DeviceExecution&) { refuse(); }
+std::vector<CompiledKernel> compile_kernels(int, const RunOptions&) { refuse(); }
+std::string expected_kernel(const GpuReport&, Format) { refuse(); }
+Device present_device(int, bool) { refuse(); }
+std::vector<Device> listed_gpus() { refuse(); }
+std::string nvrtc_version() { refuse(); }
 std::string cublaslt_version() { refuse(); }
-std::optional<Algorithm> ask_cublaslt(const Shape&, const Setting&, int) { refuse(); }
+std::string cublaslt_version_if_any() { return ""; }
+std::optional<Algorithm> ask_cublaslt(const Shape&, const Setting&, int, int) { refuse(); }
+void add_libraries(ProbeReport&) {}
 CublasResult run_cublaslt(const CublasCall&) { refuse(); }
 ProbeReport survey(const ProbeOptions&) { refuse(); }
 double time_peer_atomics(int, int) { refuse(); }

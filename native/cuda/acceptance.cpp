@@ -2,8 +2,6 @@
 
 #include <array>
 
-#include "kernel/cpu_kernels.h"
-
 namespace mmaemu::cuda {
 namespace {
 
@@ -14,6 +12,10 @@ using detail::merge_formats, detail::only_fp32;
 constexpr Values plain_formats =
     Values::among(Format::e4m3, Format::e5m2, Format::e3m2, Format::e2m3, Format::e2m1,
                   Format::fp16, Format::bf16, Format::tf32);
+
+constexpr Values all_recipes = Values::among(
+    Recipe::tensorwise, Recipe::rowwise, Recipe::rowwise_swapped, Recipe::blockwise,
+    Recipe::blockwise_cutlass, Recipe::mx, Recipe::nvfp4, Recipe::mxf4, Recipe::mxf4_16);
 
 constexpr Acceptance plain_engine{
     .problem = {.m = any, .n = any, .k = any, .a_format = plain_formats, .b_format = plain_formats},
@@ -36,9 +38,7 @@ constexpr Acceptance plain_engine{
     .split = {.first_tile = any, .tile_stride = any, .size = any},
     .addend = {.split = any, .paired_split = either},
     .epilogue = shared_epilogue,
-    .inputs = {.recipe = Values::among(Recipe::tensorwise, Recipe::rowwise, Recipe::rowwise_swapped,
-                                       Recipe::blockwise, Recipe::blockwise_cutlass, Recipe::mx,
-                                       Recipe::nvfp4, Recipe::mxf4, Recipe::mxf4_16),
+    .inputs = {.recipe = all_recipes,
                .bias = either,
                .row_scales = either,
                .column_scales = either,
@@ -47,8 +47,59 @@ constexpr Acceptance plain_engine{
                .lookup_b = either},
     .lacks_combination = nullptr};
 
+const char* wide_lack(const Plan& plan) {
+  const Unit& unit = plan.unit();
+  if (unit.group > 1) return nullptr;
+  // Its nudge must stay under a term's last place, which must be able to be the least float.
+  if (unit.term_bits > 27) return "terms of over 27 bits";
+  return unit.floor - unit.term_bits > -149 ? "a floor that cuts subnormals" : nullptr;
+}
+
+/// Its kernels each take one block and one kind of codes.
+constexpr Acceptance wide_engine{.problem = plain_engine.problem,
+                                 .unit = {.block = Values::range(4, 64, 4),
+                                          .term_bits = Values::range(23, 40),
+                                          .result_bits = Values::among(23),
+                                          .floor = Values::range(-300, 300),
+                                          .fp16_floor = any,
+                                          .late_c = never,
+                                          .two_fp16_steps = never,
+                                          .group = Values::among(1, 16)},
+                                 .schedule = {.tile = Values::range(8, 128, 8),
+                                              .chunk = any,
+                                              .splits = any,
+                                              .order = any,
+                                              .remainder_tile = any,
+                                              .accumulator = only_fp32,
+                                              .addend_format = merge_formats,
+                                              .total_format = merge_formats},
+                                 .split = plain_engine.split,
+                                 .addend = plain_engine.addend,
+                                 .epilogue = shared_epilogue,
+                                 .inputs = {.recipe = all_recipes,
+                                            .bias = either,
+                                            .row_scales = either,
+                                            .column_scales = either,
+                                            .c = either,
+                                            .sparse_a = never,
+                                            .lookup_b = never},
+                                 .lacks_combination = wide_lack};
+
+const char* tiled_lack(const Plan& plan) {
+  // Otherwise a block of padding would cut the accumulator.
+  return plan.unit().result_bits > plan.unit().term_bits ? "results with more bits than terms"
+                                                         : nullptr;
+}
+
+const char* tensor_lack(const Plan& plan) {
+  // Its least E would cut a small one.
+  return plan.inputs().c && plan.schedule().chunk == 0 ? "a chain from a starting accumulator"
+                                                       : tiled_lack(plan);
+}
+
 /// For the two engines of kernels/tiled.h.
-constexpr Acceptance tiled_engine(Values formats, Values term_bits) {
+constexpr Acceptance tiled_engine(Values formats, Values term_bits,
+                                  decltype(Acceptance::lacks_combination) lack) {
   return {.problem = {.m = any, .n = any, .k = any, .a_format = formats, .b_format = formats},
           .unit = {.block = Values::range(16, 32, 16),
                    .term_bits = term_bits,
@@ -59,7 +110,7 @@ constexpr Acceptance tiled_engine(Values formats, Values term_bits) {
                    .two_fp16_steps = never,
                    .group = Values::among(1)},
           .schedule = {.tile = Values::range(64, 128, 64),
-                       .chunk = Values::range(0, 128, 32),
+                       .chunk = any,
                        .splits = any,
                        .order = any,
                        .remainder_tile = never,
@@ -69,20 +120,22 @@ constexpr Acceptance tiled_engine(Values formats, Values term_bits) {
           .split = {.first_tile = any, .tile_stride = any, .size = any},
           .addend = {.split = any, .paired_split = either},
           .epilogue = shared_epilogue,
-          .inputs = {.recipe = Values::among(Recipe::tensorwise, Recipe::rowwise,
-                                             Recipe::rowwise_swapped),
+          .inputs = {.recipe =
+                         Values::among(Recipe::tensorwise, Recipe::rowwise, Recipe::rowwise_swapped,
+                                       Recipe::blockwise, Recipe::blockwise_cutlass),
                      .bias = either,
                      .row_scales = either,
                      .column_scales = either,
-                     .c = never,
+                     .c = either,
                      .sparse_a = never,
                      .lookup_b = never},
-          .lacks_combination = detail::fp8_combination_lack};
+          .lacks_combination = lack};
 }
 
 constexpr std::array by_engine{
-    plain_engine, tiled_engine(Values::among(Format::e4m3, Format::e5m2), Values::range(1, 13)),
-    tiled_engine(Values::among(Format::e4m3), Values::among(13))};
+    plain_engine, wide_engine,
+    tiled_engine(Values::among(Format::e4m3, Format::e5m2), Values::range(1, 13), tiled_lack),
+    tiled_engine(Values::among(Format::e4m3), Values::among(13), tensor_lack)};
 
 }  // namespace
 

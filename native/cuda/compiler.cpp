@@ -21,7 +21,7 @@ struct Nvrtc {
       throw BackendUnavailableError(fmt::format("NVRTC fails: {}", nvrtcGetErrorString(result)));
   }
 
-  SharedLibrary library{"NVRTC", "MMAEMU_NVRTC_PATH", versioned_files("libnvrtc")};
+  SharedLibrary library{"NVRTC", "MMAEMU_NVRTC_PATH", versioned_files("libnvrtc"), "cuda_nvrtc"};
   MMAEMU_IMPORT(nvrtcVersion);
   MMAEMU_IMPORT(nvrtcGetErrorString);
   MMAEMU_IMPORT(nvrtcGetNumSupportedArchs);

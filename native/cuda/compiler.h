@@ -3,10 +3,9 @@
 
 #include <string>
 
-namespace mmaemu::cuda {
+#include "cuda/services.h"
 
-/// "12.9"
-std::string nvrtc_version();
+namespace mmaemu::cuda {
 
 /// All that the compiled code depends on: source, headers, options, architecture and NVRTC.
 std::string compile_key(const std::string& source, int capability);

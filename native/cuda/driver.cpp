@@ -33,6 +33,7 @@ std::string cuda_version_text(int version) {
 }
 
 DriverStart::DriverStart() {
+  has_happened = true;
   switch (const CUresult result = cuInit(0)) {
     case CUDA_SUCCESS:
       break;
@@ -49,7 +50,6 @@ DriverStart::DriverStart() {
       throw BackendUnavailableError(fmt::format("the NVIDIA driver does not start: cuInit gives {}",
                                                 static_cast<int>(result)));
   }
-  cuDriverGetVersion(&version);
   if (version < oldest_driver) {
     throw BackendUnavailableError(
         fmt::format("the NVIDIA driver is for CUDA {}, and {} or later is needed",
@@ -70,7 +70,7 @@ std::vector<std::string> versioned_files(std::string_view stem) {
   std::vector<std::string> files{fmt::format("{}.so.13", stem), fmt::format("{}.so.12", stem)};
   try {
     // What CUDA 13 makes, a driver for 12 cannot run.
-    if (driver().version < 13000) files.erase(files.begin());
+    if (loaded<DriverLibrary>().version / 1000 == 12) files.erase(files.begin());
   } catch (const BackendUnavailableError&) {
     return files;  // NVRTC works without a driver.
   }
@@ -108,6 +108,7 @@ PresentGpu::PresentGpu(int place) : ordinal(place) {
   facts.sm_count = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   facts.shared_per_block = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
   facts.shared_per_sm = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR);
+  facts.has_watchdog = attribute(CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT) != 0;
   facts.largest_cluster = attribute(CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH) != 0 ? 0 : 1;
 }
 

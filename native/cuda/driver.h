@@ -3,6 +3,7 @@
 
 #include <cuda.h>
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -13,14 +14,21 @@
 
 namespace mmaemu::cuda {
 
-/// What any driver has, so that an old one can say how old it is.
-struct DriverStart {
-  DriverStart();
+/// What any driver has, so that an old one can say how old it is. Loading it does not start CUDA.
+struct DriverLibrary {
+  DriverLibrary() { cuDriverGetVersion(&version); }
 
-  SharedLibrary library{"the NVIDIA driver", "MMAEMU_LIBCUDA_PATH", {"libcuda.so.1"}, true};
+  SharedLibrary library{"the NVIDIA driver", "MMAEMU_LIBCUDA_PATH", {"libcuda.so.1"}};
   MMAEMU_IMPORT(cuInit);
   MMAEMU_IMPORT(cuDriverGetVersion);
   int version = 0;  ///< 12080 for CUDA 12.8
+};
+
+/// A child that is forked after this cannot use CUDA.
+struct DriverStart : DriverLibrary {
+  DriverStart();
+
+  static inline std::atomic<bool> has_happened = false;
 };
 
 struct Driver : DriverStart {

@@ -11,7 +11,7 @@
 namespace mmaemu::cuda {
 
 /// Slowest first.
-enum class Engine { plain, tiled, tensor };
+enum class Engine { plain, wide, tiled, tensor };
 
 /// "cuda:tiled"
 std::string_view name(Engine engine);
@@ -20,24 +20,32 @@ std::string_view name(Engine engine);
 struct Kernel {
   Engine engine;
   std::string function;  ///< as C++ names it, in mmaemu::kernels
-  int block;             ///< of the unit; 0 for any
-  int rows;              ///< the outputs of one block of threads
+  std::string source;
+  int rows;  ///< the outputs of one block of threads
   int columns;
   int threads;
-  int shared_bytes;
-  int split_bytes;  ///< further, where K is split
+  std::int64_t products_for_an_sm;  ///< in one launch
+  /// What it is made for; 0 is any.
+  int block = 0;
+  int group = 0;
+  int depth = 0;                 ///< of a stage, at whose end alone a chain can end
+  std::optional<Format> format;  ///< of both operands; a tuned kernel with none takes any bytes
+  int shared_bytes = 0;
+  int split_bytes = 0;  ///< further, where K is split
 
-  [[nodiscard]] std::string source() const;
   /// "blocks of 32, 128 x 64"
   [[nodiscard]] std::string variant() const;
-  /// For a plan that its engine takes.
+  /// These two are for a plan that its engine accepts.
+  [[nodiscard]] bool takes(const Plan& plan) const;
   [[nodiscard]] bool fits(const Plan& plan, const GpuReport& gpu) const;
-  [[nodiscard]] int shared_bytes_for(int splits) const {
-    return shared_bytes + (splits > 1 ? split_bytes : 0);
+  [[nodiscard]] int shared_bytes_for(const Plan& plan) const {
+    return shared_bytes + (plan.schedule().splits.size() > 1 ? split_bytes : 0);
   }
+  /// The blocks of threads that one launch may have.
+  [[nodiscard]] std::int64_t most_blocks(const Plan& plan, const GpuReport& gpu) const;
 };
 
-/// For each engine and block, the largest tile first.
+/// For each engine and kind of plan, the largest tile first.
 const std::vector<Kernel>& all_kernels();
 
 /// The probe's kernel.
@@ -47,7 +55,9 @@ std::string counter_source();
 std::optional<std::string> gpu_lacks(Engine engine, int capability);
 std::optional<std::string> engine_lacks(Engine engine, const Plan& plan);
 
-/// For a plan that the engine takes. Throws BackendUnavailableError if no tile fits the GPU.
-const Kernel& kernel_for(Engine engine, const Plan& plan, const GpuReport& gpu);
+/// For so many products of a plan that the engine takes. Throws BackendUnavailableError if no tile
+/// fits the GPU.
+const Kernel& kernel_for(Engine engine, const Plan& plan, const GpuReport& gpu,
+                         std::int64_t members = 1);
 
 }  // namespace mmaemu::cuda

@@ -1,6 +1,8 @@
 // From a plan to a launch. Both need the GPU's context to be the thread's.
 #pragma once
 
+#include <span>
+
 #include "cuda/driver.h"
 #include "cuda/kernel.h"
 #include "kernel/tile.h"
@@ -10,9 +12,10 @@ namespace mmaemu::cuda {
 /// Compiles and loads it, once in a process.
 CUfunction load_function(const PresentGpu& gpu, const std::string& source);
 
-/// Queues the kernel, gate or no gate. The pointers of `gemm` are the device's. Its A may be any
-/// of the rows of the plan's, and its output is then those rows.
-void launch(const PresentGpu& gpu, const Kernel& kernel, const detail::Gemm& gemm, CUstream stream);
+/// Queues the kernel for one member of a batch or more, gate or no gate. Their pointers are the
+/// device's. A member's A may be any of the rows of its plan's, and its output is then those rows.
+void launch(const PresentGpu& gpu, const Kernel& kernel, std::span<const detail::Gemm> members,
+            CUstream stream);
 
 /// With the inputs that go with one operand on the GPU, or by default with all of them there.
 detail::Gemm copy_to_gpu(detail::Gemm gemm, std::optional<detail::Side> side = std::nullopt);

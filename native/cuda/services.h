@@ -2,7 +2,9 @@
 // and without those headers absent.cpp defines it all. Each can throw BackendUnavailableError.
 #pragma once
 
+#include <algorithm>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -22,22 +24,53 @@ struct Choice {
   }
 };
 
-/// The kernel that would run on the first GPU. It has then been compiled, and has passed its gate.
-Choice choose_backend(const std::string& asked, const Plan& plan);
+/// The kernel that would run a batch of so many on that GPU. It has then been compiled, and has
+/// passed its gate.
+Choice choose_backend(const std::string& asked, const Plan& plan, int device,
+                      std::int64_t members = 1);
 
-/// Copies to the first GPU and back, in bands of rows.
-RunReport run_from_host(const detail::Gemm& host, const std::string& asked,
-                        const Progress& progress);
+/// The fastest backend that any GPU here has for it. If NVML can tell, CUDA is not started.
+std::string likely_backend(const Plan& plan);
 
-/// "cuda:tiled with tiles of 128 x 64": what a large FP8 product would run on there.
-std::string expected_kernel(const GpuReport& gpu);
+/// These two take the members of a batch, whose plans differ only in their rows and their scales.
+/// The first copies to the GPU and back, in bands of rows.
+RunReport run_from_host(std::span<const detail::Gemm> members, const RunOptions& options);
+RunReport run_on_device(std::span<const detail::Gemm> members, const DeviceExecution& execution);
 
-/// The first GPU. Its version of cuBLASLt is empty if that library is missing, or is not asked:
-/// it is slow to load.
-Device present_device(bool with_cublaslt = true);
+inline const Plan& tallest_plan(std::span<const detail::Gemm> members) {
+  return *std::ranges::max_element(members, {}, [](const auto& each) { return each.a.rows; })->plan;
+}
 
-/// "12.8.3"
+inline std::int64_t rows_of(std::span<const detail::Gemm> members) {
+  std::int64_t rows = 0;
+  for (const detail::Gemm& member : members) rows += member.a.rows;
+  return rows;
+}
+
+struct CompiledKernel {
+  std::string backend;
+  std::string variant;
+  std::string code;
+};
+
+/// Into the cache, and with no GPU: the kernels of `options.backend` that the architecture can run.
+std::vector<CompiledKernel> compile_kernels(int capability, const RunOptions& options);
+
+/// "cuda:tiled with tiles of 128 x 64": what a large product of an H100 would run on there.
+std::string expected_kernel(const GpuReport& gpu, Format format);
+
+/// Its version of cuBLASLt is empty if that library is missing, or is not asked: it is slow to
+/// load.
+Device present_device(int device = 0, bool with_cublaslt = true);
+
+/// The names and capabilities of the machine's GPUs, hidden ones too and in no order, with no start
+/// of CUDA. It is empty if NVML cannot tell them, or if CUDA has started and can be asked itself.
+std::vector<Device> listed_gpus();
+
+/// "12.9" and "12.8.3". None of these starts CUDA, and the last is empty in place of an error.
+std::string nvrtc_version();
 std::string cublaslt_version();
+std::string cublaslt_version_if_any();
 
 /// What cuBLASLt chose.
 struct Algorithm {
@@ -49,7 +82,8 @@ struct Algorithm {
 };
 
 /// As torch asks it. Nothing if it has no algorithm.
-std::optional<Algorithm> ask_cublaslt(const Shape& shape, const Setting& setting, int alignment);
+std::optional<Algorithm> ask_cublaslt(const Shape& shape, const Setting& setting, int alignment,
+                                      int device = 0);
 
 struct CublasCall {
   Matrix a;  ///< [M, K]
@@ -74,6 +108,8 @@ CublasResult run_cublaslt(const CublasCall& call);
 
 /// The probe's facts, without recommendations.
 ProbeReport survey(const ProbeOptions& options);
+/// Their versions, or notes. It needs no driver, and throws nothing.
+void add_libraries(ProbeReport& report);
 
 /// In this process: both GPUs add to one counter on `to`. Returns nanoseconds for each add of
 /// `from`.

@@ -14,10 +14,11 @@ namespace mmaemu::cuda {
 class SharedLibrary {
  public:
   /// The file that `variable` names; else one of `files` that the process has loaded already; else
-  /// the first of them on the system. Throws NoGpuError if `is_driver` and none is found, and
-  /// otherwise BackendUnavailableError.
+  /// the first of them that pip has installed, in `package` for CUDA 12; else the first on the
+  /// system. With no package it is part of the driver, and throws NoGpuError if none is found.
+  /// Any other failure is a BackendUnavailableError.
   SharedLibrary(std::string title, const char* variable, const std::vector<std::string>& files,
-                bool is_driver = false);
+                const char* package = nullptr);
 
   /// Throws BackendUnavailableError if it is missing.
   [[nodiscard]] void* symbol(const char* name) const;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 #include <mutex>
 
 #include "cublaslt/live_query.h"
@@ -38,9 +39,9 @@ std::vector<std::string> tables_in(const fs::path& folder) {
 }
 
 template <class Options>
-void apply_profile(Options& options) {
+void apply_profile(Options& options, int device) {
   if (!options.preset.empty()) return;
-  if (!options.catalog) options.catalog = user_catalog();
+  if (!options.catalog) options.catalog = user_catalog(device);
   if (!options.profile.empty() || !options.gpu.empty()) return;
   const char* variable = detail::find_option("profile")->variable;
   options.profile = detail::variable(variable);
@@ -59,16 +60,17 @@ std::vector<std::string> user_table_files() {
   return files;
 }
 
-std::shared_ptr<const Catalog> user_catalog() {
+std::shared_ptr<const Catalog> user_catalog(int device) {
   static std::mutex mutex;
-  static std::shared_ptr<const Catalog> cached;
-  static std::string cached_for;
+  static std::map<int, std::pair<std::string, std::shared_ptr<const Catalog>>> by_device;
   const std::scoped_lock lock(mutex);
+  auto& [cached_for, cached] = by_device[device];
   const std::string folders = detail::variable(table_path);
   if (cached && cached_for == folders) return cached;
 
   const auto catalog = std::make_shared<Catalog>();
-  catalog->set_live_query_source(cuda::present_query);
+  catalog->set_live_query_source(
+      [device](const Device& wanted) { return cuda::present_query(wanted, device); });
   for (const std::string& file : user_table_files()) {
     detail::naming(table_path, [&] {
       const Table table = load_table(file);
@@ -79,15 +81,15 @@ std::shared_ptr<const Catalog> user_catalog() {
   return cached = catalog;
 }
 
-GemmOptions with_environment(GemmOptions options) {
-  apply_profile(options);
+GemmOptions with_environment(GemmOptions options, int device) {
+  apply_profile(options, device);
   if (!options.strict)
     options.strict = detail::is_switched_on(detail::find_option("strict")->variable);
   return options;
 }
 
 DotOptions with_environment(DotOptions options) {
-  apply_profile(options);
+  apply_profile(options, 0);
   return options;
 }
 

@@ -30,7 +30,9 @@ void advise_on_library(const ProbeReport& report, const GpuReport& gpu, Advice& 
   try {
     if (report.nvrtc.empty()) throw BackendUnavailableError("NVRTC is missing");
     advice.push_back({"backend",
-                      fmt::format("large FP8 products run on {}", cuda::expected_kernel(gpu)),
+                      fmt::format("large FP8 products run on {}, and bf16 on {}",
+                                  cuda::expected_kernel(gpu, Format::e4m3),
+                                  cuda::expected_kernel(gpu, Format::bf16)),
                       fmt::format("the {} is sm_{}, with {} KiB of shared memory for a block",
                                   gpu.name, gpu.capability, gpu.shared_per_block >> 10)});
   } catch (const BackendUnavailableError& error) {
@@ -117,7 +119,10 @@ ProbeReport probe(const ProbeOptions& options) {
   try {
     report = cuda::survey(options);
   } catch (const BackendUnavailableError& error) {
-    return {.unavailable = error.cause()};
+    report.unavailable = error.cause();
+    cuda::add_libraries(report);
+    std::erase(report.notes, report.unavailable);
+    return report;
   }
   std::set<std::pair<std::string, int>> models;
   for (const GpuReport& gpu : report.gpus) {

@@ -7,6 +7,7 @@
 #include <array>
 
 #include "cuda/driver.h"
+#include "cuda/services.h"
 
 namespace mmaemu::cuda {
 namespace {
@@ -23,6 +24,10 @@ struct Nvml {
   MMAEMU_IMPORT(nvmlInit);
   MMAEMU_IMPORT(nvmlErrorString);
   MMAEMU_IMPORT(nvmlSystemGetDriverVersion);
+  MMAEMU_IMPORT(nvmlDeviceGetCount);
+  MMAEMU_IMPORT(nvmlDeviceGetHandleByIndex);
+  MMAEMU_IMPORT(nvmlDeviceGetName);
+  MMAEMU_IMPORT(nvmlDeviceGetCudaComputeCapability);
   MMAEMU_IMPORT(nvmlDeviceGetHandleByPciBusId);
   MMAEMU_IMPORT(nvmlDeviceGetMigMode);
   MMAEMU_IMPORT(nvmlDeviceGetMaxPcieLinkGeneration);
@@ -55,13 +60,18 @@ void add_nvlinks(nvmlDevice_t device, GpuReport& gpu) {
   }
 }
 
-void add_device_facts(nvmlDevice_t device, GpuReport& gpu) {
+void add_mig(nvmlDevice_t device, GpuReport& gpu) {
   const Nvml& nvml = loaded<Nvml>();
   unsigned mode = 0;
   unsigned pending = 0;
   const nvmlReturn_t result = nvml.nvmlDeviceGetMigMode(device, &mode, &pending);
   if (result == NVML_SUCCESS || result == NVML_ERROR_NOT_SUPPORTED)
     gpu.mig = mode == NVML_DEVICE_MIG_ENABLE ? "on" : "off";
+}
+
+void add_device_facts(nvmlDevice_t device, GpuReport& gpu) {
+  const Nvml& nvml = loaded<Nvml>();
+  add_mig(device, gpu);
   // An idle link slows down, so its present speed says little.
   unsigned number = 0;
   if (nvml.nvmlDeviceGetMaxPcieLinkGeneration(device, &number) == NVML_SUCCESS)
@@ -78,7 +88,43 @@ std::string path_name(nvmlGpuTopologyLevel_t level) {
   return level == NVML_TOPOLOGY_NODE ? "NODE" : "SYS";
 }
 
+/// None unless every one can be told.
+std::vector<Device> list_gpus() {
+  const Nvml& nvml = loaded<Nvml>();
+  unsigned count = 0;
+  nvml.nvmlDeviceGetCount(&count);
+  std::vector<Device> all;
+  for (unsigned index = 0; index < count; ++index) {
+    nvmlDevice_t device{};
+    std::array<char, NVML_DEVICE_NAME_V2_BUFFER_SIZE> name{};
+    int major = 0;
+    int minor = 0;
+    if (nvml.nvmlDeviceGetHandleByIndex(index, &device) != NVML_SUCCESS ||
+        nvml.nvmlDeviceGetName(device, name.data(), name.size()) != NVML_SUCCESS ||
+        nvml.nvmlDeviceGetCudaComputeCapability(device, &major, &minor) != NVML_SUCCESS)
+      return {};
+    // CUDA gives an instance a name of its own.
+    GpuReport facts;
+    add_mig(device, facts);
+    if (facts.mig == "on") return {};
+    all.push_back({name.data(), 10 * major + minor});
+  }
+  return all;
+}
+
 }  // namespace
+
+std::vector<Device> listed_gpus() {
+  if (DriverStart::has_happened) return {};
+  static const std::vector<Device> all = [] {
+    try {
+      return list_gpus();
+    } catch (const BackendUnavailableError&) {
+      return std::vector<Device>();
+    }
+  }();
+  return all;
+}
 
 std::string driver_release() {
   std::array<char, NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE> text{};

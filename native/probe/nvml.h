@@ -1,4 +1,4 @@
-// What only NVML knows. It numbers GPUs its own way, so they are found by PCI address.
+// What NVML knows. It numbers GPUs its own way, so they are found by PCI address.
 #pragma once
 
 #include <string>

@@ -18,7 +18,7 @@ namespace mmaemu {
 MMAEMU_JSON_FIELDS(NvLink, link, far_end, to_switch)
 MMAEMU_JSON_FIELDS(GpuReport, name, uuid, pci_address, memory_bytes, capability, sm_count,
                    shared_per_block, shared_per_sm, largest_cluster, mig, pcie_generation,
-                   pcie_width, nvlinks_known, nvlinks)
+                   pcie_width, nvlinks_known, nvlinks, has_watchdog)
 MMAEMU_JSON_FIELDS(PeerReport, from, to, access, atomics, nvlink, path, measured, measured_note)
 MMAEMU_JSON_FIELDS(Recommendation, topic, advice, reason)
 MMAEMU_JSON_FIELDS(ProbeReport, unavailable, driver, cuda, nvrtc, cublaslt, notes, gpus, peers,

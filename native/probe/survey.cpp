@@ -76,8 +76,7 @@ ProbeReport identify_machine() {
   for (int ordinal = 0; ordinal < PresentGpu::count(); ++ordinal)
     report.gpus.push_back(PresentGpu::at(ordinal).facts);
   attempt(report, [&] { report.driver = driver_release(); });
-  attempt(report, [&] { report.nvrtc = nvrtc_version(); });
-  attempt(report, [&] { report.cublaslt = cublaslt_version(); });
+  add_libraries(report);
   return report;
 }
 
@@ -97,6 +96,11 @@ std::string text_of(const ProbeReport& report) {
 }
 
 }  // namespace
+
+void add_libraries(ProbeReport& report) {
+  attempt(report, [&] { report.nvrtc = nvrtc_version(); });
+  attempt(report, [&] { report.cublaslt = cublaslt_version(); });
+}
 
 ProbeReport survey(const ProbeOptions& options) {
   static std::mutex mutex;

@@ -9,6 +9,7 @@ find_package(nanobind 3.1 CONFIG REQUIRED)
 nanobind_add_module(mmaemu_python BACKEND_MODULE nanobind_backend NB_SUPPRESS_WARNINGS
   bindings/arguments.cpp
   bindings/module.cpp
+  bindings/placement.cpp
   bindings/platforms.cpp
   bindings/product.cpp
   bindings/tensors.cpp)

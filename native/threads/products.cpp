@@ -24,7 +24,7 @@ RunReport run_batch(const Batch& batch, const Plan& tallest, SpellOption spell, 
 
 IdentifyRecord identify_here(Request request, const Tensor& out, const IdentifyOptions& search,
                              SpellOption spell) {
-  if (!request.options.profile.empty()) request.options.catalog = user_catalog();
+  if (!request.options.profile.empty()) request.options.catalog = user_catalog(request.device);
   return run_identify(std::move(request), out, search, spell);
 }
 

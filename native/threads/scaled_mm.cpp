@@ -58,12 +58,12 @@ RunOptions run_options(const Execution& execution) {
                                   ? variable(detail::find_option("backend")->variable)
                                   : execution.backend;
   return {backend.empty() ? "auto" : backend, choose_threads(execution.threads), run_on_threads,
-          execution.progress};
+          execution.progress, execution.device};
 }
 
 GemmResult scaled_mm(const Matrix& a, const Matrix& b, const GemmOptions& options,
                      const Execution& execution) {
-  const GemmOptions complete = with_environment(options);
+  const GemmOptions complete = with_environment(options, execution.device);
   const Extras& extras = options.extras;
   if (a.columns != b.rows && !extras.a_positions && !extras.b_tables) {
     detail::refuse_unequal_k(
@@ -79,8 +79,9 @@ GemmResult scaled_mm(const Matrix& a, const Matrix& b, const GemmOptions& option
 
 Explanation explain_scaled_mm(const Problem& problem, const GemmOptions& options,
                               const Execution& execution) {
-  return cuda::with_any_backend(detail::plan_call(problem, with_environment(options), true),
-                                run_options(execution));
+  return cuda::with_any_backend(
+      detail::plan_call(problem, with_environment(options, execution.device), true),
+      run_options(execution));
 }
 
 }  // namespace mmaemu

@@ -8,7 +8,7 @@ target_include_directories(cuda_doubles PRIVATE ${PROJECT_SOURCE_DIR}/core/src)
 target_compile_options(cuda_doubles PRIVATE -fno-semantic-interposition $<$<CONFIG:Release>:-O2>)
 target_link_libraries(cuda_doubles PRIVATE mmaemu_cuda_headers wide_model)
 
-add_executable(cuda_tests kernels.cpp)
+add_executable(cuda_tests kernels.cpp launches.cpp tuned.cpp)
 target_compile_options(cuda_tests PRIVATE -O0)
 target_link_libraries(cuda_tests PRIVATE gemm_suite mmaemu mmaemu_cuda_headers)
 add_dependencies(cuda_tests cuda_doubles)

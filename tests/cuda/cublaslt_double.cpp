@@ -77,8 +77,9 @@ cublasStatus_t cublasLtGetProperty(libraryPropertyType part, int* value) {
 }
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) {
-  static int session;
-  *handle = reinterpret_cast<cublasLtHandle_t>(&session);
+  // A handle belongs to the GPU on which it was made.
+  static std::array gpus{0, 1, 2, 3, 4, 5, 6, 7};
+  *handle = reinterpret_cast<cublasLtHandle_t>(&gpus.at(doubles::current_gpu()));
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -123,7 +124,7 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t m
 /// unless there is a bias, and five a sliced kernel. Others take nvjet's, which names that
 /// reduction too.
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
-    cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t description, cublasLtMatrixLayout_t a_layout,
+    cublasLtHandle_t handle, cublasLtMatmulDesc_t description, cublasLtMatrixLayout_t a_layout,
     cublasLtMatrixLayout_t b_layout, cublasLtMatrixLayout_t c_layout,
     cublasLtMatrixLayout_t d_layout, cublasLtMatmulPreference_t preference, int wanted,
     cublasLtMatmulHeuristicResult_t* results, int* found) {
@@ -141,11 +142,14 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
   const bool is_scaled = has_scale(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER) &&
                          has_scale(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER) &&
                          set[CUBLASLT_MATMUL_DESC_FAST_ACCUM].second == 1;
-  if (wanted != 1 || workspace_size != 8 || set[CUBLASLT_MATMUL_DESC_TRANSA].first != CUBLAS_OP_T ||
-      a.rows != b.rows || d.rows != a.columns || d.columns != b.columns || c.rows != d.rows ||
-      c.columns != d.columns ||
-      c.type != (name_and_bytes(d.type).second == 1 ? CUDA_R_16F : d.type) ||
-      is_scaled != (name_and_bytes(a.type).second == 1)) {
+  // torch gives a scaled product's C the type of its bias.
+  const auto [bias_type, has_bias] = set[CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE];
+  cudaDataType c_type = name_and_bytes(d.type).second == 1 ? CUDA_R_16F : d.type;
+  if (is_scaled && has_bias != 0) c_type = static_cast<cudaDataType>(bias_type);
+  if (behind<int>(handle) != doubles::current_gpu() || wanted != 1 || workspace_size != 8 ||
+      set[CUBLASLT_MATMUL_DESC_TRANSA].first != CUBLAS_OP_T || a.rows != b.rows ||
+      d.rows != a.columns || d.columns != b.columns || c.rows != d.rows || c.columns != d.columns ||
+      c.type != c_type || is_scaled != (name_and_bytes(a.type).second == 1)) {
     return CUBLAS_STATUS_INTERNAL_ERROR;
   }
   const std::int64_t m = b.columns;

@@ -19,6 +19,7 @@ struct CUctx_st {
 };
 struct CUfunc_st {
   std::string source;
+  int device;
   int shared_limit = 48 << 10;
   bool has_large_clusters = false;
 };
@@ -26,7 +27,8 @@ struct CUfunc_st {
 namespace {
 
 std::recursive_mutex device_mutex;
-std::map<const char*, std::size_t, std::greater<>> allocations;
+/// Each one's size and GPU.
+std::map<const char*, std::pair<std::size_t, int>, std::greater<>> allocations;
 std::list<CUfunc_st> functions;
 thread_local std::vector<CUcontext> contexts;
 
@@ -38,19 +40,27 @@ CUresult answer(Value* out, Value value) {
   return CUDA_SUCCESS;
 }
 
-bool has_device_pointers(const mmaemu::kernels::Arguments& gemm) {
-  return is_on_device(gemm.out, gemm.a.count * gemm.b.count * gemm.epilogue.bytes) &&
-         (gemm.walk.k == 0 || (is_on_device(gemm.a.data, 1) && is_on_device(gemm.b.data, 1)));
+using mmaemu::kernels::Arguments, mmaemu::kernels::Slot;
+
+/// Of the first member.
+bool has_device_pointers(const Arguments& gemm) {
+  const auto& first = gemm.series[0];
+  for (int slot = 0; slot < Slot::count && gemm.walk.k != 0; ++slot) {
+    if (gemm.has(static_cast<Slot::Name>(slot)) && !is_on_device(first.data[slot], 1)) return false;
+  }
+  return is_on_device(first.data[Slot::out], 1UL * first.rows * gemm.columns * gemm.epilogue.bytes);
 }
 
 }  // namespace
+
+int doubles::current_gpu() { return contexts.empty() ? -1 : contexts.back()->device; }
 
 bool doubles::is_on_device(const void* start, std::size_t bytes) {
   const std::scoped_lock lock(device_mutex);
   const char* first = static_cast<const char*>(start);
   const auto found = allocations.lower_bound(first);
-  return !contexts.empty() && found != allocations.end() &&
-         first + bytes <= found->first + found->second;
+  return found != allocations.end() && found->second.second == current_gpu() &&
+         first + bytes <= found->first + found->second.first;
 }
 
 CUresult cuInit(unsigned /*flags*/) {
@@ -71,8 +81,8 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) { return answer(device, ordi
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice /*device*/) {
   return answer(bytes, size_t{machine().is_mig ? 10U : 80U} << 30);
 }
-CUresult cuDeviceGetName(char* name, int size, CUdevice /*device*/) {
-  return require(std::snprintf(name, size, "%s", machine().name) < size);
+CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
+  return require(std::snprintf(name, size, "%s", machine(device).name) < size);
 }
 CUresult cuDeviceGetPCIBusId(char* id, int size, CUdevice device) {
   return require(std::snprintf(id, size, "0000:%02X:00.0", pci_bus(device)) < size);
@@ -84,9 +94,11 @@ CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice /*device*/) {
-  const Machine& gpu = machine();
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice device) {
+  const Machine& gpu = machine(device);
   switch (which) {
+    case CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT:
+      return answer(value, gpu.has_watchdog ? 1 : 0);
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
       return answer(value, gpu.capability / 10);
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
@@ -118,7 +130,7 @@ CUresult cuDeviceGetP2PAttribute(int* value, CUdevice_P2PAttribute which, CUdevi
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   static std::map<int, CUctx_st> primaries;
   const std::scoped_lock lock(device_mutex);
-  log_call("context");
+  log_call("context " + std::to_string(device));
   return answer(context, &(primaries[device] = {device}));
 }
 
@@ -153,7 +165,7 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   if (bytes == 0 || contexts.empty()) return CUDA_ERROR_INVALID_VALUE;
   char* memory = new char[bytes];
   std::memset(memory, 0xDD, bytes);
-  allocations[memory] = bytes;
+  allocations[memory] = {bytes, current_gpu()};
   return answer(address, reinterpret_cast<CUdeviceptr>(memory));
 }
 
@@ -183,11 +195,13 @@ CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   const std::scoped_lock lock(device_mutex);
   const std::string text = static_cast<const char*>(image);
-  const bool suits = text.starts_with("compute_") ||
-                     text.starts_with("sm_" + std::to_string(machine().capability) + "\n");
+  const bool suits =
+      text.starts_with("compute_") ||
+      text.starts_with("sm_" + std::to_string(machine(current_gpu()).capability) + "\n");
   if (contexts.empty() || !suits || shim::find_kernel(text) == nullptr)
     return CUDA_ERROR_INVALID_IMAGE;
-  return answer(module, reinterpret_cast<CUmodule>(&functions.emplace_back(CUfunc_st{text})));
+  return answer(
+      module, reinterpret_cast<CUmodule>(&functions.emplace_back(CUfunc_st{text, current_gpu()})));
 }
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
@@ -201,7 +215,7 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute which, int
     return answer(&function->has_large_clusters, value != 0);
   function->shared_limit = value;
   return require(which == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES &&
-                 value <= machine().shared_kib << 10);
+                 value <= machine(function->device).shared_kib << 10);
 }
 
 CUresult cuOccupancyMaxPotentialClusterSize(int* size, CUfunction function,
@@ -216,10 +230,11 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned /*y*/, un
   const std::string& source = function->source;
   const std::size_t call = source.rfind("  ") + 2;
   const std::string name = source.substr(call, source.find('(', call) - call);
-  log_call("launch " + name + " on stream " +
+  log_call("launch " + name + " in " + std::to_string(blocks) + " blocks on stream " +
            std::to_string(reinterpret_cast<std::uintptr_t>(stream)));
-  auto* gemm = name == "count" ? nullptr : static_cast<mmaemu::kernels::Arguments*>(parameters[0]);
-  if (contexts.empty() || blocks == 0 || static_cast<int>(shared_bytes) > function->shared_limit ||
+  auto* gemm = name == "count" ? nullptr : static_cast<Arguments*>(parameters[0]);
+  if (function->device != current_gpu() || blocks == 0 ||
+      static_cast<int>(shared_bytes) > function->shared_limit ||
       (gemm && !has_device_pointers(*gemm))) {
     return CUDA_ERROR_INVALID_VALUE;
   }
@@ -232,9 +247,12 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned /*y*/, un
   if (has_fault("peer-adds") && !gemm && contexts.front()->device == 1 &&
       contexts.back()->device == 0)
     usleep(300'000);
+  // For a product that would take the shim too long. No gate has so long a K.
+  if (has_fault("idle") && gemm && gemm->walk.k > 1000) return CUDA_SUCCESS;
   const shim::KernelFunction kernel = shim::find_kernel(source);
   shim::run_grid(blocks, threads, shared_bytes, [&] { kernel(parameters[0]); });
-  if (gemm && has_fault("wrong-bit") && name.starts_with("tiled")) gemm->out[0] ^= 1;
+  if (gemm && has_fault("wrong-bit") && name.starts_with("run_tile<Tiled"))
+    gemm->series[0].data[Slot::out][0] ^= 1;
   return CUDA_SUCCESS;
 }
 // NOLINTEND(readability-identifier-naming, performance-no-int-to-ptr)

@@ -1,11 +1,12 @@
 // The parts of `./dev gpu-check` that the command has no need of.
 //   cubins CAPABILITY FOLDER   compiles every kernel that the architecture can run; needs no GPU
 //   recipes FOLDER             saves cuBLASLt's outputs for calls that are not modelled yet
-//   time M N K                 times each kernel beside cuBLASLt's own FP8
+//   time M N K                 times each kernel beside cuBLASLt's own FP8; small tiles on 8 rows
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <fstream>
+#include <map>
 
 #include "bench/timing.h"
 #include "cublaslt/live_query.h"
@@ -15,6 +16,7 @@
 #include "cuda/services.h"
 #include "mmaemu/generate.h"
 #include "mmaemu/io.h"
+#include "mmaemu/scaled_mm.h"
 
 namespace {
 
@@ -25,9 +27,10 @@ void write_cubins(int capability, const std::string& folder) {
     std::ofstream(folder + "/" + name + ".cubin", std::ios::binary)
         << cuda::compile(source, capability);
   };
+  cuda::compile_kernels(capability, run_options({"cuda"}));
   write("count", cuda::counter_source());
   for (const cuda::Kernel& kernel : cuda::all_kernels()) {
-    if (!gpu_lacks(kernel.engine, capability)) write(kernel.function, kernel.source());
+    if (!gpu_lacks(kernel.engine, capability)) write(kernel.function, kernel.source);
   }
 }
 
@@ -88,44 +91,80 @@ void save_recipes(const std::string& folder) {
       call.scales_b.resize(1);
       call.bias = random_matrix(1, shape.n, Format::bf16, 0, 4);
       save_call(folder, "bias", call);
+      save_call(folder, "bias-to-fp8",
+                {call.a,
+                 call.b,
+                 {1 << 20, {.out = Format::e4m3, .fast = fast}},
+                 0,
+                 {0x1p-6F},
+                 {0x1p-6F},
+                 call.bias});
       if (!fast) save_call(folder, "bf16", call_of(Format::bf16, Format::fp32));
     }
   }
+}
+
+/// Of the first unit of a preset that the kernel takes.
+Plan plan_for(const cuda::Kernel& kernel, const Shape& shape) {
+  for (const Preset& preset : presets()) {
+    for (const PresetMode& mode : preset.modes) {
+      if (kernel.group > 1 && !preset.fp4_blocks) continue;
+      const Format format = kernel.group > 1 ? Format::e2m1 : mode.inputs[0];
+      GemmOptions options{preset.name, true, {}, Format::bf16};
+      if (kernel.group > 1) options.recipe = Recipe::nvfp4;
+      Plan plan = plan_gemm({shape.m, shape.n, shape.k, format, format}, options).plan;
+      if (!engine_lacks(kernel.engine, plan) && kernel.takes(plan)) return plan;
+    }
+  }
+  throw InvalidArgumentError("no preset is for " + kernel.function);
 }
 
 void time_kernels(const Shape& shape) {
   constexpr int rounds = 5;
   const cuda::PresentGpu& gpu = cuda::PresentGpu::at(0);
   const cuda::OnGpu context(gpu);
-  const Matrix a = random_matrix(shape.m, shape.k, Format::e4m3, 0, 0);
-  const Matrix b = random_matrix(shape.n, shape.k, Format::e4m3, 0, 1);
-  const auto report = [&](const std::string& name, double seconds) {
-    fmt::print("{:<26}{:>12.1f} GMAC/s\n", name,
-               static_cast<double>(shape.m * shape.n * shape.k) / seconds / 1e9);
+  const auto report = [&](const std::string& name, std::int64_t m, double seconds) {
+    fmt::print("{:<48}M = {:<6}{:>10.1f} GMAC/s\n", name, m,
+               static_cast<double>(m * shape.n * shape.k) / seconds / 1e9);
+    std::fflush(stdout);
+  };
+  const auto operand = [&](Format format, int stream) {
+    return random_matrix(stream == 0 ? shape.m : shape.n, shape.k, format, 0, stream);
   };
   fmt::print("{} on the {}, fast accumulation, bf16 output, best of {}\n", to_string(shape),
              gpu.facts.name, rounds);
+  std::map<Format, std::array<Matrix, 2>> operands;
   for (const cuda::Kernel& kernel : cuda::all_kernels()) {
     if (gpu_lacks(kernel.engine, gpu.facts.capability)) continue;
-    const Plan plan = plan_gemm({shape.m, shape.n, shape.k},
-                                {kernel.block == 16 ? "ada" : "hopper", true, {}, Format::bf16})
-                          .plan;
+    const std::int64_t m = kernel.rows > 8 ? shape.m : std::min<std::int64_t>(shape.m, 8);
+    const Plan plan = plan_for(kernel, {m, shape.n, shape.k});
+    const Format format = plan.problem().a_format;
+    if (!operands.contains(format))
+      operands[format] = {cuda::copy_to_gpu(operand(format, 0)),
+                          cuda::copy_to_gpu(operand(format, 1))};
     const auto out = cuda::allocate_on_gpu(output_bytes(plan));
-    const detail::Gemm gemm{&plan, cuda::copy_to_gpu(a), cuda::copy_to_gpu(b), out.get()};
+    detail::Gemm gemm{&plan, detail::rows_in(operands[format][0], {0, m}), operands[format][1],
+                      out.get()};
+    if (kernel.group > 1) {
+      gemm.extras.block_scales_a =
+          cuda::copy_to_gpu(random_matrix(m, shape.k / 16 + 1, Format::e4m3, 1));
+      gemm.extras.block_scales_b =
+          cuda::copy_to_gpu(random_matrix(shape.n, shape.k / 16 + 1, Format::e4m3, 2));
+    }
     pass_gate(gpu, kernel);
     double best = HUGE_VAL;
     for (int round = 0; round <= rounds; ++round) {
       best = std::min(best, bench::seconds_of([&] {
-                        launch(gpu, kernel, gemm, nullptr);
+                        launch(gpu, kernel, {&gemm, 1}, nullptr);
                         cuda::wait_for_gpu();
                       }));
     }
-    report(kernel.function, best);
+    report(fmt::format("{}, {}", name(kernel.engine), kernel.variant()), m, best);
   }
   try {
-    report("cuBLASLt's own FP8",
-           cuda::run_cublaslt({.a = a,
-                               .b = b,
+    report("cuBLASLt's own FP8", shape.m,
+           cuda::run_cublaslt({.a = operand(Format::e4m3, 0),
+                               .b = operand(Format::e4m3, 1),
                                .setting = {1 << 20, {.out = Format::bf16, .fast = true}},
                                .timed_runs = rounds})
                .seconds);

@@ -17,6 +17,7 @@ struct Machine {
   int gpus = 1;
   bool has_nvswitch = false;
   bool is_mig = false;
+  bool has_watchdog = false;
 };
 
 inline std::string setting(const char* variable) {
@@ -24,7 +25,8 @@ inline std::string setting(const char* variable) {
   return value != nullptr ? value : "";
 }
 
-inline const Machine& machine() {
+/// "mixed" is an L40S and then an H100 PCIe.
+inline const Machine& machine(int ordinal = 0) {
   static const std::map<std::string, Machine> machines{
       {"", {"NVIDIA H100 PCIe", 90, 114, 227}},
       {"more-sms", {"NVIDIA H100 PCIe", 90, 132, 227}},
@@ -32,10 +34,13 @@ inline const Machine& machine() {
       {"workstation", {"NVIDIA RTX PRO 6000", 120, 188, 99, 4}},
       {"nvlink", {"NVIDIA H200", 90, 132, 227, 8, true}},
       {"mig", {"NVIDIA H100 80GB HBM3 MIG 1g.10gb", 90, 16, 227, 1, false, true}},
+      {"mixed", {"NVIDIA L40S", 89, 142, 99, 2}},
+      {"display", {"NVIDIA GeForce RTX 3050", 86, 18, 99, 1, false, false, true}},
       {"turing", {"Tesla T4", 75, 40, 64}},
       {"volta", {"Tesla V100", 70, 80, 96}},
       {"unknown", {"NVIDIA Future", 140, 200, 227}}};
-  return machines.at(setting("DOUBLE_MACHINE"));
+  const std::string name = setting("DOUBLE_MACHINE");
+  return machines.at(name == "mixed" && ordinal == 1 ? "" : name);
 }
 
 inline bool has_fault(const char* fault) { return setting("DOUBLE_FAULT") == fault; }
@@ -51,7 +56,10 @@ inline void log_call(const std::string& line) {
 /// Falls as CUDA's ordinal rises, so that an index of one library is wrong in the other.
 inline unsigned pci_bus(int ordinal) { return 0xC1 - 0x10 * ordinal; }
 
-/// Whether a context is current, and the bytes lie in one allocation on the device.
+/// That of the current context; -1 if there is none.
+int current_gpu();
+
+/// Whether the bytes lie in one allocation on the current GPU.
 bool is_on_device(const void* start, std::size_t bytes);
 
 }  // namespace doubles

@@ -1,4 +1,4 @@
-// NVML's double. It has no function that takes an index.
+// NVML's double. Its indices are CUDA's in reverse.
 #include <nvml.h>
 
 #include <array>
@@ -15,6 +15,28 @@ nvmlReturn_t nvmlInit() { return NVML_SUCCESS; }
 
 nvmlReturn_t nvmlSystemGetDriverVersion(char* version, unsigned size) {
   std::snprintf(version, size, doubles::has_fault("updated-driver") ? "570.2" : "570.1");
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetCount(unsigned* count) {
+  *count = doubles::machine().gpus;
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByIndex(unsigned index, nvmlDevice_t* device) {
+  static std::array<nvmlDevice_st, 8> devices;
+  *device = &(devices.at(index) = {doubles::machine().gpus - 1 - static_cast<int>(index)});
+  return doubles::has_fault("no-permission") ? NVML_ERROR_NO_PERMISSION : NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char* name, unsigned size) {
+  std::snprintf(name, size, "%s", doubles::machine(device->ordinal).name);
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t device, int* major, int* minor) {
+  *major = doubles::machine(device->ordinal).capability / 10;
+  *minor = doubles::machine(device->ordinal).capability % 10;
   return NVML_SUCCESS;
 }
 

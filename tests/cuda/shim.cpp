@@ -16,8 +16,8 @@
 #endif
 
 #include "cuda/kernels/counter.h"
-#include "cuda/kernels/plain.h"
-#include "cuda/kernels/tiled.h"
+#include "cuda/kernels/list.h"
+#include "cuda/machine.h"
 
 namespace shim {
 namespace {
@@ -147,6 +147,16 @@ void run_block(unsigned threads) {
   }
 }
 
+/// Rounded to nearest, and a number with the sign of that less the exact result.
+std::pair<float, double> fma_with_excess(float a, float b, float c) {
+  // The product is exact in a double, and `lost` is exactly what the addition loses.
+  const double product = static_cast<double>(a) * b;
+  const double sum = product + c;
+  const double lost = (product - (sum - (sum - product))) + (c - (sum - product));
+  const auto nearest = static_cast<float>(sum);
+  return {nearest, nearest == sum ? -lost : nearest - sum};
+}
+
 template <class Parameter, void (*Kernel)(const Parameter&)>
 void call(void* parameter) {
   Kernel(*static_cast<const Parameter*>(parameter));
@@ -177,16 +187,8 @@ KernelFunction find_kernel(const std::string& source) {
   if (source.find(" " #__VA_ARGS__ "(") != std::string::npos) return call<Parameter, __VA_ARGS__>
   MMAEMU_FIND(Counting, count);
   MMAEMU_FIND(Arguments, plain);
-  MMAEMU_FIND(Arguments, tiled<32, LargeTile>);
-  MMAEMU_FIND(Arguments, tiled<32, MediumTile>);
-  MMAEMU_FIND(Arguments, tiled<32, SmallTile>);
-  MMAEMU_FIND(Arguments, tiled<16, LargeTile>);
-  MMAEMU_FIND(Arguments, tiled<16, MediumTile>);
-  MMAEMU_FIND(Arguments, tiled<16, SmallTile>);
-  MMAEMU_FIND(Arguments, tensor<32, LargeTile>);
-  MMAEMU_FIND(Arguments, tensor<32, MediumTile>);
-  MMAEMU_FIND(Arguments, tensor<16, LargeTile>);
-  MMAEMU_FIND(Arguments, tensor<16, MediumTile>);
+#define MMAEMU_FIND_TUNED(engine, ...) MMAEMU_FIND(Arguments, run_tile<__VA_ARGS__>);
+  MMAEMU_TUNED_KERNELS(MMAEMU_FIND_TUNED)
   return nullptr;
 }
 
@@ -205,13 +207,38 @@ unsigned add_system_wide(unsigned* counter, unsigned amount) {
 }
 
 float fma_toward_zero(float a, float b, float c) {
-  // The product is exact in a double, and `lost` is exactly what the addition loses.
-  const double product = static_cast<double>(a) * b;
-  const double sum = product + c;
-  const double lost = (product - (sum - (sum - product))) + (c - (sum - product));
-  const auto nearest = static_cast<float>(sum);
-  const double beyond = nearest == sum ? -lost : nearest - sum;
-  return beyond * sum > 0 ? float_of(bits_of(nearest) - 1) : nearest;
+  const auto [nearest, excess] = shim::fma_with_excess(a, b, c);
+  return excess * nearest > 0 ? float_of(bits_of(nearest) - 1) : nearest;
+}
+
+float fma_down(float a, float b, float c) {
+  const auto [nearest, excess] = shim::fma_with_excess(a, b, c);
+  // Rounding down, terms that cancel give -0.
+  if (nearest == 0 && excess == 0) return -(-a * b - c);
+  return excess > 0 ? std::nextafter(nearest, -HUGE_VALF) : nearest;
+}
+
+float add_toward_zero(float a, float b) {
+  static const bool is_broken = doubles::has_fault("no-directed-rounding");
+  return is_broken ? a + b : fma_toward_zero(a, 1, b);
+}
+
+unsigned dot_bytes(unsigned a, unsigned b) {
+  unsigned sum = 0;
+  for (int place = 0; place < 32; place += 8) sum += (a >> place & 0xFF) * (b >> place & 0xFF);
+  return sum;
+}
+
+int dot_signed_bytes(unsigned a, unsigned b, int sum) {
+  for (int place = 0; place < 32; place += 8)
+    sum += static_cast<std::int8_t>(a >> place) * static_cast<std::int8_t>(b >> place);
+  return sum;
+}
+
+unsigned low_halves(unsigned first, unsigned second) { return (first & 0xFFFF) | second << 16; }
+
+unsigned shift_in(unsigned word, unsigned from, int count) {
+  return word << count | from >> (32 - count);
 }
 
 unsigned add_and_max_halves(unsigned a, unsigned b, unsigned most) {

@@ -8,6 +8,7 @@
 #include "mmaemu/model.h"
 #include "mmaemu/operand.h"
 #include "plan/sealed.h"
+#include "plan/torch_rules.h"
 #include "request/checkpoint.h"
 #include "splitk/container.h"
 
@@ -134,6 +135,11 @@ bool fuzz(std::string_view target, Bytes input) {
                 "a layer has no size");
     } else if (target == "plan") {
       detail::unseal(detail::as_text(input));
+    } else if (target == "workspace") {
+      const auto bytes = detail::parse_workspace_config(detail::as_text(input));
+      require(!bytes || (*bytes >= 0 && *bytes <= max_workspace && *bytes % 1024 == 0),
+              "a workspace has no such size");
+      return bytes.has_value();
     } else if (target == "table") {
       use_table(Table(input));
     } else if (target == "contents") {

@@ -88,6 +88,21 @@ def test_this_gpu_always_asks_and_is_never_verified(gpu, monkeypatch):
     assert "MMAEMU_CUBLASLT_PATH" in gpu("gemm", "--profile", "this-gpu", code=1).stderr
 
 
+def test_torchs_variables_give_the_workspaces(gpu, monkeypatch):
+    def workspaces():
+        for formats in ("e4m3", "bf16"):
+            split_of(gpu, f"2 48 784 --profile this-gpu --a {formats} --b {formats}")
+        return [int(call.split()[-2]) >> 10 for call in gpu.calls("query")]
+
+    assert workspaces() == [1024, 32768]
+    monkeypatch.setenv("CUBLASLT_WORKSPACE_SIZE", "4096")
+    monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:2:16:8")
+    assert workspaces() == [4096, 8320]
+    for text in ("4096", ":4096", ":16:8:", ":-1:8", "::", ":1e9:1", f":{2**62}:{2**62}"):
+        monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", text)
+        assert "CUBLAS_WORKSPACE_CONFIG" in gpu("gemm", "--profile", "this-gpu", code=2).stderr
+
+
 def test_a_recording_resumes_and_gives_the_same_table(gpu, monkeypatch):
     gpu.set("more-sms")
     report = gpu.json(*RECORD)

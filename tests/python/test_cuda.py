@@ -4,6 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 SMALL = ["gemm", "--random", "9,32,200", "--preset", "ada", "--splitk", "3,pairwise"]
@@ -137,7 +138,7 @@ def test_a_kernel_that_fails_its_gate_is_never_used(gpu):
     report = gpu.json(*SMALL, "--backend", "cuda")
     assert (report["backend"], report["sha256"]) == ("cuda:plain", gpu.json(*SMALL)["sha256"])
     (warning,) = fallbacks(report)
-    assert "cuda:tiled (blocks of 16, 8 x 32) failed its self-test" in warning
+    assert "cuda:tiled (blocks of 16, 8 x 64) failed its self-test" in warning
     gpu.set()
     gpu.calls()
     assert "output (0, 0)" in gpu(*SMALL, "--backend", "cuda:tiled", code=1).stderr
@@ -153,6 +154,7 @@ def test_selftest_runs_every_gate_afresh(gpu):
     gpu.set(fault="wrong-bit")
     assert outcomes(1) == {
         ("cuda:plain", "passed"),
+        ("cuda:wide", "passed"),
         ("cuda:tiled", "failed"),
         ("cuda:tensor", "passed"),
     }
@@ -164,6 +166,7 @@ def test_selftest_runs_every_gate_afresh(gpu):
     gpu.set("turing")
     assert outcomes(0) == {
         ("cuda:plain", "passed"),
+        ("cuda:wide", "passed"),
         ("cuda:tiled", "skipped"),
         ("cuda:tensor", "skipped"),
     }
@@ -219,3 +222,114 @@ def test_gpus_too_old_or_too_new_for_nvrtc(gpu):
     gpu.set("unknown")
     assert gpu.json(*SMALL, "--backend", "cuda")["sha256"] == gpu.json(*SMALL)["sha256"]
     assert gpu.calls("compile") == ["compile compute_120"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--a bf16 --b bf16 --out-dtype bf16 --gpu a100 --splitk 2,contiguous,narrow,sliced",
+        "--a tf32 --b tf32 --gpu h100",
+        "--recipe nvfp4 --gpu b200",
+        "--recipe mx --gpu b200",
+    ],
+)
+def test_wide_units_have_a_tuned_kernel_from_sm_75_on(gpu, words):
+    gpu.set("turing")
+    call = ["gemm", "--random", "9,32,200", *words.split()]
+    report = gpu.json(*call, "--backend", "cuda")
+    assert (report["backend"], report["sha256"]) == ("cuda:wide", gpu.json(*call)["sha256"])
+
+
+@pytest.mark.unsanitized
+def test_each_gate_of_cuda_wide_tries_its_own_sums(gpu):
+    """Were all its data beyond their range, cuda:plain's code would pass for it."""
+    gpu.set(fault="no-directed-rounding")
+    for kernel in gpu.json("selftest", code=1)["kernels"]:
+        sums_floats = kernel["backend"] == "cuda:wide" and "groups" not in kernel["variant"]
+        assert (kernel["outcome"] == "failed") == sums_floats, kernel
+
+
+def test_a_batch_on_the_host_is_few_launches(gpu):
+    for name, shape in (("a.npy", (40, 3, 32)), ("b.npy", (40, 32, 5))):
+        np.save(name, np.random.default_rng(0).normal(size=shape).astype(np.float16))
+    call = ["gemm", "a.npy", "b.npy", "--gpu", "h100"]
+    assert gpu.json(*call, "--backend", "cuda")["sha256"] == gpu.json(*call)["sha256"]
+    gpu.calls()
+    gpu(*call, "--backend", "cuda")
+    assert len(gpu.calls("launch")) <= 2
+
+
+@pytest.mark.unsanitized
+def test_auto_weighs_a_whole_batch_and_compiles_only_its_kernel(gpu):
+    gpu.set(fault="idle")
+    for name, shape in (("a.npy", (16, 256, 2048)), ("b.npy", (16, 2048, 256))):
+        np.save(name, np.zeros(shape, np.float16))
+    report = gpu.json("gemm", "a.npy", "b.npy", "--gpu", "h100", "--threads", "1")
+    assert (report["backend"], len(gpu.calls("compile"))) == ("cuda:wide", 1)
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    ("backend", "formats", "tile", "most"),
+    [
+        ("cuda:tiled", "e4m3", 128 * 64, 2**27),
+        ("cuda:wide", "bf16", 64 * 64, 2**27),
+        ("cuda:plain", "bf16", 8 * 16, 2**24),
+    ],
+)
+def test_no_launch_is_long(gpu, backend, formats, tile, most):
+    gpu.set("display", "idle")
+    call = ["gemm", "--preset", "hopper", "--a", formats, "--b", formats, "--backend", backend]
+    gpu(*call, "--random", "1024,2048,4096")
+    gpu.calls()
+    gpu(*call, "--random", "1024,2048,4096")
+    blocks = [int(each.split()[-5]) for each in gpu.calls("launch")]
+    assert sum(blocks) * tile == 1024 * 2048
+    assert max(blocks) * tile * 4096 == 18 * most
+    assert "watchdog" in gpu(*call, "--random", f"1,1,{2**20 + 1}", code=1).stderr
+    assert "watchdog" in gpu("probe").stdout
+
+
+@pytest.mark.parametrize(
+    ("machine", "fault", "starts"),
+    [
+        ("workstation", "", False),
+        ("", "updated-cublaslt", False),
+        ("", "", True),
+        # Where NVML cannot tell, the right split comes first.
+        ("workstation", "no-permission", True),
+        ("mig", "", True),
+    ],
+)
+def test_a_call_on_the_cpu_starts_cuda_only_to_ask_the_profiles_own_gpu(
+    gpu, machine, fault, starts
+):
+    gpu.set(machine, fault)
+    assert gpu.json("gemm", "--random", "2,48,784")["backend"].startswith("cpu:")
+    assert ("init" in gpu.calls()) == starts
+
+
+def test_a_large_call_that_no_gpu_would_run_does_not_start_cuda(gpu, monkeypatch):
+    large = ["explain", 16384, 16384, 16384, "--preset", "hopper"]
+    gpu.set("turing")
+    assert fallbacks(gpu.json(*large)) == []
+    gpu.set("volta")
+    assert "needs sm_75" in fallbacks(gpu.json(*large))[0]
+    gpu.set()
+    monkeypatch.setenv("MMAEMU_NVRTC_PATH", "/nowhere")
+    assert "MMAEMU_NVRTC_PATH" in fallbacks(gpu.json(*large))[0]
+    assert gpu.calls() == []
+
+
+def test_compile_fills_the_cache_with_no_driver(gpu, monkeypatch):
+    with monkeypatch.context() as changed:
+        changed.setenv("MMAEMU_LIBCUDA_PATH", "/nowhere")
+        report = gpu.json("compile", "h100", "--backend", "cuda:tiled")
+        assert (report["capability"], len(report["kernels"])) == ("sm_90", 6)
+        assert "needs sm_75" in gpu("compile", "v100", code=1).stderr
+        assert "unknown" in gpu("compile", "h1000", code=2).stderr
+        probed = gpu.json("probe")
+        assert (probed["nvrtc"], probed["cublaslt"]) == ("12.8", "12.8.3")
+    assert gpu.calls() == ["compile sm_90"] * 6
+    gpu(*SMALL, "--backend", "cuda")
+    assert gpu.calls("compile") == []

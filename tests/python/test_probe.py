@@ -1,5 +1,7 @@
 """`mmaemu probe` on made-up machines."""
 
+import re
+
 import pytest
 
 
@@ -43,6 +45,7 @@ def test_one_gpu(gpu):
     assert set(advice) == {"profile", "backend", "fp8", "tensor memory"}
     assert "the profile hopper" in advice["profile"]
     assert "cuda:tiled with tiles of 128 x 64" in advice["backend"]
+    assert "bf16 on cuda:wide" in advice["backend"]
     assert "gives Hopper's bits" in advice["fp8"]
 
 
@@ -139,3 +142,8 @@ def test_measured_atomics_can_be_slow_lose_adds_or_hang(gpu):
     gpu.set("workstation")
     again = matrix(gpu.json("probe", "--atomics"), "measured")
     assert [again[pair] for pair in [(1, 0), (2, 0), (0, 1)]] == ["hardware", "hardware", "slow"]
+
+
+def test_a_gpu_with_no_fp8_kernel_still_has_one_for_bf16(gpu):
+    gpu.set("turing")
+    assert re.search("FP8 products run on cuda:plain .* bf16 on cuda:wide", gpu("probe").stdout)

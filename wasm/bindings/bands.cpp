@@ -140,9 +140,10 @@ Json plan_product(Call& call) {
   const Explanation explanation = planned(product, request.backend);
   // An operand that already holds its codes stays in JavaScript.
   if (product.is_outline) {
-    product = prepare_product(request, camel_case, [&](const Tensor& tensor) {
+    const auto load = [&](const Tensor& tensor) {
       return detail::is_outline(tensor) ? call.load(tensor) : tensor;
-    });
+    };
+    product = prepare_product(request, camel_case, {load});
   }
   const Plan plan = plan_for(product, detail::plan_in(explanation));
   const Extras& extras = product.options.extras;

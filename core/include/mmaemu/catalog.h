@@ -23,8 +23,8 @@ struct LiveQuery {
   std::function<Table()> own_table;
 };
 
-/// Finds the present GPU, which is slow, or throws BackendUnavailableError. Its version of cuBLASLt
-/// may be left empty unless its name and SM count are those that are wanted.
+/// Finds the present GPU, which is slow, or throws BackendUnavailableError. Of a GPU that is not
+/// the one that is wanted, the SM count and the version of cuBLASLt may be left out.
 using LiveQuerySource = std::function<LiveQuery(const Device& wanted)>;
 
 /// Starts with the shipped tables, which are unpacked on first use. Threads may share a const one.

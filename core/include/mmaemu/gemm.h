@@ -40,6 +40,7 @@ struct RunOptions {
   int workers = 1;               ///< an upper bound: small problems use fewer
   Executor executor;             ///< without one, the call runs on the calling thread
   Progress progress;
+  int device = 0;  ///< the GPU, for the native library's CUDA backends
 };
 
 struct RunReport {

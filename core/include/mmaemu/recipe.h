@@ -77,4 +77,12 @@ struct Extras {
   std::optional<Matrix> b_tables;
 };
 
+/// Single scales in a GPU's memory, each [1, 1] in any format. They replace a plan's numbers, and
+/// are read only when its kernel runs.
+struct DeviceScales {
+  std::optional<Matrix> a;
+  std::optional<Matrix> b;
+  std::optional<Matrix> result;
+};
+
 }  // namespace mmaemu

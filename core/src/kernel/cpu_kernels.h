@@ -20,9 +20,6 @@ std::string cpu_lack_of(const Plan& plan);
 /// The same among those that have dot products.
 const CpuKernel* dot_kernel_for(const Plan& plan);
 
-/// What the FP8 method lacks among the combinations of its values, on a GPU too.
-const char* fp8_combination_lack(const Plan& plan);
-
 /// The time of one multiply-add on the CPU, where the FP8 kernel's is 1. All estimates of work are
 /// in this unit. It never changes a bit.
 int cost_of(const Plan& plan, std::string_view backend = "auto");

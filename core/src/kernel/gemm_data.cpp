@@ -147,8 +147,8 @@ Gemm bind_host_operands(const Plan& plan, const Matrix& a, const Matrix& b, cons
 
 Gemm part_of(const Gemm& gemm, const LineRange& rows, const LineRange& columns) {
   check_part(*gemm.plan, rows.count, columns.count);
-  Gemm part{gemm.plan,  rows_in(gemm.a, rows), rows_in(gemm.b, columns), nullptr, false,
-            gemm.extras};
+  Gemm part{gemm.plan, rows_in(gemm.a, rows), rows_in(gemm.b, columns), nullptr,
+            false,     gemm.extras,           gemm.device_scales};
   Extras& extras = part.extras;
   keep_elements(extras.row_scales, rows);
   keep_elements(extras.column_scales, columns);

@@ -46,6 +46,7 @@ struct Gemm {
   /// have not.
   bool exchanged = false;
   Extras extras;
+  DeviceScales device_scales;
 
   [[nodiscard]] EpilogueConstants epilogue() const { return constants_of(plan->epilogue()); }
   [[nodiscard]] const Matrix& operand(Side side) const { return side == Side::a ? a : b; }

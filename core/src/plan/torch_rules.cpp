@@ -40,6 +40,19 @@ std::optional<std::string> rowwise_rejection(const Problem& problem, const GemmO
 
 }  // namespace
 
+std::optional<std::int64_t> parse_workspace_config(std::string_view text) {
+  const auto fields = split(text, ':');
+  if (fields.size() < 3 || fields.size() % 2 == 0 || !fields[0].empty()) return std::nullopt;
+  double bytes = 0;
+  for (std::size_t i = 1; i < fields.size(); i += 2) {
+    const std::int64_t size = parse_integer(fields[i]).value_or(-1);
+    const std::int64_t count = parse_integer(fields[i + 1]).value_or(-1);
+    if (size < 0 || count < 0) return std::nullopt;
+    bytes += 1024 * static_cast<double>(size) * static_cast<double>(count);
+  }
+  return bytes <= max_workspace ? std::optional(static_cast<std::int64_t>(bytes)) : std::nullopt;
+}
+
 bool has_own_order(const GemmOptions& options) {
   return options.scale_order || (options.extras.bias && options.bias_order != BiasOrder::fused);
 }

@@ -20,4 +20,8 @@ std::optional<std::string> rejection(const Profile& profile, const Problem& prob
 bool may_swap_scales(int capability, std::string_view cublaslt = "12.8");
 bool swaps_scales(std::int64_t m, std::int64_t n);
 
+/// The bytes in pairs of :KIB:COUNT, as CUBLAS_WORKSPACE_CONFIG has them. Nothing if the text has
+/// another form, or more than max_workspace.
+std::optional<std::int64_t> parse_workspace_config(std::string_view text);
+
 }  // namespace mmaemu::detail

@@ -229,7 +229,8 @@ Request Batch::member(std::int64_t index) const {
   return request;
 }
 
-BoundBatch bind_batch(const Batch& batch, const Plan& tallest, SpellOption spell, std::byte* out) {
+BoundBatch bind_batch(const Batch& batch, const Plan& tallest, SpellOption spell, std::byte* out,
+                      const Remote& remote) {
   BoundBatch bound;
   const std::int64_t row_bytes = batch.columns() * info(tallest.epilogue().format).bytes;
   for (std::int64_t index = 0; index < batch.size() && row_bytes > 0; ++index) {
@@ -238,10 +239,9 @@ BoundBatch bind_batch(const Batch& batch, const Plan& tallest, SpellOption spell
     Request request = batch.member(index);
     // A member may have too few rows for its scales to show the recipe.
     request.options.recipe = tallest.inputs().recipe;
-    const PreparedProduct product = prepare_product(request, spell);
+    const PreparedProduct product = prepare_product(request, spell, remote);
     const Plan& plan = bound.plans.emplace_back(plan_for(product, tallest));
-    bound.gemms.push_back(bind_host_operands(plan, product.a.operand.codes, product.b.operand.codes,
-                                             product.options.extras));
+    bound.gemms.push_back(bind_prepared(product, plan));
     if (out != nullptr) bound.gemms.back().out = out + first * row_bytes;
     bound.first_rows.push_back(first);
     InterruptionScope::check();

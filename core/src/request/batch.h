@@ -53,6 +53,7 @@ struct BoundBatch {
 };
 
 /// `tallest` is that member's plan. `out` may be null.
-BoundBatch bind_batch(const Batch& batch, const Plan& tallest, SpellOption spell, std::byte* out);
+BoundBatch bind_batch(const Batch& batch, const Plan& tallest, SpellOption spell, std::byte* out,
+                      const Remote& remote = {});
 
 }  // namespace mmaemu::detail

@@ -26,9 +26,9 @@ class OperandPreparer {
       how_.static_scale = request.b.input_scale;
   }
 
-  Input prepare(std::int64_t k, const LoadTensor& load_elements, const LoadTensor& load) {
+  Input prepare(std::int64_t k, const LoadTensor& load_elements, const Remote& remote) {
     Input input = read(load_elements);
-    adopt_scales(input, k, load);
+    adopt_scales(input, k, remote);
     compress(input, k);
     return input;
   }
@@ -66,7 +66,7 @@ class OperandPreparer {
     return input;
   }
 
-  void adopt_scales(const Input& input, std::int64_t k, const LoadTensor& load) const {
+  void adopt_scales(const Input& input, std::int64_t k, const Remote& remote) const {
     const Operand& operand = input.operand;
     Extras& extras = options_.extras;
     float& scale = is_a_ ? options_.scale_a : options_.scale_b;
@@ -84,9 +84,8 @@ class OperandPreparer {
     if (operand.scales) (rule.block != 0 ? of_blocks : of_lines) = operand.scales;
     if (auto scales = stored_.block_scales) {
       if (stored_.is_swizzled && rule.block != 0)
-        scales = unswizzled(load ? load(*scales) : *scales, operand.codes.rows,
-                            divide_up(k, rule.block));
-      of_blocks = block_scales_of(*scales, rule.recipe, k, load);
+        scales = unswizzled(*scales, operand.codes.rows, divide_up(k, rule.block), remote);
+      of_blocks = block_scales_of(*scales, rule.recipe, k, remote.load);
     }
     if (rule.block != 0 && !of_blocks) {
       throw InvalidArgumentError(

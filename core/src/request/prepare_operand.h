@@ -6,8 +6,8 @@
 namespace mmaemu::detail {
 
 struct Loaders {
-  LoadTensor elements;    ///< for A and B themselves
-  LoadTensor companions;  ///< for their scales
+  LoadTensor elements;  ///< for A and B themselves
+  Remote companions;    ///< for their scales
 };
 
 /// The operand has its rows along K. What goes with it is added to `options`.

@@ -17,23 +17,24 @@ Request completed(Request request, const Shape& sizes) {
   return request;
 }
 
-/// A profile's platform is told of a float that is not fp32.
-float single_scale(const Tensor& scale, const LoadTensor& load, GemmOptions& options) {
-  if (const auto format = format_of(scale.type); format && format != Format::fp32)
-    options.scale_format = *format;
-  return to_scale(load ? load(scale) : scale);
-}
-
-/// With what the epilogue takes, as far as it is given.
-GemmOptions epilogue_options(const Request& request, const LoadTensor& load) {
+/// With what the epilogue takes, as far as it is given. A scale that stays on a GPU counts as 1.
+GemmOptions epilogue_options(const Request& request, const Remote& remote, DeviceScales& kept) {
   GemmOptions options = request.options;
   Extras& extras = options.extras = {};
-  const auto number = [&](const std::optional<Tensor>& scale) {
-    return scale ? single_scale(*scale, load, options) : 1;
+  const LoadTensor& load = remote.load;
+  const auto number = [&](const std::optional<Tensor>& scale, std::optional<Matrix>& on_device) {
+    if (!scale) return 1.0F;
+    // A profile's platform is told of a float that is not fp32.
+    const auto format = format_of(scale->type);
+    if (format && format != Format::fp32) options.scale_format = *format;
+    if (!remote.rearrange || scale->owner || !format || scale->size() != 1)
+      return to_scale(load ? load(*scale) : *scale);
+    on_device = view_of(*scale, *format);
+    return 1.0F;
   };
-  options.scale_a = number(request.a.scale);
-  options.scale_b = number(request.b.scale);
-  options.scale_result = number(request.scale_result);
+  options.scale_a = number(request.a.scale, kept.a);
+  options.scale_b = number(request.b.scale, kept.b);
+  options.scale_result = number(request.scale_result, kept.result);
   if (request.a.line_scales) extras.row_scales = line_scales_of(*request.a.line_scales, load);
   if (request.b.line_scales) extras.column_scales = line_scales_of(*request.b.line_scales, load);
   if (request.bias) extras.bias = bias_of(*request.bias, options.out_dtype, load);
@@ -41,11 +42,12 @@ GemmOptions epilogue_options(const Request& request, const LoadTensor& load) {
 }
 
 PreparedProduct prepare(const Request& given, SpellOption spell, const LoadTensor& load_elements,
-                        const LoadTensor& load) {
+                        const Remote& remote) {
   const GemmShape shape = product_shape(given, spell);
   const auto [m, n, k] = shape.sizes;
   const Request request = completed(given, shape.sizes);
-  GemmOptions options = epilogue_options(request, load);
+  DeviceScales kept;
+  GemmOptions options = epilogue_options(request, remote, kept);
   options.sparse_a = options.sparse_a || request.prune;
 
   const Recipe of_a = own_recipe(request.a, options_on(request, Side::a).format, k);
@@ -57,36 +59,44 @@ PreparedProduct prepare(const Request& given, SpellOption spell, const LoadTenso
   if (options.recipe && found) options.recipe = recipe_given(*options.recipe, *found);
   const Recipe recipe =
       options.recipe.value_or(found.value_or(has_lines ? Recipe::rowwise : Recipe::tensorwise));
-  Input a = prepare_operand(request, Side::a, recipe, k, spell, {load_elements, load}, options);
-  Input b = prepare_operand(request, Side::b, recipe, k, spell, {load_elements, load}, options);
+  Input a = prepare_operand(request, Side::a, recipe, k, spell, {load_elements, remote}, options);
+  Input b = prepare_operand(request, Side::b, recipe, k, spell, {load_elements, remote}, options);
   b.operand = b.operand.transposed();
   if (found && !options.recipe)
     options.recipe = recipe_for_formats(*found, a.operand.codes.format, b.operand.codes.format);
-  if (request.c) options.extras.c = start_of(*request.c, m, load);
-  return {shape, std::move(a), std::move(b), std::move(options)};
+  if (request.c) options.extras.c = start_of(*request.c, m, remote.load);
+  return {shape, std::move(a), std::move(b), std::move(options), std::move(kept)};
 }
 
 }  // namespace
 
-PreparedProduct prepare_product(const Request& request, SpellOption spell, const LoadTensor& load) {
-  return prepare(request, spell, load, load);
+PreparedProduct prepare_product(const Request& request, SpellOption spell, const Remote& remote) {
+  return prepare(request, spell, remote.load, remote);
 }
 
-PreparedProduct outline_product(const Request& request, SpellOption spell, const LoadTensor& load) {
+PreparedProduct outline_product(const Request& request, SpellOption spell, const Remote& remote) {
   bool is_cut_short = false;
   const auto leave_out = [&](Tensor elements) {
     is_cut_short = true;
     elements.data = nullptr;
     return elements;
   };
-  PreparedProduct product = prepare(request, spell, leave_out, load);
+  PreparedProduct product = prepare(request, spell, leave_out, remote);
   product.is_outline = is_cut_short;
   return product;
 }
 
+Gemm bind_prepared(const PreparedProduct& product, const Plan& plan) {
+  Gemm gemm = bind_host_operands(plan, product.a.operand.codes, product.b.operand.codes,
+                                 product.options.extras);
+  gemm.device_scales = product.device_scales;
+  return gemm;
+}
+
 GemmOptions options_without_operands(const Request& given, const Shape& sizes) {
   const Request request = completed(given, sizes);
-  GemmOptions options = epilogue_options(request, {});
+  DeviceScales none;
+  GemmOptions options = epilogue_options(request, {}, none);
   for (const StoredOperand* operand : {&request.b, &request.a}) {
     if (operand->block_scales && !options.recipe)
       options.recipe = own_recipe(*operand, operand->format, sizes.k);

@@ -34,6 +34,7 @@ struct Request {
 
   std::string backend;  ///< empty for the default
   std::optional<int> threads;
+  int device = 0;
 
   /// For identify, where a default that is stated says more than one that is left out.
   bool exhaustive = false;

@@ -30,6 +30,19 @@ Tensor gathered(const Tensor& source, std::int64_t rows, std::int64_t columns, I
   return result;
 }
 
+/// Where swizzled scales lie, by the axes of [lines / 128, 4, 32] and then of [blocks / 4, 4].
+Axes5 swizzle_of(const Tensor& scales, std::int64_t lines, std::int64_t blocks,
+                 std::int64_t count) {
+  if (scales.size() != count * swizzled_size(lines, blocks) || element_bytes(scales.type) != 1) {
+    refuse_tensor(scales,
+                  fmt::format("swizzled scales for [{}, {}] blocks are {} x {} bytes, not {} {}",
+                              lines, blocks, round_up(lines, 128), round_up(blocks, 4),
+                              name(scales.type), shape_text(scales.shape)));
+  }
+  const std::int64_t across = divide_up(blocks, 4);
+  return {{divide_up(lines, 128), 4, 32, across, 4}, {across * 512, 4, 16, 512, 1}};
+}
+
 /// One operand's given scale, and what its shape allows it to be.
 class ScaleShape {
  public:
@@ -156,18 +169,24 @@ void assign_scales(std::array<StoredOperand*, 2> operands,
 
 Tensor unswizzled(const Tensor& scales, std::int64_t lines, std::int64_t blocks,
                   std::int64_t count) {
+  const auto strides = swizzle_of(scales, lines, blocks, count).strides;
   const std::int64_t each = swizzled_size(lines, blocks);
-  if (scales.size() != count * each || element_bytes(scales.type) != 1) {
-    refuse_tensor(scales,
-                  fmt::format("swizzled scales for [{}, {}] blocks are {} x {} bytes, not {} {}",
-                              lines, blocks, round_up(lines, 128), round_up(blocks, 4),
-                              name(scales.type), shape_text(scales.shape)));
-  }
   return gathered(scales, count * lines, blocks, [&](std::int64_t row, std::int64_t block) {
     const std::int64_t line = row % lines;
-    const std::int64_t tile = line / 128 * divide_up(blocks, 4) + block / 4;
-    return row / lines * each + tile * 512 + line % 32 * 16 + line % 128 / 32 * 4 + block % 4;
+    return row / lines * each + line / 128 * strides[0] + line % 128 / 32 * strides[1] +
+           line % 32 * strides[2] + block / 4 * strides[3] + block % 4 * strides[4];
   });
+}
+
+Tensor unswizzled(const Tensor& scales, std::int64_t lines, std::int64_t blocks,
+                  const Remote& remote) {
+  if (!remote.rearrange || scales.owner || scales.size() == 0)
+    return unswizzled(remote.load ? remote.load(scales) : scales, lines, blocks);
+  Tensor plain = scales;
+  plain.data = remote.rearrange(scales, swizzle_of(scales, lines, blocks, 1));
+  plain.shape = {lines, blocks};
+  plain.strides = {round_up(blocks, 4), 1};
+  return plain;
 }
 
 Tensor with_row_for_each_line(const Tensor& scales, std::int64_t lines, std::int64_t height,

@@ -22,6 +22,9 @@ void assign_scales(std::array<StoredOperand*, 2> operands,
 /// [count * lines, blocks], from `count` matrices of bytes in cuBLAS's padded 32 x 4 x 4 layout.
 Tensor unswizzled(const Tensor& scales, std::int64_t lines, std::int64_t blocks,
                   std::int64_t count = 1);
+/// The same for one matrix. Scales that are on a GPU stay there.
+Tensor unswizzled(const Tensor& scales, std::int64_t lines, std::int64_t blocks,
+                  const Remote& remote);
 
 /// [count * lines, columns], from `count` matrices in which each row serves `height` lines.
 Tensor with_row_for_each_line(const Tensor& scales, std::int64_t lines, std::int64_t height,

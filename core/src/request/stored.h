@@ -1,6 +1,7 @@
 // An operand as a user has it: its elements, and the tensors that go with them.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <optional>
 #include <string>
@@ -50,6 +51,20 @@ Tensor tensor_of(float number);
 
 /// Gives elements to a tensor that is about to be read. It may give an outline.
 using LoadTensor = std::function<Tensor(const Tensor&)>;
+
+/// A view of five axes, with strides in elements.
+struct Axes5 {
+  std::array<std::int64_t, 5> sizes;
+  std::array<std::int64_t, 5> strides;
+};
+
+/// How tensors are reached that cannot be read in place.
+struct Remote {
+  LoadTensor load;
+  /// Only for a GPU's tensors, whose scales then stay there. It copies a view of a tensor's
+  /// row-major elements on that GPU, and gives the copy's address.
+  std::function<const void*(const Tensor&, const Axes5&)> rearrange;
+};
 
 /// These give a tensor the format and the orientation that Extras wants. They call `load`, if there
 /// is one, unless they can use the tensor as it is. They throw InvalidArgumentError.

@@ -83,8 +83,9 @@ class Steps {
     }
     if (!platform_.profile.matches(live.device)) {
       const auto& [name, capability, sm_count, cublaslt, torch] = live.device;
-      return fmt::format("the present {} ({} SMs{}) is not the profile's GPU", name, sm_count,
-                         cublaslt.empty() ? "" : ", cuBLASLt " + cublaslt);
+      return fmt::format("the present {}{}{} is not the profile's GPU", name,
+                         sm_count == 0 ? "" : fmt::format(" of {} SMs", sm_count),
+                         cublaslt.empty() ? "" : " with cuBLASLt " + cublaslt);
     }
     const auto answer = live.ask(query_.shape, setting_, platform_.profile.alignment);
     if (!answer) return "the query failed";

@@ -1,4 +1,4 @@
-// A plan and its data, as a GEMM kernel gets them, and what those kernels do alike.
+// A plan and its data, as a GEMM kernel gets them.
 #pragma once
 
 #include "cuda/kernels/device.h"
@@ -13,21 +13,68 @@ struct Encoding {
   unsigned largest_code;
   bool has_infinity;
   unsigned sign_bit;
+
+  bool operator==(const Encoding&) const = default;
 };
 
-/// The rows of A, or the columns of B. Strides are in elements, which are aligned.
-struct Lines {
-  const unsigned char* data;
-  long long count;
+/// The matrices of a product. A line is a row of A or a column of B, and a vector has one element
+/// in each line.
+struct Slot {
+  enum Name {
+    a,
+    b,
+    out,
+    bias,
+    row_scales,
+    column_scales,
+    result_scale,
+    block_scales_a,
+    block_scales_b,
+    c,
+    a_positions,
+    b_tables,
+    count
+  };
+};
+
+/// Strides are in elements, which are aligned. All is 0 for a matrix that is absent.
+struct Layout {
   long long line_stride;
   long long k_stride;
+  int line_shift;  ///< 2 to this power of lines share a row
   Encoding encoding;
 
-  [[nodiscard]] unsigned code(long long line, long long k) const {
-    const unsigned char* at = data + (line * line_stride + k * k_stride) * encoding.bytes;
-    if (encoding.bytes == 1) return *at;
-    return encoding.bytes == 2 ? *reinterpret_cast<const unsigned short*>(at)
-                               : *reinterpret_cast<const unsigned*>(at);
+  bool operator==(const Layout&) const = default;
+};
+
+/// Products of one shape whose matrices are evenly spaced in memory.
+struct Series {
+  unsigned char* data[Slot::count];  ///< of the first
+  long long spacing[Slot::count];    ///< in bytes
+  unsigned rows;
+  unsigned blocks;  ///< of threads, for all of them
+  float scale_a;    ///< these three serve where a Slot has none
+  float scale_b;
+  float result_scale;
+};
+
+/// The elements of one partial sum, by their indices in a split.
+struct Course {
+  static constexpr unsigned slice_length = 32;
+
+  int split;  ///< -1 if there is no such sum
+  unsigned first;
+  unsigned size;       ///< of the split
+  unsigned remainder;  ///< a block ends there
+  bool is_slice;
+
+  /// How many elements follow one another from `index`, but at most `limit`.
+  [[nodiscard]] unsigned count(unsigned index, unsigned limit) const {
+    return least((index < remainder ? remainder : size) - index, is_slice ? slice_length : limit);
+  }
+  /// The index after those.
+  [[nodiscard]] unsigned next(unsigned index, unsigned limit) const {
+    return index + count(index, limit) + (is_slice ? slice_length : 0);
   }
 };
 
@@ -41,8 +88,11 @@ struct Walk {
   unsigned chunk;
   int splits;
   int pair_distance;  ///< 0 if the splits are added one by one
+  unsigned remainder_tile;
+  bool is_sliced;  ///< each split is two slices, which are one addend
 
   [[nodiscard]] int addends() const { return pair_distance != 0 ? pair_distance + 1 : splits; }
+  [[nodiscard]] bool is_one_sum() const { return splits == 1 && !is_sliced; }
 
   /// An addend's first (0) or second (1) split; -1 if it has no second.
   [[nodiscard]] int split_of(int addend, int member) const {
@@ -51,6 +101,18 @@ struct Walk {
     }
     const int split = addend - 1 + member * pair_distance;
     return member == 1 && split >= splits - 1 ? -1 : split;
+  }
+
+  [[nodiscard]] Course course(int addend, int member) const {
+    const int split = split_of(addend, is_sliced ? 0 : member);
+    const unsigned size = split < 0 ? 0 : size_of(split);
+    return {split, is_sliced ? member * Course::slice_length : 0, size,
+            remainder_tile != 0 ? size & (remainder_tile - 1) : 0, is_sliced};
+  }
+
+  /// Of the chain that begins at `index`.
+  [[nodiscard]] unsigned chain_end(const Course& course, unsigned index) const {
+    return chunk == 0 ? course.size : least(index + chunk, course.size);
   }
 
   [[nodiscard]] unsigned size_of(int split) const {
@@ -69,9 +131,10 @@ struct Walk {
 };
 
 struct Arguments {
-  Lines a;
-  Lines b;
-  unsigned char* out;  ///< row-major
+  static constexpr int most_series = 14;
+
+  Layout layouts[Slot::count];
+  unsigned columns;
   Walk walk;
   int block;
   int term_bits;
@@ -79,104 +142,20 @@ struct Arguments {
   int floor;
   bool late_c;
   bool two_fp16_steps;
-  detail::EpilogueConstants epilogue;
-  /// The Extras. Each has no data if it is absent, and the vectors have one element in each line.
-  Lines bias;
-  Lines row_scales;
-  Lines column_scales;
-  Lines block_scales_a;
-  Lines block_scales_b;
-  Lines c;
-  Lines a_positions;
-  Lines b_tables;
   int group;
   unsigned scale_block;
   bool scales_products;  ///< otherwise block scales meet chains
   bool scales_in_turn;
-  /// Only cuda:plain reads the rest. The walk of a sliced schedule has both slices as one split.
-  bool is_sliced;
-  unsigned remainder_tile;
+  detail::EpilogueConstants epilogue;
   /// Each stands for a format, which is fp32 if it has 4 bytes.
   detail::EpilogueConstants accumulator;
   detail::EpilogueConstants addend;
   detail::EpilogueConstants total;
+  unsigned first_block;  ///< earlier launches had those before it
+  Series series[most_series];
+
+  [[nodiscard]] bool has(Slot::Name slot) const { return layouts[slot].encoding.bytes != 0; }
 };
-
-/// What is not finite among some terms, as a set.
-enum NonFinite : unsigned { plus_infinity = 1, minus_infinity = 2, not_a_number = 3 };
-
-inline float value_of(unsigned non_finite) {
-  if (non_finite == not_a_number) return float_of(0x7FFFFFFF);
-  return float_of(non_finite == plus_infinity ? 0x7F800000 : 0xFF800000);
-}
-
-/// significand * 2^(exponent - fraction_bits), unless it is not finite. As in core, neither
-/// subnormals nor products are normalised.
-struct Term {
-  unsigned significand;
-  int exponent;
-  int fraction_bits;
-  bool negative;
-  unsigned non_finite;
-};
-
-inline Term unpack(unsigned code, const Encoding& encoding) {
-  const unsigned sign = encoding.sign_bit;
-  const unsigned magnitude = (code & (sign - 1)) >> encoding.ignored_bits;
-  const unsigned largest = encoding.largest_code >> encoding.ignored_bits;
-  const bool negative = (code & sign) != 0;
-  if (magnitude > largest) {
-    const bool is_infinite = encoding.has_infinity && magnitude == largest + 1;
-    return {1, 0, 0, negative,
-            is_infinite ? (negative ? minus_infinity : plus_infinity) : not_a_number};
-  }
-  // ue8m0 has no subnormal and no zero.
-  if (encoding.fraction_bits == 0)
-    return {1, static_cast<int>(magnitude) - encoding.bias, 0, false, 0};
-  const unsigned one = 1U << encoding.fraction_bits;
-  const auto field = static_cast<int>(magnitude >> encoding.fraction_bits);
-  return {(magnitude & (one - 1)) | (field != 0 ? one : 0), most(field, 1) - encoding.bias,
-          encoding.fraction_bits, negative, 0};
-}
-
-inline Term multiply(const Term& a, const Term& b) {
-  Term product{a.significand * b.significand, a.exponent + b.exponent,
-               a.fraction_bits + b.fraction_bits, a.negative != b.negative, 0};
-  if ((a.non_finite | b.non_finite) == 0) return product;
-  const bool is_nan =
-      a.non_finite == not_a_number || b.non_finite == not_a_number || product.significand == 0;
-  product.non_finite = is_nan ? not_a_number : (product.negative ? minus_infinity : plus_infinity);
-  return product;
-}
-
-/// An element's value, or `otherwise` if there is no data.
-inline float value_at(const Lines& lines, long long line, long long k, float otherwise) {
-  if (lines.data == nullptr) return otherwise;
-  const Term term = unpack(lines.code(line, k), lines.encoding);
-  if (term.non_finite != 0) return value_of(term.non_finite);
-  const int last_place = term.exponent - term.fraction_bits;
-  // Exact: each factor is a normal float, and so is the first product.
-  const float magnitude = static_cast<float>(term.significand) *
-                          float_of((last_place / 2 + 127) << 23) *
-                          float_of((last_place - last_place / 2 + 127) << 23);
-  return term.negative ? -magnitude : magnitude;
-}
-
-inline void write_output(const Arguments& gemm, long long row, long long column,
-                         float accumulator) {
-  const detail::EpilogueConstants& epilogue = gemm.epilogue;
-  const float value =
-      detail::scale_accumulator(accumulator, value_at(gemm.row_scales, row, 0, epilogue.scale_a),
-                                value_at(gemm.column_scales, column, 0, epilogue.scale_b),
-                                value_at(gemm.bias, column, 0, epilogue.bias), epilogue);
-  unsigned char* at = gemm.out + (row * gemm.b.count + column) * epilogue.bytes;
-  if (epilogue.bytes == 4) {
-    *reinterpret_cast<unsigned*>(at) = detail::fp32_output(value, epilogue);
-  } else if (epilogue.bytes == 2) {
-    *reinterpret_cast<unsigned short*>(at) = detail::narrow_output(value, epilogue);
-  } else {
-    *at = detail::narrow_output(value, epilogue);
-  }
-}
+static_assert(sizeof(Arguments) <= 4096, "CUDA 12.0 takes no more as a kernel's parameters");
 
 }  // namespace mmaemu::kernels

@@ -19,6 +19,7 @@ struct DeviceExecution {
   std::string backend = "auto";  ///< "auto", "cuda", or one kernel such as "cuda:tiled"
   int device = 0;                ///< its primary context is used
   void* stream = nullptr;        ///< a CUstream or cudaStream_t of that context
+  DeviceScales scales;
 };
 
 /// Queues a [M, K] times b [K, N] on the stream, and does not wait for it. The operands' data and
@@ -33,8 +34,8 @@ RunReport run_gemm_on_device(const Plan& plan, const Matrix& a, const Matrix& b,
                              const Extras& extras, void* out,
                              const DeviceExecution& execution = {});
 
-/// "cuda" and, if there is a GPU, each kernel on the first one. Runs no gate.
-std::vector<BackendStatus> cuda_backends();
+/// "cuda" and, if there is a GPU, each kernel on that one. Runs no gate.
+std::vector<BackendStatus> cuda_backends(int device = 0);
 
 struct KernelVerdict {
   int device;  ///< -1 for the CPU

@@ -29,6 +29,7 @@ struct GpuReport {
   int pcie_width = 0;
   bool nvlinks_known = false;
   std::vector<NvLink> nvlinks;  ///< the active ones
+  bool has_watchdog = false;    ///< it drives a display, and a long launch would be ended
 };
 
 /// One direction between two GPUs, by their places in ProbeReport::gpus.

@@ -13,11 +13,12 @@ namespace mmaemu {
 
 inline constexpr int max_threads = 1024;
 
-/// How to run; none of it changes a bit.
+/// How to run. No backend and no number of threads changes a bit.
 struct Execution {
   std::string backend;         ///< by default MMAEMU_BACKEND, else "auto"
   std::optional<int> threads;  ///< by default MMAEMU_NUM_THREADS, else the usable cores
   Progress progress;
+  int device = 0;  ///< the GPU that may run it; it is also the one that is asked for a split
 };
 
 /// For run_gemm(): the defaults applied, and an executor that starts threads.

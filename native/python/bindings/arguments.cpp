@@ -87,6 +87,7 @@ Matrix to_matrix(const View& view) {
 
 detail::Request to_request(const nb::dict& arrays, const nb::dict& options) {
   detail::Request request{.options = {.forgiving = false}};
+  request.device = options.contains("device") ? nb::cast<int>(options["device"]) : current_gpu();
   for (const auto [key, given] : options) {
     const detail::Option* option = detail::find_option(nb::cast<std::string>(key));
     if (option == nullptr) continue;
@@ -117,7 +118,7 @@ detail::Request to_request(const nb::dict& arrays, const nb::dict& options) {
 }
 
 detail::Request in_environment(detail::Request request) {
-  request.options = with_environment(std::move(request.options));
+  request.options = with_environment(std::move(request.options), request.device);
   return request;
 }
 
@@ -154,8 +155,7 @@ nb::object to_python(const Error& error, std::string_view name) {
           detail::Json::array({name.empty() ? error.name() : name, error.cause(), remedies})));
 }
 
-void run_interruptibly(const std::string& backend, std::optional<int> threads,
-                       const std::function<void(const RunOptions&)>& work) {
+void run_interruptibly(Execution execution, const std::function<void(const RunOptions&)>& work) {
   using Clock = std::chrono::steady_clock;
   // Taking the GIL can mean waiting for another thread, so it is done seldom.
   constexpr std::chrono::milliseconds interval(50);
@@ -166,10 +166,11 @@ void run_interruptibly(const std::string& backend, std::optional<int> threads,
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
     due = Clock::now() + interval;
   };
-  const RunOptions options = run_options({backend, threads, [&](double) {
-                                            check_signals();
-                                            return true;
-                                          }});
+  execution.progress = [&](double) {
+    check_signals();
+    return true;
+  };
+  const RunOptions options = run_options(execution);
   const detail::InterruptionScope scope(check_signals);
   const nb::gil_scoped_release without_gil;
   work(options);

@@ -29,6 +29,16 @@ Matrix to_matrix(const View& view);
 /// of the table of options, where it has a row. Strict where C++ forgives.
 detail::Request to_request(const nb::dict& arrays, const nb::dict& options);
 detail::Request in_environment(detail::Request request);
+inline Execution execution_of(const detail::Request& request) {
+  return {.backend = request.backend, .threads = request.threads, .device = request.device};
+}
+/// Calls that function of _machine.py.
+template <class Result, class... Given>
+Result ask_machine(const char* function, Given... given) {
+  return nb::cast<Result>(nb::module_::import_("libmmaemu._machine").attr(function)(given...));
+}
+/// For a call with no tensor on a GPU.
+inline int current_gpu() { return ask_machine<int>("current_gpu"); }
 /// Python's options are already in snake_case.
 std::string as_keyword(std::string_view option);
 
@@ -41,14 +51,13 @@ nb::list to_python(const std::vector<Warning>& warnings);
 nb::object to_python(const Error& error, std::string_view name = {});
 
 /// Runs work(options) without the GIL. A signal's handler that raises stops it.
-void run_interruptibly(const std::string& backend, std::optional<int> threads,
-                       const std::function<void(const RunOptions&)>& work);
+void run_interruptibly(Execution execution, const std::function<void(const RunOptions&)>& work);
 
 /// The same for work that takes no options.
 template <class Work>
 auto interruptibly(Work work) {
   decltype(work()) result;
-  run_interruptibly("auto", 1, [&](const RunOptions&) { result = work(); });
+  run_interruptibly({"auto", 1}, [&](const RunOptions&) { result = work(); });
   return result;
 }
 

@@ -1,5 +1,6 @@
 // Presets, profiles and backends.
 #include "bindings/arguments.h"
+#include "cuda/host_program.h"
 #include "cuda/services.h"
 #include "plan/target.h"
 
@@ -10,19 +11,19 @@ using detail::Json;
 
 nb::object describe_profile(const std::optional<std::string>& name,
                             std::optional<std::int64_t> workspace) {
-  const GemmOptions options =
-      with_environment(GemmOptions{.profile = name.value_or(""), .forgiving = false});
+  const GemmOptions options = with_environment(
+      GemmOptions{.profile = name.value_or(""), .forgiving = false}, current_gpu());
   const auto platform = detail::choose_target({}, {}, options).platform;
   const std::string named = platform ? platform->profile.name : options.profile;
   return to_python(detail::to_json(options.catalog->profile(named, workspace)));
 }
 
-/// With no GPU named, it is the first.
+/// With no GPU named, it is the current one.
 bool profile_matches(const std::string& name,
                      const std::optional<std::pair<std::string, int>>& gpu) {
-  const Profile profile = user_catalog()->profile(name);
+  const Profile profile = user_catalog(current_gpu())->profile(name);
   try {
-    Device device = cuda::present_device();
+    Device device = cuda::present_device(current_gpu());
     if (gpu) std::tie(device.name, device.sm_count) = *gpu;
     return profile.matches(device);
   } catch (const BackendUnavailableError&) {
@@ -37,9 +38,17 @@ nb::object self_test(bool with_gpus) {
   return to_python(list);
 }
 
+std::optional<cuda::Workspaces> ask_torch(int device) {
+  const nb::gil_scoped_acquire with_gil;
+  const auto told =
+      ask_machine<std::optional<std::pair<std::int64_t, std::int64_t>>>("workspaces", device);
+  return told ? std::optional(cuda::Workspaces{told->first, told->second}) : std::nullopt;
+}
+
 }  // namespace
 
 void bind_platforms(nb::module_& module) {
+  cuda::host_program() = {ask_machine<std::vector<std::string>>("nvidia_folders"), ask_torch};
   module.def("preset", [](const std::string& text) {
     return to_python(detail::to_json(parse_preset(text)));
   });
@@ -51,7 +60,8 @@ void bind_platforms(nb::module_& module) {
              [] { return to_python(detail::to_json_list(user_catalog()->profiles())); });
   module.def("profile_matches", profile_matches, nb::arg(), nb::arg().none());
   module.def("cpu_backends", [] { return to_python(detail::to_json_list(backends())); });
-  module.def("cuda_backends", [] { return to_python(detail::to_json_list(cuda_backends())); });
+  module.def("cuda_backends",
+             [](int device) { return to_python(detail::to_json_list(cuda_backends(device))); });
   module.def("selftest", self_test);
 }
 

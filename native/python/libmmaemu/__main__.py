@@ -4,12 +4,27 @@ import os
 import signal
 import sys
 
+from . import _machine
+
+
+def _environment(arguments: list[str]) -> dict[str, str]:
+    """With what Python knows of the machine. Only a command that needs torch waits for it."""
+    variables = dict(os.environ)
+    folders = [*_machine.nvidia_folders(), variables.get("MMAEMU_NVIDIA_PATH", "")]
+    variables["MMAEMU_NVIDIA_PATH"] = ":".join(filter(None, folders))
+    words = " ".join([*arguments, variables.get("MMAEMU_PROFILE", "")]).lower()
+    if ("tables record" in words or "this-gpu" in words) and (sizes := _machine.workspaces(0)):
+        variables["CUBLASLT_WORKSPACE_SIZE"] = str(sizes[0] >> 10)
+        variables["CUBLAS_WORKSPACE_CONFIG"] = f":{sizes[1] >> 10}:1"
+    return variables
+
 
 def main() -> None:
     program = os.path.join(os.path.dirname(__file__), "mmaemu")
+    variables = _environment(sys.argv[1:])
     # Python ignores it, and the command would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    os.execv(program, ["mmaemu", *sys.argv[1:]])
+    os.execve(program, ["mmaemu", *sys.argv[1:]], variables)
 
 
 if __name__ == "__main__":

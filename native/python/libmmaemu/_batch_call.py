@@ -7,6 +7,7 @@ import math
 from . import _arrays, _native, _warnings
 from ._arrays import Array, Codes, DType, format_of
 from ._call import Call
+from ._running import OnGpu
 from .errors import InvalidArgumentError
 
 
@@ -52,14 +53,12 @@ class BatchCall(Call):
         strides = b.stride() if self.is_torch else b.strides
         return bool(abs(strides[-2]) < abs(strides[-1]))
 
-    def result(self, dtype: DType) -> Array:
-        """On the device of A."""
-        self.move_to_host()
+    def multiply(self, dtype: DType, gpu: OnGpu | None, warns: bool) -> Array:
         made: list[Array] = []
 
         def allocate(shape: list[int]) -> int:
-            made.append(self.library.empty(shape, dtype))
+            made.append(self.library.empty(shape, dtype, gpu.like if gpu else None))
             return self.library.address(made[0])
 
-        _native.multiply(self.views(), self.options, _warnings.show, allocate)
-        return self.library.beside(made[0], self.inputs[0])
+        _native.multiply(self.views(), self.options, gpu, _warnings.show, allocate)
+        return made[0]

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import _arrays, _native, _warnings
-from ._arrays import Array, Codes, format_of, size_of
+from ._arrays import Array, Codes, DType, format_of, size_of
 from ._options import DECIDED_BY_PLAN, Options, backend_in, plain_options
 from .errors import InvalidArgumentError, UnsupportedFeatureError
 from .plans import CallPlan, call_plan, is_integer
 from .scales import BlockScales, Scale
+
+if TYPE_CHECKING:
+    from ._running import OnGpu
 
 
 class Call:
@@ -38,6 +40,8 @@ class Call:
         if not self.is_torch:
             # Its scales are not swizzled, where they could be plain.
             self.options["is_numpy"] = True
+        elif a.is_cuda:
+            self.options["device"] = a.device.index
         self.inputs = [a, b]
         self.arrays: dict[str, Any] = {}
         """Each is Codes or a float, under the label that the library's messages give it."""
@@ -124,10 +128,18 @@ class Call:
         self.is_empty = m == 0 or n == 0 or (k == 0 and "c" not in self.arrays)
 
     def planned(
-        self, with_data: bool = True, fetch: _native.Fetch | None = None, with_hints: bool = False
+        self, with_data: bool = True, gpu: OnGpu | None = None, with_hints: bool = False
     ) -> _native.Product:
         whole = self.whole.sealed if self.whole else None
-        return _native.Product(self.views(with_data), self.options, fetch, whole, with_hints)
+        return _native.Product(self.views(with_data), self.options, gpu, whole, with_hints)
+
+    def multiply(self, dtype: DType, gpu: OnGpu | None, warns: bool) -> Array:
+        """All the arrays are on that GPU, or else on the host. So is the output."""
+        product = self.accepted(self.planned(gpu=gpu), warns)
+        product.check_fits()
+        out = self.library.empty(self.shape, dtype, gpu.like if gpu else None)
+        _warnings.show(product.run(self.library.address(out), self.rows))
+        return out
 
     def views(self, with_data: bool = True) -> _native.Arrays:
         view = self.library.view if with_data else _outline
@@ -173,12 +185,9 @@ class Call:
     def move_to_host(self) -> None:
         if self.is_torch and any(each.is_meta for each in self.inputs):
             raise InvalidArgumentError("a meta tensor has no data; only explain() takes one")
-        self.move(self.library.on_host)
-
-    def move(self, move: Callable[[Array], Array]) -> None:
         for name, each in self.arrays.items():
             if not isinstance(each, float):
-                self.arrays[name] = Codes(move(each.array), each.format)
+                self.arrays[name] = Codes(self.library.on_host(each.array), each.format)
 
     def may_run_on_device(self) -> bool:
         if not self.is_torch or not self.inputs[0].is_cuda or _arrays.torch().torch.version.hip:

@@ -1,10 +1,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias
 
+from ._running import OnGpu
+
 View: TypeAlias = tuple[int, str, Sequence[int], Sequence[int]]
 Arrays: TypeAlias = dict[str, View | float]
 Rows: TypeAlias = tuple[int, int] | None
-Fetch: TypeAlias = Callable[[str, tuple[int, int], tuple[int, int]], View]
 Problem: TypeAlias = tuple[int, int, int, str, str]
 Options: TypeAlias = dict[str, Any]
 Json: TypeAlias = dict[str, Any]
@@ -20,7 +21,7 @@ class Product:
         self,
         arrays: Arrays,
         options: Options,
-        fetch: Fetch | None,
+        gpu: OnGpu | None,
         whole: str | None,
         with_hints: bool,
         /,
@@ -31,22 +32,13 @@ class Product:
     def describe(self) -> tuple[Json, Exception | None, str]: ...
     def check_fits(self) -> None: ...
     def run(self, out: int, rows: Rows, /) -> Warnings: ...
-    def run_on_device(
-        self,
-        out: int,
-        rows: Rows,
-        device: int,
-        stream: int,
-        allocate: Allocate,
-        upload: Callable[[Any], int],
-        /,
-    ) -> Warnings: ...
     def errors(self, out: View, a_values: View, b_values: View, /) -> Json: ...
 
 def plan(problem: Problem, options: Options, needs_split: bool, /) -> tuple[Json, Warnings]: ...
 def multiply(
     arrays: Arrays,
     options: Options,
+    gpu: OnGpu | None,
     show: Callable[[Warnings], None],
     allocate: Callable[[list[int]], int],
     /,
@@ -89,5 +81,5 @@ def profile(name: str | None, workspace: int | None, /) -> Json: ...
 def profiles() -> list[Json]: ...
 def profile_matches(name: str, gpu: tuple[str, int] | None, /) -> bool: ...
 def cpu_backends() -> list[Json]: ...
-def cuda_backends() -> list[Json]: ...
+def cuda_backends(device: int, /) -> list[Json]: ...
 def selftest(with_gpus: bool, /) -> list[tuple[int, str, str, Outcome, str]]: ...

@@ -2,56 +2,79 @@
 
 from __future__ import annotations
 
-from . import _arrays, _native, _warnings
-from ._arrays import Array, Codes, DType
+from collections.abc import Sequence
+
+from . import _arrays, _warnings
+from ._arrays import OUTPUT_FORMATS, Array, Codes, DType
 from ._call import Call
 from ._options import backend_in
 from .errors import BackendUnavailableError
 
+_SINGLE_SCALES = frozenset({"scale_a", "scale_b", "scale_a.scale", "scale_b.scale", "scale_result"})
+
 
 def run(call: Call, dtype: DType, warns: bool = True) -> Array:
-    """A new [M, N] array, on the device of A."""
+    """A new array, on the device of A."""
     if not call.is_torch or all(each.is_cpu for each in call.inputs):
-        return _on_host(call, dtype, warns)
+        return call.multiply(dtype, None, warns)
     if call.may_run_on_device():
         try:
-            return _on_device(call, dtype, warns)
+            return call.multiply(dtype, OnGpu(call), warns)
         except BackendUnavailableError as error:
             if backend_in(call.options) != "auto":
                 raise
             cause = f"the GPU cannot be used, so its tensors are copied to the CPU: {error}"
             _warnings.show([("BackendFallbackWarning", cause, False)])
     call.move_to_host()
-    return call.library.beside(_on_host(call, dtype, warns), call.inputs[0])
+    return call.library.beside(call.multiply(dtype, None, warns), call.inputs[0])
 
 
-def _on_host(call: Call, dtype: DType, warns: bool) -> Array:
-    product = call.accepted(call.planned(), warns)
-    product.check_fits()
-    out = call.library.empty(call.shape, dtype)
-    _warnings.show(product.run(call.library.address(out), call.rows))
-    return out
+class OnGpu:
+    """Brings a call's tensors to the GPU of A, and serves the extension, which has their addresses.
 
+    Only fetch() and upload() wait for the stream, or cannot be captured in a graph.
+    """
 
-def _on_device(call: Call, dtype: DType, warns: bool) -> Array:
-    library, like = call.library, call.inputs[0]
-    # A single number is read on the host.
-    call.move(lambda array: library.beside(array, like) if array.shape else array)
-    copies: list[Array] = []
+    def __init__(self, call: Call) -> None:
+        self._library, self.like = call.library, call.inputs[0]
+        self.stream: int = _arrays.torch().torch.cuda.current_stream(self.like.device).cuda_stream
+        self.allocate = self._library.allocate
+        self._on_gpu: list[Array] = []
+        self._on_host: list[Array] = []
+        for name, each in call.arrays.items():
+            if not isinstance(each, float):
+                call.arrays[name] = self._placed(name, each)
 
-    def fetch(name: str, shape: tuple[int, int], strides: tuple[int, int]) -> _native.View:
-        array, format = call.arrays[name]
-        copies.append(library.contiguous(library.on_host(array.as_strided(shape, strides))))
-        return library.view(Codes(copies[-1], format))
+    def _placed(self, name: str, codes: Codes) -> Codes | float:
+        array, format = codes
+        if name in _SINGLE_SCALES and array.is_cpu and not array.shape and format in OUTPUT_FORMATS:
+            return float(array)
+        # They decide the launches.
+        if name == "offsets":
+            return Codes(self._library.on_host(array), format)
+        self.upload(array)
+        return Codes(self._on_gpu[-1], format)
 
-    def upload(array: Array) -> int:
-        copies.append(library.beside(array, like))
-        return library.address(copies[-1])
+    def view_at(
+        self, address: int, itemsize: int, shape: Sequence[int], strides: Sequence[int]
+    ) -> Array:
+        """Of the tensor that has the address."""
+        for array in self._on_gpu:
+            storage = array.untyped_storage()
+            offset = address - storage.data_ptr()
+            if 0 <= offset < storage.nbytes() and array.itemsize == itemsize:
+                return array.as_strided(shape, strides, offset // itemsize)
+        raise AssertionError(f"no tensor of the call is at {address:#x}")
 
-    product = call.accepted(call.planned(fetch=fetch), warns)
-    out = library.empty(call.shape, dtype, like)
-    place = like.device.index, _arrays.torch().torch.cuda.current_stream(like.device).cuda_stream
-    _warnings.show(
-        product.run_on_device(library.address(out), call.rows, *place, library.allocate, upload)
-    )
-    return out
+    def fetch(self, view: Array) -> int:
+        self._on_host.append(self._library.contiguous(self._library.on_host(view)))
+        return self._library.address(self._on_host[-1])
+
+    def upload(self, array: Array) -> int:
+        self._on_gpu.append(self._library.beside(array, self.like))
+        return self._library.address(self._on_gpu[-1])
+
+    def rearrange(self, view: Array, sizes: Sequence[int], strides: Sequence[int]) -> int:
+        library = self._library
+        flat = library.contiguous(view.view(library.dtype("bytes")))
+        return self.upload(library.contiguous(flat.as_strided(sizes, strides)))

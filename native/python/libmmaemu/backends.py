@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from . import _native
+from . import _machine, _native
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,10 @@ class GateResult:
 
 
 def backends_status(device: Any = None) -> dict[str, BackendStatus]:
-    """CUDA's are those of the first GPU. With the device "cpu", it is not looked for."""
-    found = ([] if str(device) == "cpu" else _native.cuda_backends()) + _native.cpu_backends()
+    """CUDA's are those of the device, such as "cuda:1", or of the current GPU. "cpu" has none."""
+    index = str(device).rpartition(":")[2]
+    gpu = int(index) if index.isdecimal() else _machine.current_gpu()
+    found = ([] if index == "cpu" else _native.cuda_backends(gpu)) + _native.cpu_backends()
     return {each["name"]: BackendStatus(**each) for each in found}
 
 

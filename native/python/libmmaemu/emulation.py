@@ -15,7 +15,6 @@ from ._options import Options, TargetOptions, plain_options
 from ._scaled_call import ScaledCall
 from .errors import NothingEmulatedWarning
 from .plans import CallPlan
-from .platforms import get_profile
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -51,19 +50,29 @@ class Emulation:
     def __init__(self, linear: bool, options: TargetOptions) -> None:
         self.linear = linear
         self._options = TargetOptions(splitk="assume") | options
-        plain = plain_options(self._options)
+        self._plain = plain_options(self._options)
         if unknown := set(options) - set(TargetOptions.__annotations__):
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         # Finds a bad name now, and not in the middle of a model.
-        facts, _ = _native.plan((0, 0, 0, "e4m3", "e4m3"), plain, False)
+        facts = self._facts({})
         kind = "profile" if facts["profile"] else "preset"
         self._target = f"the {kind} {facts[kind]}"
-        self._wide_options = self._options.copy()
-        if facts["profile"]:
-            # A profile is a platform for FP8 alone.
-            self._wide_options |= {"profile": None, "preset": get_profile(facts["profile"]).preset}
+        self._wide_options: dict[Any, TargetOptions] = {}
         self._seen: dict[object, Seen] = {}
         self._thread: int | None = None
+
+    def _facts(self, place: dict[str, int]) -> dict[str, Any]:
+        return _native.plan((0, 0, 0, "e4m3", "e4m3"), self._plain | place, False)[0]
+
+    def _options_for(self, a: Array) -> TargetOptions:
+        """Here a profile is a platform for FP8 alone. The preset of this-gpu is the tensor's GPU's."""
+        if a.dtype.itemsize == 1:
+            return self._options
+        if a.device not in self._wide_options:
+            facts = self._facts({"device": a.device.index} if a.is_cuda else {})
+            target = TargetOptions(profile=None, preset=facts["preset"])
+            self._wide_options[a.device] = self._options | (target if facts["profile"] else {})
+        return self._wide_options[a.device]
 
     @property
     def calls(self) -> list[Seen]:
@@ -141,8 +150,7 @@ class Emulation:
         out: Array,
     ) -> Array:
         """For the kernels. The operands are scaled_mm()'s first six arguments."""
-        is_wide = operands[0].dtype.itemsize > 1
-        options = cast(Options, self._wide_options if is_wide else self._options)
+        options = cast(Options, self._options_for(operands[0]))
         call = ScaledCall(*operands, out_dtype, fast, out, options)
         result = call.result()
         forms = [

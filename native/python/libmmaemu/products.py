@@ -149,10 +149,8 @@ def matmul(
     output's type is by default that of a if it has 16 bits, and otherwise float32.
     """
     # Call refuses what is no array.
-    if any(getattr(operand, "ndim", 2) != 2 for operand in (a, b)):
-        batch = BatchCall(a, b, use_fast_accum, options)
-        return batch.result(_complete(batch, scale_a, scale_b, bias, out_dtype))
-    call = Call(a, b, use_fast_accum, options)
+    is_batch = any(getattr(operand, "ndim", 2) != 2 for operand in (a, b))
+    call = (BatchCall if is_batch else Call)(a, b, use_fast_accum, options)
     return _running.run(call, _complete(call, scale_a, scale_b, bias, out_dtype))
 
 
@@ -181,7 +179,7 @@ def grouped_mm(
     if offsets is None:
         raise TypeError("offsets must be integers, one for each matrix of b, not None")
     call.take("offsets", offsets)
-    return call.result(_complete(call, scale_a, scale_b, bias, out_dtype))
+    return _running.run(call, _complete(call, scale_a, scale_b, bias, out_dtype))
 
 
 def resolve_splitk(

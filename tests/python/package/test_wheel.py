@@ -1,7 +1,9 @@
 """The package as users get it, and the example."""
 
+import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -32,12 +34,17 @@ def skip_without(packages):
         pytest.skip(f"needs Debian's {' '.join(packages)}")
 
 
-def install_and_use(requirement, mmaemu, root):
-    """In a new virtual environment, with none of the project's tools on the path."""
+def install(requirement):
+    """In a new virtual environment. Returns variables that have none of the project's tools."""
     kept = {key: text for key, text in os.environ.items() if re.match("PIP_|HOME$|SSL_", key)}
-    env = kept | {"PATH": "/usr/bin:/bin", "MMAEMU_DISABLE_CUDA": "1"}
+    env = kept | {"PATH": "/usr/bin:/bin"}
     run(SYSTEM_PYTHON, "-m", "venv", "venv", env=env)
     run("venv/bin/pip", "install", requirement, env=env)
+    return env
+
+
+def install_and_use(requirement, mmaemu, root):
+    env = install(requirement) | {"MMAEMU_DISABLE_CUDA": "1"}
     value, mapped = run("venv/bin/python", "-c", TRIAL, env=env).split("\n", 1)
     assert value == "16384.0"
     assert str(root) not in mapped
@@ -45,12 +52,29 @@ def install_and_use(requirement, mmaemu, root):
     assert mmaemu.json("gemm")["sha256"] in run("venv/bin/mmaemu", "gemm", env=env)
 
 
-def test_the_wheel_needs_only_the_systems_python(mmaemu, root):
+@pytest.fixture
+def wheel(root):
     skip_without(["python3-venv"])
-    wheel = root / run(root / "dev", "package", "wheel").strip()
+    return root / run(root / "dev", "package", "wheel").strip()
+
+
+def test_the_wheel_needs_only_the_systems_python(mmaemu, root, wheel):
     assert "-abi3-manylinux" in wheel.name
     assert {"libmmaemu/py.typed", "libmmaemu/_native.pyi"} < set(zipfile.ZipFile(wheel).namelist())
     install_and_use(wheel, mmaemu, root)
+
+
+@pytest.mark.parametrize("major", [12, 13])
+def test_an_extra_gives_the_wheels_command_nvidias_libraries(wheel, major):
+    env = install(f"{wheel}[cu{major}]") | {"MMAEMU_CACHE_DIR": "cache"}
+    probed = json.loads(run("venv/bin/mmaemu", "probe", "--json", env=env))
+    if probed["cuda"].startswith("12") and major == 13:
+        pytest.skip("this machine's driver is for CUDA 12")
+    assert [probed[name][:3] for name in ("nvrtc", "cublaslt")] == [f"{major}."] * 2
+    run("venv/bin/mmaemu", "compile", "rtx4090", "--backend", "cuda:plain", env=env)
+    (entry,) = Path("cache/libmmaemu").glob("kernel-*")
+    assert b"\x7fELF" in entry.read_bytes()
+    shutil.rmtree("venv")  # It has over half a GB.
 
 
 def test_pip_builds_the_repository_with_the_readmes_packages(mmaemu, root):
