@@ -1,64 +1,120 @@
 #!/usr/bin/env bash
-# Every check that needs a GPU. `./dev gpu-check` puts this script, as `run`, into a folder that can be
-# copied to any Linux machine with CUDA 12 or 13. Usage: run [FOLDER_FOR_THE_RESULTS [STEP...]]
+# Every check that needs a GPU. `./dev gpu-check` puts this script, as `run`, into a folder for a
+# machine that has NVIDIA's driver and torch. Usage: run [FOLDER_FOR_THE_RESULTS [STEP...]]
 # shellcheck disable=SC2329 # The steps are called by name.
 set -uo pipefail
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
-results=${1-$here/results}
-steps=("${@:2}")
-if [[ ${#steps[@]} == 0 ]]; then steps=(probe selftest conformance recordings sanitizer table recipes timing peer); fi
+python=${PYTHON-python3}
+# The most valuable first, each with the seconds after which it is stopped.
+limits=(probe:30 selftest:150 tensors:90 table:90 timing:45 conformance:90 recordings:45 recipes:20 peer:30 sanitizer:120)
+in_all=${MMAEMU_CHECK_SECONDS-450}
 read -ra timed_shape <<<"${MMAEMU_TIMED_SHAPE-2048 12288 4096}"
 read -ra recorded <<<"${MMAEMU_RECORDED---model gpt2 --model llama3-8b --layer 256,4096 --layer 1024,8192 --m 1:64,96,128,256,512}"
-export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/usr/local/cuda/lib64
-export PATH=$here/bin:$PATH:/usr/local/cuda/bin MMAEMU_ALLOW_GATED_KERNELS=1
 
 # Says why, and gives the code of a step that is skipped.
 skip() { echo "SKIPPED: $*"; return 77; }
 
+# has FIELD NAME: whether the probe found that library.
+has() { ! grep -q "\"$1\": *\"\"" "$work/probe.json" || skip "$2 is missing"; }
+has_nvrtc() { has nvrtc NVRTC; }
+
 probe() { mmaemu probe --refresh --atomics && mmaemu probe --json >"$results/probe.json"; }
-selftest() { mmaemu selftest; }
-conformance() { cuda_tests '~[no-gemm]~[recordings]'; }
-has_fp8() { [[ $(mmaemu probe) == *"FP8 K"* ]] || skip "the GPU has no FP8, or is unknown"; }
-recipes() { has_fp8 && mkdir -p "$results/recipes" && gpu_check recipes "$results/recipes"; }
-timing() { gpu_check time "${timed_shape[@]}"; }
+selftest() { has_nvrtc && mmaemu selftest; }
+conformance() { has_nvrtc && cuda_tests '~[no-gemm]~[recordings]'; }
+timing() { has_nvrtc && gpu_check time "${timed_shape[@]}"; }
 
-recordings() {
-  [[ -n ${MMAEMU_RECORDINGS-} ]] || skip "MMAEMU_RECORDINGS is not set" || return
-  cuda_tests '~[no-gemm][recordings]'
-}
-
-sanitizer() {
-  command -v compute-sanitizer >/dev/null || skip "compute-sanitizer is not installed" || return
-  for tool in memcheck racecheck synccheck; do
-    compute-sanitizer --tool "$tool" --error-exitcode 1 mmaemu selftest || return
-  done
+tensors() {
+  has_nvrtc || return
+  "$python" -c 'import torch; assert torch.cuda.is_available()' 2>/dev/null || skip "$python has no torch with CUDA" || return
+  PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 "$python" -m pytest -v -rs -c /dev/null -p no:cacheprovider "$here/test_tensors.py"
 }
 
 table() {
   local file=$results/recorded.zst
-  has_fp8 || return
+  has cublaslt cuBLASLt || return
   rm -f "$file"
   mmaemu tables record recorded "${recorded[@]}" -o "$file" || return
   mmaemu tables verify --device "$file"
 }
 
-peer() {
-  python3 -c 'import mmaemu' 2>/dev/null || skip "python3 lacks the package mmaemu" || return
-  python3 "$here/peer_gpu.py" "${timed_shape[@]}"
+recipes() {
+  has cublaslt cuBLASLt || return
+  grep -q '"fp8_k": *[1-9]' "$work/probe.json" || skip "the GPU has no FP8, or is unknown" || return
+  mkdir -p "$results/recipes" && gpu_check recipes "$results/recipes"
 }
 
+recordings() {
+  [[ -n ${MMAEMU_RECORDINGS-} ]] || skip "MMAEMU_RECORDINGS is not set" || return
+  has_nvrtc && cuda_tests '~[no-gemm][recordings]'
+}
+
+peer() {
+  "$python" -c 'import mmaemu' 2>/dev/null || skip "$python lacks the package mmaemu" || return
+  "$python" "$here/peer_gpu.py" "${timed_shape[@]}"
+}
+
+sanitizer() {
+  has_nvrtc || return
+  command -v compute-sanitizer >/dev/null || skip "compute-sanitizer is not installed" || return
+  for tool in memcheck racecheck synccheck; do
+    compute-sanitizer --tool "$tool" --error-exitcode 1 "$work/libmmaemu/mmaemu" selftest || return
+  done
+}
+
+# `timeout` needs a process, so each step is this script again.
+if [[ ${1-} == --step ]]; then
+  results=$2 work=$3
+  "$4"
+  exit
+fi
+
+fail() { echo "$*" >&2; exit 2; }
+
+results=${1-$here/results}
+steps=("${@:2}")
+if [[ ${#steps[@]} == 0 ]]; then steps=("${limits[@]%:*}"); fi
+for step in "${steps[@]}"; do
+  [[ " ${limits[*]}" == *" $step:"* ]] || fail "there is no step $step; there are ${limits[*]%:*}"
+done
+needed=$(<"$here/glibc") present=$(getconf GNU_LIBC_VERSION)
+printf '%s\n' "$needed" "${present#glibc }" | sort -VC || fail "this needs glibc $needed or later, not $present"
+
+work=$(mktemp -d) || exit 2
+trap 'rm -rf "$work"' EXIT
+pip=("$here"/wheels/pip-*.whl)
+"$python" "${pip[0]}/pip" --isolated install --quiet --no-index --no-deps --root-user-action ignore \
+  --find-links "$here/wheels" --target "$work" --requirement "$here/wheels/requirements.txt" ||
+  fail "$python cannot install the wheels; PYTHON can name another"
+export PYTHONPATH=$work${PYTHONPATH:+:$PYTHONPATH} PATH=$work/bin:$here/bin:$PATH:/usr/local/cuda/bin
+# A step that is stopped keeps its log.
+export PYTHONUNBUFFERED=1
+# The wheel's command finds pip's libraries itself, and is the first to be asked.
 if mmaemu probe | grep '^no CUDA'; then exit 4; fi
-mkdir -p "$results" || exit 2
+mmaemu probe --json >"$work/probe.json"
+MMAEMU_NVIDIA_PATH=$("$python" -c 'from libmmaemu import _machine; print(*_machine.nvidia_folders(), sep=":")'):${MMAEMU_NVIDIA_PATH-}
+export MMAEMU_NVIDIA_PATH
+
+mkdir -p "$results" && results=$(cd "$results" && pwd) || exit 2
 failed=0
 for step in "${steps[@]}"; do
-  declare -F "$step" >/dev/null || { echo "there is no step $step" >&2; exit 2; }
-  "$step" >"$results/$step.txt" 2>&1
-  case $? in
-    0) echo "passed   $step" ;;
-    77) echo "skipped  $step: $(cut -d' ' -f2- "$results/$step.txt")" ;;
-    *) echo "FAILED   $step" && tail -n 20 "$results/$step.txt" && failed=1 ;;
+  seconds=$(printf '%s\n' "${limits[@]}" | sed -n "s/^$step://p")
+  # Steps that are named have all the time that is left.
+  if ((seconds > in_all - SECONDS || $# > 1)); then seconds=$((in_all - SECONDS)); fi
+  began=$SECONDS code=124
+  if ((seconds > 0)); then
+    timeout --kill-after 5 "$seconds" bash "$here/run" --step "$results" "$work" "$step" >"$results/$step.txt" 2>&1
+    code=$?
+  fi
+  case $code in
+    0) line="passed   $step in $((SECONDS - began)) s" ;;
+    77) line="skipped  $step: $(sed -n 's/^SKIPPED: //p' "$results/$step.txt")" ;;
+    124) line="STOPPED  $step after $((SECONDS - began)) s; name it to give it more time" failed=$((failed ? failed : 3)) ;;
+    *) line="FAILED   $step" failed=1 ;;
   esac
+  echo "$line" | tee -a "$results/summary.txt"
+  if [[ $line == FAILED* ]]; then tail -n 20 "$results/$step.txt"; fi
+  tar -czf "$results.part" -C "$results" . && mv "$results.part" "$results.tar.gz"
 done
-echo "The results are in $results"
+echo "The results are in $results, and all of them in $results.tar.gz"
 exit $failed
