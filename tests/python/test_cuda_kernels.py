@@ -50,7 +50,7 @@ def instructions_a_product(name, opcodes, loops, starts):
     engine, block, tile = re.match(r"run_tile<(\w+)<(\d*).*?(\w+)Tile", name).groups()
     products = OUTPUTS_OF_A_THREAD[tile] * max(int(block or 64), 32)
     sums = [place for place, opcode in enumerate(opcodes) if opcode == ARITHMETIC[engine]]
-    # Short blocks are a loop of their own, and the tile for few rows decodes A once in eight stages.
+    # Short blocks are a loop of their own. The tile for few rows decodes A once in eight stages.
     turns = 32 // int(block) if engine == "Wide" and int(block) < 16 else 1
     stages = 8 if tile == "Column" else 1
     assert products <= len(sums) * turns * (4 if engine == "Groups" else 1) <= 1.5 * products

@@ -65,7 +65,7 @@ class Emulation:
         return _native.plan((0, 0, 0, "e4m3", "e4m3"), self._plain | place, False)[0]
 
     def _options_for(self, a: Array) -> TargetOptions:
-        """Here a profile is a platform for FP8 alone. The preset of this-gpu is the tensor's GPU's."""
+        """Here a profile is a platform for FP8 alone. this-gpu's preset is that of a's GPU."""
         if a.dtype.itemsize == 1:
             return self._options
         if a.device not in self._wide_options:

@@ -12,7 +12,7 @@ import types
 import torch
 from libmmaemu import _arrays
 
-GPU = int(os.environ.get("POSING_GPU", 0))
+GPU = int(os.environ.get("POSING_GPU", "0"))
 driver, context = ctypes.CDLL(os.environ["MMAEMU_LIBCUDA_PATH"]), ctypes.c_void_p()
 driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), GPU)
 driver.cuCtxPushCurrent_v2(context)

@@ -1,6 +1,5 @@
 """The Python package's products, held against the command."""
 
-import re
 import warnings
 from pathlib import Path
 
