@@ -15,11 +15,15 @@ add_dependencies(cuda_tests cuda_doubles)
 
 add_test(NAME cuda COMMAND cuda_tests "~[no-gemm]")
 add_test(NAME cuda_unsampled CONFIGURATIONS full COMMAND cuda_tests "~[no-gemm]")
-set(settings MMAEMU_CACHE_DIR=set:${CMAKE_CURRENT_BINARY_DIR}/cache DOUBLE_LOG=set:${CMAKE_CURRENT_BINARY_DIR}/calls.log)
+set(settings MMAEMU_CACHE_DIR=set:${CMAKE_CURRENT_BINARY_DIR}/cache)
 foreach(library LIBCUDA NVRTC CUBLASLT NVML)
   list(APPEND settings MMAEMU_${library}_PATH=set:$<TARGET_FILE:cuda_doubles>)
 endforeach()
-set_tests_properties(cuda cuda_unsampled PROPERTIES ENVIRONMENT_MODIFICATION "${settings}")
+# They run at the same time, and each counts its own calls.
+foreach(test cuda cuda_unsampled)
+  set_property(TEST ${test} PROPERTY ENVIRONMENT_MODIFICATION
+    ${settings} DOUBLE_LOG=set:${CMAKE_CURRENT_BINARY_DIR}/${test}.log)
+endforeach()
 set_property(TEST cuda APPEND PROPERTY ENVIRONMENT_MODIFICATION
   MMAEMU_TEST_SAMPLE=set:$<IF:$<CONFIG:Sanitize>,64,8>)
 

@@ -71,9 +71,10 @@ def test_an_extra_gives_the_wheels_command_nvidias_libraries(wheel, major):
     if probed["cuda"].startswith("12") and major == 13:
         pytest.skip("this machine's driver is for CUDA 12")
     assert [probed[name][:3] for name in ("nvrtc", "cublaslt")] == [f"{major}."] * 2
-    run("venv/bin/mmaemu", "compile", "rtx4090", "--backend", "cuda:plain", env=env)
-    (entry,) = Path("cache/libmmaemu").glob("kernel-*")
-    assert b"\x7fELF" in entry.read_bytes()
+    words = ["compile", "rtx4090", "--backend", "cuda:plain", "--json"]
+    compiled = json.loads(run("venv/bin/mmaemu", *words, env=env))
+    assert compiled["nvrtc"] == probed["nvrtc"]
+    assert [kernel["bytes"] > 10_000 for kernel in compiled["kernels"]] == [True]
     shutil.rmtree("venv")  # It has over half a GB.
 
 
