@@ -113,7 +113,7 @@ for step in "${steps[@]}"; do
     *) line="FAILED   $step" failed=1 ;;
   esac
   echo "$line" | tee -a "$results/summary.txt"
-  if [[ $line == FAILED* ]]; then tail -n 20 "$results/$step.txt"; fi
+  if [[ $line == FAILED* ]]; then tail -n 20 "$results/$step.txt" | sed 's/^/    /'; fi
   tar -czf "$results.part" -C "$results" . && mv "$results.part" "$results.tar.gz"
 done
 echo "The results are in $results, and all of them in $results.tar.gz"
