@@ -166,12 +166,12 @@ def test_the_folder_for_a_gpu_machine_runs_when_it_is_moved(gpu, root, monkeypat
     with tarfile.open("results.tar.gz") as archive:
         assert {"./recorded.zst", "./summary.txt"} < set(archive.getnames())
 
-    gpu.set(fault="wrong-bit")
-    assert outcomes("selftest", code=1) == {"selftest": "FAILED"}
-    gpu.set()
     Path("libcublasLt.so").symlink_to("nowhere")
     monkeypatch.setenv("MMAEMU_CUBLASLT_PATH", "./libcublasLt.so")
     assert list(outcomes("table", "recipes", "timing").values()) == ["skipped"] * 2 + ["passed"]
+    gpu.set(fault="wrong-bit")
+    assert outcomes("selftest", code=1) == {"selftest": "FAILED"}
+    gpu.set()
     monkeypatch.setenv("MMAEMU_CHECK_SECONDS", "5")
     monkeypatch.setenv("MMAEMU_TEST_SAMPLE", "1")
     assert set(outcomes("conformance", "probe", code=3).values()) == {"STOPPED"}
