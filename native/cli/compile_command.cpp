@@ -10,9 +10,9 @@ namespace mmaemu::cli {
 ExitCode compile_command(const CompileArguments& arguments) {
   const int capability = parse_gpu(arguments.gpu).capability;
   Json kernels = Json::array();
-  for (const auto& [backend, variant, code] :
+  for (const auto& [backend, variant, bytes] :
        cuda::compile_kernels(capability, run_options({arguments.backend}))) {
-    kernels.push_back({{"backend", backend}, {"variant", variant}, {"bytes", code.size()}});
+    kernels.push_back({{"backend", backend}, {"variant", variant}, {"bytes", bytes}});
     if (!arguments.json) print_field("compiled", fmt::format("{}, {}", backend, variant));
   }
   if (arguments.json) {

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "kernel/cpu_kernels.h"
+
 namespace mmaemu::cuda {
 namespace {
 
@@ -85,18 +87,6 @@ constexpr Acceptance wide_engine{.problem = plain_engine.problem,
                                             .lookup_b = never},
                                  .lacks_combination = wide_lack};
 
-const char* tiled_lack(const Plan& plan) {
-  // Otherwise a block of padding would cut the accumulator.
-  return plan.unit().result_bits > plan.unit().term_bits ? "results with more bits than terms"
-                                                         : nullptr;
-}
-
-const char* tensor_lack(const Plan& plan) {
-  // Its least E would cut a small one.
-  return plan.inputs().c && plan.schedule().chunk == 0 ? "a chain from a starting accumulator"
-                                                       : tiled_lack(plan);
-}
-
 /// For the two engines of kernels/tiled.h.
 constexpr Acceptance tiled_engine(Values formats, Values term_bits,
                                   decltype(Acceptance::lacks_combination) lack) {
@@ -134,8 +124,10 @@ constexpr Acceptance tiled_engine(Values formats, Values term_bits,
 
 constexpr std::array by_engine{
     plain_engine, wide_engine,
-    tiled_engine(Values::among(Format::e4m3, Format::e5m2), Values::range(1, 13), tiled_lack),
-    tiled_engine(Values::among(Format::e4m3), Values::among(13), tensor_lack)};
+    tiled_engine(Values::among(Format::e4m3, Format::e5m2), Values::range(1, 13),
+                 detail::fp8_unit_lack),
+    // Its least E would cut a small starting accumulator.
+    tiled_engine(Values::among(Format::e4m3), Values::among(13), detail::fp8_combination_lack)};
 
 }  // namespace
 

@@ -37,7 +37,7 @@ std::vector<cuda::CompiledKernel> cuda::compile_kernels(int capability, const Ru
     for (std::size_t i = next++; i < kernels.size(); i = next++) {
       try {
         compiled[i] = {std::string(name(kernels[i]->engine)), kernels[i]->variant(),
-                       compile(kernels[i]->source, capability)};
+                       compile(kernels[i]->source, capability).size()};
       } catch (...) {
         failures[i] = std::current_exception();
       }

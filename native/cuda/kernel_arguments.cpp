@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "numerics/make_schedule.h"
+#include "numerics/matrices.h"
 #include "support/memory.h"
 
 namespace mmaemu::cuda {
@@ -138,7 +139,7 @@ Member::Member(const detail::Gemm& gemm) {
     if (!matrix) continue;
     const FormatInfo& format = info(matrix->format);
     const auto address = std::bit_cast<std::uintptr_t>(matrix->data);
-    if (matrix->rows * matrix->columns != 0 && (address == 0 || address % format.bytes != 0)) {
+    if (detail::size_of(*matrix) != 0 && (address == 0 || address % format.bytes != 0)) {
       throw InvalidArgumentError(fmt::format("the address of {} is null, or not aligned to {}",
                                              slot_names.at(slot), name(matrix->format)));
     }

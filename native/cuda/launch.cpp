@@ -118,12 +118,8 @@ CUfunction load_function(const PresentGpu& gpu, const std::string& source) {
 
 detail::Gemm copy_to_gpu(detail::Gemm gemm, std::optional<detail::Side> side) {
   for (const detail::Side each : {detail::Side::a, detail::Side::b}) {
-    if (side && side != each) continue;
-    Matrix& operand = each == detail::Side::a ? gemm.a : gemm.b;
-    operand = copy_to_gpu(operand);
-    for (std::optional<Matrix>* extra : detail::extras_of(gemm.extras, each)) {
-      if (*extra) *extra = copy_to_gpu(**extra);
-    }
+    if (side.value_or(each) == each)
+      for_each_input(gemm, each, [](Matrix& input) { input = copy_to_gpu(input); });
   }
   return gemm;
 }

@@ -50,7 +50,7 @@ inline std::int64_t rows_of(std::span<const detail::Gemm> members) {
 struct CompiledKernel {
   std::string backend;
   std::string variant;
-  std::string code;
+  std::size_t bytes = 0;
 };
 
 /// Into the cache, and with no GPU: the kernels of `options.backend` that the architecture can run.

@@ -60,18 +60,18 @@ void add_nvlinks(nvmlDevice_t device, GpuReport& gpu) {
   }
 }
 
-void add_mig(nvmlDevice_t device, GpuReport& gpu) {
-  const Nvml& nvml = loaded<Nvml>();
+/// As GpuReport has it.
+std::string mig_of(nvmlDevice_t device) {
   unsigned mode = 0;
   unsigned pending = 0;
-  const nvmlReturn_t result = nvml.nvmlDeviceGetMigMode(device, &mode, &pending);
-  if (result == NVML_SUCCESS || result == NVML_ERROR_NOT_SUPPORTED)
-    gpu.mig = mode == NVML_DEVICE_MIG_ENABLE ? "on" : "off";
+  const nvmlReturn_t result = loaded<Nvml>().nvmlDeviceGetMigMode(device, &mode, &pending);
+  if (result != NVML_SUCCESS && result != NVML_ERROR_NOT_SUPPORTED) return "";
+  return mode == NVML_DEVICE_MIG_ENABLE ? "on" : "off";
 }
 
 void add_device_facts(nvmlDevice_t device, GpuReport& gpu) {
   const Nvml& nvml = loaded<Nvml>();
-  add_mig(device, gpu);
+  gpu.mig = mig_of(device);
   // An idle link slows down, so its present speed says little.
   unsigned number = 0;
   if (nvml.nvmlDeviceGetMaxPcieLinkGeneration(device, &number) == NVML_SUCCESS)
@@ -104,9 +104,7 @@ std::vector<Device> list_gpus() {
         nvml.nvmlDeviceGetCudaComputeCapability(device, &major, &minor) != NVML_SUCCESS)
       return {};
     // CUDA gives an instance a name of its own.
-    GpuReport facts;
-    add_mig(device, facts);
-    if (facts.mig == "on") return {};
+    if (mig_of(device) == "on") return {};
     all.push_back({name.data(), 10 * major + minor});
   }
   return all;

@@ -26,13 +26,6 @@ const char* strip_lack(const Schedule& schedule) {
              : "short tiles that are apart";
 }
 
-const char* fp8_combination_lack(const Plan& plan) {
-  // Otherwise a block of padding would cut the accumulator.
-  if (plan.unit().result_bits > plan.unit().term_bits) return "results with more bits than terms";
-  if (plan.inputs().c && plan.schedule().chunk == 0) return "a chain from a starting accumulator";
-  return nullptr;
-}
-
 const char* single_combination_lack(const Plan& plan) {
   const Unit& unit = plan.unit();
   const bool has_bytes = info(plan.problem().a_format).bytes == 1;
@@ -177,6 +170,18 @@ const CpuKernel* dot_kernel_for(const Plan& plan) {
 }
 
 std::string cpu_lack_of(const Plan& plan) { return lack_of(wide_kernel, plan).value_or(""); }
+
+const char* fp8_unit_lack(const Plan& plan) {
+  // Otherwise a block of padding would cut the accumulator.
+  return plan.unit().result_bits > plan.unit().term_bits ? "results with more bits than terms"
+                                                         : nullptr;
+}
+
+const char* fp8_combination_lack(const Plan& plan) {
+  if (const char* lack = fp8_unit_lack(plan)) return lack;
+  return plan.inputs().c && plan.schedule().chunk == 0 ? "a chain from a starting accumulator"
+                                                       : nullptr;
+}
 
 int cost_of(const Plan& plan, std::string_view backend) {
   const CpuKernel* kernel = backend == "reference" ? nullptr : cpu_kernel_for(plan);

@@ -26,4 +26,8 @@ int cost_of(const Plan& plan, std::string_view backend = "auto");
 /// The same for exact_product(), which is quick for e4m3 x e4m3 without block scales.
 constexpr int exact_cost(bool is_e4m3) { return is_e4m3 ? 4 : 60; }
 
+/// What the FP8 method lacks, on a GPU too. The second is for a kernel whose chains start from 0.
+const char* fp8_unit_lack(const Plan& plan);
+const char* fp8_combination_lack(const Plan& plan);
+
 }  // namespace mmaemu::detail

@@ -29,13 +29,6 @@ inline std::int64_t scale_row(const Matrix& scales, std::int64_t lines, std::int
 /// A row of A, or a column of B, is a *line*.
 enum class Side { a, b };
 
-/// Those that have something for each line of one operand.
-inline std::array<std::optional<Matrix>*, 4> extras_of(Extras& extras, Side side) {
-  if (side == Side::a)
-    return {&extras.row_scales, &extras.block_scales_a, &extras.a_positions, &extras.c};
-  return {&extras.column_scales, &extras.block_scales_b, &extras.b_tables, &extras.bias};
-}
-
 /// Both operands have K along their rows: b is [N, K].
 struct Gemm {
   const Plan* plan;
@@ -74,6 +67,18 @@ struct Gemm {
   /// +0 without a starting accumulator.
   [[nodiscard]] float start(std::int64_t row, std::int64_t column) const;
 };
+
+/// Visits one operand, and then the extras that have something for each of its lines.
+template <class Visit>
+void for_each_input(Gemm& gemm, Side side, Visit visit) {
+  Extras& all = gemm.extras;
+  const std::array of_a{&all.row_scales, &all.block_scales_a, &all.a_positions, &all.c};
+  const std::array of_b{&all.column_scales, &all.block_scales_b, &all.b_tables, &all.bias};
+  visit(side == Side::a ? gemm.a : gemm.b);
+  for (std::optional<Matrix>* extra : side == Side::a ? of_a : of_b) {
+    if (*extra) visit(**extra);
+  }
+}
 
 /// Checks the shapes and formats of a [M, K], b [K, N] and the extras against the plan, and reads
 /// no element. The result has no output yet.

@@ -35,7 +35,7 @@ Decoded decode(unsigned code, const Encoding& encoding, bool is_a) {
   const float magnitude = static_cast<float>(term.significand) * last_place * (is_a ? nudge : 1);
   const int field = (Tensor ? 8 * term.exponent + 119 : term.exponent + 63) + (is_a ? 1 : 0);
   return {term.negative ? -magnitude : magnitude,
-          sign_pair(true, term.negative, is_a) << 30 | static_cast<unsigned>(field) << 7};
+          sign_pair(term.negative, is_a) << 30 | static_cast<unsigned>(field) << 7};
 }
 
 /// Into one line of a stage. Returns the union of the codes' facts.

@@ -17,10 +17,8 @@ struct Stage {
   unsigned signs[Depth / 16][Lines];
 };
 
-/// An element's pair of bits.
-inline unsigned sign_pair(bool is_nonzero, bool is_negative, bool is_a) {
-  return is_nonzero ? (is_negative == is_a ? 2 : 1) : 0;
-}
+/// The pair of bits of an element that is not zero.
+inline unsigned sign_pair(bool is_negative, bool is_a) { return is_negative == is_a ? 2 : 1; }
 
 /// The larger of the exponent fields of a positive float's bits and of c.
 inline unsigned largest_field(unsigned bits, float c) {

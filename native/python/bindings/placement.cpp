@@ -44,13 +44,8 @@ void Placement::upload(detail::Gemm& gemm) const {
     matrix = Matrix::row_major(pointer_to(nb::cast<std::uintptr_t>(gpu_.attr("upload")(copy))),
                                matrix.format, matrix.rows, matrix.columns);
   };
-  move(gemm.a);
-  move(gemm.b);
-  for (const detail::Side side : {detail::Side::a, detail::Side::b}) {
-    for (std::optional<Matrix>* extra : detail::extras_of(gemm.extras, side)) {
-      if (*extra) move(**extra);
-    }
-  }
+  for (const detail::Side side : {detail::Side::a, detail::Side::b})
+    for_each_input(gemm, side, move);
 }
 
 nb::list Placement::run(std::vector<detail::Gemm> members, const detail::Request& request) const {
