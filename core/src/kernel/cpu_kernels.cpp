@@ -31,10 +31,6 @@ const char* single_combination_lack(const Plan& plan) {
   const bool has_bytes = info(plan.problem().a_format).bytes == 1;
   const bool has_scales = info(plan.inputs().recipe).stage == ScaleStage::product;
   if (!has_rounding_modes) return "a target with no rounding modes";
-#ifdef __aarch64__
-  // They fail the self-check there, for a reason that is not known.
-  if (unit.group > 1) return "groups on NEON";
-#endif
   if (has_scales && plan.schedule().tile % strip_depth != 0) return "block scales in short tiles";
   if (unit.group > 1)
     return unit.block == 64 && has_scales && unit.term_bits >= 23 ? strip_lack(plan.schedule())

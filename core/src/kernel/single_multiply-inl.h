@@ -182,12 +182,12 @@ template <class A>
 HWY_INLINE void sum_groups(const A& a, const A& next_a, const OwnLines& b, const OwnLines& next_b,
                            const float* c, const Floats (&scales)[4], Floats (&results)[4],
                            Exponents& next, Upcoming& upcoming) {
-  Floats space[4][5];
-  // For NEON, GCC 12 would load these before the loop that stores them.
-  auto* terms = opaque(space);
+  Floats terms[4][5];
 #pragma GCC unroll 1
   for (int pair = 0; pair < 2; ++pair) {
-    Floats sums[2][4]{};
+    // On NEON, `{}` would leave a vector undefined.
+    const Floats zero = hn::Zero(f32);
+    Floats sums[2][4]{{zero, zero, zero, zero}, {zero, zero, zero, zero}};
 #pragma GCC unroll 32
     for (int i = 0; i < 2 * run_length; ++i) {
       const int k = (2 * pair + i % 2) * run_length + i / 2;
