@@ -5,20 +5,16 @@ namespace mmaemu::detail {
 namespace {
 
 Json configuration_json(const Configuration& each, bool b_transposed) {
-  return {{"preset", each.preset},
-          {"fast", each.fast},
-          {"S", each.split.count},
-          {"scheme", name(each.split.scheme)},
-          {"merge", name(each.split.merge)},
-          {"k_order", name(each.split.k_order)},
-          {"accumulator", name(each.accumulator)},
-          {"restart", each.restart ? Json(*each.restart) : Json()},
-          {"recipe", name(each.recipe)},
-          {"scale_order", each.scale_order ? Json(name(*each.scale_order)) : Json()},
-          {"bias_order", name(each.bias_order)},
-          {"out_dtype", name(each.out_dtype)},
-          {"tf32_rounding", each.tf32_rounding ? Json(name(*each.tf32_rounding)) : Json()},
-          {"transpose_b", each.b_transposed != b_transposed}};
+  return around_split(
+      {{"preset", each.preset}, {"fast", each.fast}}, each.split,
+      {{"accumulator", name(each.accumulator)},
+       {"restart", each.restart ? Json(*each.restart) : Json()},
+       {"recipe", name(each.recipe)},
+       {"scale_order", each.scale_order ? Json(name(*each.scale_order)) : Json()},
+       {"bias_order", name(each.bias_order)},
+       {"out_dtype", name(each.out_dtype)},
+       {"tf32_rounding", each.tf32_rounding ? Json(name(*each.tf32_rounding)) : Json()},
+       {"transpose_b", each.b_transposed != b_transposed}});
 }
 
 Json places_json(const Places& places) {

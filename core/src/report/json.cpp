@@ -34,15 +34,12 @@ Json to_json(const Device& device) {
 }
 
 Json to_json(const SplitDecision& decision) {
-  return {{"S", decision.split.count},
-          {"scheme", name(decision.split.scheme)},
-          {"merge", name(decision.split.merge)},
-          {"k_order", name(decision.split.k_order)},
-          {"source", name(decision.source)},
-          {"verified", decision.verified},
-          {"table_id", or_null(decision.table_id)},
-          {"note", decision.note},
-          {"confidence", or_null(decision.confidence)}};
+  return around_split(Json::object(), decision.split,
+                      {{"source", name(decision.source)},
+                       {"verified", decision.verified},
+                       {"table_id", or_null(decision.table_id)},
+                       {"note", decision.note},
+                       {"confidence", or_null(decision.confidence)}});
 }
 
 Json to_json(const Schedule& schedule) {
@@ -112,6 +109,15 @@ Json chain_ranges(const Schedule& schedule, const Split& split, const ChainTrace
 }
 
 }  // namespace
+
+Json around_split(Json before, const std::optional<SplitK>& split, const Json& after) {
+  before["S"] = split ? Json(split->count) : Json();
+  before["scheme"] = split ? Json(name(split->scheme)) : Json();
+  before["merge"] = split ? Json(name(split->merge)) : Json();
+  before["k_order"] = split ? Json(name(split->k_order)) : Json();
+  for (const auto& [key, value] : after.items()) before[key] = value;
+  return before;
+}
 
 Json json_number(double value) {
   if (std::isnan(value)) return "nan";
@@ -183,28 +189,19 @@ Json to_json(const SweepRange& range) {
     if_split.push_back({{"S", count}, {"changed_share", share}});
   Json predictions = Json::array();
   for (const auto& [from, to, split, confidence] : range.predictions) {
-    predictions.push_back({{"from", from},
-                           {"to", to},
-                           {"S", split.count},
-                           {"scheme", name(split.scheme)},
-                           {"merge", name(split.merge)},
-                           {"k_order", name(split.k_order)},
-                           {"confidence", confidence}});
+    predictions.push_back(
+        around_split({{"from", from}, {"to", to}}, split, {{"confidence", confidence}}));
   }
-  return {{"from", range.from},
-          {"to", range.to},
-          {"S", range.split ? Json(range.split->count) : Json()},
-          {"scheme", range.split ? Json(name(range.split->scheme)) : Json()},
-          {"merge", range.split ? Json(name(range.split->merge)) : Json()},
-          {"k_order", range.split ? Json(name(range.split->k_order)) : Json()},
-          {"sources", names_of(range.sources)},
-          {"verified", range.verified},
-          {"samples", range.samples},
-          {"changed_share",
-           range.samples > 0 ? Json(static_cast<double>(range.changed) / range.samples) : Json()},
-          {"if_split", if_split},
-          {"confidence", or_null(range.confidence)},
-          {"predictions", predictions}};
+  return around_split(
+      {{"from", range.from}, {"to", range.to}}, range.split,
+      {{"sources", names_of(range.sources)},
+       {"verified", range.verified},
+       {"samples", range.samples},
+       {"changed_share",
+        range.samples > 0 ? Json(static_cast<double>(range.changed) / range.samples) : Json()},
+       {"if_split", if_split},
+       {"confidence", or_null(range.confidence)},
+       {"predictions", predictions}});
 }
 
 Json to_json(const LayerSweep& sweep, const std::function<Json(const Error&)>& describe) {

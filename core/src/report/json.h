@@ -24,6 +24,9 @@ using Json = nlohmann::ordered_json;
 /// A number, or "nan", "inf" or "-inf", which JSON lacks.
 Json json_number(double value);
 
+/// One object, with a split's fields between those of two others. They are null if there is none.
+Json around_split(Json before, const std::optional<SplitK>& split, const Json& after);
+
 Json to_json(const Unit& unit);
 Json to_json(const Preset& preset);
 Json to_json(const Profile& profile);
