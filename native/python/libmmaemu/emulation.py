@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
-from . import _native, _warnings
+from . import _graphs, _native, _warnings
 from ._arrays import Array, DType
 from ._options import Options, TargetOptions, plain_options
 from ._scaled_call import ScaledCall
@@ -133,6 +133,11 @@ class Emulation:
                     cls._undo[linear] = _kernels.override(linear, cls._present)
             elif not needed and linear in cls._undo:
                 cls._undo.pop(linear)()
+        cls._hold_graphs()
+
+    @classmethod
+    def _hold_graphs(cls) -> None:
+        (_graphs.suspend if cls._open else _graphs.resume)()
 
     @classmethod
     def _present(cls) -> Emulation | None:
@@ -160,6 +165,7 @@ class Emulation:
         ]
         key = (op, *call.options.items(), *forms)
         with self._lock:
+            self._hold_graphs()
             if key not in self._seen:
                 self._seen[key] = Seen(op, call.explain())
             self._seen[key].count += 1

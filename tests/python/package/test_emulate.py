@@ -84,6 +84,36 @@ def test_each_route_is_emulated_inside_the_block_only(route):
     assert_bitwise_equal(plain(*operands), own)
 
 
+@pytest.mark.parametrize("imported", ["before", "in the block"])
+def test_a_compiled_function_uses_its_cuda_graphs_outside_the_block_only(script, imported):
+    printed = script(f"""
+        import libmmaemu, torch
+        from arrays import seeded
+
+        def compiled():
+            import torch._inductor.cudagraph_trees as trees
+
+            # In place of the recording, which needs a GPU. Its first run is not in a graph.
+            trees.cudagraphify = lambda model, *_: (lambda _: "replayed", model([]))
+            return trees.cudagraphify_impl(model, [], [])
+
+        def model(inputs):
+            torch._scaled_mm(*seeded(16, 16, 16), out_dtype=torch.float32)
+            return "ran"
+
+        function = compiled() if {imported == "before"} else None
+        if function:
+            function([])
+        with libmmaemu.emulate(gpu="h100"):
+            function = function or compiled()
+            print(function([]), function([]))
+        with libmmaemu.emulate(gpu="rtx4090"):
+            print(function([]))
+        print(function([]))
+    """)
+    assert printed.split() == ["ran", "ran", "ran", "replayed"]
+
+
 def swizzled(scales):
     """As cuBLAS's manual gives the layout, element by element."""
     rows, columns = scales.shape
