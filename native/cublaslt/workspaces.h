@@ -5,7 +5,8 @@
 
 namespace mmaemu::cuda {
 
-/// As torch tells them; else by its variables and its defaults (CublasHandlePool.cpp).
+/// As torch tells them; else by its variables and the defaults of its release
+/// (CublasHandlePool.cpp).
 Workspaces torch_workspaces(int device, int capability);
 
 }  // namespace mmaemu::cuda

@@ -18,7 +18,11 @@ struct Workspaces {
 struct HostProgram {
   std::vector<std::string> nvidia_folders;  ///< where pip has put NVIDIA's packages
   /// torch's, on that GPU, if it tells.
-  std::function<std::optional<Workspaces>(int device)> workspaces;
+  std::function<std::optional<Workspaces>(int device)> workspaces = [](int) {
+    return std::nullopt;
+  };
+  /// Empty if there is no torch.
+  std::function<std::string()> torch_version = [] { return ""; };
 };
 
 inline HostProgram& host_program() {

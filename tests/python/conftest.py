@@ -86,7 +86,13 @@ def gpu(mmaemu, monkeypatch):
     monkeypatch.delenv("MMAEMU_DISABLE_CUDA")
     for library in ("LIBCUDA", "NVRTC", "CUBLASLT", "NVML"):
         monkeypatch.setenv(f"MMAEMU_{library}_PATH", str(MmaemuOnDoubles.doubles))
-    for variable in ("CUBLASLT_WORKSPACE_SIZE", "CUBLAS_WORKSPACE_CONFIG", "MMAEMU_NVIDIA_PATH"):
+    for variable in (
+        "CUBLASLT_WORKSPACE_SIZE",
+        "CUBLAS_WORKSPACE_CONFIG",
+        "TORCH_CUBLASLT_UNIFIED_WORKSPACE",
+        "MMAEMU_TORCH_VERSION",
+        "MMAEMU_NVIDIA_PATH",
+    ):
         monkeypatch.delenv(variable, raising=False)
     monkeypatch.setenv("MMAEMU_CACHE_DIR", "cache")
     monkeypatch.setenv("DOUBLE_LOG", "calls.log")

@@ -88,19 +88,48 @@ def test_this_gpu_always_asks_and_is_never_verified(gpu, monkeypatch):
     assert "MMAEMU_CUBLASLT_PATH" in gpu("gemm", "--profile", "this-gpu", code=1).stderr
 
 
-def test_torchs_variables_give_the_workspaces(gpu, monkeypatch):
-    def workspaces():
-        for formats in ("e4m3", "bf16"):
-            split_of(gpu, f"2 48 784 --profile this-gpu --a {formats} --b {formats}")
-        return [int(call.split()[-2]) >> 10 for call in gpu.calls("query")]
+def workspaces(gpu):
+    """In KiB: cuBLASLt's, and then cuBLAS's."""
+    for formats in ("e4m3", "bf16"):
+        split_of(gpu, f"2 48 784 --profile this-gpu --a {formats} --b {formats}")
+    return [int(call.split()[-2]) >> 10 for call in gpu.calls("query")]
 
-    assert workspaces() == [1024, 32768]
+
+# As getCUDABlasLtWorkspaceSize() answers in PyPI's builds, when it is told of such a GPU.
+@pytest.mark.parametrize(
+    ("version", "machine", "variable", "expected"),
+    [
+        ("2.9.0+cu128", "", "", [1024, 32768]),
+        ("2.10.0", "workstation", "CUBLASLT_WORKSPACE_SIZE=100000", [100000, 8320]),
+        ("2.11.0", "workstation", "CUBLASLT_WORKSPACE_SIZE=100000", [8320, 8320]),
+        ("2.11.0", "", "CUBLAS_WORKSPACE_CONFIG=:16:8", [128, 128]),
+        ("2.12.0", "", "", [32768, 32768]),
+        ("2.12.0", "workstation", "", [32768, 32768]),
+        ("2.12.0", "", "CUBLAS_WORKSPACE_CONFIG=:4096:1", [4096, 4096]),
+        ("2.12.0", "", "TORCH_CUBLASLT_UNIFIED_WORKSPACE=0", [1024, 32768]),
+    ],
+)
+def test_each_release_of_torch_has_its_own_workspaces(
+    gpu, monkeypatch, version, machine, variable, expected
+):
+    gpu.set(machine)
+    monkeypatch.setenv("MMAEMU_TORCH_VERSION", version)
+    if variable:
+        monkeypatch.setenv(*variable.split("="))
+    assert workspaces(gpu) == expected
+
+
+def test_torchs_variables_give_the_workspaces(gpu, monkeypatch):
+    assert workspaces(gpu) == [1024, 32768]
     monkeypatch.setenv("CUBLASLT_WORKSPACE_SIZE", "4096")
     monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:2:16:8")
-    assert workspaces() == [4096, 8320]
+    assert workspaces(gpu) == [4096, 8320]
     for text in ("4096", ":4096", ":16:8:", ":-1:8", "::", ":1e9:1", f":{2**62}:{2**62}"):
         monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", text)
         assert "CUBLAS_WORKSPACE_CONFIG" in gpu("gemm", "--profile", "this-gpu", code=2).stderr
+    for text in ("2", "new", "2.", ".12", "2.x"):
+        monkeypatch.setenv("MMAEMU_TORCH_VERSION", text)
+        assert "MMAEMU_TORCH_VERSION" in gpu("gemm", "--profile", "this-gpu", code=2).stderr
 
 
 def test_a_recording_resumes_and_gives_the_same_table(gpu, monkeypatch):

@@ -45,10 +45,16 @@ std::optional<cuda::Workspaces> ask_torch(int device) {
   return told ? std::optional(cuda::Workspaces{told->first, told->second}) : std::nullopt;
 }
 
+std::string ask_torch_version() {
+  const nb::gil_scoped_acquire with_gil;
+  return ask_machine<std::string>("torch_version");
+}
+
 }  // namespace
 
 void bind_platforms(nb::module_& module) {
-  cuda::host_program() = {ask_machine<std::vector<std::string>>("nvidia_folders"), ask_torch};
+  cuda::host_program() = {ask_machine<std::vector<std::string>>("nvidia_folders"), ask_torch,
+                          ask_torch_version};
   module.def("preset", [](const std::string& text) {
     return to_python(detail::to_json(parse_preset(text)));
   });

@@ -13,9 +13,13 @@ def _environment(arguments: list[str]) -> dict[str, str]:
     folders = [*_machine.nvidia_folders(), variables.get("MMAEMU_NVIDIA_PATH", "")]
     variables["MMAEMU_NVIDIA_PATH"] = ":".join(filter(None, folders))
     words = " ".join([*arguments, variables.get("MMAEMU_PROFILE", "")]).lower()
-    if ("tables record" in words or "this-gpu" in words) and (sizes := _machine.workspaces(0)):
+    if "tables record" not in words and "this-gpu" not in words:
+        return variables
+    variables.setdefault("MMAEMU_TORCH_VERSION", _machine.torch_version())
+    if sizes := _machine.workspaces(0):
         variables["CUBLASLT_WORKSPACE_SIZE"] = str(sizes[0] >> 10)
         variables["CUBLAS_WORKSPACE_CONFIG"] = f":{sizes[1] >> 10}:1"
+        variables["TORCH_CUBLASLT_UNIFIED_WORKSPACE"] = "0"
     return variables
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import sys
+from typing import Any
 
 
 def nvidia_folders() -> list[str]:
@@ -21,12 +22,18 @@ def current_gpu() -> int:
     return int(torch.cuda.current_device()) if torch and torch.cuda.is_initialized() else 0
 
 
+def _torch() -> Any:
+    return importlib.import_module("torch") if importlib.util.find_spec("torch") else None
+
+
+def torch_version() -> str:
+    return str(getattr(_torch(), "__version__", ""))
+
+
 def workspaces(gpu: int) -> tuple[int, int] | None:
     """The bytes that torch gives to cuBLASLt and to cuBLAS there, if it tells."""
-    if importlib.util.find_spec("torch") is None:
+    if (torch := _torch()) is None:
         return None
-    import torch
-
     settings = torch.backends.cuda
     if not hasattr(settings, "cublaslt_workspace_size") or not torch.cuda.is_available():
         return None
