@@ -15,17 +15,21 @@ add_dependencies(cuda_tests cuda_doubles)
 
 add_test(NAME cuda COMMAND cuda_tests "~[no-gemm]")
 add_test(NAME cuda_unsampled CONFIGURATIONS full COMMAND cuda_tests "~[no-gemm]")
+# gpu-check runs these on any GPU, and this one has the fewest kernels and the least shared memory.
+add_test(NAME cuda_on_a_t4 COMMAND cuda_tests "[cuda]")
 set(settings MMAEMU_CACHE_DIR=set:${CMAKE_CURRENT_BINARY_DIR}/cache)
 foreach(library LIBCUDA NVRTC CUBLASLT NVML)
   list(APPEND settings MMAEMU_${library}_PATH=set:$<TARGET_FILE:cuda_doubles>)
 endforeach()
 # They run at the same time, and each counts its own calls.
-foreach(test cuda cuda_unsampled)
+foreach(test cuda cuda_unsampled cuda_on_a_t4)
   set_property(TEST ${test} PROPERTY ENVIRONMENT_MODIFICATION
     ${settings} DOUBLE_LOG=set:${CMAKE_CURRENT_BINARY_DIR}/${test}.log)
 endforeach()
 set_property(TEST cuda APPEND PROPERTY ENVIRONMENT_MODIFICATION
   MMAEMU_TEST_SAMPLE=set:$<IF:$<CONFIG:Sanitize>,64,8>)
+set_property(TEST cuda_on_a_t4 APPEND PROPERTY ENVIRONMENT_MODIFICATION
+  MMAEMU_TEST_SAMPLE=set:64 DOUBLE_MACHINE=set:turing)
 
 add_executable(gpu_check gpu_check.cpp)
 target_compile_options(gpu_check PRIVATE -O0)

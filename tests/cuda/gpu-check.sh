@@ -26,7 +26,8 @@ timing() { has_nvrtc && gpu_check time "${timed_shape[@]}"; }
 
 tensors() {
   has_nvrtc || return
-  "$python" -c 'import torch; assert torch.cuda.is_available()' 2>/dev/null || skip "$python has no torch with CUDA" || return
+  "$python" -c 'import torch; assert torch.cuda.is_available() and torch.__version__ >= "2.9"' 2>/dev/null ||
+    skip "$python has no torch 2.9 or later with CUDA" || return
   PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 "$python" -m pytest -v -rs -c /dev/null -p no:cacheprovider "$here/test_tensors.py"
 }
 

@@ -171,6 +171,10 @@ def test_the_folder_for_a_gpu_machine_runs_when_it_is_moved(gpu, root, monkeypat
     assert list(outcomes("table", "recipes", "timing").values()) == ["skipped"] * 2 + ["passed"]
     gpu.set(fault="wrong-bit")
     assert outcomes("selftest", code=1) == {"selftest": "FAILED"}
+    monkeypatch.setenv("MMAEMU_CACHE_DIR", "another cache")
+    assert outcomes("timing") == {"timing": "passed"}
+    timed = Path("results/timing.txt").read_text()
+    assert timed.count("not timed") + timed.count("GMAC/s") == KERNELS - 1 > timed.count("GMAC/s")
     gpu.set()
     monkeypatch.setenv("MMAEMU_CHECK_SECONDS", "5")
     monkeypatch.setenv("MMAEMU_TEST_SAMPLE", "1")
