@@ -139,7 +139,7 @@ TimedRun run_timed(const PreparedProduct& product, const std::optional<detail::B
                               product.options.extras, running);
     const detail::NewMatrix out =
         detail::allocate_matrix(plan.epilogue().format, batch->rows(), batch->columns());
-    return std::pair(out.matrix, run_batch(*batch, plan, flag_of, out.data, running));
+    return std::pair(out.matrix, run_batch(*batch, product, plan, flag_of, out.data, running));
   }();
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   return {std::move(output), std::move(report), elapsed.count()};

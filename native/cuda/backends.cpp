@@ -16,7 +16,8 @@ RunReport cuda::run_on_device(std::span<const detail::Gemm> members,
   const Chosen chosen = choose_kernel(execution.backend, tallest_plan(members), execution.device,
                                       std::ssize(members));
   const OnGpu context(chosen.gpu);
-  launch(chosen.gpu, chosen.kernel, members, static_cast<CUstream>(execution.stream));
+  launch(chosen.gpu, chosen.kernel, members, static_cast<CUstream>(execution.stream),
+         execution.tf32_rounding);
   return chosen.report();
 }
 

@@ -76,7 +76,7 @@ Chosen choose_kernel(const std::string& asked, const Plan& plan, int device, std
       const Kernel& kernel = kernel_for(engine, plan, gpu.facts, members);
       pass_gate(gpu, kernel);
       const OnGpu context(gpu);
-      load_function(gpu, kernel.source);
+      load_function(gpu, kernel);
       return {gpu, kernel, {std::string(name(engine)), failure}};
     } catch (const BackendUnavailableError& error) {
       if (failure.empty()) failure = error.cause();

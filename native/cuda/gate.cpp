@@ -83,7 +83,7 @@ std::optional<std::string> run_trial(const PresentGpu& gpu, const Kernel& kernel
     members.push_back(part_of(gemm, {first, std::min(rows, m - first)}, {0, n}));
     members.back().out = out.get() + first * (bytes / m);
   }
-  launch(gpu, kernel, members, nullptr);
+  launch(gpu, kernel, members);
   copy_from_gpu(found.data, out.get(), bytes);
   return product.first_fault(found.matrix).value_or(std::string(passed));
 }

@@ -50,7 +50,7 @@ class Rounds {
   };
 
   void finish_round() {
-    launch(chosen_.gpu, chosen_.kernel, bands_, nullptr);
+    launch(chosen_.gpu, chosen_.kernel, bands_);
     for (const auto& [on_host, on_gpu, bytes] : outputs_)
       copy_from_gpu(on_host, on_gpu.get(), bytes);
     bands_.clear();

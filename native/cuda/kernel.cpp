@@ -62,6 +62,10 @@ Kernel tuned_kernel(Engine engine, std::string_view type) {
           sizeof(typename Memory::Merging)};
 }
 
+bool has_room_for(const Kernel& kernel, const Plan& plan, const GpuReport& gpu) {
+  return kernel.takes(plan) && kernel.shared_bytes_for(plan) <= gpu.shared_per_block;
+}
+
 bool ends_in_time(const Kernel& kernel, const Plan& plan, const GpuReport& gpu) {
   return !gpu.has_watchdog || plan.depth() * (kernel.rows * kernel.columns / kernel.threads) <=
                                   most_products_for_a_thread;
@@ -93,8 +97,7 @@ bool Kernel::takes(const Plan& plan) const {
 }
 
 bool Kernel::fits(const Plan& plan, const GpuReport& gpu) const {
-  return takes(plan) && shared_bytes_for(plan) <= gpu.shared_per_block &&
-         ends_in_time(*this, plan, gpu);
+  return has_room_for(*this, plan, gpu) && ends_in_time(*this, plan, gpu);
 }
 
 std::int64_t Kernel::most_blocks(const Plan& plan, const GpuReport& gpu) const {
@@ -140,8 +143,11 @@ const Kernel& kernel_for(Engine engine, const Plan& plan, const GpuReport& gpu,
                          std::int64_t members) {
   const Problem& problem = plan.problem();
   const Kernel* smallest = nullptr;
+  bool has_room = false;
   for (const Kernel& kernel : all_kernels()) {
-    if (kernel.engine != engine || !kernel.fits(plan, gpu)) continue;
+    if (kernel.engine != engine || !has_room_for(kernel, plan, gpu)) continue;
+    has_room = true;
+    if (!ends_in_time(kernel, plan, gpu)) continue;
     smallest = &kernel;
     // A tile is worth its size if it is over half full, and there are enough for half of the SMs.
     const std::int64_t tiles = members * detail::divide_up(problem.m, kernel.rows) *
@@ -149,11 +155,7 @@ const Kernel& kernel_for(Engine engine, const Plan& plan, const GpuReport& gpu,
     if (2 * problem.m > kernel.rows && 2 * tiles >= gpu.sm_count) break;
   }
   if (smallest != nullptr) return *smallest;
-  GpuReport patient = gpu;
-  patient.has_watchdog = false;
-  if (std::ranges::any_of(all_kernels(), [&](const Kernel& kernel) {
-        return kernel.engine == engine && kernel.fits(plan, patient);
-      })) {
+  if (has_room) {
     throw BackendUnavailableError(
         fmt::format("the {} drives a display, whose watchdog could end a launch of {} over K = {}",
                     gpu.name, name(engine), problem.k));

@@ -110,7 +110,7 @@ kernels::Walk walk_of(const Plan& plan) {
 
 }  // namespace
 
-kernels::Arguments arguments_for(const Plan& plan) {
+kernels::Arguments arguments_for(const Plan& plan, Tf32Rounding rounding) {
   const Unit& unit = plan.unit();
   const Schedule& schedule = plan.schedule();
   const RecipeInfo& recipe = info(plan.inputs().recipe);
@@ -126,6 +126,7 @@ kernels::Arguments arguments_for(const Plan& plan) {
           .scale_block = static_cast<unsigned>(recipe.block),
           .scales_products = recipe.stage == ScaleStage::product,
           .scales_in_turn = recipe.recipe == Recipe::blockwise_cutlass,
+          .tf32_rounding = static_cast<unsigned>(rounding),
           .epilogue = detail::constants_of(plan.epilogue()),
           .accumulator = detail::constants_of({.format = schedule.accumulator}),
           .addend = detail::constants_of({.format = schedule.addend_format}),

@@ -5,11 +5,12 @@
 
 #include "cuda/kernels/arguments.h"
 #include "kernel/gemm_data.h"
+#include "mmaemu/operand.h"
 
 namespace mmaemu::cuda {
 
 /// With no layouts and no series yet. Throws BackendUnavailableError.
-kernels::Arguments arguments_for(const Plan& plan);
+kernels::Arguments arguments_for(const Plan& plan, Tf32Rounding rounding);
 
 /// One product, as a series that has no spacing and no blocks yet.
 struct Member {

@@ -22,21 +22,14 @@ std::int64_t distance(const unsigned char* from, const unsigned char* to) {
 /// Gathers members into one grid of blocks for as long as a kernel's parameters can describe them.
 class Grid {
  public:
-  Grid(const PresentGpu& gpu, const Kernel& kernel, const detail::Gemm& first, CUstream stream)
+  Grid(const PresentGpu& gpu, const Kernel& kernel, const detail::Gemm& first, CUstream stream,
+       Tf32Rounding rounding)
       : kernel_(kernel),
         stream_(stream),
-        function_(load_function(gpu, kernel.source)),
+        function_(load_function(gpu, kernel)),
         shared_bytes_(kernel.shared_bytes_for(*first.plan)),
         most_blocks_(kernel.most_blocks(*first.plan, gpu.facts)),
-        arguments_(arguments_for(*first.plan)) {
-    // A kernel has one size past this, so threads cannot set the limit differently.
-    constexpr int without_opt_in = 48 << 10;
-    if (shared_bytes_ > without_opt_in) {
-      cuda_.check(cuda_.cuFuncSetAttribute(
-                      function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes_),
-                  "give the kernel its shared memory");
-    }
-  }
+        arguments_(arguments_for(*first.plan, rounding)) {}
 
   void add(const Member& member) {
     const std::int64_t blocks = detail::divide_up(member.series.rows, kernel_.rows) *
@@ -99,7 +92,7 @@ class Grid {
 
 }  // namespace
 
-CUfunction load_function(const PresentGpu& gpu, const std::string& source) {
+CUfunction load_function(const PresentGpu& gpu, const std::string& source, int most_shared_bytes) {
   static std::mutex mutex;
   static std::map<std::pair<int, std::string>, CUfunction> functions;
   const std::scoped_lock lock(mutex);
@@ -113,7 +106,20 @@ CUfunction load_function(const PresentGpu& gpu, const std::string& source) {
              fmt::format("load what NVRTC {} compiled, with a driver for CUDA {}", nvrtc_version(),
                          cuda_version_text(cuda.version)));
   cuda.check(cuda.cuModuleGetFunction(&function, module, "kernel"), "find the kernel");
+  // Once, so that no thread lowers the limit under another's launch.
+  constexpr int without_opt_in = 48 << 10;
+  if (most_shared_bytes > without_opt_in) {
+    cuda.check(cuda.cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                       most_shared_bytes),
+               "give the kernel its shared memory");
+  }
   return kept = function;
+}
+
+CUfunction load_function(const PresentGpu& gpu, const Kernel& kernel) {
+  return load_function(
+      gpu, kernel.source,
+      std::min<int>(kernel.shared_bytes + kernel.split_bytes, gpu.facts.shared_per_block));
 }
 
 detail::Gemm copy_to_gpu(detail::Gemm gemm, std::optional<detail::Side> side) {
@@ -125,8 +131,8 @@ detail::Gemm copy_to_gpu(detail::Gemm gemm, std::optional<detail::Side> side) {
 }
 
 void launch(const PresentGpu& gpu, const Kernel& kernel, std::span<const detail::Gemm> members,
-            CUstream stream) {
-  Grid grid(gpu, kernel, members.front(), stream);
+            CUstream stream, Tf32Rounding rounding) {
+  Grid grid(gpu, kernel, members.front(), stream, rounding);
   for (const detail::Gemm& member : members) grid.add(Member(member));
   grid.run();
 }

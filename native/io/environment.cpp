@@ -38,6 +38,17 @@ std::vector<std::string> tables_in(const fs::path& folder) {
   return files;
 }
 
+Catalog read_user_tables() {
+  Catalog catalog;
+  for (const std::string& file : user_table_files()) {
+    detail::naming(table_path, [&] {
+      const Table table = load_table(file);
+      detail::naming(file, [&] { catalog.add(table); });
+    });
+  }
+  return catalog;
+}
+
 template <class Options>
 void apply_profile(Options& options, int device) {
   if (!options.preset.empty()) return;
@@ -62,23 +73,21 @@ std::vector<std::string> user_table_files() {
 
 std::shared_ptr<const Catalog> user_catalog(int device) {
   static std::mutex mutex;
-  static std::map<int, std::pair<std::string, std::shared_ptr<const Catalog>>> by_device;
+  static std::string read_from;
+  static Catalog tables;
+  static std::map<int, std::shared_ptr<const Catalog>> by_device;
   const std::scoped_lock lock(mutex);
-  auto& [cached_for, cached] = by_device[device];
-  const std::string folders = detail::variable(table_path);
-  if (cached && cached_for == folders) return cached;
-
-  const auto catalog = std::make_shared<Catalog>();
+  if (const std::string folders = detail::variable(table_path); folders != read_from) {
+    tables = read_user_tables();
+    read_from = folders;
+    by_device.clear();
+  }
+  std::shared_ptr<const Catalog>& kept = by_device[device];
+  if (kept) return kept;
+  const auto catalog = std::make_shared<Catalog>(tables);
   catalog->set_live_query_source(
       [device](const Device& wanted) { return cuda::present_query(wanted, device); });
-  for (const std::string& file : user_table_files()) {
-    detail::naming(table_path, [&] {
-      const Table table = load_table(file);
-      detail::naming(file, [&] { catalog->add(table); });
-    });
-  }
-  cached_for = folders;
-  return cached = catalog;
+  return kept = catalog;
 }
 
 GemmOptions with_environment(GemmOptions options, int device) {

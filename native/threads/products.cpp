@@ -16,9 +16,9 @@ std::pair<Matrix, RunReport> run_plan(const Plan& plan, const Matrix& a, const M
   return {out.matrix, cuda::run_anywhere({gemm}, running)};
 }
 
-RunReport run_batch(const Batch& batch, const Plan& tallest, SpellOption spell, std::byte* out,
-                    const RunOptions& running) {
-  BoundBatch bound = bind_batch(batch, tallest, spell, out);
+RunReport run_batch(const Batch& batch, const PreparedProduct& prepared, const Plan& tallest,
+                    SpellOption spell, std::byte* out, const RunOptions& running) {
+  BoundBatch bound = bind_batch(batch, tallest, spell, out, &prepared);
   return cuda::run_anywhere(std::move(bound.gemms), running);
 }
 

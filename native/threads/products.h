@@ -13,9 +13,10 @@ namespace mmaemu::detail {
 std::pair<Matrix, RunReport> run_plan(const Plan& plan, const Matrix& a, const Matrix& b,
                                       const Extras& extras, const RunOptions& running);
 
-/// All members on any backend, in one run. `out` has room for the batch's rows and columns.
-RunReport run_batch(const Batch& batch, const Plan& tallest, SpellOption spell, std::byte* out,
-                    const RunOptions& running);
+/// All members on any backend, in one run. The tallest is prepared and planned already. `out` has
+/// room for the batch's rows and columns.
+RunReport run_batch(const Batch& batch, const PreparedProduct& prepared, const Plan& tallest,
+                    SpellOption spell, std::byte* out, const RunOptions& running);
 
 /// run_identify() with the user's tables. A profile from the environment does not limit the search.
 IdentifyRecord identify_here(Request request, const Tensor& out, const IdentifyOptions& search,

@@ -136,7 +136,10 @@ void time_kernels(const Shape& shape) {
   std::map<Format, std::array<Matrix, 2>> operands;
   for (const cuda::Kernel& kernel : cuda::all_kernels()) {
     if (gpu_lacks(kernel.engine, gpu.facts.capability)) continue;
-    const std::int64_t m = kernel.rows > 8 ? shape.m : std::min<std::int64_t>(shape.m, 8);
+    // cuda:plain would take the step's whole time.
+    const bool takes_all_rows = kernel.rows > 8 && kernel.engine != cuda::Engine::plain;
+    const std::int64_t m =
+        takes_all_rows ? shape.m : std::min<std::int64_t>(shape.m, std::max(kernel.rows, 8));
     const Plan plan = plan_for(kernel, {m, shape.n, shape.k});
     const Format format = plan.problem().a_format;
     if (!operands.contains(format))
@@ -151,15 +154,21 @@ void time_kernels(const Shape& shape) {
       gemm.extras.block_scales_b =
           cuda::copy_to_gpu(random_matrix(shape.n, shape.k / 16 + 1, Format::e4m3, 2));
     }
-    pass_gate(gpu, kernel);
+    const std::string label = fmt::format("{}, {}", name(kernel.engine), kernel.variant());
+    try {
+      pass_gate(gpu, kernel);
+    } catch (const BackendUnavailableError& error) {
+      fmt::print("{:<48}not timed: {}\n", label, error.cause());
+      continue;
+    }
     double best = HUGE_VAL;
     for (int round = 0; round <= rounds; ++round) {
       best = std::min(best, bench::seconds_of([&] {
-                        launch(gpu, kernel, {&gemm, 1}, nullptr);
+                        launch(gpu, kernel, {&gemm, 1});
                         cuda::wait_for_gpu();
                       }));
     }
-    report(fmt::format("{}, {}", name(kernel.engine), kernel.variant()), m, best);
+    report(label, m, best);
   }
   try {
     report("cuBLASLt's own FP8", shape.m,

@@ -47,7 +47,7 @@ std::string testing::run_backend(const std::string& backend, const Plan& plan, c
   const auto device_out = cuda::copy_to_gpu(out.data(), out.size());
   detail::Gemm gemm = cuda::copy_to_gpu(detail::bind_host_operands(plan, a, b, extras));
   gemm.out = device_out.get();
-  launch(first_gpu(), kernel, {&gemm, 1}, nullptr);
+  launch(first_gpu(), kernel, {&gemm, 1});
   cuda::copy_from_gpu(out.data(), device_out.get(), out.size());
   return kernel.function;
 }

@@ -4,8 +4,10 @@
 
 #include "cuda/launch.h"
 #include "cuda/services.h"
+#include "files/tensors.h"
 #include "io/machine.h"
 #include "mmaemu/scaled_mm.h"
+#include "numerics/matrices.h"
 #include "support/checks.h"
 
 using namespace mmaemu;
@@ -92,9 +94,48 @@ TEST_CASE(
       Contains("no GPU 99"));
 }
 
+TEST_CASE("a kernel rounds fp32 to tf32 as the host does", "[cuda]") {
+  const auto rounding = GENERATE(Tf32Rounding::away, Tf32Rounding::even, Tf32Rounding::cut);
+  Dice dice(77);
+  // Ties and their neighbours. Each of the first lines has one value that may change its class.
+  const Codes special{0x7F7FF000, 0xFF7FEFFF, 0x7F800001, 0xFFFFFFFF, 0x007FF000, 0x80001000};
+  const auto floats = [&](std::int64_t lines) {
+    return detail::build_matrix(Format::fp32, lines, 44, [&](std::size_t line, std::int64_t k) {
+      if (line < special.size() && k == 3) return special[line];
+      const auto low = dice.pick<std::uint32_t>({0, 0xFFF, 0x1000, 0x1000, 0x1001, 0x1FFF});
+      return (dice.word() & 0x80FFE000U) | 0x3E000000U | low;
+    });
+  };
+  const std::array given{floats(11), floats(17)};
+  const auto on_host = [&](const Matrix& values) {
+    return to_operand(detail::tensor_of(values),
+                      {.format = Format::tf32, .tf32_rounding = rounding})
+        .codes;
+  };
+  const GemmOptions options{.preset = "hopper"};
+  const Codes expected = cpu_codes(on_host(given[0]), on_host(given[1]), options);
+
+  const cuda::OnGpu context(cuda::PresentGpu::at(0));
+  std::array on_gpu{cuda::copy_to_gpu(given[0]), cuda::copy_to_gpu(given[1])};
+  for (Matrix& each : on_gpu) each.format = Format::tf32;
+  const Plan plan = plan_for(on_gpu[0], on_gpu[1], options);
+  for (const char* backend : {"cuda:wide", "cuda:plain"}) {
+    const auto out = cuda::allocate_on_gpu(output_bytes(plan));
+    run_gemm_on_device(plan, on_gpu[0], on_gpu[1].transposed(), out.get(),
+                       {.backend = backend, .tf32_rounding = rounding});
+    CAPTURE(backend, name(rounding));
+    require_same_bits(codes_on_gpu(out.get(), Format::fp32, std::ssize(expected)), expected);
+  }
+}
+
 TEST_CASE("evenly spaced members are one launch, and others share a few", "[cuda]") {
   const auto [format, backend] = GENERATE(table<Format, std::string>(
       {{Format::bf16, "cuda:wide"}, {Format::e4m3, "cuda:tiled"}, {Format::bf16, "cuda:plain"}}));
+  if (backend == "cuda:tiled" &&
+      gpu_lacks(cuda::Engine::tiled, cuda::PresentGpu::at(0).facts.capability)) {
+    WARN("not tested: the GPU is too old for " << backend);
+    return;
+  }
   const bool is_even = GENERATE(true, false);
   constexpr std::int64_t count = 30;
   constexpr std::int64_t n = 5;
@@ -148,7 +189,7 @@ TEST_CASE("a product that takes several launches has the same bits", "[cuda]") {
     kernel.products_for_an_sm = 1;
     const auto out = cuda::allocate_on_gpu(output_bytes(plan));
     gemm.out = out.get();
-    if (const auto calls = calls_during([&] { launch(tiny, kernel, {&gemm, 1}, nullptr); }))
+    if (const auto calls = calls_during([&] { launch(tiny, kernel, {&gemm, 1}); }))
       CHECK(std::ranges::count_if(*calls, [](auto& call) { return call.starts_with("launch"); }) >=
             3);
     require_same_bits(codes_on_gpu(out.get(), Format::fp32, 17L * 70),

@@ -4,6 +4,7 @@
 """
 
 import contextlib
+import functools
 
 import libmmaemu
 import pytest
@@ -75,6 +76,12 @@ CALLS = {
     "nvfp4": (matmul, nvfp4, "b200"),
     "bf16": (matmul, lambda: (*operands(BF16), None, None, values(N, dtype=BF16)), "h100"),
     "fp16": (matmul, lambda: operands(torch.float16), "a100"),
+    "tf32": (functools.partial(matmul, fmt="tf32"), lambda: operands(FP32), "h100"),
+    "batch of tf32": (
+        functools.partial(matmul, fmt="tf32", tf32_rounding="cut"),
+        lambda: operands(FP32, 3),
+        "a100",
+    ),
     "batch": (matmul, lambda: (*operands(E4M3, 2, 3), values(2, 3, 1, 1), values(1)), "h100"),
     "batch of mx": (matmul, lambda: mx(3), "b200"),
     "experts": (libmmaemu.grouped_mm, experts, "h100"),
@@ -112,18 +119,17 @@ def test_a_call_has_the_bits_of_the_cpu_and_never_waits(name):
 
 
 @pytest.mark.parametrize(
-    ("make", "options"),
+    "make",
     [
-        (lambda: operands(FP32), {"fmt": "tf32"}),
-        (lambda: operands(FP32, 3), {"fmt": "tf32"}),
-        (lambda: (*operands(E4M3), values(M, 1).double(), values(1, N).double()), {}),
-        (lambda: (*operands(E4M3), values(1).double(), torch.tensor(3)), {}),
+        lambda: (*operands(E4M3), values(M, 1).double(), values(1, N).double()),
+        lambda: (*operands(E4M3, 3), values(3, M, 1).double(), values(1, N).double()),
+        lambda: (*operands(E4M3), values(1).double(), torch.tensor(3)),
     ],
 )
-def test_what_is_converted_on_the_host_goes_back_to_the_gpu(make, options):
+def test_what_is_converted_on_the_host_goes_back_to_the_gpu(make):
     arguments = make()
-    found = matmul(*map(on_gpu, arguments), gpu="b200", **options)
-    assert same_bits(found, matmul(*arguments, gpu="b200", **options))
+    found = matmul(*map(on_gpu, arguments), gpu="b200")
+    assert same_bits(found, matmul(*arguments, gpu="b200"))
 
 
 def test_a_scale_may_be_on_the_host_and_offsets_on_the_gpu():
@@ -189,7 +195,7 @@ def test_this_gpu_has_the_bits_of_torch(kind, m):
 
 
 @real
-def test_emulate_holds_in_a_function_that_is_compiled_into_a_graph():
+def test_a_function_that_is_compiled_into_a_graph_follows_each_block():
     if torch.cuda.get_device_capability() < (8, 9):
         pytest.skip("torch compiles no FP8 for this GPU")
 
@@ -198,7 +204,22 @@ def test_emulate_holds_in_a_function_that_is_compiled_into_a_graph():
 
     compiled = torch.compile(product, mode="reduce-overhead")
     # torch warms up, then records, and then replays.
-    with libmmaemu.emulate(gpu="rtx4090"):
-        for _ in range(4):
-            arguments = (*operands(E4M3), values(1)[0])
-            assert same_bits(compiled(*map(on_gpu, arguments)), product(*arguments))
+    for gpu in ("rtx4090", None, "h100", None):
+        with libmmaemu.emulate(gpu=gpu) if gpu else contextlib.nullcontext():
+            for _ in range(4):
+                arguments = (values(16, K, dtype=E4M3), operands(E4M3)[1], values(1)[0])
+                moved = list(map(on_gpu, arguments))
+                assert same_bits(compiled(*moved), product(*(arguments if gpu else moved)))
+
+
+@real
+def test_a_graph_that_is_captured_in_a_block_keeps_its_bits():
+    arguments = operands(BF16)
+    moved, graph = list(map(on_gpu, arguments)), torch.cuda.CUDAGraph()
+    with libmmaemu.emulate(gpu="a100", linear=True):
+        expected = torch.mm(*arguments)
+        torch.mm(*moved)
+        with torch.cuda.graph(graph):
+            found = torch.mm(*moved)
+    graph.replay()
+    assert same_bits(found, expected)

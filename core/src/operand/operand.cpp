@@ -10,6 +10,7 @@
 #include "files/codecs.h"
 #include "files/tensors.h"
 #include "numerics/float_mode.h"
+#include "numerics/tf32.h"
 #include "operand/choose_operand.h"
 #include "support/naming.h"
 #include "support/strings.h"
@@ -89,16 +90,6 @@ void round(const Tensor& tensor, Format format, bool may_change, Operand& operan
   if (operand.changed > 0) operand.original = tensor;
 }
 
-std::uint32_t tf32_code(std::uint32_t bits, Tf32Rounding rounding) {
-  const FormatInfo& tf32 = info(Format::tf32);
-  const std::uint32_t step = 1U << tf32.ignored_bits;
-  const std::uint32_t mask = ~(step - 1);
-  if (rounding == Tf32Rounding::cut) return bits & mask;
-  if (std::isnan(std::bit_cast<float>(bits))) return tf32.nan_code & mask;
-  const bool tie_goes_down = rounding == Tf32Rounding::even && (bits & step) == 0;
-  return (bits + step / 2 - (tie_goes_down ? 1 : 0)) & mask;
-}
-
 void round_to_tf32(const Tensor& tensor, const OperandOptions& options, Tf32Rounding rounding,
                    Operand& operand) {
   OperandOptions to_fp32 = options;
@@ -107,7 +98,8 @@ void round_to_tf32(const Tensor& tensor, const OperandOptions& options, Tf32Roun
   operand.codes =
       detail::build_from(tensor, Format::tf32, floats.rows, floats.columns,
                          [&](std::int64_t row, std::int64_t column) {
-                           const std::uint32_t code = tf32_code(floats.code(row, column), rounding);
+                           const std::uint32_t code = detail::tf32_code(
+                               floats.code(row, column), static_cast<unsigned>(rounding));
                            const double value = tensor.value(row, column);
                            if (!std::isnan(value) && std::bit_cast<float>(code) != value)
                              ++operand.changed;

@@ -230,16 +230,20 @@ Request Batch::member(std::int64_t index) const {
 }
 
 BoundBatch bind_batch(const Batch& batch, const Plan& tallest, SpellOption spell, std::byte* out,
-                      const Remote& remote) {
+                      const PreparedProduct* prepared, const Remote& remote) {
+  const auto prepare = [&](std::int64_t index) {
+    if (index == batch.tallest() && prepared != nullptr && !prepared->is_outline) return *prepared;
+    Request request = batch.member(index);
+    // A member may have too few rows for its scales to show the recipe.
+    request.options.recipe = tallest.inputs().recipe;
+    return prepare_product(request, spell, remote);
+  };
   BoundBatch bound;
   const std::int64_t row_bytes = batch.columns() * info(tallest.epilogue().format).bytes;
   for (std::int64_t index = 0; index < batch.size() && row_bytes > 0; ++index) {
     const std::int64_t first = batch.first_row(index);
     if (batch.first_row(index + 1) == first) continue;
-    Request request = batch.member(index);
-    // A member may have too few rows for its scales to show the recipe.
-    request.options.recipe = tallest.inputs().recipe;
-    const PreparedProduct product = prepare_product(request, spell, remote);
+    const PreparedProduct product = prepare(index);
     const Plan& plan = bound.plans.emplace_back(plan_for(product, tallest));
     bound.gemms.push_back(bind_prepared(product, plan));
     if (out != nullptr) bound.gemms.back().out = out + first * row_bytes;

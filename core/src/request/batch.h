@@ -52,8 +52,9 @@ struct BoundBatch {
   std::vector<std::int64_t> first_rows;
 };
 
-/// `tallest` is that member's plan. `out` may be null.
+/// `tallest` is that member's plan, and `prepared` is what it was planned from, if that has its
+/// data. `out` may be null.
 BoundBatch bind_batch(const Batch& batch, const Plan& tallest, SpellOption spell, std::byte* out,
-                      const Remote& remote = {});
+                      const PreparedProduct* prepared = nullptr, const Remote& remote = {});
 
 }  // namespace mmaemu::detail

@@ -65,7 +65,7 @@ IdentifyRecord identify_each_rounding(Request request, const Input& output,
                                       const IdentifyOptions& search, SpellOption spell) {
   IdentifyRecord best = identify_as(request, output, search, spell);
   if (!was_rounded_to_tf32(best.product)) return best;
-  name_rounding(best.result, request.tf32_rounding.value_or(Tf32Rounding::away));
+  name_rounding(best.result, request.product_rounding());
   if (request.tf32_rounding) return best;
   const auto rank = [](const Identification& result) {
     return std::pair(result.verdict, result.mismatches.count);

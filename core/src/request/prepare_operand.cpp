@@ -27,7 +27,7 @@ class OperandPreparer {
   }
 
   Input prepare(std::int64_t k, const LoadTensor& load_elements, const Remote& remote) {
-    Input input = read(load_elements);
+    Input input = read(load_elements, remote.is_on_gpu(stored_.elements));
     adopt_scales(input, k, remote);
     compress(input, k);
     return input;
@@ -41,12 +41,14 @@ class OperandPreparer {
     return is_a_ ? options_.sparse_a && !stored_.positions : options_.lookup_b && !stored_.tables;
   }
 
-  [[nodiscard]] Input read(const LoadTensor& load) const {
+  [[nodiscard]] Input read(const LoadTensor& load, bool is_on_gpu) const {
     const Tensor& given = stored_.elements;
     bool reads = true;
     if (!stored_.tables && !compresses()) {
       const OperandChoice choice = choose_operand(given, how_);
-      if (choice.is_view && request_.are_codes_checked) {
+      const bool kernel_rounds =
+          is_on_gpu && choice.format == Format::tf32 && given.type == ElementType::fp32;
+      if ((choice.is_view && request_.are_codes_checked) || kernel_rounds) {
         const Matrix codes = view_of(given, choice.format);
         return {given, k_is_last_ ? codes : codes.transposed()};
       }

@@ -27,7 +27,7 @@ GemmOptions epilogue_options(const Request& request, const Remote& remote, Devic
     // A profile's platform is told of a float that is not fp32.
     const auto format = format_of(scale->type);
     if (format && format != Format::fp32) options.scale_format = *format;
-    if (!remote.rearrange || scale->owner || !format || scale->size() != 1)
+    if (!remote.is_on_gpu(*scale) || !format || scale->size() != 1)
       return to_scale(load ? load(*scale) : *scale);
     on_device = view_of(*scale, *format);
     return 1.0F;

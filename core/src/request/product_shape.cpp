@@ -61,7 +61,7 @@ OperandOptions options_on(const Request& request, Side side) {
           .conversion = request.conversion,
           .format_option = side == Side::a ? "a_format" : "b_format",
           .in_tiles = side == Side::b,
-          .tf32_rounding = request.tf32_rounding.value_or(Tf32Rounding::away)};
+          .tf32_rounding = request.product_rounding()};
 }
 
 Tensor as_if_dense(const Request& request, Side side) {

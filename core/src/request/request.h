@@ -29,8 +29,8 @@ struct Request {
   GemmOptions options;
   std::array<std::optional<GivenScale>, 2> scales;  ///< of A and B
   std::optional<Tensor> scale_result;
-  std::optional<Tf32Rounding> tf32_rounding;  ///< by default away; but cut in a dot product
-  bool are_codes_checked = false;             ///< no byte of A or B is wider than its format
+  std::optional<Tf32Rounding> tf32_rounding;
+  bool are_codes_checked = false;  ///< no byte of A or B is wider than its format
 
   std::string backend;  ///< empty for the default
   std::optional<int> threads;
@@ -49,6 +49,10 @@ struct Request {
 
   [[nodiscard]] StoredOperand& operand(Side side) { return side == Side::a ? a : b; }
   [[nodiscard]] const StoredOperand& operand(Side side) const { return side == Side::a ? a : b; }
+  /// By default as cuBLAS rounds. A dot product cuts instead, as a unit does.
+  [[nodiscard]] Tf32Rounding product_rounding() const {
+    return tf32_rounding.value_or(Tf32Rounding::away);
+  }
   /// Call it after the options: what they say of this operand replaces what it came with.
   void take_operand(Side side, StoredOperand given);
   /// In the formats that are stated, else the recipe's.

@@ -180,7 +180,7 @@ Tensor unswizzled(const Tensor& scales, std::int64_t lines, std::int64_t blocks,
 
 Tensor unswizzled(const Tensor& scales, std::int64_t lines, std::int64_t blocks,
                   const Remote& remote) {
-  if (!remote.rearrange || scales.owner || scales.size() == 0)
+  if (!remote.is_on_gpu(scales) || scales.size() == 0)
     return unswizzled(remote.load ? remote.load(scales) : scales, lines, blocks);
   Tensor plain = scales;
   plain.data = remote.rearrange(scales, swizzle_of(scales, lines, blocks, 1));

@@ -61,9 +61,12 @@ struct Axes5 {
 /// How tensors are reached that cannot be read in place.
 struct Remote {
   LoadTensor load;
-  /// Only for a GPU's tensors, whose scales then stay there. It copies a view of a tensor's
-  /// row-major elements on that GPU, and gives the copy's address.
+  /// Only for a GPU's tensors. It copies a view of a tensor's row-major elements on that GPU, and
+  /// gives the copy's address.
   std::function<const void*(const Tensor&, const Axes5&)> rearrange;
+
+  /// Such a tensor stays there if a kernel can take it as it is.
+  [[nodiscard]] bool is_on_gpu(const Tensor& tensor) const { return rearrange && !tensor.owner; }
 };
 
 /// These give a tensor the format and the orientation that Extras wants. They call `load`, if there

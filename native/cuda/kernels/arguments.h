@@ -146,6 +146,7 @@ struct Arguments {
   unsigned scale_block;
   bool scales_products;  ///< otherwise block scales meet chains
   bool scales_in_turn;
+  unsigned tf32_rounding;  ///< of operands that have 4 bytes, as they are loaded
   detail::EpilogueConstants epilogue;
   /// Each stands for a format, which is fp32 if it has 4 bytes.
   detail::EpilogueConstants accumulator;

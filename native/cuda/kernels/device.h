@@ -15,6 +15,7 @@
 #endif
 
 #include "numerics/epilogue.h"
+#include "numerics/tf32.h"
 
 namespace mmaemu::kernels {
 

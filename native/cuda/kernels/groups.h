@@ -18,7 +18,6 @@ class Groups {
   static constexpr int code_bytes = 1;
   static constexpr int group = 16;
   static constexpr int groups = block / group;
-  static_assert(2 * Tile::lines <= Tile::threads);
 
   struct Stage {
     struct alignas(16) Values {
@@ -33,27 +32,21 @@ class Groups {
   };
   struct Lasting {};
 
-  /// Each thread decodes half a block of one line.
   Groups(const Product& product, Stage& stage, Lasting& /*lasting*/)
-      : product_(product),
-        stage_(stage),
-        strip_(strip_at<Tile, 1, depth / 2>(product, place(), half() < 2)) {}
+      : product_(product), stage_(stage), strip_(product) {}
 
   void fetch(unsigned k, unsigned count) {
-    k += half() * depth / 2;
-    const auto left = static_cast<int>(count - half() * depth / 2);
-    const bool has_codes = strip_.fetch(k, left);
+    const int left = strip_.fetch_half(k, count);
     MMAEMU_UNROLL
     for (int own = 0; own < 2; ++own) {
-      const unsigned scale = (k + own * group) / product_.gemm.scale_block;
-      scale_codes_[own] = has_codes && own * group < left
-                              ? *product_.address(strip_.scale_slot(), strip_.line, scale)
-                              : 0;
+      const unsigned scale = (k + Half::first() + own * group) / product_.gemm.scale_block;
+      scale_codes_[own] =
+          own * group < left ? *product_.address(strip_.scale_slot(), strip_.line, scale) : 0;
     }
   }
 
   void share(const Course& /*course*/, unsigned /*index*/) {
-    if (half() >= 2) return;
+    if (!Half::is_busy()) return;
     MMAEMU_UNROLL
     for (int own = 0; own < 2; ++own) {
       typename Stage::Values values{};
@@ -66,10 +59,10 @@ class Groups {
         nonzero = shift_in(nonzero, 0 - magnitude, 1);
       }
       const Term scale = unpack(scale_codes_[own], product_.encoding(strip_.scale_slot()));
-      stage_.values[2 * half() + own][place()] = values;
-      stage_.facts[2 * half() + own][place()] = {scale.significand != 0 ? nonzero : 0,
-                                                 scale.significand, scale.exponent,
-                                                 scale.non_finite};
+      const unsigned index = Half::first() / group + own;
+      stage_.values[index][Half::place()] = values;
+      stage_.facts[index][Half::place()] = {scale.significand != 0 ? nonzero : 0, scale.significand,
+                                            scale.exponent, scale.non_finite};
     }
   }
 
@@ -94,8 +87,7 @@ class Groups {
   static Verdict judge(int /*i*/, int /*j*/, float /*start*/) { return Verdict::summed; }
 
  private:
-  static unsigned place() { return thread_index() % Tile::lines; }
-  static unsigned half() { return thread_index() / Tile::lines; }
+  using Half = HalfStrip<Tile, 1, depth>;
 
   [[nodiscard]] Term term_of(int index, int a_line, int b_line) const {
     int sum = 0;
@@ -114,7 +106,7 @@ class Groups {
 
   const Product& product_;
   Stage& stage_;
-  Strip<1, depth / 2> strip_;
+  Half strip_;
   unsigned scale_codes_[2] = {};
 };
 

@@ -47,13 +47,18 @@ class PlainOutput {
     return product_.code(Slot::b_tables, column_ / 8, k / 64 * 8 + ((word >> (k % 8 * 3)) & 7));
   }
 
+  [[nodiscard]] Term operand(Slot::Name slot, unsigned code) const {
+    const Encoding& encoding = product_.encoding(slot);
+    return unpack(product_.as_loaded(code, encoding.bytes), encoding);
+  }
+
   [[nodiscard]] Term product_at(int split, unsigned index) const {
     const unsigned stored = gemm_.walk.k_of(split, index);
     const unsigned k = gemm_.has(Slot::a_positions)
                            ? stored / 2 * 4 + product_.code(Slot::a_positions, row_, stored) % 4
                            : stored;
-    const Term a = product_.term(Slot::a, row_, stored);
-    const Term b = unpack(b_code(k), product_.encoding(Slot::b));
+    const Term a = operand(Slot::a, product_.code(Slot::a, row_, stored));
+    const Term b = operand(Slot::b, b_code(k));
     return gemm_.two_fp16_steps ? multiply(widened(a), widened(b)) : multiply(a, b);
   }
 

@@ -39,6 +39,11 @@ class Product {
     return unpack(code(slot, line, k), encoding(slot));
   }
 
+  /// Of an element of A or B.
+  [[nodiscard]] unsigned as_loaded(unsigned code, int bytes) const {
+    return bytes == 4 ? detail::tf32_code(code, gemm.tf32_rounding) : code;
+  }
+
   /// An element's value, or `otherwise` if the matrix is absent.
   [[nodiscard]] float value(Slot::Name slot, unsigned line, long long k, float otherwise) const {
     if (!gemm.has(slot)) return otherwise;

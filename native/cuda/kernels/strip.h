@@ -66,4 +66,26 @@ Strip<Bytes, Length> strip_at(const Product& product, unsigned place, bool has_l
   return {product, is_a, has_line ? place - (is_a ? 0 : Tile::rows) : nowhere};
 }
 
+/// Two threads share each of a tile's lines, and each has half of a stage of it.
+template <class Tile, int Bytes, int Depth>
+struct HalfStrip : Strip<Bytes, Depth / 2> {
+  static constexpr int length = Depth / 2;
+  static_assert(2 * Tile::lines <= Tile::threads);
+
+  explicit HalfStrip(const Product& product)
+      : Strip<Bytes, length>(strip_at<Tile, Bytes, length>(product, place(), is_busy())) {}
+
+  static bool is_busy() { return half() < 2; }
+  static unsigned place() { return thread_index() % Tile::lines; }
+  static unsigned half() { return thread_index() / Tile::lines; }
+  /// Where this half starts in a stage.
+  static unsigned first() { return half() * length; }
+
+  /// Of a stage that has `count` codes from k. Returns how many there are from this half on.
+  int fetch_half(unsigned k, unsigned count) {
+    const auto left = static_cast<int>(count - first());
+    return this->fetch(k + first(), left) ? left : 0;
+  }
+};
+
 }  // namespace mmaemu::kernels

@@ -50,9 +50,7 @@ class Wide {
   /// The sum makes +0 of -0.
   static float start_from(float c) { return c + 0.0F; }
 
-  void report() const {
-    if (Decoder::is_busy()) lasting_.ranges[Decoder::half()][Decoder::place()] = decoder_.range();
-  }
+  void report() const { decoder_.report(lasting_.ranges); }
 
   /// Nudged operands must be exact. Products must be multiples of the least float, since u is never
   /// less, and 2^31 of them must leave room for the high part.
@@ -69,7 +67,6 @@ class Wide {
   }
 
  private:
-  using Decoder = WideDecoder<Tile, Codes, depth>;
   static constexpr float tiny = 0x1p-30F;
 
   /// `small` is the nudge of `a`, unless a and b have theirs.
@@ -121,7 +118,7 @@ class Wide {
   int term_bits_;
   Stage& stage_;
   Lasting& lasting_;
-  Decoder decoder_;
+  WideDecoder<Tile, Codes, depth> decoder_;
 };
 
 }  // namespace mmaemu::kernels

@@ -43,29 +43,25 @@ struct Range {
 template <class Tile, class Codes, int Depth>
 class WideDecoder {
  public:
-  static constexpr int length = Depth / 2;
-  static_assert(2 * Tile::lines <= Tile::threads);
+  using Half = HalfStrip<Tile, Codes::bytes, Depth>;
 
-  explicit WideDecoder(const Product& product)
-      : product_(product),
-        strip_(strip_at<Tile, Codes::bytes, length>(product, place(), is_busy())) {}
+  explicit WideDecoder(const Product& product) : product_(product), strip_(product) {}
 
-  static bool is_busy() { return thread_index() < 2 * Tile::lines; }
-  static unsigned place() { return thread_index() % Tile::lines; }
-  static unsigned half() { return thread_index() / Tile::lines; }
-
-  [[nodiscard]] const Range& range() const { return range_; }
+  /// The range of all that it has decoded, to its place among the halves of the lines.
+  void report(Range (&ranges)[2][Tile::lines]) const {
+    if (Half::is_busy()) ranges[Half::half()][Half::place()] = range_;
+  }
 
   void fetch(unsigned k, unsigned count) {
-    k += half() * length;
-    const bool has_codes = strip_.fetch(k, static_cast<int>(count - half() * length));
+    const bool has_codes = strip_.fetch_half(k, count) != 0;
     scale_code_ = unit_scale;
     if (Codes::bytes == 1 && has_codes && product_.gemm.scales_products)
-      scale_code_ = *product_.address(strip_.scale_slot(), strip_.line, k / 32);
+      scale_code_ = *product_.address(strip_.scale_slot(), strip_.line, (k + Half::first()) / 32);
   }
 
   void store(Stage<Depth, Tile::lines>& stage) {
-    if (!is_busy()) return;
+    if (!Half::is_busy()) return;
+    const unsigned place = Half::place();
     const Encoding& encoding = product_.encoding(strip_.slot());
     const int fraction_bits = Codes::bytes == 1 ? encoding.fraction_bits : Codes::fraction_bits;
     const int bias = Codes::bytes == 1 ? encoding.bias : Codes::bias;
@@ -86,18 +82,18 @@ class WideDecoder {
     unsigned negative = 0;
     unsigned nonzero = 0;
     MMAEMU_UNROLL
-    for (int i = 0; i < length; ++i) {
-      const unsigned k = half() * length + i;
-      const unsigned code = strip_.from(i) << up;
+    for (int i = 0; i < Half::length; ++i) {
+      const unsigned k = Half::first() + i;
+      const unsigned code = product_.as_loaded(strip_.from(i), Codes::bytes) << up;
       const unsigned magnitude = (code & used) >> down;
-      stage.values[k][place()] = float_of((code & 0x80000000) | magnitude) * rebias * factor;
+      stage.values[k][place] = float_of((code & 0x80000000) | magnitude) * rebias * factor;
       const unsigned exponent = magnitude == 0 ? 0 : most(magnitude >> 23, 1U) + offset;
-      if (i % 2 == 1) stage.exponents[k / 2][place()] = low_halves(last_exponent, exponent);
+      if (i % 2 == 1) stage.exponents[k / 2][place] = low_halves(last_exponent, exponent);
       last_exponent = exponent;
       // The low bit of each pair is rubbish. Zero alone has no top bit after this subtraction.
       negative = shift_in(negative, code, 2);
       nonzero = shift_in(nonzero, 0 - magnitude, 2);
-      if (i % 16 == 15) stage.signs[k / 16][place()] = sign_pairs(negative, nonzero);
+      if (i % 16 == 15) stage.signs[k / 16][place] = sign_pairs(negative, nonzero);
       largest = most(largest, magnitude);
       below_smallest = least(below_smallest, magnitude - 1);
     }
@@ -125,7 +121,7 @@ class WideDecoder {
   }
 
   const Product& product_;
-  Strip<Codes::bytes, length> strip_;
+  Half strip_;
   unsigned scale_code_ = unit_scale;
   Range range_;
 };

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "mmaemu/gemm.h"
+#include "mmaemu/operand.h"
 
 namespace mmaemu {
 
@@ -20,6 +21,8 @@ struct DeviceExecution {
   int device = 0;                ///< its primary context is used
   void* stream = nullptr;        ///< a CUstream or cudaStream_t of that context
   DeviceScales scales;
+  /// tf32 operands may hold any fp32 values, which the kernel rounds. cuBLAS's way is `away`.
+  Tf32Rounding tf32_rounding = Tf32Rounding::cut;
 };
 
 /// Queues a [M, K] times b [K, N] on the stream, and does not wait for it. The operands' data and

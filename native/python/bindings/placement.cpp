@@ -56,8 +56,10 @@ nb::list Placement::run(std::vector<detail::Gemm> members, const detail::Request
   }
   RunReport report;
   run_interruptibly(execution_of(request), [&](const RunOptions& running) {
-    report = stream ? cuda::run_on_device(members,
-                                          {running.backend, running.device, pointer_to(*stream)})
+    report = stream ? cuda::run_on_device(members, {.backend = running.backend,
+                                                    .device = running.device,
+                                                    .stream = pointer_to(*stream),
+                                                    .tf32_rounding = request.product_rounding()})
                     : cuda::run_anywhere(std::move(members), running);
   });
   return to_python(report.warnings);

@@ -156,7 +156,7 @@ void multiply(const nb::dict& arrays, const nb::dict& options, nb::object gpu,
   auto* out =
       static_cast<std::byte*>(pointer_to(nb::cast<std::uintptr_t>(allocate(batch.shape()))));
   detail::BoundBatch bound =
-      interruptibly([&] { return bind_batch(batch, plan, as_keyword, out, remote); });
+      interruptibly([&] { return bind_batch(batch, plan, as_keyword, out, &outline, remote); });
   show(placement.run(std::move(bound.gemms), request));
 }
 

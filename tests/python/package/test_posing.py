@@ -25,10 +25,10 @@ def test_the_tests_for_a_real_gpu_pass_on_the_doubles(gpu, script, root):
         path = {str(root / "tests/cuda/test_tensors.py")!r}
         raise SystemExit(pytest.main(["--noconftest", "-p", "no:cacheprovider", path]))
     """)
-    assert "15 passed" in printed
+    assert "16 passed" in printed
     launches = [call for call in gpu.calls("launch") if call.endswith("on stream 77")]
     # One for each call, batches too, and none of cuda:plain.
-    assert len(launches) == 16
+    assert len(launches) == 17
     assert {re.match(r"launch run_tile<(\w+)", call)[1] for call in launches} == {
         "Tiled",
         "Wide",
@@ -103,6 +103,19 @@ def test_the_packages_command_asks_torch_too(gpu, script):
         source = f"import sys, libmmaemu.__main__ as m; sys.argv[1:] = {words + formats}; m.main()"
         script(TELLS_WORKSPACES + source)
     assert [int(call.split()[-2]) >> 20 for call in gpu.calls("query")] == [4, 8]
+
+
+def test_a_torch_that_cannot_be_asked_is_known_by_its_version(gpu, script):
+    script("""
+        import libmmaemu, libmmaemu.__main__, sys, torch
+        from arrays import seeded
+
+        torch.__version__ = "2.12.1+cu130"
+        libmmaemu.matmul(*seeded(2, 48, 784)[:2], profile="this-gpu")
+        sys.argv[1:] = "explain 2 48 784 --profile this-gpu".split()
+        libmmaemu.__main__.main()
+    """)
+    assert [int(call.split()[-2]) >> 20 for call in gpu.calls("query")] == [32, 32]
 
 
 @pytest.mark.parametrize("folder", ["cublas", "cu13"])
