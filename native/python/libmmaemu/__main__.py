@@ -13,7 +13,8 @@ def _environment(arguments: list[str]) -> dict[str, str]:
     folders = [*_machine.nvidia_folders(), variables.get("MMAEMU_NVIDIA_PATH", "")]
     variables["MMAEMU_NVIDIA_PATH"] = ":".join(filter(None, folders))
     words = " ".join([*arguments, variables.get("MMAEMU_PROFILE", "")]).lower()
-    if "tables record" not in words and "this-gpu" not in words:
+    needs_torch = "tables record" in words or "this-gpu" in words
+    if not needs_torch or {"-h", "--help"} & set(arguments):
         return variables
     variables.setdefault("MMAEMU_TORCH_VERSION", _machine.torch_version())
     if sizes := _machine.workspaces(0):

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from ._arrays import Array, DType
+from ._compiling import untraced
 from .errors import InvalidArgumentError, UnsupportedFeatureError
 from .scales import BlockScales
 
@@ -191,6 +192,7 @@ def override(linear: bool, present: Callable[[], Emulation | None]) -> Callable[
         has_own = torch._C._dispatch_has_computed_kernel_for_dispatch_key(f"aten::{name}", key)
         own = torch.library.get_kernel(f"aten::{name}", key) if has_own else None
 
+        @untraced
         def ours(keys: Any, *arguments: Any, **keywords: Any) -> Array:
             block = present()
             result = NotImplemented if block is None else kernel(block, *arguments, **keywords)

@@ -14,11 +14,16 @@ _shown: set[str] = set()
 _package = os.path.dirname(__file__) + os.sep
 
 
+def _is_blameless(file: str) -> bool:
+    """Dynamo's frame comes from untraced()."""
+    return file.startswith(_package) or file.endswith(os.path.join("_dynamo", "eval_frame.py"))
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Blames the first caller outside this package."""
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame is not None and frame.f_code.co_filename.startswith(_package):
+    while frame is not None and _is_blameless(frame.f_code.co_filename):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ._arrays import Array, DType
+from ._compiling import untraced
 from ._options import Options
 from ._scaled_call import ScaledCall
 from .errors import InvalidArgumentError, MmaemuError
@@ -24,6 +25,7 @@ def shard_rows(rows: int, group: Any = None) -> slice:
     return slice(first, min(rows, first + each))
 
 
+@untraced
 def scaled_mm(
     input: Array,
     mat2: Array,

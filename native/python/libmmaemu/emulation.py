@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
-from . import _graphs, _native, _warnings
+from . import _compiling, _native, _warnings
 from ._arrays import Array, DType
 from ._options import Options, TargetOptions, plain_options
 from ._scaled_call import ScaledCall
@@ -77,7 +77,7 @@ class Emulation:
     @property
     def calls(self) -> list[Seen]:
         with self._lock:
-            return list(self._seen.values())
+            return list({id(each): each for each in self._seen.values()}.values())
 
     def summary(self) -> str:
         calls = self.calls
@@ -137,7 +137,7 @@ class Emulation:
 
     @classmethod
     def _hold_graphs(cls) -> None:
-        (_graphs.suspend if cls._open else _graphs.resume)()
+        (_compiling.suspend_graphs if cls._open else _compiling.resume_graphs)()
 
     @classmethod
     def _present(cls) -> Emulation | None:
@@ -167,7 +167,10 @@ class Emulation:
         with self._lock:
             self._hold_graphs()
             if key not in self._seen:
-                self._seen[key] = Seen(op, call.explain())
+                # Calls that differ only in how their tensors lie are one line.
+                plan = call.explain()
+                alike = (each for each in self.calls if (each.op, each.plan) == (op, plan))
+                self._seen[key] = next(alike, Seen(op, plan))
             self._seen[key].count += 1
         return result
 

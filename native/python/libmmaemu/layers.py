@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from . import _arrays, _running, _warnings
 from ._arrays import Array, DType
+from ._compiling import untraced
 from ._options import Options, TargetOptions, plain_options
 from ._scaled_call import ScaledCall
 from .errors import (
@@ -109,6 +110,7 @@ class _Forward:
             known = self._weight = kind, sums, codes.T
         return known[2]
 
+    @untraced
     def __call__(self, input: Array) -> Array:
         try:
             return self._run(input)

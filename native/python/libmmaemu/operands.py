@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from . import _arrays, _native, _warnings
 from ._arrays import Array, Codes, DType, Library, format_of, named_format
+from ._compiling import untraced
 from .errors import InvalidArgumentError
 from .scales import BlockScales, default_format
 
@@ -71,6 +72,7 @@ def _quantized(codes: Array, scale: Array, rows: Array, blocks: Array, recipe: s
     return Quantized(codes, _arrays.numpy().numpy.float32(1) if scale is None else scale)
 
 
+@untraced
 def quantize(
     values: Array,
     dtype: DType | str = None,
@@ -103,6 +105,7 @@ def quantize(
     return _quantized(codes, whole, rows, blocks, recipe)
 
 
+@untraced
 def encode(values: Array, dtype: DType | str, *, round: bool = False) -> Array:
     """A matrix in another format, unscaled. A value that it cannot hold is an error.
 

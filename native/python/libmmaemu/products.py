@@ -10,6 +10,7 @@ from . import _arrays, _native, _running, _warnings
 from ._arrays import Array, DType
 from ._batch_call import BatchCall
 from ._call import Call
+from ._compiling import untraced
 from ._options import Options, plain_options
 from ._scaled_call import ScaledCall
 from .errors import InvalidArgumentError, MmaemuError
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
+@untraced
 def scaled_mm(
     input: Array,
     mat2: Array,
@@ -46,6 +48,7 @@ def scaled_mm(
     return call.result()
 
 
+@untraced
 def explain(
     input: Array,
     mat2: Array,
@@ -103,6 +106,7 @@ def _output_format(dtype: DType) -> str:
     return format
 
 
+@untraced
 def accumulate(
     a: Array,
     b: Array,
@@ -132,6 +136,7 @@ def _complete(call: Call, scale_a: Scale, scale_b: Scale, bias: Array, out_dtype
     return call.library.dtype(format)
 
 
+@untraced
 def matmul(
     a: Array,
     b: Array,
@@ -154,6 +159,7 @@ def matmul(
     return _running.run(call, _complete(call, scale_a, scale_b, bias, out_dtype))
 
 
+@untraced
 def grouped_mm(
     a: Array,
     b: Array,

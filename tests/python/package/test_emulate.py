@@ -114,6 +114,33 @@ def test_a_compiled_function_uses_its_cuda_graphs_outside_the_block_only(script,
     assert printed.split() == ["ran", "ran", "ran", "replayed"]
 
 
+def test_a_direct_call_is_not_traced_and_a_warning_blames_its_caller():
+    traced = []
+
+    def backend(graph, inputs):
+        traced.append([node.target.__name__ for node in graph.graph.nodes if "call" in node.op])
+        return graph
+
+    def layer(x, w):
+        a, b = libmmaemu.quantize(torch.sin(x)), libmmaemu.quantize(w).T
+        return torch.cos(libmmaemu.matmul(a.codes, b.codes, a.scale, b.scale, gpu="b200"))
+
+    operands = torch.randn(5, 64), torch.randn(16, 64)
+    assert_bitwise_equal(torch.compile(layer, backend=backend)(*operands), layer(*operands))
+    assert {"sin", "cos"} <= {name for each in traced for name in each} <= {"sin", "cos", "getattr"}
+    with pytest.warns(UserWarning, match="resized") as warned:
+        libmmaemu.scaled_mm(*seeded(16, 16, 16), out=torch.empty(3), gpu="h100")
+    assert {each.filename for each in warned} == {__file__}
+
+
+def test_calls_with_one_plan_are_one_line_of_the_summary():
+    a, b, one, _ = seeded(16, 16, 64)
+    with libmmaemu.emulate(gpu="h100") as block:
+        for scale in (one.reshape(()), one.reshape(1), one.reshape(1, 1)):
+            plain(a, b, scale, scale)
+    assert [each.count for each in block.calls] == [3]
+
+
 def swizzled(scales):
     """As cuBLAS's manual gives the layout, element by element."""
     rows, columns = scales.shape
