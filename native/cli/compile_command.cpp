@@ -2,16 +2,24 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/progress_bar.h"
 #include "cuda/services.h"
+#include "io/cache.h"
 #include "mmaemu/scaled_mm.h"
 
 namespace mmaemu::cli {
 
 ExitCode compile_command(const CompileArguments& arguments) {
   const int capability = parse_gpu(arguments.gpu).capability;
+  detail::check_cache_is_writable();
+  const auto compiled = [&] {
+    ProgressBar bar;
+    RunOptions options = run_options({arguments.backend});
+    options.progress = bar.as_progress();
+    return cuda::compile_kernels(capability, options);
+  }();
   Json kernels = Json::array();
-  for (const auto& [backend, variant, bytes] :
-       cuda::compile_kernels(capability, run_options({arguments.backend}))) {
+  for (const auto& [backend, variant, bytes] : compiled) {
     kernels.push_back({{"backend", backend}, {"variant", variant}, {"bytes", bytes}});
     if (!arguments.json) print_field("compiled", fmt::format("{}, {}", backend, variant));
   }

@@ -13,6 +13,9 @@ void print_profile(const Profile& profile) {
   if (!profile.device) return print_field("profile", text + ": no recorded platform");
   text += fmt::format(": {} with {} of workspace", profile.caller,
                       detail::size_text(profile.workspace.value_or(0)));
+  if (profile.mm_workspace && profile.mm_workspace != profile.workspace)
+    text +=
+        fmt::format(", and {} for 16 bits with no bias", detail::size_text(*profile.mm_workspace));
   if (profile.split_maturity != Maturity::validated) text += "; its splits are experimental";
   print_field("profile", text);
   print_field("", describe(*profile.device));

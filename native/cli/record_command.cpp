@@ -114,13 +114,6 @@ std::vector<Shape> requested_shapes(const RecordArguments& arguments) {
   return list;
 }
 
-Progress showing_on(ProgressBar& bar) {
-  return [&bar](double fraction) {
-    bar.update(fraction);
-    return true;
-  };
-}
-
 void save_table(const Table& table, Outputs& outputs, OutputFile& file) {
   file.write_raw([&](const ByteSink& sink) { sink(table.file()); });
   outputs.commit();
@@ -140,7 +133,7 @@ ExitCode tables_record_command(const RecordArguments& arguments) {
   }
   const auto [table, resumed, unanswered, unmodelled] = [&] {
     ProgressBar bar;
-    return cuda::record_table(request, showing_on(bar));
+    return cuda::record_table(request, bar.as_progress());
   }();
   Outputs outputs;
   save_table(table, outputs, outputs.open_raw(arguments.output));
@@ -175,7 +168,7 @@ ExitCode tables_replay_command(const TablesArguments& arguments) {
   OutputFile* file = names_file(source) ? &outputs.open_raw(source) : nullptr;
   const std::vector<cuda::Replay> replays = [&] {
     ProgressBar bar;
-    return cuda::replay_table(table, showing_on(bar));
+    return cuda::replay_table(table, bar.as_progress());
   }();
   if (file != nullptr) save_table(cuda::with_verdicts(table, replays), outputs, *file);
 
@@ -199,8 +192,9 @@ ExitCode tables_replay_command(const TablesArguments& arguments) {
   } else {
     print_field("replayed", fmt::format("{} combinations agree, {} differ and {} are untested",
                                         counts[0], counts[1], counts[2]));
-    print_field("marked",
-                file != nullptr ? source : "nothing; name a .zst file to have its splits marked");
+    print_field("marked", file != nullptr ? fmt::format("{} as verified, in {}",
+                                                        counted(counts[0], "combination"), source)
+                                          : "nothing; name a .zst file to have its splits marked");
   }
   return is_sound ? fine : refused;
 }

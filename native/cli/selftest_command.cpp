@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <cstdio>
+
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "mmaemu/cuda.h"
@@ -10,12 +12,13 @@ ExitCode selftest_command(bool json) {
   std::string unavailable;
   ExitCode code = nothing_to_test;
   Json kernels = Json::array();
-  for (const auto& [device, backend, variant, outcome, reason] : selftest()) {
+  selftest(true, [&](const KernelVerdict& verdict) {
+    const auto& [device, backend, variant, outcome, reason] = verdict;
     if (outcome == Outcome::failed) code = refused;
     if (outcome == Outcome::passed && device >= 0 && code != refused) code = fine;
     if (backend == "cuda") {
       unavailable = reason;
-      continue;
+      return;
     }
     kernels.push_back({{"device", device < 0 ? Json() : Json(device)},
                        {"backend", backend},
@@ -24,7 +27,9 @@ ExitCode selftest_command(bool json) {
                        {"reason", reason}});
     const std::string place = device < 0 ? "" : fmt::format(" on GPU {}, {}", device, variant);
     if (!json) print_field(name(outcome), backend + place + (reason.empty() ? "" : ": " + reason));
-  }
+    // If the next kernel hangs, a log shows which it is.
+    std::fflush(stdout);
+  });
   if (json) {
     print_json({{"kernels", kernels}, {"unavailable", unavailable}});
   } else if (!unavailable.empty()) {

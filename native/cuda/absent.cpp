@@ -12,7 +12,7 @@ constexpr const char* left_out =
 }  // namespace
 
 std::vector<BackendStatus> cuda_backends(int) { return {{"cuda", false, left_out}}; }
-std::vector<KernelVerdict> selftest_cuda() { refuse(); }
+std::vector<KernelVerdict> selftest_cuda(const VerdictListener&) { refuse(); }
 
 namespace cuda {
 

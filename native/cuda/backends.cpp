@@ -34,9 +34,11 @@ std::vector<cuda::CompiledKernel> cuda::compile_kernels(int capability, const Ru
   std::vector<CompiledKernel> compiled(kernels.size());
   std::vector<std::exception_ptr> failures(kernels.size());
   std::atomic<std::size_t> next = 0;
-  options.executor(std::min(options.workers, static_cast<int>(kernels.size())), [&](int) {
+  options.executor(std::min(options.workers, static_cast<int>(kernels.size())), [&](int worker) {
     for (std::size_t i = next++; i < kernels.size(); i = next++) {
       try {
+        if (worker == 0 && options.progress)
+          options.progress(static_cast<double>(i) / static_cast<double>(kernels.size()));
         compiled[i] = {std::string(name(kernels[i]->engine)), kernels[i]->variant(),
                        compile(kernels[i]->source, capability).size()};
       } catch (...) {
@@ -68,11 +70,12 @@ std::vector<BackendStatus> cuda_backends(int device) {
   }
 }
 
-std::vector<KernelVerdict> selftest_cuda() {
+std::vector<KernelVerdict> selftest_cuda(const VerdictListener& listener) {
   using namespace cuda;
   std::vector<KernelVerdict> verdicts;
   for (int device = 0; device < PresentGpu::count(); ++device) {
     const PresentGpu& gpu = PresentGpu::at(device);
+    nvrtc_version();
     // On all cores. Each gate then finds its kernel in the cache, or meets the failure itself.
     try {
       compile_kernels(gpu.facts.capability, run_options({"cuda"}));
@@ -90,6 +93,7 @@ std::vector<KernelVerdict> selftest_cuda() {
         verdicts.back().outcome = Outcome::failed;
         verdicts.back().reason = error.cause();
       }
+      if (listener) listener(verdicts.back());
     }
   }
   return verdicts;

@@ -2,19 +2,23 @@
 
 namespace mmaemu {
 
-std::vector<KernelVerdict> selftest(bool with_gpus) {
+std::vector<KernelVerdict> selftest(bool with_gpus, const VerdictListener& listener) {
   std::vector<KernelVerdict> verdicts;
+  const auto add = [&](const KernelVerdict& verdict) {
+    verdicts.push_back(verdict);
+    if (listener) listener(verdict);
+  };
   for (const BackendStatus& backend : backends()) {
     if (backend.name != "reference")
-      verdicts.push_back({-1, backend.name, "", backend.self_check, backend.reason});
+      add({-1, backend.name, "", backend.self_check, backend.reason});
   }
   if (!with_gpus) return verdicts;
   try {
-    for (KernelVerdict& verdict : selftest_cuda()) verdicts.push_back(std::move(verdict));
+    selftest_cuda(add);
   } catch (const NoGpuError& error) {
-    verdicts.push_back({0, "cuda", "", Outcome::skipped, error.cause()});
+    add({0, "cuda", "", Outcome::skipped, error.cause()});
   } catch (const BackendUnavailableError& error) {
-    verdicts.push_back({0, "cuda", "", Outcome::failed, error.cause()});
+    add({0, "cuda", "", Outcome::failed, error.cause()});
   }
   return verdicts;
 }

@@ -8,6 +8,7 @@
 #include "io/machine.h"
 #include "mmaemu/io.h"
 #include "splitk/container.h"
+#include "support/naming.h"
 
 namespace mmaemu::detail {
 namespace {
@@ -26,6 +27,13 @@ std::filesystem::path entry_path(std::string_view kind, std::string_view key) {
 
 std::string entry_start(std::string_view key) { return fmt::format("{}\n{}", key.size(), key); }
 
+OutputFile open_entry(std::string_view kind, std::string_view key) {
+  const std::filesystem::path path = entry_path(kind, key);
+  std::error_code fails_again_below;
+  std::filesystem::create_directories(path.parent_path(), fails_again_below);
+  return {OutputFile::Raw{}, path};
+}
+
 }  // namespace
 
 std::optional<std::string> read_cache(std::string_view kind, std::string_view key) {
@@ -42,15 +50,16 @@ std::optional<std::string> read_cache(std::string_view kind, std::string_view ke
 
 void write_cache(std::string_view kind, std::string_view key, std::string_view value) {
   try {
-    const std::filesystem::path path = entry_path(kind, key);
-    std::error_code fails_again_below;
-    std::filesystem::create_directories(path.parent_path(), fails_again_below);
-    OutputFile file(OutputFile::Raw{}, path);
+    OutputFile file = open_entry(kind, key);
     file.write_raw([&](const ByteSink& sink) { sink(pack_frame(entry_start(key).append(value))); });
     file.commit();
   } catch (const Error&) {
     return;
   }
+}
+
+void check_cache_is_writable() {
+  naming("the cache, which MMAEMU_CACHE_DIR can move", [] { open_entry("trial", ""); });
 }
 
 }  // namespace mmaemu::detail

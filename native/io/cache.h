@@ -13,4 +13,7 @@ std::optional<std::string> read_cache(std::string_view kind, std::string_view ke
 /// The entry appears whole or not at all, so processes can share the cache.
 void write_cache(std::string_view kind, std::string_view key, std::string_view value);
 
+/// For a command whose only work is to fill it. Throws InvalidArgumentError.
+void check_cache_is_writable();
+
 }  // namespace mmaemu::detail

@@ -20,7 +20,7 @@ void advise_on_library(const ProbeReport& report, const GpuReport& gpu, Advice& 
   if (!profile.empty()) {
     advice.push_back(
         {"profile", fmt::format("the profile {} reproduces the {}", profile, gpu.name), reason});
-  } else if (architecture != nullptr && architecture->fp8_k != 0) {
+  } else if (architecture != nullptr) {
     advice.push_back(
         {"profile",
          fmt::format("to reproduce the {}, use the profile this-gpu or record a table", gpu.name),

@@ -16,7 +16,7 @@ read -ra recorded <<<"${MMAEMU_RECORDED---model gpt2 --model llama3-8b --layer 2
 skip() { echo "SKIPPED: $*"; return 77; }
 
 # has FIELD NAME: whether the probe found that library.
-has() { ! grep -q "\"$1\": *\"\"" "$work/probe.json" || skip "$2 is missing"; }
+has() { ! grep -q "\"$1\": *\"\"" "$work/probe.json" || skip "$2 is missing; PYTHON can name a Python with torch"; }
 has_nvrtc() { has nvrtc NVRTC; }
 
 probe() { mmaemu probe --refresh --atomics && mmaemu probe --json >"$results/probe.json"; }
@@ -27,7 +27,7 @@ timing() { has_nvrtc && gpu_check time "${timed_shape[@]}"; }
 tensors() {
   has_nvrtc || return
   "$python" -c 'import torch; assert torch.cuda.is_available() and torch.__version__ >= "2.9"' 2>/dev/null ||
-    skip "$python has no torch 2.9 or later with CUDA" || return
+    skip "$python has no torch 2.9 or later that sees the GPU" || return
   PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 "$python" -m pytest -v -rs -c /dev/null -p no:cacheprovider "$here/test_tensors.py"
 }
 
@@ -72,6 +72,10 @@ fi
 
 fail() { echo "$*" >&2; exit 2; }
 
+# A step's name, or an option, is not meant as the folder.
+if [[ ${1-} == -* || " ${limits[*]}" == *" ${1-}:"* ]]; then
+  fail "Usage: $0 [FOLDER_FOR_THE_RESULTS [STEP...]]; the steps are ${limits[*]%:*}"
+fi
 results=${1-$here/results}
 steps=("${@:2}")
 if [[ ${#steps[@]} == 0 ]]; then steps=("${limits[@]%:*}"); fi
@@ -97,16 +101,22 @@ MMAEMU_NVIDIA_PATH=$("$python" -c 'from libmmaemu import _machine; print(*_machi
 export MMAEMU_NVIDIA_PATH
 
 mkdir -p "$results" && results=$(cd "$results" && pwd) || exit 2
-failed=0
+failed=0 has_tested=
+# `timeout` gives a step a process group of its own, which Ctrl-C does not reach.
+interrupted=
+trap 'interrupted=1; kill $! 2>/dev/null' INT TERM
 for step in "${steps[@]}"; do
   seconds=$(printf '%s\n' "${limits[@]}" | sed -n "s/^$step://p")
   # Steps that are named have all the time that is left.
   if ((seconds > in_all - SECONDS || $# > 1)); then seconds=$((in_all - SECONDS)); fi
   began=$SECONDS code=124
   if ((seconds > 0)); then
-    timeout --kill-after 5 "$seconds" bash "$here/run" --step "$results" "$work" "$step" >"$results/$step.txt" 2>&1
+    timeout --kill-after 5 "$seconds" bash "$here/run" --step "$results" "$work" "$step" >"$results/$step.txt" 2>&1 &
+    wait $!
     code=$?
   fi
+  if [[ $interrupted ]]; then wait; code=124; fi
+  if [[ $code != 77 && ($step != probe || $# -gt 1) ]]; then has_tested=1; fi
   case $code in
     0) line="passed   $step in $((SECONDS - began)) s" ;;
     77) line="skipped  $step: $(sed -n 's/^SKIPPED: //p' "$results/$step.txt")" ;;
@@ -116,6 +126,8 @@ for step in "${steps[@]}"; do
   echo "$line" | tee -a "$results/summary.txt"
   if [[ $line == FAILED* ]]; then tail -n 20 "$results/$step.txt" | sed 's/^/    /'; fi
   tar -czf "$results.part" -C "$results" . && mv "$results.part" "$results.tar.gz"
+  if [[ $interrupted ]]; then break; fi
 done
+if [[ ! $has_tested && $failed == 0 ]]; then echo "Nothing was tested."; failed=4; fi
 echo "The results are in $results, and all of them in $results.tar.gz"
 exit $failed

@@ -146,6 +146,18 @@ def test_a_kernel_that_fails_its_gate_is_never_used(gpu):
 
 
 @pytest.mark.unsanitized
+def test_selftest_names_a_missing_compiler_once(gpu, monkeypatch):
+    monkeypatch.setenv("MMAEMU_NVRTC_PATH", "/nowhere")
+    assert gpu("selftest", code=1).stdout.count("MMAEMU_NVRTC_PATH") == 1
+
+
+def test_selftest_prints_a_verdict_before_it_runs_the_next_gate(gpu):
+    with subprocess.Popen([gpu.path, "selftest"], stdout=subprocess.PIPE, text=True) as running:
+        assert next(line for line in running.stdout if "on GPU 0" in line).startswith("passed")
+        running.kill()
+    assert 0 < len({call.split(" in ")[0] for call in gpu.calls("launch")}) < 31
+
+
 def test_selftest_runs_every_gate_afresh(gpu):
     def outcomes(code):
         kernels = gpu.json("selftest", code=code)["kernels"]
@@ -330,6 +342,8 @@ def test_compile_fills_the_cache_with_no_driver(gpu, monkeypatch):
         assert "unknown" in gpu("compile", "h1000", code=2).stderr
         probed = gpu.json("probe")
         assert (probed["nvrtc"], probed["cublaslt"]) == ("12.8", "12.8.3")
+        changed.setenv("MMAEMU_CACHE_DIR", "a.csv")
+        assert "MMAEMU_CACHE_DIR" in gpu("compile", "h100", code=2).stderr
     assert gpu.calls() == ["compile sm_90"] * 6
     gpu(*SMALL, "--backend", "cuda")
     assert gpu.calls("compile") == []

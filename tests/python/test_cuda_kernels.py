@@ -4,9 +4,11 @@ import itertools
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tarfile
+import time
 from pathlib import Path
 
 import pytest
@@ -169,6 +171,14 @@ def test_the_folder_for_a_gpu_machine_runs_when_it_is_moved(gpu, root, monkeypat
     Path("libcublasLt.so").symlink_to("nowhere")
     monkeypatch.setenv("MMAEMU_CUBLASLT_PATH", "./libcublasLt.so")
     assert list(outcomes("table", "recipes", "timing").values()) == ["skipped"] * 2 + ["passed"]
+    assert outcomes("table", code=4) == {"table": "skipped"}
+    for word in ("--help", "probe"):
+        assert (
+            "Usage"
+            in subprocess.run(
+                ["moved/run", word], capture_output=True, text=True, check=False
+            ).stderr
+        )
     gpu.set(fault="wrong-bit")
     assert outcomes("selftest", code=1) == {"selftest": "FAILED"}
     monkeypatch.setenv("MMAEMU_CACHE_DIR", "another cache")
@@ -176,6 +186,14 @@ def test_the_folder_for_a_gpu_machine_runs_when_it_is_moved(gpu, root, monkeypat
     timed = Path("results/timing.txt").read_text()
     assert timed.count("not timed") + timed.count("GMAC/s") == KERNELS - 1 > timed.count("GMAC/s")
     gpu.set()
-    monkeypatch.setenv("MMAEMU_CHECK_SECONDS", "5")
     monkeypatch.setenv("MMAEMU_TEST_SAMPLE", "1")
+    words = ["moved/run", "stopped", "probe", "conformance", "timing"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as running:
+        assert running.stdout.readline().startswith("passed")
+        while not Path("stopped/conformance.txt").exists():
+            time.sleep(0.1)
+        running.send_signal(signal.SIGINT)
+        assert re.match(r"STOPPED  conformance.*\nThe results", running.stdout.read())
+    assert running.returncode == 3
+    monkeypatch.setenv("MMAEMU_CHECK_SECONDS", "5")
     assert set(outcomes("conformance", "probe", code=3).values()) == {"STOPPED"}

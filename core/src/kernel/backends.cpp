@@ -55,8 +55,9 @@ BackendChoice Backends::choose(const std::string& asked, const Plan& plan) {
   const bool any_target = key == "auto" || key == "cpu";
   const auto name_of = [](const Gated& gated) { return gated.target.name; };
   if (!any_target && std::ranges::find(targets_, key, name_of) == targets_.end()) {
-    throw UnknownNameError(fmt::format("unknown backend {}; there are auto, reference, cpu, {}",
-                                       quote(asked), join(targets_, name_of)));
+    throw UnknownNameError(
+        fmt::format("unknown backend {}; there are auto, reference, cpu, {} and, natively, cuda",
+                    quote(asked), join(targets_, name_of)));
   }
 
   std::vector<Warning> warnings;

@@ -140,7 +140,7 @@ SplitKUnknownError unknown_split(const Platform& platform, const SplitQuery& que
                                   describe_setting(platform, query), reason(SplitSource::table));
   cause += platform.table ? ", and " + reason(SplitSource::envelope) : "";
   cause += fmt::format(
-      ". To be sure, record the shape on the {}, import it as a table, and name that table's "
+      ". To be sure, record the shape on the {} with `mmaemu tables record`, and name that table's "
       "profile",
       profile.device ? profile.device->name : "GPU");
 

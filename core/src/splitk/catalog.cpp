@@ -67,16 +67,15 @@ void Catalog::add(const Table& table) {
   if (std::ranges::count(table_ids(), description.id) != 0) {
     if (std::ranges::equal(this->table(description.id).file(), table.file())) return;
     throw InvalidArgumentError(fmt::format(
-        "the table id {} is taken; change it in the description and import again", description.id));
+        "the table id {} is taken; import or record the table under another", description.id));
   }
   const std::vector<std::string> taken = profile_names();
   for (const Profile& profile : description.profiles) {
     if (std::ranges::count(taken, profile.name) != 0 ||
         std::ranges::count(taken, split_name(profile.name).first) != 0 ||
         present_name(profile.name) || profile.name == present_gpu) {
-      throw InvalidArgumentError(
-          fmt::format("the profile name {} is taken; change it in the description and import again",
-                      profile.name));
+      throw InvalidArgumentError(fmt::format(
+          "the profile name {} is taken; import or record the table under another", profile.name));
     }
   }
   added_.push_back(table);

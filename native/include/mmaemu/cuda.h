@@ -48,11 +48,14 @@ struct KernelVerdict {
   std::string reason;  ///< unless it passed
 };
 
+/// Is given each verdict as soon as it is known.
+using VerdictListener = std::function<void(const KernelVerdict&)>;
+
 /// Runs every kernel's gate on every GPU afresh, and keeps the verdicts. Throws NoGpuError.
-std::vector<KernelVerdict> selftest_cuda();
+std::vector<KernelVerdict> selftest_cuda(const VerdictListener& listener = {});
 
 /// The verdicts of the CPU's targets, and then those of selftest_cuda(). If that cannot begin, they
 /// are one for "cuda", which is skipped where there is no GPU and has failed otherwise.
-std::vector<KernelVerdict> selftest(bool with_gpus = true);
+std::vector<KernelVerdict> selftest(bool with_gpus = true, const VerdictListener& listener = {});
 
 }  // namespace mmaemu
