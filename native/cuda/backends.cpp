@@ -75,7 +75,7 @@ std::vector<KernelVerdict> selftest_cuda(const VerdictListener& listener) {
   std::vector<KernelVerdict> verdicts;
   for (int device = 0; device < PresentGpu::count(); ++device) {
     const PresentGpu& gpu = PresentGpu::at(device);
-    nvrtc_version();
+    nvrtc_version();  // Without NVRTC, one error stands for all the kernels.
     // On all cores. Each gate then finds its kernel in the cache, or meets the failure itself.
     try {
       compile_kernels(gpu.facts.capability, run_options({"cuda"}));
