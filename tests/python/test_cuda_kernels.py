@@ -187,7 +187,17 @@ def test_the_folder_for_a_gpu_machine_runs_when_it_is_moved(gpu, root, monkeypat
     assert timed.count("not timed") + timed.count("GMAC/s") == KERNELS - 1 > timed.count("GMAC/s")
     gpu.set()
     monkeypatch.setenv("MMAEMU_TEST_SAMPLE", "1")
-    words = ["moved/run", "stopped", "probe", "conformance", "timing"]
+    monkeypatch.setenv("MMAEMU_CACHE_DIR", "with no failed gate")
+    # A job in the background would pass on that it ignores the signal.
+    words = [
+        "env",
+        "--default-signal=INT",
+        "moved/run",
+        "stopped",
+        "probe",
+        "conformance",
+        "timing",
+    ]
     with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as running:
         assert running.stdout.readline().startswith("passed")
         while not Path("stopped/conformance.txt").exists():
