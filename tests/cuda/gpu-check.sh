@@ -71,16 +71,17 @@ if [[ ${1-} == --step ]]; then
 fi
 
 fail() { echo "$*" >&2; exit 2; }
+is_step() { [[ " ${limits[*]}" == *" $1:"* ]]; }
 
 # A step's name, or an option, is not meant as the folder.
-if [[ ${1-} == -* || " ${limits[*]}" == *" ${1-}:"* ]]; then
+if [[ ${1-} == -* ]] || is_step "${1-}"; then
   fail "Usage: $0 [FOLDER_FOR_THE_RESULTS [STEP...]]; the steps are ${limits[*]%:*}"
 fi
 results=${1-$here/results}
 steps=("${@:2}")
 if [[ ${#steps[@]} == 0 ]]; then steps=("${limits[@]%:*}"); fi
 for step in "${steps[@]}"; do
-  [[ " ${limits[*]}" == *" $step:"* ]] || fail "there is no step $step; there are ${limits[*]%:*}"
+  is_step "$step" || fail "there is no step $step; there are ${limits[*]%:*}"
 done
 needed=$(<"$here/glibc") present=$(getconf GNU_LIBC_VERSION)
 printf '%s\n' "$needed" "${present#glibc }" | sort -VC || fail "this needs glibc $needed or later, not $present"

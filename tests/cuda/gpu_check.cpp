@@ -136,10 +136,7 @@ void time_kernels(const Shape& shape) {
   std::map<Format, std::array<Matrix, 2>> operands;
   for (const cuda::Kernel& kernel : cuda::all_kernels()) {
     if (gpu_lacks(kernel.engine, gpu.facts.capability)) continue;
-    // cuda:plain would take the step's whole time.
-    const bool takes_all_rows = kernel.rows > 8 && kernel.engine != cuda::Engine::plain;
-    const std::int64_t m =
-        takes_all_rows ? shape.m : std::min<std::int64_t>(shape.m, std::max(kernel.rows, 8));
+    const std::int64_t m = kernel.rows > 8 ? shape.m : std::min<std::int64_t>(shape.m, 8);
     const Plan plan = plan_for(kernel, {m, shape.n, shape.k});
     const Format format = plan.problem().a_format;
     if (!operands.contains(format))

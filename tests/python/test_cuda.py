@@ -145,7 +145,6 @@ def test_a_kernel_that_fails_its_gate_is_never_used(gpu):
     assert gpu.calls("launch") == []
 
 
-@pytest.mark.unsanitized
 def test_selftest_names_a_missing_compiler_once(gpu, monkeypatch):
     monkeypatch.setenv("MMAEMU_NVRTC_PATH", "/nowhere")
     assert gpu("selftest", code=1).stdout.count("MMAEMU_NVRTC_PATH") == 1
@@ -158,6 +157,7 @@ def test_selftest_prints_a_verdict_before_it_runs_the_next_gate(gpu):
     assert 0 < len({call.split(" in ")[0] for call in gpu.calls("launch")}) < 31
 
 
+@pytest.mark.unsanitized
 def test_selftest_runs_every_gate_afresh(gpu):
     def outcomes(code):
         kernels = gpu.json("selftest", code=code)["kernels"]

@@ -115,7 +115,7 @@ Json around_split(Json before, const std::optional<SplitK>& split, const Json& a
   before["scheme"] = split ? Json(name(split->scheme)) : Json();
   before["merge"] = split ? Json(name(split->merge)) : Json();
   before["k_order"] = split ? Json(name(split->k_order)) : Json();
-  for (const auto& [key, value] : after.items()) before[key] = value;
+  before.update(after);
   return before;
 }
 
