@@ -30,7 +30,8 @@ if(EMSCRIPTEN)
   # These files keep away from fmt, or their larger copy of it would be the one that is linked.
   set_source_files_properties(src/kernel/simd_targets.cpp src/kernel/tile_accumulator.cpp
     src/kernel/reference.cpp src/numerics/chain.cpp src/numerics/step.cpp src/numerics/format.cpp
-    src/analysis/exact.cpp src/files/tensor.cpp src/kernel/wide_gather.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-lto")
+    src/analysis/exact.cpp src/files/tensor.cpp src/kernel/wide_gather.cpp src/attention/band.cpp
+    src/attention/softmax.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-lto")
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP all)
   # Nothing that these call throws, unless memory runs out. Most of their code would clean up then.
   set_source_files_properties(src/report/json.cpp src/report/identify_json.cpp src/identify/words.cpp

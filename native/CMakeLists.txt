@@ -16,6 +16,7 @@ add_library(mmaemu STATIC
   io/output_file.cpp
   probe/advice.cpp
   probe/report_json.cpp
+  threads/attention.cpp
   threads/products.cpp
   threads/scaled_mm.cpp)
 add_library(mmaemu::mmaemu ALIAS mmaemu)
@@ -88,6 +89,8 @@ if(MMAEMU_CLI)
   find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
   add_executable(mmaemu_cli
     cli/main.cpp
+    cli/attention_command.cpp
+    cli/attention_report.cpp
     cli/compile_command.cpp
     cli/console.cpp
     cli/diff_command.cpp

@@ -14,7 +14,7 @@ else()
 endif()
 
 # It does not link core, so it cannot include a header of core's.
-add_library(wide_model STATIC support/wide_model.cpp)
+add_library(wide_model STATIC support/attention_model.cpp support/wide_model.cpp)
 target_compile_features(wide_model PUBLIC cxx_std_20)
 target_include_directories(wide_model PUBLIC .)
 
@@ -27,6 +27,10 @@ target_link_libraries(gemm_suite PUBLIC catch_main wide_model mmaemu_core mmaemu
 # Needs core alone, so that it builds wherever core does.
 add_executable(conformance
   conformance/analysis.cpp
+  conformance/attention.cpp
+  conformance/attention_analysis.cpp
+  conformance/attention_plan.cpp
+  conformance/attention_recordings.cpp
   conformance/backends.cpp
   conformance/dot.cpp
   conformance/files.cpp
@@ -39,6 +43,7 @@ add_executable(conformance
   conformance/prediction.cpp
   conformance/profiles.cpp
   conformance/quantize.cpp
+  conformance/special.cpp
   conformance/tables.cpp
   conformance/text.cpp
   conformance/trace.cpp
@@ -64,6 +69,11 @@ if(TARGET mmaemu)
     COMPILE_DEFINITIONS MMAEMU_CORPUS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/corpus")
   target_compile_options(native_tests PRIVATE ${test_code})
   target_link_libraries(native_tests PRIVATE catch_main wide_model mmaemu mmaemu_internals)
+  if(NOT CMAKE_BUILD_TYPE STREQUAL Sanitize)
+    foreach(sign positive negative)
+      add_test(NAME special_${sign} CONFIGURATIONS full COMMAND conformance "[every-${sign}]")
+    endforeach()
+  endif()
   add_test(NAME native COMMAND native_tests)
   set_tests_properties(native PROPERTIES ENVIRONMENT MMAEMU_DISABLE_CUDA=1)
 endif()

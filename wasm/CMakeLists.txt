@@ -3,6 +3,7 @@ set(package ${PROJECT_BINARY_DIR}/package)
 
 add_executable(mmaemu_wasm
   bindings/analysis.cpp
+  bindings/attention.cpp
   bindings/bands.cpp
   bindings/call.cpp
   bindings/files.cpp
@@ -51,8 +52,8 @@ foreach(file README.md THIRD-PARTY.md ../LICENSE ../NOTICE)
   configure_file(${file} ${package}/ COPYONLY)
 endforeach()
 
-set(sources arrays.ts bands.ts engine.ts errors.ts failure.ts index.ts library.ts mmaemu.d.ts
-  node.ts pool.ts runtime.ts serve.ts table-urls.d.ts tables.ts types.ts worker-node.ts
+set(sources arrays.ts attention-types.ts bands.ts engine.ts errors.ts failure.ts index.ts library.ts
+  mmaemu.d.ts node.ts pool.ts runtime.ts serve.ts table-urls.d.ts tables.ts types.ts worker-node.ts
   worker-web.ts)
 list(TRANSFORM sources PREPEND src/)
 add_custom_command(OUTPUT ${package}/dist/index.js

@@ -9,3 +9,6 @@ set_target_properties(mmaemu_bench PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
 add_executable(mmaemu_bench_tables tables.cpp)
 target_link_libraries(mmaemu_bench_tables PRIVATE mmaemu_core mmaemu_internals)
+
+add_executable(mmaemu_bench_attention attention.cpp)
+target_link_libraries(mmaemu_bench_attention PRIVATE mmaemu_core mmaemu_internals)

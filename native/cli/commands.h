@@ -12,6 +12,7 @@
 #include "cli/run.h"
 #include "mmaemu/error.h"
 #include "mmaemu/files.h"
+#include "mmaemu/identify.h"
 #include "request/options.h"
 
 namespace mmaemu::cli {
@@ -21,7 +22,7 @@ using Text = std::optional<std::string>;
 /// An error's message, with its remedies written as the command's flags.
 using Speller = std::function<std::string(const Error&)>;
 
-/// What gemm, dot, explain and identify have in common.
+/// What gemm, dot, explain, identify and attention have in common.
 struct CallArguments {
   /// By the names of their rows. A size or a tensor is still the text that was typed.
   std::map<std::string_view, detail::OptionValue> options;
@@ -41,6 +42,20 @@ struct GemmArguments : CallArguments {
 
 struct IdentifyArguments : CallArguments {
   std::string out;
+};
+
+/// `a` and `b` are Q and K.
+struct AttentionArguments : CallArguments {
+  Text v;
+  Text lse;
+  Text random;
+  Text seed;
+  std::optional<int> kv_heads;
+  std::optional<int> batch;
+  std::optional<double> v_mean;
+  Text save_operands;
+  bool explain = false;
+  Text identify;
 };
 
 struct DistinguishArguments {
@@ -122,7 +137,13 @@ struct DiffArguments {
   bool json = false;
 };
 
+inline ExitCode exit_code_of(Verdict verdict) {
+  if (verdict == Verdict::inconclusive) return undecided;
+  return verdict == Verdict::wrong ? refused : fine;
+}
+
 ExitCode gemm_command(const GemmArguments& arguments);
+ExitCode attention_command(const AttentionArguments& arguments);
 ExitCode dot_command(const CallArguments& arguments);
 ExitCode diff_command(const DiffArguments& arguments);
 ExitCode explain_command(const ExplainArguments& arguments, const Speller& spell);

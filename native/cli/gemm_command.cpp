@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include <array>
 #include <chrono>
 
 #include "cli/commands.h"
@@ -24,21 +23,6 @@ namespace {
 using detail::PreparedProduct;
 using detail::Request;
 
-Shape parse_random(const GemmArguments& arguments) {
-  const std::string text = arguments.random.value_or("512,1024,1920");
-  const auto parts = detail::split(text, text.find('x') != std::string::npos ? 'x' : ',');
-  std::array<std::int64_t, 3> sizes{};
-  for (std::size_t i = 0; i < sizes.size(); ++i) {
-    const auto size = parts.size() == sizes.size() ? detail::parse_integer(parts[i]) : std::nullopt;
-    if (!size) {
-      throw InvalidArgumentError(
-          fmt::format("--random takes M,N,K, each below 2^31, not {}", detail::quote(text)));
-    }
-    sizes[i] = *size;
-  }
-  return {sizes[0], sizes[1], sizes[2]};
-}
-
 /// How the built-in problem's A and B are made.
 struct Seeding {
   std::uint64_t seed = 0;
@@ -50,7 +34,8 @@ struct Seeding {
 /// Gives the request its operands, as outlines until generate() is called.
 Seeding outline_seeded(Request& request, const GemmArguments& arguments) {
   const GemmOptions& options = request.options;
-  const auto [m, n, k, a_format, b_format] = request.problem_of(parse_random(arguments));
+  const auto sizes = parse_random(arguments.random.value_or("512,1024,1920"), "M,N,K");
+  const auto [m, n, k, a_format, b_format] = request.problem_of({sizes[0], sizes[1], sizes[2]});
   for (const auto& [what, size] : {std::pair{"M", m}, {"N", n}, {"K", k}})
     detail::check_dimension(what, size);
   request.transpose_b = true;

@@ -13,6 +13,7 @@ std::string names_of(const detail::Option& option, unsigned call) {
   std::string flag = flag_of(option.name);
   if (option.name == "out_dtype" && call == Taker::explain) return flag + ",--out";
   if (option.name == "a_format" || option.name == "b_format") return flag + ",--" + option.name[0];
+  if (option.name == "alibi_slopes") return flag + ",--alibi";
   // A flag that a variable can set needs a way to be unset.
   if (option.type == detail::OptionType::flag && *option.variable != '\0')
     return flag + ",!--no-" + flag.substr(2);
@@ -108,6 +109,51 @@ CLI::App* add_gemm(CLI::App& app, GemmArguments& arguments) {
       std::string(files_help) +
       "Example:\n"
       "  mmaemu gemm x.npy model.safetensors:fc.weight --transpose-b --quantize -o y.npy");
+  return &command;
+}
+
+CLI::App* add_attention(CLI::App& app, AttentionArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("attention", "Attend as FlashAttention does on a GPU");
+  add_text(command, "Q", arguments.a, "FILE",
+           "[..., heads, length, size], or [length, size]; without files, a seeded problem runs");
+  add_text(command, "K", arguments.b, "FILE", "Likewise; it can have fewer heads");
+  add_text(command, "V", arguments.v, "FILE", "As K");
+  add_text(command, "-o,--output", arguments.output, "FILE", "Write the result to this file");
+  add_text(command, "--lse", arguments.lse, "FILE", "Write each row's log-sum-exp to this one");
+  add_options(
+      command, Taker::attention, arguments,
+      {{"--gpu", "Such as a100, h100-sxm or rtx4090. Its name gives the SMs where it fixes them"},
+       {"--profile", "The GPU of a profile, such as this-gpu. Its variable is MMAEMU_PROFILE"},
+       {"--preset",
+        "A tensor core's arithmetic alone: hopper (default), ampere, or another in "
+        "`mmaemu info`"},
+       {"--quantize", "Scale each operand's values into e4m3's range, and make that its descale"},
+       {"--backend",
+        "auto (default), cpu, reference, or another of the CPU's in `mmaemu info`. Its "
+        "variable is MMAEMU_BACKEND"}});
+  add_text(command, "--random", arguments.random, "HEADS,QUERIES,KEYS,SIZE",
+           "The size of the seeded problem (default: 4,512,512,128)");
+  command.add_option("--kv-heads", arguments.kv_heads, "Its heads of K and V (default: as many)")
+      ->type_name("N");
+  command.add_option("--batch", arguments.batch, "Its batch size")->type_name("N");
+  command
+      .add_option("--v-mean", arguments.v_mean,
+                  "Added to its V, since a model's is not centred (default: 0)")
+      ->type_name("X");
+  add_text(command, "--seed", arguments.seed, "N", "Its seed (default: 0)");
+  add_text(command, "--save-operands", arguments.save_operands, "FILE",
+           "Keep its q, k and v in a .safetensors file");
+  CLI::Option* explain = command.add_flag(
+      "--explain", arguments.explain,
+      "Show the plan, and where decoding and prefill split differently; run nothing");
+  CLI::Option* identify = add_text(
+      command, "--identify", arguments.identify, "FILE",
+      "Find the build, key block and splits that give this output; exit with 1 if it is wrong");
+  for (CLI::Option* mode : {explain, identify})
+    mode->excludes("--output", "--lse", "--save-operands");
+  explain->excludes(identify);
+  command.footer(std::string(files_help) +
+                 "Example:\n  mmaemu attention q.npy k.npy v.npy --gpu a100 --causal -o out.npy");
   return &command;
 }
 

@@ -40,6 +40,7 @@ inline void add_text_file_options(CLI::App& command, TextOptions& text) {
 
 /// Each returns its subcommand.
 CLI::App* add_gemm(CLI::App& app, GemmArguments& arguments);
+CLI::App* add_attention(CLI::App& app, AttentionArguments& arguments);
 CLI::App* add_dot(CLI::App& app, CallArguments& arguments);
 CLI::App* add_explain(CLI::App& app, ExplainArguments& arguments);
 CLI::App* add_identify(CLI::App& app, IdentifyArguments& arguments);

@@ -57,8 +57,7 @@ ExitCode identify_command(const IdentifyArguments& arguments) {
     print_field("gemm", flags_of(result.nearest ? *result.nearest : result.matches[0],
                                  record.product.shape.b_transposed));
   }
-  if (result.verdict == Verdict::inconclusive) return undecided;
-  return result.verdict == Verdict::wrong ? refused : fine;
+  return exit_code_of(result.verdict);
 }
 
 ExitCode distinguish_command(const DistinguishArguments& arguments) {

@@ -23,6 +23,17 @@ std::int64_t parse_workspace(const std::string& text) {
       "--workspace takes up to 2^40 bytes, as in 4194304 or 4MiB, not {}", detail::quote(text)));
 }
 
+std::vector<std::int64_t> parse_random(const std::string& text, std::string_view form) {
+  const auto parts = detail::split(text, text.find('x') != std::string::npos ? 'x' : ',');
+  std::vector<std::int64_t> sizes;
+  for (const std::string_view part : parts) {
+    if (const auto size = detail::parse_integer(part)) sizes.push_back(*size);
+  }
+  if (sizes.size() == parts.size() && sizes.size() == detail::split(form, ',').size()) return sizes;
+  throw InvalidArgumentError(
+      fmt::format("--random takes {}, each below 2^31, not {}", form, detail::quote(text)));
+}
+
 detail::Request read_options(const CallArguments& arguments) {
   using enum detail::OptionType;
   detail::Request request;

@@ -40,6 +40,7 @@ int run(int argc, char** argv) {
   app.set_version_flag("--version", std::string(version()));
   app.require_subcommand(0, 1);
   GemmArguments gemm_arguments;
+  AttentionArguments attention_arguments;
   CallArguments dot_arguments;
   ExplainArguments explain_arguments;
   DiffArguments diff_arguments;
@@ -52,6 +53,7 @@ int run(int argc, char** argv) {
   CompileArguments compile_arguments;
   bool info_json = false;
   const CLI::App* gemm = add_gemm(app, gemm_arguments);
+  const CLI::App* attention = add_attention(app, attention_arguments);
   const CLI::App* dot = add_dot(app, dot_arguments);
   const CLI::App* explain = add_explain(app, explain_arguments);
   const CLI::App* diff = add_diff(app, diff_arguments);
@@ -80,6 +82,7 @@ int run(int argc, char** argv) {
   };
   const auto dispatch = [&] {
     if (*gemm) return gemm_command(gemm_arguments);
+    if (*attention) return attention_command(attention_arguments);
     if (*dot) return dot_command(dot_arguments);
     if (*diff) return diff_command(diff_arguments);
     if (*explain) return explain_command(explain_arguments, spell);

@@ -8,6 +8,7 @@ find_package(nanobind 3.1 CONFIG REQUIRED)
 # With the backend in a package of its own, one abi3 module serves Python 3.10 and later.
 nanobind_add_module(mmaemu_python BACKEND_MODULE nanobind_backend NB_SUPPRESS_WARNINGS
   bindings/arguments.cpp
+  bindings/attention.cpp
   bindings/module.cpp
   bindings/placement.cpp
   bindings/platforms.cpp

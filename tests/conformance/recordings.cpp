@@ -1,7 +1,7 @@
 // Replays what real GPUs returned, from the folder that MMAEMU_RECORDINGS names.
-#include <fstream>
+#include "support/recordings.h"
+
 #include <map>
-#include <nlohmann/json.hpp>
 
 #include "files/cells.h"
 #include "mmaemu/dot.h"
@@ -17,55 +17,12 @@ using nlohmann::json;
 
 namespace {
 
-std::optional<std::string> recordings_folder() {
-  const char* folder = std::getenv("MMAEMU_RECORDINGS");  // NOLINT(concurrency-mt-unsafe)
-  if (folder != nullptr && *folder != '\0') return folder;
-  WARN("SKIPPED: MMAEMU_RECORDINGS does not name the folder of GPU recordings");
-  return std::nullopt;
-}
-
-std::shared_ptr<std::string> read_file(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  INFO(path);
-  REQUIRE(file.is_open());
-  std::ostringstream contents;
-  contents << file.rdbuf();
-  return std::make_shared<std::string>(contents.str());
-}
-
 Matrix read_codes(const std::string& path, Format format) {
   const auto file = read_file(path);
   return to_operand(read_tensor(FileKind::npy, std::as_bytes(std::span(*file)), file).tensor,
                     {format})
       .codes;
 }
-
-/// Reads the header once, where read_tensor() would for each of thousands of tensors.
-class TensorArchive {
- public:
-  explicit TensorArchive(const std::string& path) : file_(read_file(path)) {
-    std::memcpy(&header_length_, file_->data(), sizeof header_length_);
-    header_ = json::parse(file_->substr(8, header_length_));
-  }
-
-  [[nodiscard]] Matrix at(const json& name) const {
-    static const std::map<std::string, Format> formats{{"F8_E4M3", Format::e4m3},
-                                                       {"F8_E5M2", Format::e5m2},
-                                                       {"F16", Format::fp16},
-                                                       {"BF16", Format::bf16},
-                                                       {"F32", Format::fp32}};
-    const json& entry = header_.at(name.get<std::string>());
-    const std::size_t offset = 8 + header_length_ + entry["data_offsets"][0].get<std::size_t>();
-    return Matrix::row_major(file_->data() + offset, formats.at(entry["dtype"]),
-                             entry["shape"].size() > 1 ? entry["shape"][0] : json(1),
-                             entry["shape"].back());
-  }
-
- private:
-  std::shared_ptr<std::string> file_;
-  std::uint64_t header_length_ = 0;
-  json header_;
-};
 
 float scale_of(const json& call, const char* key) {
   return std::bit_cast<float>(
@@ -118,15 +75,14 @@ void require_identified(int step, int match_step) {
   const auto folder = recordings_folder();
   if (!folder) return;
   const TensorArchive tensors(*folder + "/gemm/tensors.safetensors");
-  std::istringstream lines(*read_file(*folder + "/gemm/rtx4060.jsonl") +
-                           *read_file(*folder + "/gemm/h100.jsonl"));
+  std::vector<json> lines = read_json_lines(*folder + "/gemm/rtx4060.jsonl");
+  std::ranges::move(read_json_lines(*folder + "/gemm/h100.jsonl"), std::back_inserter(lines));
   int calls = 0;
   int identified = 0;
   std::int64_t matches = 0;
-  for (std::string line; std::getline(lines, line);) {
+  for (const json& call : lines) {
     if (calls++ % step != 0) continue;
-    INFO(line);
-    const json call = json::parse(line);
+    INFO(call);
     const auto [a, b, d] =
         std::array{tensors.at(call["a"]), tensors.at(call["b"]), tensors.at(call["d"])};
     GemmOptions options = options_of(call, tensors);
@@ -243,13 +199,12 @@ TEST_CASE("every cuBLASLt call is reproduced by every backend", "[recordings]") 
   const auto folder = recordings_folder();
   if (!folder) return;
   const TensorArchive tensors(*folder + "/gemm/tensors.safetensors");
-  std::istringstream lines(*read_file(*folder + "/gemm/" + file));
+  const std::vector<json> lines = read_json_lines(*folder + "/gemm/" + file);
   int calls = 0;
   int replayed = 0;
-  for (std::string line; std::getline(lines, line);) {
+  for (const json& call : lines) {
     if (calls++ % (sample_step() | 1) != 0 && least > 6) continue;
-    INFO(line);
-    const json call = json::parse(line);
+    INFO(call);
     require_from_every_backend(tensors.at(call["a"]), tensors.at(call["b"]),
                                options_of(call, tensors), all_codes(tensors.at(call["d"])));
     ++replayed;
@@ -306,12 +261,11 @@ TEST_CASE("the H100's calls resolve to their recorded split, or to none", "[reco
   const auto folder = recordings_folder();
   if (!folder) return;
   const TensorArchive tensors(*folder + "/gemm/tensors.safetensors");
-  std::istringstream lines(*read_file(*folder + "/gemm/h100.jsonl"));
+  const std::vector<json> lines = read_json_lines(*folder + "/gemm/h100.jsonl");
   int resolved = 0;
   int unknown = 0;
-  for (std::string line; std::getline(lines, line);) {
-    INFO(line);
-    const json call = json::parse(line);
+  for (const json& call : lines) {
+    INFO(call);
     if (!call.contains("profile") || call["profile"].is_null()) continue;
     const json& shape = call["shape"];
     try {

@@ -35,6 +35,7 @@ test("the types have exactly the table's options", () => {
     ["GemmOptions", [...offered("gemm"), ...running]],
     ["IdentifyOptions", [...offered("gemm", "identify"), ...running]],
     ["DotOptions", offered("dot")],
+    ["AttentionOptions", [...offered("attention"), ...running]],
   ])
     assert.deepEqual(keysOf(type).sort(), expected.sort(), type);
   assert.deepEqual(mmaemu.options, command(["info"]).options);

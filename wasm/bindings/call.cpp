@@ -260,7 +260,7 @@ Json Call::describe(const Error& error) const {
     if (!value.empty()) {
       remedy["value"] = value;
     } else if (const auto* row = detail::find_option(option);
-               row ? row->type == detail::OptionType::flag : option != "format") {
+               row == nullptr || row->type == detail::OptionType::flag) {
       remedy["value"] = !is_negated;
     }
     remedies.push_back(std::move(remedy));

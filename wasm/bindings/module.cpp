@@ -44,6 +44,7 @@ Json memory_bytes(Call& /*call*/) { return emscripten_get_heap_size(); }
 EMSCRIPTEN_BINDINGS(mmaemu) {
   using emscripten::function;
   function("addTable", bound<add_table>);
+  function("attentionErrors", bound<attention_errors_call>);
   function("backends", bound<list_backends>);
   function("compress", bound<compress_call>);
   function("decode", bound<decode_call>);
@@ -55,12 +56,15 @@ EMSCRIPTEN_BINDINGS(mmaemu) {
   function("encode", bound<encode_call>);
   function("errorReport", bound<report_error>);
   function("explain", bound<explain_call>);
+  function("explainAttention", bound<explain_attention_call>);
   function("explainModel", bound<explain_model_call>);
   function("identify", bound<identify_call>);
+  function("identifyAttention", bound<identify_attention_call>);
   function("library", bound<describe_library>);
   function("memoryBytes", bound<memory_bytes>);
   function("outline", bound<outline_call>);
   function("plan", bound<plan_call>);
+  function("planAttention", bound<plan_attention_call>);
   function("planExact", bound<plan_exact>);
   function("planProduct", bound<plan_product>);
   function("prepare", bound<prepare_call>);
@@ -71,12 +75,14 @@ EMSCRIPTEN_BINDINGS(mmaemu) {
   function("readOperand", bound<read_operand>);
   function("readQuantized", bound<read_quantized>);
   function("readTensor", bound<read_file>);
+  function("runAttentionBand", bound<run_attention_band>);
   function("runBand", bound<run_band>);
   function("runExactBand", bound<run_exact_band>);
   function("supplyTable", bound<supply_table>);
   function("sweepM", bound<sweep_call>);
   function("tables", bound<list_tables>);
   function("tensorNames", bound<list_file>);
+  function("traceAttention", bound<trace_attention_call>);
   function("traceOutput", bound<trace_call>);
   function("writeQuantized", bound<write_quantized>);
   function("writeTensors", bound<write_file>);

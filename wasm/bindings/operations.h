@@ -34,6 +34,14 @@ Json run_band(Call& call);
 Json plan_exact(Call& call);
 Json run_exact_band(Call& call);
 
+// attention.cpp
+Json plan_attention_call(Call& call);
+Json run_attention_band(Call& call);
+Json explain_attention_call(Call& call);
+Json attention_errors_call(Call& call);
+Json trace_attention_call(Call& call);
+Json identify_attention_call(Call& call);
+
 // analysis.cpp
 Json report_error(Call& call);
 Json trace_call(Call& call);

@@ -4,6 +4,7 @@
 
 #include "bindings/operations.h"
 #include "support/naming.h"
+#include "support/strings.h"
 
 namespace mmaemu::wasm {
 namespace {
@@ -19,6 +20,12 @@ std::string split_text(const detail::JsonField& field) {
                      scheme ? scheme->text() : "none");
 }
 
+std::string window_text(const detail::JsonField& field) {
+  return detail::join(field.items(2), [](const detail::JsonField& side) {
+    return std::to_string(side.integer(-1, max_dimension));
+  });
+}
+
 detail::OptionValue value_of(Call& call, const std::string& key, detail::OptionType type) {
   using enum detail::OptionType;
   detail::OptionValue value;
@@ -30,6 +37,7 @@ detail::OptionValue value_of(Call& call, const std::string& key, detail::OptionT
   if (type == tensor) field.fail("it must be a tensor");
   if (type == text) {
     value.text = key == "splitk"   ? split_text(field)
+                 : key == "window" ? window_text(field)
                  : key == "preset" ? preset_text(call)
                                    : call.text(key);
   } else if (type == scale) {

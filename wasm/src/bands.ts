@@ -88,8 +88,8 @@ export class BandRun {
   constructor(
     operation: Operation,
     private readonly job: Job,
-    /** The caller's. */
-    { a, b }: Record<"a" | "b", Argument>,
+    /** The caller's arrays, which serve a piece that has none of its own under their names. */
+    callers: Record<"byRow" | "shared", Arguments>,
     private readonly options: RunOptions & { threads: number },
   ) {
     this.output = allocateOutput(job);
@@ -102,8 +102,12 @@ export class BandRun {
     const rounds = Math.ceil(job.M / mostRows / this.threads);
     const height = Math.ceil(job.M / (rounds * this.threads));
     for (const piece of this.output.length === 0 ? [] : job.pieces) {
-      const setup = { operation, options: piece.options, shared: { b, ...piece.shared } };
-      const byRow = mapArguments({ a, ...piece.byRow }, (each) => ({
+      const setup = {
+        operation,
+        options: piece.options,
+        shared: { ...callers.shared, ...piece.shared },
+      };
+      const byRow = mapArguments({ ...callers.byRow, ...piece.byRow }, (each) => ({
         ...each,
         shape: [piece.rows, (each.shape as number[]).at(-1) ?? 1],
       }));

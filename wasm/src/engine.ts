@@ -38,9 +38,8 @@ const specialNumbers = new Map([
 ]);
 const floatKeys = new Set(
   `scale input_scale scale_a scale_b scale_result alpha scaled value kept sum result late_c exact partial addend
-   accumulator x y total quantizing accumulating casting error shrinkage bias expected tolerance`.split(
-    /\s+/,
-  ),
+   accumulator x y total quantizing accumulating casting error shrinkage bias expected tolerance
+   scoring softmax rounding maximum lse distance noise`.split(/\s+/),
 );
 
 function toJson(value: object): string {

@@ -17,6 +17,7 @@ import { Pool } from "./pool.js";
 import type { Runtime } from "./runtime.js";
 import { TableFetcher } from "./tables.js";
 import type {
+  AttentionPlan,
   ExactOptions,
   GemmResult,
   LoadOptions,
@@ -65,6 +66,28 @@ const withFailure = ({ validation, ...rest }: { validation: "ok" | Fault }): nev
 
 /** Its elements alone. */
 const bare = ({ data, shape, format }: Argument): Argument => ({ data, shape, format });
+
+function placeOf(caller: string, place: unknown): object {
+  if (!Array.isArray(place))
+    throw new InvalidArgumentError(`${caller} takes the output's place as [row, column]`);
+  const [row, column] = place as unknown[];
+  return { row, column };
+}
+
+/** The first `count` of each row's `width` elements, and the others. */
+function partRows(
+  both: Uint16Array,
+  width: number,
+  count: number,
+): [Uint16Array<ArrayBuffer>, Uint16Array<ArrayBuffer>] {
+  const rows = both.length / width;
+  const [first, rest] = [new Uint16Array(rows * count), new Uint16Array(rows * (width - count))];
+  for (let row = 0; row < rows; ++row) {
+    first.set(both.subarray(row * width, row * width + count), row * count);
+    rest.set(both.subarray(row * width + count, (row + 1) * width), row * (width - count));
+  }
+  return [first, rest];
+}
 
 function locate(runtime: Runtime, option: string, location: unknown): URL {
   try {
@@ -168,15 +191,60 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
       planning,
       running.signal,
     );
-    const bands = new BandRun("runBand", job, { a: bare(a), b: bare(b) }, running);
+    const bands = new BandRun(
+      "runBand",
+      job,
+      { byRow: { a: bare(a) }, shared: { b: bare(b) } },
+      running,
+    );
     await bands.run(engine, pool);
     plan.warnings.push(...bands.warnings);
     const data = bands.output as GemmResult["data"];
     return { data, shape: job.shape, format, plan, threads: bands.threads };
   };
 
+  const attention: Mmaemu["attention"] = async (q, k, v, options) => {
+    const [running, planning] = split(options);
+    const { plan, job }: { plan: AttentionPlan; job: Job } = await callOnProduct(
+      "planAttention",
+      { q, k, v },
+      planning,
+      running.signal,
+    );
+    const bands = new BandRun("runAttentionBand", job, { byRow: {}, shared: {} }, running);
+    await bands.run(engine, pool);
+    plan.warnings.push(...bands.warnings);
+    const [data, lse] = partRows(bands.output as Uint16Array, job.N, plan.headSize);
+    return {
+      data,
+      shape: job.shape,
+      format: plan.outDtype,
+      lse: { data: new Float32Array(lse.buffer), shape: job.shape.slice(0, -1), format: "fp32" },
+      plan,
+      threads: bands.threads,
+    };
+  };
+
+  /** For a call that runs on this thread. */
+  async function callHere(
+    operation: Operation,
+    operands: Record<string, unknown>,
+    options: RunOptions | undefined,
+    further: object = {},
+  ): Promise<never> {
+    const [{ signal }, planning] = split(options);
+    return callOnProduct(operation, operands, { ...planning, ...further }, signal);
+  }
+
   const library: Mmaemu = {
     ...about,
+    attention,
+    explainAttention: (q, k, options) => callHere("explainAttention", {}, options, { q, k }),
+    attentionErrors: (q, k, v, options) => callHere("attentionErrors", { q, k, v }, options),
+    traceAttention: async (q, k, v, place, options) =>
+      callHere("traceAttention", { q, k, v }, options, placeOf("traceAttention", place)),
+    identifyAttention: (q, k, v, out, options) =>
+      callHere("identifyAttention", { q, k, v, out }, options),
     scaledMm,
     accumulate: async (a, b, options) =>
       (await scaledMm(a, b, { ...checked(options), accumulate: true })) as never,
@@ -194,33 +262,18 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
         options?.scaleB,
       );
       const job: Job = call("planExact", plain, { a, b, ...tensors });
-      const bands = new BandRun("runExactBand", job, { a, b }, running);
+      const bands = new BandRun("runExactBand", job, { byRow: { a }, shared: { b } }, running);
       await bands.run(engine, pool);
       return { data: bands.output as Float64Array<ArrayBuffer>, shape: job.shape };
     },
     outline: (a, b, options) => callOnOperands("outline", { a, b }, split(options)[1]),
-    async plan(a, b, options) {
-      const [{ signal }, planning] = split(options);
-      return callOnProduct("plan", { a, b }, planning, signal);
-    },
+    plan: (a, b, options) => callHere("plan", { a, b }, options),
     prepare: (a, b, options) => callOnOperands("prepare", { a, b }, split(options)[1]),
-    async errorReport(a, b, out, options) {
-      const [{ signal }, planning] = split(options);
-      return callOnProduct("errorReport", { a, b, out }, planning, signal);
-    },
-    async identify(a, b, out, options) {
-      const [{ signal }, planning] = split(options);
-      return callOnProduct("identify", { a, b, out }, planning, signal);
-    },
+    errorReport: (a, b, out, options) => callHere("errorReport", { a, b, out }, options),
+    identify: (a, b, out, options) => callHere("identify", { a, b, out }, options),
     distinguish: (first, second, format) => call("distinguish", { first, second, format }),
-    async traceOutput(a, b, place, options) {
-      if (!Array.isArray(place)) {
-        throw new InvalidArgumentError("traceOutput takes the output's place as [row, column]");
-      }
-      const [row, column] = place as number[];
-      const [{ signal }, planning] = split(options);
-      return callOnProduct("traceOutput", { a, b }, { ...planning, row, column }, signal);
-    },
+    traceOutput: async (a, b, place, options) =>
+      callHere("traceOutput", { a, b }, options, placeOf("traceOutput", place)),
     async dot(a, b, options) {
       const [plain, tensors] = gather(
         checked(options),

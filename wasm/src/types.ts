@@ -1,4 +1,7 @@
 // What the library takes and returns. Keys are those of the command's JSON, in camelCase.
+import type { AttentionCalls } from "./attention-types.js";
+
+export type * from "./attention-types.js";
 
 export type Format =
   "e4m3" | "e5m2" | "fp16" | "bf16" | "tf32" | "fp32" | "e3m2" | "e2m3" | "e2m1" | "ue8m0";
@@ -285,7 +288,9 @@ export interface OptionInfo {
   /** Gives the command and Python its default; empty if none does. */
   variable: string;
   /** The front ends that offer it, and the calls that take it. */
-  takers: ("command" | "python" | "javascript" | "dot" | "explain" | "gemm" | "identify")[];
+  takers: (
+    "command" | "python" | "javascript" | "dot" | "explain" | "gemm" | "identify" | "attention"
+  )[];
 }
 
 export interface FormatInfo {
@@ -755,7 +760,7 @@ export interface LoadOptions {
 }
 
 /** Nothing here needs freeing. Calls that may need a table or a worker return a promise. */
-export interface Mmaemu {
+export interface Mmaemu extends AttentionCalls {
   readonly version: string;
   readonly formats: readonly FormatInfo[];
   readonly presets: readonly Preset[];

@@ -70,6 +70,9 @@ std::span<const Gpu> gpus();
 /// For a capability the result has no name. Throws UnknownNameError.
 Gpu parse_gpu(std::string_view text);
 
+/// Nothing unless the name fixes it: "h100" does not, and "h100-sxm" does.
+std::optional<int> sm_count_of(std::string_view gpu);
+
 /// Whether `text`, a GPU's name as parse_gpu() takes it, stands for the device that the driver
 /// calls `device_name`. A name with no form factor, such as "h100", stands for any.
 bool names_device(std::string_view text, std::string_view device_name);

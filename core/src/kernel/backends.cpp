@@ -46,6 +46,14 @@ std::vector<BackendStatus> Backends::status() {
 }
 
 BackendChoice Backends::choose(const std::string& asked, const Plan& plan) {
+  const CpuKernel* taker = cpu_kernel_for(plan);
+  if (taker == nullptr) return choose(asked, cpu_lack_of(plan));
+  BackendChoice choice = choose(asked);
+  if (choice.target != nullptr) choice.kernel = &(choice.target->*taker->code);
+  return choice;
+}
+
+BackendChoice Backends::choose(const std::string& asked, const std::optional<std::string>& lack) {
   const std::string key = lowercase(trim(asked));
   if (key == "reference") return {key, nullptr, {}};
   if (key.starts_with("cuda")) {
@@ -62,15 +70,13 @@ BackendChoice Backends::choose(const std::string& asked, const Plan& plan) {
 
   std::vector<Warning> warnings;
   std::string reason = "no SIMD kernel can run on this processor";
-  const CpuKernel* taker = cpu_kernel_for(plan);
-  if (taker == nullptr) {
-    reason = "the cpu backend has no kernel for " + cpu_lack_of(plan);
+  if (lack) {
+    reason = "the cpu backend has no kernel for " + *lack;
   } else {
     for (Gated& gated : targets_) {
       if (!any_target && gated.target.name != key) continue;
       const BackendStatus& status = status_of(gated);
-      const Kernels* kernels = gated.target.kernels;
-      if (status.available) return {status.name, &(kernels->*taker->code), warnings, kernels};
+      if (status.available) return {status.name, nullptr, warnings, gated.target.kernels};
       if (any_target && status.self_check == Outcome::skipped) continue;
       reason = fmt::format("{} cannot be used: {}", status.name, status.reason);
       warnings = {{WarningKind::backend_fallback, reason}};

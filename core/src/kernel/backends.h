@@ -28,6 +28,8 @@ class Backends {
 
   std::vector<BackendStatus> status();
   BackendChoice choose(const std::string& asked, const Plan& plan);
+  /// The same with no `kernel`. `lack` is what no target has, if the work needs any such.
+  BackendChoice choose(const std::string& asked, const std::optional<std::string>& lack = {});
 
  private:
   struct Gated {

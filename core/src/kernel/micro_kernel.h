@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "kernel/gemm_data.h"
+#include "mmaemu/special.h"
 
 namespace mmaemu::detail {
 
@@ -99,8 +100,24 @@ struct MicroKernel {
               float* sums) = nullptr;
 };
 
-/// cpu_kernels.cpp says what each takes.
+/// Of floats in a vector, on any target.
+inline constexpr int most_lanes = 16;
+
+/// How attention makes weights of one row's scores in one block of keys.
+struct Weighing {
+  float scale;
+  float bias;
+  bool has_fast_math;
+  EpilogueConstants cast;
+};
+
 struct Kernels {
+  /// For these three, `count` is a multiple of most_lanes.
+  void (*special)(Special function, const float* x, float* y, std::size_t count);
+  float (*largest)(const float* scores, std::size_t count);
+  void (*weigh)(const float* scores, std::size_t count, const Weighing& weighing, float* weights,
+                unsigned char* codes);
+  /// cpu_kernels.cpp says what each of these takes.
   MicroKernel fp8;
   MicroKernel wide;
   MicroKernel single{};  ///< only where there are rounding modes

@@ -2,17 +2,13 @@
 // by one worker, so its bits cannot depend on how many there are.
 #include "kernel/queue.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <atomic>
-#include <exception>
 
 #include "kernel/backends.h"
 #include "kernel/cpu_kernels.h"
 #include "kernel/reference.h"
 #include "kernel/tile_driver.h"
-#include "numerics/float_mode.h"
+#include "kernel/workers.h"
 #include "support/memory.h"
 
 namespace mmaemu::detail {
@@ -21,9 +17,6 @@ namespace {
 double products_in(const Gemm& gemm) {
   return static_cast<double>(gemm.a.rows * gemm.b.rows) * static_cast<double>(gemm.plan->depth());
 }
-
-/// In products of the FP8 kernel: some 100 microseconds, which is what starting a worker costs.
-constexpr double least_work = 2e6;
 
 /// Equal parts of at most `largest`, each a multiple of `step` unless one part takes all.
 int part_size(std::int64_t total, int largest, int step) {
@@ -77,58 +70,20 @@ struct Job {
   }
 };
 
-class TileQueue {
- public:
-  TileQueue(const std::vector<Job>& jobs, Progress progress)
-      : jobs_(jobs), progress_(std::move(progress)) {
-    for (const Job& job : jobs) products_ += products_in(job.gemm);
-  }
-
-  void work(int worker) noexcept {
-    try {
-      take_tiles(worker == 0 && progress_);
-    } catch (...) {
-      if (!stopped_.exchange(true)) failure_ = std::current_exception();
-    }
-  }
-
-  void rethrow_failure() const {
-    if (failure_) std::rethrow_exception(failure_);
-  }
-
- private:
-  void take_tiles(bool reports) {
-    const Heartbeat heartbeat = [&](std::int64_t products) {
-      const auto done = static_cast<double>(products_done_ += products);
-      if (stopped_ || (reports && !progress_(done / std::max(1.0, products_)))) {
-        throw CancelledError("the GEMM was cancelled");
-      }
-    };
-
-    const DefaultFloatMode float_mode;
-    std::int64_t index = next_++;
-    for (const Job& job : jobs_) {
-      std::optional<TileDriver> driver;
-      if (job.kernel != nullptr && index < job.end)
-        driver.emplace(job.gemm, *job.kernel, job.shape);
-      for (; index < job.end; index = next_++) {
-        if (driver) {
-          driver->run(job.tile(index), heartbeat);
-        } else {
-          run_reference_tile(job.gemm, job.tile(index), heartbeat);
-        }
+void take_tiles(const std::vector<Job>& jobs, const NextTask& next, const Heartbeat& heartbeat) {
+  std::int64_t index = next();
+  for (const Job& job : jobs) {
+    std::optional<TileDriver> driver;
+    if (job.kernel != nullptr && index < job.end) driver.emplace(job.gemm, *job.kernel, job.shape);
+    for (; index < job.end; index = next()) {
+      if (driver) {
+        driver->run(job.tile(index), heartbeat);
+      } else {
+        run_reference_tile(job.gemm, job.tile(index), heartbeat);
       }
     }
   }
-
-  const std::vector<Job>& jobs_;
-  double products_ = 0;
-  Progress progress_;
-  std::atomic<std::int64_t> next_ = 0;
-  std::atomic<std::int64_t> products_done_ = 0;
-  std::atomic<bool> stopped_ = false;
-  std::exception_ptr failure_;
-};
+}
 
 /// A few columns would leave most of a panel empty, and a few rows waste nothing.
 bool is_better_exchanged(const Gemm& gemm, const MicroKernel& kernel) {
@@ -141,9 +96,6 @@ bool is_better_exchanged(const Gemm& gemm, const MicroKernel& kernel) {
 }  // namespace
 
 std::vector<RunReport> run_bound(std::vector<Gemm> gemms, const RunOptions& options) {
-  if (options.workers < 1) {
-    throw InvalidArgumentError(fmt::format("{} workers cannot run a GEMM", options.workers));
-  }
   std::vector<RunReport> reports;
   std::vector<Job> jobs;
   double work = 0;
@@ -163,32 +115,21 @@ std::vector<RunReport> run_bound(std::vector<Gemm> gemms, const RunOptions& opti
     reports.push_back({std::move(backend), 1, std::move(warnings)});
   }
 
-  auto workers = static_cast<int>(
-      std::clamp<double>(work / least_work, 1, options.executor ? options.workers : 1));
+  int workers = workers_for(work, options);
+  double products = 0;
   std::int64_t tiles = 0;
   for (Job& job : jobs) {
     job.shape = choose_tile(job.gemm, job.kernel, workers, job.work / work);
+    products += products_in(job.gemm);
     job.first = tiles;
     job.end = tiles += tile_count(job.gemm, job.shape);
   }
   workers = static_cast<int>(std::clamp<std::int64_t>(tiles, 1, workers));
   for (RunReport& report : reports) report.workers = workers;
 
-  // The callback is the caller's code, and must not leave its float mode to the kernel.
-  Progress progress;
-  if (options.progress) {
-    progress = [&](double fraction) {
-      const DefaultFloatMode restore_ours;
-      return options.progress(fraction);
-    };
-  }
-  TileQueue queue(jobs, progress);
-  if (workers == 1) {
-    queue.work(0);
-  } else {
-    options.executor(workers, [&](int worker) { queue.work(worker); });
-  }
-  queue.rethrow_failure();
+  share_tasks(workers, products, options, [&](const NextTask& next, const Heartbeat& heartbeat) {
+    take_tiles(jobs, next, heartbeat);
+  });
   return reports;
 }
 

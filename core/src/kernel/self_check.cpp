@@ -6,6 +6,7 @@
 #include "kernel/trials.h"
 #include "numerics/float_mode.h"
 #include "numerics/matrices.h"
+#include "numerics/special_functions.h"
 
 namespace mmaemu::detail {
 namespace {
@@ -69,10 +70,31 @@ std::optional<std::string> dot_fault_of(const MicroKernel& kernel, const Gemm& g
   return std::nullopt;
 }
 
+std::optional<std::string> special_fault_of(const Kernels& kernels) {
+  Random random(2);
+  std::array<float, 4 * most_lanes> x{};
+  std::array<float, x.size()> y{};
+  // Every other one lies between 2^-8 and 2^8, where the functions are of use.
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    const auto bits = static_cast<std::uint32_t>(random.next());
+    x[i] = float_of(i % 2 == 0 ? bits : (bits & 0x87FFFFFF) + (119 << 23));
+  }
+  for (int each = 0; each <= static_cast<int>(Special::logf); ++each) {
+    const auto function = static_cast<Special>(each);
+    kernels.special(function, x.data(), y.data(), x.size());
+    for (std::size_t i = 0; i < x.size(); ++i) {
+      if (bits_of(y[i]) != bits_of(special_of(function, x[i])))
+        return "a special function has other bits";
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::optional<std::string> self_check(const Kernels& kernels) {
   const DefaultFloatMode float_mode;
+  if (auto fault = special_fault_of(kernels)) return fault;
   Random random(1);
   for (const auto& [kernel, trials] :
        {std::pair{&kernels.fp8, fp8_trials()}, {&kernels.wide, wide_trials()}}) {

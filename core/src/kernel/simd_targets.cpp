@@ -25,6 +25,7 @@
 #include "kernel/single_multiply-inl.h"
 #endif
 #include "kernel/pack-inl.h"
+#include "kernel/softmax-inl.h"
 #include "kernel/wide_multiply-inl.h"
 #include "kernel/wide_pack-inl.h"
 
@@ -70,6 +71,9 @@ void finish(float* accumulators, const ScaledPanel& panel, const float* biases,
 }
 
 constexpr Kernels kernels{
+    sfu::apply,
+    softmax::largest,
+    softmax::weigh,
     {group_rows, panel_width, sizeof(PackedRow), sizeof(PackedPanel), pack_a, pack_b, multiply,
      sort_columns, add, add_scaled, finish},
     {wide::group_rows, wide::panel_width, sizeof(wide::PackedRow), sizeof(wide::PackedPanel),

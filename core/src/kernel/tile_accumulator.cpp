@@ -89,6 +89,16 @@ void TileAccumulator::start_sums(float* sums) const {
 void TileAccumulator::sum_split(int index, float* sums, const Heartbeat& heartbeat) {
   const Split& split = schedule_.splits[index];
   if (split.size == 0 || sorts_chains_ || gemm_.extras.c) start_sums(sums);
+  add_split(split, gemm_.extras.c.has_value(), sums, heartbeat);
+}
+
+void TileAccumulator::run_chain(std::int64_t depth, bool restarts, float* sums,
+                                const Heartbeat& heartbeat) {
+  add_split({.size = depth}, !restarts, sums, heartbeat);
+}
+
+void TileAccumulator::add_split(const Split& split, bool goes_on, float* sums,
+                                const Heartbeat& heartbeat) {
   for (std::int64_t done = 0; done < split.size;) {
     const std::int64_t pass_begin = done;
     pass_.clear();
@@ -99,7 +109,7 @@ void TileAccumulator::sum_split(int index, float* sums, const Heartbeat& heartbe
     // Packing is exact, so the mode need only change where sums are added.
     std::optional<RoundTowardZero> rounding;
     for (int each = 0; each < tile_.panels(); ++each)
-      multiply_panel(each, split, tile_.panel_in(sums, each), rounding);
+      multiply_panel(each, split, goes_on, tile_.panel_in(sums, each), rounding);
     rounding.reset();
     heartbeat((done - pass_begin) / (gemm_.extras.a_positions ? 2 : 1) * tile_.rows *
               tile_.columns);
@@ -120,7 +130,7 @@ void TileAccumulator::pack_a() {
   }
 }
 
-void TileAccumulator::multiply_panel(int panel_index, const Split& split, float* sums,
+void TileAccumulator::multiply_panel(int panel_index, const Split& split, bool goes_on, float* sums,
                                      std::optional<RoundTowardZero>& rounding) {
   const std::int64_t chunk = schedule_.chunk != 0 ? schedule_.chunk : split.size;
   for (std::size_t index = 0; index < pass_.size(); ++index) {
@@ -137,7 +147,7 @@ void TileAccumulator::multiply_panel(int panel_index, const Split& split, float*
     const bool in_sums = slab.begin < chunk && !sorts_chains_;
     float* chains =
         in_sums ? sums : tile_.panel_in(chains_, schedule_.chunk > slab_size_ ? panel_index : 0);
-    const bool restart = slab.begin % chunk == 0 && !(in_sums && gemm_.extras.c);
+    const bool restart = slab.begin % chunk == 0 && !(in_sums && goes_on);
     if (!unit_.late_c && !rounding) rounding.emplace();
     kernel_.multiply(unit_, packed_a_ + index * packed_slab_bytes(), packed_b_,
                      {gemm_, tile_.row, tile_.rows, tile_.panel(panel_index), slab}, restart,

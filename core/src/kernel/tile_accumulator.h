@@ -24,6 +24,16 @@ struct PanelledTile : Tile {
   [[nodiscard]] float* panel_in(float* sums, int index) const {
     return sums + index * panel_floats();
   }
+  /// Some of a row's sums, from the tile's column `first` on. The panels must be complete.
+  void copy_row(float* sums, int own_row, int first, int count, float* to) const {
+    for (int done = 0; done < count;) {
+      const int place = (first + done) % width;
+      const int run = std::min(width - place, count - done);
+      std::copy_n(panel_in(sums, (first + done) / width) + std::ptrdiff_t{own_row} * width + place,
+                  run, to + done);
+      done += run;
+    }
+  }
 };
 
 /// Aligned buffers, which last as long as it does.
@@ -47,13 +57,17 @@ class TileAccumulator {
   void start(const PanelledTile& tile);
   /// These sums can be added to each other, but are not whole until complete().
   void sum_split(int index, float* sums, const Heartbeat& heartbeat);
+  /// The same for one fast chain over the first `depth` elements of K. Unless it restarts, it goes
+  /// on from `sums`, for which the plan must have c.
+  void run_chain(std::int64_t depth, bool restarts, float* sums, const Heartbeat& heartbeat);
   /// Makes one panel of the sum of all splits its outputs' accumulators, with the columns in order.
   void complete(int panel_index, float* sums);
 
  private:
   void start_sums(float* sums) const;
+  void add_split(const Split& split, bool goes_on, float* sums, const Heartbeat& heartbeat);
   void pack_a();
-  void multiply_panel(int panel_index, const Split& split, float* sums,
+  void multiply_panel(int panel_index, const Split& split, bool goes_on, float* sums,
                       std::optional<RoundTowardZero>& rounding);
   void add_scaled_chains(int panel_index, std::size_t slab_index, const float* chains, float* sums);
   /// Puts the columns in order, and adds the NaN and Inf that packing left out from a range of K.

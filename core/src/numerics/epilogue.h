@@ -110,8 +110,28 @@ inline float float_of(unsigned bits) { return __uint_as_float(bits); }
   return epilogue.bytes == 4 ? fp32_output(value, epilogue) : narrow_output(value, epilogue);
 }
 
-/// Scales `count` accumulators of one row in place, and writes their codes to `out`, which needs no
-/// alignment.
+/// `out` needs no alignment.
+[[gnu::always_inline]] inline void store_outputs(const float* __restrict values, int count,
+                                                 const EpilogueConstants epilogue,
+                                                 unsigned char* __restrict out) {
+  if (epilogue.bytes == 4) {
+    for (long i = 0; i < count; ++i) {
+      const unsigned code = fp32_output(values[i], epilogue);
+      __builtin_memcpy(out + 4 * i, &code, 4);
+    }
+  } else if (epilogue.bytes == 2) {
+    for (long i = 0; i < count; ++i) {
+      const auto code = static_cast<unsigned short>(narrow_output(values[i], epilogue));
+      __builtin_memcpy(out + 2 * i, &code, 2);
+    }
+  } else {
+    for (long i = 0; i < count; ++i) {
+      out[i] = static_cast<unsigned char>(narrow_output(values[i], epilogue));
+    }
+  }
+}
+
+/// Scales `count` accumulators of one row in place, and writes their codes.
 [[gnu::always_inline]] inline void apply_epilogue(float* __restrict accumulators, int count,
                                                   float x, const float* __restrict w,
                                                   const float* __restrict bias,
@@ -125,21 +145,7 @@ inline float float_of(unsigned bits) { return __uint_as_float(bits); }
     for (long i = 0; i < count; ++i)
       accumulators[i] = scale_accumulator(accumulators[i], x, w[i], bias[i], epilogue);
   }
-  if (epilogue.bytes == 4) {
-    for (long i = 0; i < count; ++i) {
-      const unsigned code = fp32_output(accumulators[i], epilogue);
-      __builtin_memcpy(out + 4 * i, &code, 4);
-    }
-  } else if (epilogue.bytes == 2) {
-    for (long i = 0; i < count; ++i) {
-      const auto code = static_cast<unsigned short>(narrow_output(accumulators[i], epilogue));
-      __builtin_memcpy(out + 2 * i, &code, 2);
-    }
-  } else {
-    for (long i = 0; i < count; ++i) {
-      out[i] = static_cast<unsigned char>(narrow_output(accumulators[i], epilogue));
-    }
-  }
+  store_outputs(accumulators, count, epilogue, out);
 }
 
 }  // namespace mmaemu::detail

@@ -158,6 +158,27 @@ Target choose_unit_target(Format a, Format b, const GemmOptions& options) {
   return {target.preset};
 }
 
+GpuTarget choose_gpu_target(const GemmOptions& options) {
+  check_names(options);
+  if (!options.gpu.empty()) {
+    const Gpu gpu = parse_gpu(options.gpu);
+    return {gpu_target(options.gpu), gpu.capability, true, sm_count_of(options.gpu)};
+  }
+  std::string preset = options.preset.empty() ? std::string(default_name) : options.preset;
+  if (!options.profile.empty()) {
+    const Profile profile = or_shipped(options.catalog).profile(options.profile);
+    if (const auto& device = profile.device)
+      return {preset_target(profile.preset), device->capability, true, device->sm_count};
+    preset = profile.preset;
+  }
+  GpuTarget target{preset_target(preset), 90};
+  const auto first = std::ranges::find(gpus(), target.preset.name, [](const Gpu& gpu) {
+    return find_architecture(gpu.capability)->preset;
+  });
+  if (first != gpus().end()) target.capability = first->capability;
+  return target;
+}
+
 void check_accepted(const Target& target, const Problem& problem, const Inputs& inputs,
                     const GemmOptions& options) {
   if (!target.platform) return;

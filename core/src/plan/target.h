@@ -38,6 +38,16 @@ Target choose_target(const Problem& problem, const Inputs& inputs, const GemmOpt
 /// catalog.
 Target choose_unit_target(Format a, Format b, const GemmOptions& options);
 
+/// For a kernel that is not cuBLAS's, to which only the hardware matters.
+struct GpuTarget : Target {
+  int capability = 0;   ///< for a preset, that of its first GPU, or else hopper's
+  bool is_gpu = false;  ///< and not a preset alone
+  std::optional<int> sm_count;
+};
+
+/// Reads what choose_unit_target() does.
+GpuTarget choose_gpu_target(const GemmOptions& options);
+
 /// Throws ReferenceRejectsError if the target's platform refuses the call.
 void check_accepted(const Target& target, const Problem& problem, const Inputs& inputs,
                     const GemmOptions& options);

@@ -50,6 +50,18 @@ constexpr auto known_gpus = std::to_array<Gpu>({
     {"rtxpro4000", 120}, {"rtxpro5000", 120}, {"rtxpro6000", 120}, {"gb10", 121, true},
 });
 
+/// From NVIDIA's data sheets. A model is left out if it was sold with several counts under one name.
+constexpr auto sm_counts = std::to_array<std::pair<std::string_view, int>>({
+    {"a100", 108}, {"a800", 108}, {"a30", 56}, {"a2", 10}, {"a10", 72}, {"a10g", 80}, {"a40", 84},
+    {"rtx3060", 28}, {"rtx3060 ti", 38}, {"rtx3070", 46}, {"rtx3090", 82}, {"rtx3090 ti", 84},
+    {"rtxa4000", 48}, {"rtxa5000", 64}, {"rtxa6000", 84},
+    {"l4", 58}, {"l40", 142}, {"l40s", 142}, {"rtx6000ada", 142},
+    {"rtx4060", 24}, {"rtx4060 ti", 34}, {"rtx4070", 46}, {"rtx4080", 76}, {"rtx4090", 128},
+    {"h100 pcie", 114}, {"h100 sxm", 132}, {"h100 nvl", 132}, {"h800 pcie", 114}, {"h800 sxm", 132},
+    {"h200", 132}, {"gh200", 132}, {"h20", 78}, {"b200", 148},
+    {"rtx5070", 48}, {"rtx5080", 84}, {"rtx5090", 170}, {"gb10", 48},
+});
+
 /// Words around a model's name that do not change its tensor cores. The second kind changes its SMs.
 constexpr auto other_words = std::to_array<std::string_view>({
     "nvidia", "geforce", "tesla", "gpu", "generation", "blackwell", "edition", "ac", "3e",
@@ -133,6 +145,17 @@ Gpu parse_gpu(std::string_view text) {
       detail::quote(text), detail::join(architectures, [](const Architecture& architecture) {
         return fmt::format("sm_{}", architecture.capability);
       })));
+}
+
+std::optional<int> sm_count_of(std::string_view gpu) {
+  const NameParts given = parts_of(gpu);
+  for (const auto& [device, count] : sm_counts) {
+    const NameParts own = parts_of(device);
+    if (is_model(given.model, own.model) && given.edition == own.edition &&
+        (own.form.empty() || given.form == own.form))
+      return count;
+  }
+  return std::nullopt;
 }
 
 bool names_device(std::string_view text, std::string_view device_name) {

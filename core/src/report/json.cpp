@@ -335,7 +335,8 @@ Json to_json(const Option& option) {
                                           {Taker::dot, "dot"},
                                           {Taker::explain, "explain"},
                                           {Taker::gemm, "gemm"},
-                                          {Taker::identify, "identify"}}) {
+                                          {Taker::identify, "identify"},
+                                          {Taker::attention, "attention"}}) {
     if ((option.takers & taker) != 0) takers.push_back(taker_name);
   }
   return {{"name", option.name},

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "request/attention_request.h"
 #include "support/strings.h"
 
 namespace mmaemu::detail {
@@ -26,6 +27,10 @@ void convert(Request& request, Conversion conversion) {
   request.conversion = conversion;
 }
 
+[[noreturn]] void refuse_variant(const std::string& what) {
+  throw UnsupportedFeatureError("attention with " + what + " is not modelled");
+}
+
 consteval auto option_table() {
   using enum OptionType;
   using Value = const OptionValue&;
@@ -35,18 +40,19 @@ consteval auto option_table() {
   constexpr unsigned with_operands = Taker::gemm | Taker::identify;
   constexpr unsigned planned = run | Taker::identify;
   constexpr unsigned any_call = planned | Taker::dot;
+  constexpr unsigned attention = Taker::attention;
   // clang-format off
   return std::to_array<Option>({
     // The hardware, and how it sums
-    {"profile", text, everywhere | any_call,
+    {"profile", text, everywhere | any_call | attention,
      [](Request& r, Value v) { r.options.profile = v.text; },
      help("NAME: A platform, with its split-K and its rejections: hopper, ada, this-gpu, or another in "
           "`mmaemu info`. With no profile, preset or GPU, it is a forgiving hopper"),
      "MMAEMU_PROFILE"},
-    {"preset", text, everywhere | any_call, [](Request& r, Value v) { r.options.preset = v.text; },
+    {"preset", text, everywhere | any_call | attention, [](Request& r, Value v) { r.options.preset = v.text; },
      help("NAME: A tensor core's arithmetic alone: hopper, ada, another in `mmaemu info`, or a custom "
           "one such as block=32,term=14,result=13,floor=-132,chunk=128")},
-    {"gpu", text, everywhere | any_call, [](Request& r, Value v) { r.options.gpu = v.text; },
+    {"gpu", text, everywhere | any_call | attention, [](Request& r, Value v) { r.options.gpu = v.text; },
      help("NAME: A GPU, with the best that is known of its split-K: h100, a100, l40s, rtx4090, b200, "
           "sm_120 and so on")},
     {"forgiving", flag, Taker::javascript | planned,
@@ -73,7 +79,7 @@ consteval auto option_table() {
      [](Request& r, Value v) { r.options.k_order = parse_k_order(v.text); },
      help("ORDER: Of K in a 16-bit product: plain (default), sliced, or remainder-first, which has "
           "tiles of 64 unless -32 or -128 follows")},
-    {"strict", flag, everywhere | run,
+    {"strict", flag, everywhere | run | attention,
      [](Request& r, Value v) { r.options.strict = v.number != 0; },
      help("Neither infer nor assume a split"),
      "MMAEMU_SPLITK_STRICT"},
@@ -108,10 +114,10 @@ consteval auto option_table() {
     {"transpose_b", flag, not_python | with_operands,
      [](Request& r, Value v) { r.transpose_b = v.number; },
      help("B is [N, K], as a linear layer's weight is. One with scales always is")},
-    {"round", flag, not_python | with_operands | Taker::dot,
+    {"round", flag, not_python | with_operands | Taker::dot | attention,
      [](Request& r, Value v) { if (v.number) convert(r, Conversion::round); },
      help("Round values that a format cannot hold: to nearest even, saturating")},
-    {"quantize", flag, not_python | with_operands,
+    {"quantize", flag, not_python | with_operands | attention,
      [](Request& r, Value v) { if (v.number) convert(r, Conversion::quantize); },
      help("Find the recipe's scales for each operand, then round; codes of up to 8 bits are kept")},
     {"sparse_a", flag, everywhere | planned,
@@ -140,11 +146,48 @@ consteval auto option_table() {
      [](Request& r, Value v) { r.options.accumulator = parse_format(v.text); r.states_accumulator = true; },
      help("FORMAT: fp32 (default) or fp16")},
 
+    // Attention
+    {"kernel", text, everywhere | attention,
+     [](Request& r, Value v) { r.attention.kernel = parse_attention_kernel(v.text); },
+     help("BUILD: Of FlashAttention: torch (default), fa2, fa3 or fa3-vllm")},
+    {"format", text, not_python | attention,
+     [](Request& r, Value v) { r.a.format = parse_format(v.text); },
+     help("FORMAT: Of Q, K and V: bf16, fp16 or e4m3 (default: their files' type if that has up to 16 "
+          "bits, else bf16)")},
+    {"causal", flag, everywhere | attention, [](Request& r, Value v) { r.attention.causal = v.number; },
+     help("Hide later keys. The last query's own key is the last")},
+    {"window", text, everywhere | attention,
+     [](Request& r, Value v) { r.attention.window = parse_window(v.text); },
+     help("L,R: A query sees so many keys to the left and right of its own; -1 is all")},
+    {"paged", flag, everywhere | attention, [](Request& r, Value v) { r.attention.paged = v.number; },
+     help("K and V lay in small pages, as in vLLM, which changes some key blocks")},
+    {"key_block", integer, everywhere | attention,
+     [](Request& r, Value v) { r.attention.key_block = v.number; },
+     help("N: The keys in a block, in place of the build's")},
+    {"splits", integer, everywhere | attention,
+     [](Request& r, Value v) { r.attention.splits = v.number; },
+     help("S: The splits of the keys, in place of the build's choice")},
+    {"sms", integer, everywhere | attention, [](Request& r, Value v) { r.attention.sms = v.number; },
+     help("N: The GPU's count of SMs, by which torch and fa2 choose the splits")},
+    {"softcap", scale, everywhere | attention,
+     [](Request&, Value v) { if (to_scale(v.tensor) != 0) refuse_variant("soft-capping (softcap)"); },
+     help("X: Not modelled, and so refused")},
+    {"dropout", scale, everywhere | attention,
+     [](Request&, Value v) { if (to_scale(v.tensor) != 0) refuse_variant("dropout"); },
+     help("X: Likewise")},
+    {"alibi_slopes", tensor, everywhere | attention, [](Request&, Value) { refuse_variant("ALiBi"); },
+     help("FILE: Likewise")},
+    {"sinks", tensor, everywhere | attention, [](Request&, Value) { refuse_variant("sinks"); },
+     help("FILE: Likewise")},
+    {"scale", scale, everywhere | attention,
+     [](Request& r, Value v) { r.attention.scale = to_scale(v.tensor); },
+     help("X: Of the scores (default: 1 / sqrt(head size))")},
+
     // How it runs
-    {"backend", text, everywhere | run, [](Request& r, Value v) { r.backend = v.text; },
+    {"backend", text, everywhere | run | attention, [](Request& r, Value v) { r.backend = v.text; },
      help("NAME: auto (default), cpu, cuda, reference, or another in `mmaemu info`; all give the same bits"),
      "MMAEMU_BACKEND"},
-    {"threads", integer, everywhere | with_operands,
+    {"threads", integer, everywhere | with_operands | attention,
      [](Request& r, Value v) { r.threads = v.number; },
      help("N: Threads (default: the usable cores)"),
      "MMAEMU_NUM_THREADS"},
@@ -164,6 +207,12 @@ consteval auto option_table() {
     {"scale_result", scale, everywhere | planned,
      [](Request& r, Value v) { r.scale_result = v.tensor; },
      help("X: The scale of an FP8 output")},
+    {"q_descale", scale, everywhere | attention, [](Request& r, Value v) { r.descales[0] = v.tensor; },
+     help("X: The scale of Q in FP8: a number, or a file with one for each head of K")},
+    {"k_descale", scale, everywhere | attention, [](Request& r, Value v) { r.descales[1] = v.tensor; },
+     help("X: K's")},
+    {"v_descale", scale, everywhere | attention, [](Request& r, Value v) { r.descales[2] = v.tensor; },
+     help("X: V's")},
     {"bias", tensor, everywhere | planned, [](Request& r, Value v) { r.bias = v.tensor; },
      help("FILE: N values, added after the scales")},
     {"c", tensor, everywhere | with_operands | Taker::dot,

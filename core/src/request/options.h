@@ -20,7 +20,8 @@ struct Taker {
     dot = 8,
     explain = 16,
     gemm = 32,
-    identify = 64
+    identify = 64,
+    attention = 128
   };
 };
 

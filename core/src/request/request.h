@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "mmaemu/attention.h"
 #include "mmaemu/diff.h"
 #include "mmaemu/dot.h"
 #include "request/scales.h"
@@ -42,6 +43,10 @@ struct Request {
   bool states_bias_order = false;
   bool states_out_dtype = false;
   bool states_accumulator = false;
+
+  /// For attention, whose one format is stated as A's. Its target and strictness are in `options`.
+  AttentionOptions attention;
+  std::array<std::optional<Tensor>, 3> descales;
 
   /// For a dot product.
   bool trace = false;

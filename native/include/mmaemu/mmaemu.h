@@ -1,6 +1,9 @@
 // The whole native library: the portable core, with threads, files and the environment.
 #pragma once
 
+#include "mmaemu/attend.h"
+#include "mmaemu/attention.h"
+#include "mmaemu/attention_analysis.h"
 #include "mmaemu/catalog.h"
 #include "mmaemu/compressed.h"
 #include "mmaemu/cuda.h"
@@ -30,6 +33,7 @@
 #include "mmaemu/recipe.h"
 #include "mmaemu/scaled_mm.h"
 #include "mmaemu/schedule.h"
+#include "mmaemu/special.h"
 #include "mmaemu/table.h"
 #include "mmaemu/tensor.h"
 #include "mmaemu/trace.h"

@@ -61,6 +61,7 @@ auto interruptibly(Work work) {
   return result;
 }
 
+void bind_attention(nb::module_& module);
 void bind_platforms(nb::module_& module);
 void bind_product(nb::module_& module);
 void bind_tensors(nb::module_& module);

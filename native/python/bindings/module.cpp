@@ -11,6 +11,7 @@ NB_MODULE(_native, module) {
     }
   });
   module.attr("version") = std::string(mmaemu::version());
+  bind_attention(module);
   bind_platforms(module);
   bind_product(module);
   bind_tensors(module);

@@ -1,6 +1,16 @@
 """NVIDIA tensor-core matrix products, bit for bit, on any machine. See docs/python.md."""
 
 from . import _native, distributed, errors, model, testing
+from .attending import (
+    AttentionConfiguration,
+    AttentionErrors,
+    AttentionIdentification,
+    AttentionPlan,
+    attention,
+    attention_errors,
+    explain_attention,
+    identify_attention,
+)
 from .backends import BackendStatus, GateResult, backends_status, selftest
 from .emulation import Emulation, emulate
 from .errors import (
@@ -30,6 +40,10 @@ from .scales import BlockScales
 __version__: str = _native.version
 __all__ = [
     "AssumedSplitWarning",
+    "AttentionConfiguration",
+    "AttentionErrors",
+    "AttentionIdentification",
+    "AttentionPlan",
     "BackendFallbackWarning",
     "BackendStatus",
     "BackendUnavailableError",
@@ -60,6 +74,8 @@ __all__ = [
     "UnvalidatedEnvelopeWarning",
     "UnverifiedSplitWarning",
     "accumulate",
+    "attention",
+    "attention_errors",
     "backends_status",
     "convert",
     "distributed",
@@ -67,10 +83,12 @@ __all__ = [
     "encode",
     "errors",
     "explain",
+    "explain_attention",
     "get_preset",
     "get_profile",
     "grouped_mm",
     "identify",
+    "identify_attention",
     "list_presets",
     "list_profiles",
     "load",

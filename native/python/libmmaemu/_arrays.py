@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from .errors import InvalidArgumentError, UnknownNameError
+from .errors import InvalidArgumentError, UnknownNameError, UnsupportedFeatureError
 
 if TYPE_CHECKING:
     from . import _native
@@ -36,7 +36,7 @@ DTYPE_NAMES = {
 }
 _FORMATS = {dtype: format for format, dtype in DTYPE_NAMES.items()}
 _NARROW_BITS = {"e3m2": 6, "e2m3": 6, "e2m1": 4}
-_INTEGERS = frozenset({"bytes", "int8", "uint16", "int16", "uint32", "int32"})
+INTEGERS = frozenset({"bytes", "int8", "uint16", "int16", "uint32", "int32"})
 _BYTES = {"fp16": 2, "bf16": 2, "tf32": 4, "fp32": 4, "fp64": 8}
 OUTPUT_FORMATS = ("fp32", "bf16", "fp16", "e4m3", "e5m2")
 
@@ -119,7 +119,7 @@ class Library(ABC):
             return Codes(self.readable(array), own)
         if (own, stated) == ("fp32", "tf32"):
             return Codes(self.readable(array), stated)
-        if own not in _INTEGERS or array.dtype.itemsize != bytes_of(stated):
+        if own not in INTEGERS or array.dtype.itemsize != bytes_of(stated):
             raise TypeError(f"fmt says {stated}, but an operand is {array.dtype}")
         if stated in _NARROW_BITS and size_of(array):
             largest = int(array.view(self.dtype("bytes")).max())
@@ -272,6 +272,15 @@ def check_owned(library: Library, **arguments: object) -> None:
     for name, value in arguments.items():
         if not library.owns(value):
             raise TypeError(f"{name} must be a {library.name}, not {type(value).__name__}")
+
+
+def check_no_gradient(library: Library, inputs: Sequence[Array]) -> None:
+    if not isinstance(library, Torch) or not library.torch.is_grad_enabled():
+        return
+    if any(each.requires_grad for each in inputs):
+        raise UnsupportedFeatureError(
+            "an input needs a gradient, and this call has none. Use torch.no_grad()"
+        )
 
 
 def size_of(array: Array) -> int:

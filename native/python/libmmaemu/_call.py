@@ -164,12 +164,7 @@ class Call:
         return plan
 
     def check_no_gradient(self) -> None:
-        if not self.is_torch or not _arrays.torch().torch.is_grad_enabled():
-            return
-        if any(each.requires_grad for each in self.inputs):
-            raise UnsupportedFeatureError(
-                "an input needs a gradient, and this call has none. Use torch.no_grad()"
-            )
+        _arrays.check_no_gradient(self.library, self.inputs)
 
     def keep_rows(self, rows: slice, plan: CallPlan) -> None:
         """Makes this the call for some rows of the product that `plan` is for."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from typing import Any, TypedDict, cast
 
 from . import _native
@@ -44,23 +45,22 @@ class Options(TargetOptions, total=False):
 
 
 ROWS = {row["name"]: row for row in _native.options()}
-_KEYS = frozenset(Options.__annotations__)
 _TYPES = {"flag": bool, "integer": int, "text": str}
 _OWN_SYNTAX = frozenset({"profile", "preset", "gpu", "splitk"})
 _KINDS = {
     key: _TYPES[row["type"]]
     for key, row in ROWS.items()
-    if row["type"] in _TYPES and key in _KEYS - _OWN_SYNTAX
+    if row["type"] in _TYPES and key not in _OWN_SYNTAX
 }
-DECIDED_BY_PLAN = (_OWN_SYNTAX | _KINDS.keys()) - {"backend", "threads"}
+DECIDED_BY_PLAN = (_OWN_SYNTAX | (_KINDS.keys() & Options.__annotations__)) - {"backend", "threads"}
 """All that can change a bit."""
 
 
-def plain_options(given: Options | TargetOptions) -> dict[str, Any]:
+def plain_options(given: Mapping[str, Any], keywords: type = Options) -> dict[str, Any]:
     """Checks the keywords, and returns those that are words, numbers or flags of the table."""
     options = target_options(given.get("profile"), given.get("preset"), given.get("gpu"))
     for key, value in given.items():
-        if key not in _KEYS:
+        if key not in keywords.__annotations__:
             raise TypeError(f"unexpected keyword argument {key!r}")
         kind = CallPlan if key == "plan" else _KINDS.get(key)
         if kind is None or value is None:

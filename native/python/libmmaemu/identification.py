@@ -62,7 +62,11 @@ class Identification:
     """As `mmaemu identify --json` has it."""
 
     def __str__(self) -> str:
-        return "\n".join(f"{line['label']:<9}{line['text']}" for line in self.details["report"])
+        return report_text(self.details)
+
+
+def report_text(details: dict[str, Any]) -> str:
+    return "\n".join(f"{line['label']:<9}{line['text']}" for line in details["report"])
 
 
 def _configuration(found: dict[str, Any]) -> Configuration:

@@ -1,4 +1,4 @@
-"""The parts of a product: one chain of instructions, and the epilogue."""
+"""The parts of a product: one chain of instructions, and the epilogue; and special functions."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from ..errors import InvalidArgumentError
 from ..platforms import Preset, Profile, get_preset, list_presets, target_options
 from . import epilogue
 
-__all__ = ["Preset", "dot", "epilogue", "get_preset", "list_presets"]
+__all__ = ["Preset", "dot", "epilogue", "get_preset", "list_presets", "special"]
 
 
 def _rows(library: Library, array: Array, columns: int, format: str | None) -> Codes:
@@ -61,3 +61,14 @@ def dot(
     rows, found = _native.dot(views, options, library.allocate)
     _warnings.show(found)
     return library.beside(rows.reshape(shape), a)
+
+
+def special(function: str, x: Array) -> Array:
+    """A GPU's ex2, lg2, rcp or rsq, or CUDA's exp2f, expf or logf, of each float32 of x."""
+    library = _arrays.library_of("x", x)
+    if format_of(x.dtype) != "fp32":
+        raise TypeError(f"x must be float32, not {x.dtype}")
+    y = library.empty(x.shape, x.dtype)
+    y[...] = library.on_host(x)
+    _native.special(function, library.address(y), _arrays.size_of(y))
+    return library.beside(y, x)

@@ -1,0 +1,96 @@
+#include "attention/softmax.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+namespace mmaemu::detail {
+
+Softmax::Softmax(const AttentionPlan& plan, const AttentionOperands& operands, std::int64_t kv_head)
+    : plan_(plan),
+      build_(build_of(plan.kernel())),
+      is_fp8_(is_fp8(plan.problem().format)),
+      log2_scale_(multiply(static_cast<float>(plan.scale() * std::numbers::log2e),
+                           multiply(descale_of(operands.q_descale, kv_head),
+                                    descale_of(operands.k_descale, kv_head)))),
+      v_descale_(descale_of(operands.v_descale, kv_head)),
+      cast_(constants_of({.format = plan.problem().format})) {}
+
+float Softmax::power_of_two(float x) const { return build_.has_fast_math ? ex2(x) : cuda_exp2f(x); }
+
+float Softmax::exponential(float x) const {
+  return build_.has_fast_math ? ex2(multiply(x, log2_e)) : cuda_expf(x);
+}
+
+Rescaling Softmax::open_block(RunningSums& sums, float largest_score) const {
+  const float before = sums.maximum;
+  sums.maximum = std::max(before, flush(largest_score));
+  if (sums.maximum == hidden_score) return {0, 0};
+  // In FP8 the weights reach 2^8, to use more of its range.
+  return {
+      power_of_two(multiply(add(before, -sums.maximum), log2_scale_)),
+      is_fp8_ ? multiply_add(sums.maximum, log2_scale_, -8) : multiply(sums.maximum, log2_scale_)};
+}
+
+float Softmax::weight(float score, const Rescaling& rescaling) const {
+  return power_of_two(build_.has_fast_math ? multiply_add(score, log2_scale_, -rescaling.bias)
+                                           : score * log2_scale_ - rescaling.bias);
+}
+
+Weighing Softmax::weighing(const Rescaling& rescaling) const {
+  return {log2_scale_, rescaling.bias, build_.has_fast_math, cast_};
+}
+
+void Softmax::add_weights(RunningSums& sums, const Rescaling& rescaling,
+                          std::span<const float> weights) const {
+  // No weight is negative, or subnormal under fast math, so a plain sum has nothing to flush.
+  std::array<float, 4> lanes{};
+  for (std::size_t lane = 0; lane < 4; ++lane) {
+    lanes[lane] =
+        multiply_add(sums.lanes[lane], rescaling.factor, weights[2 * lane]) + weights[2 * lane + 1];
+  }
+  for (std::size_t key = 8; key < weights.size(); key += 8) {
+    for (std::size_t lane = 0; lane < 4; ++lane)
+      lanes[lane] = lanes[lane] + weights[key + 2 * lane] + weights[key + 2 * lane + 1];
+  }
+  sums.lanes = lanes;
+}
+
+Normalizing Softmax::normalizing(const RunningSums& sums) const {
+  const float total = sums.total();
+  if (total == 0) return {0, build_.is_third || plan_.splits() > 1 ? hidden_score : -hidden_score};
+  if (!std::isfinite(total)) return {gpu_nan, gpu_nan};
+  const float scale = build_.is_third ? multiply(log2_scale_, ln_2) : plan_.scale();
+  return {multiply(build_.has_fast_math ? rcp(total) : 1 / total, v_descale_),
+          multiply_add(sums.maximum, scale, multiply(lg2(is_fp8_ ? total / 256 : total), ln_2))};
+}
+
+float Softmax::share_splits(std::span<float> lses) const {
+  const float largest = std::ranges::max(lses);
+  if (largest == hidden_score) {
+    std::ranges::fill(lses, 0);
+    return build_.is_third ? hidden_score : -hidden_score;
+  }
+  // The threads that share a row each sum some splits, and then halve their number.
+  const int size = rounded_head_size(build_, plan_.problem().size);
+  const std::size_t threads = build_.is_third ? (size <= 64 ? 16 : 32)
+                                              : (size % 128 == 0  ? 32
+                                                 : size % 64 == 0 ? 16
+                                                                  : 8);
+  std::array<float, 32> sums{};
+  for (std::size_t split = 0; split < lses.size(); ++split)
+    sums[split % threads] += exponential(add(lses[split], -largest));
+  for (std::size_t half = threads / 2; half > 0; half /= 2) {
+    for (std::size_t thread = 0; thread < half; ++thread) sums[thread] += sums[thread + half];
+  }
+
+  const float whole = build_.has_fast_math ? multiply_add(lg2(sums[0]), ln_2, largest)
+                                           : cuda_logf(sums[0]) + largest;
+  for (float& lse : lses) {
+    lse = build_.is_third ? multiply(exponential(add(lse, -largest)), rcp(sums[0]))
+                          : exponential(add(lse, -whole));
+  }
+  return whole;
+}
+
+}  // namespace mmaemu::detail
