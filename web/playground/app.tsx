@@ -17,6 +17,7 @@ const titles: Record<View, string> = {
   instruction: "Instruction",
   gemm: "GEMM",
   splitk: "Split-K",
+  attention: "Attention",
 };
 
 type ViewComponent<Name extends View> = (props: ViewProps<Cases[Name]>) => JSX.Element;
@@ -26,6 +27,7 @@ const loaders: { [Name in View]: () => Promise<ViewComponent<Name>> } = {
   instruction: () => Promise.resolve(InstructionView),
   gemm: async () => (await import("./gemm/view")).GemmView,
   splitk: async () => (await import("./splitk/view")).SplitView,
+  attention: async () => (await import("./attention/view")).AttentionView,
 };
 
 interface LoadedProps<Name extends View> {

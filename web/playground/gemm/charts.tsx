@@ -2,16 +2,10 @@ import * as Plot from "@observablehq/plot";
 import type { JSX } from "preact";
 import { useCallback } from "preact/hooks";
 
-import { Chart } from "../parts/chart";
-import { count, relative } from "../parts/text";
+import { Chart, exponential, SeriesKey, symbolOf } from "../parts/chart";
+import { binary, count, relative } from "../parts/text";
 import type { GrowthPoint } from "./growth";
 import type { Report } from "./job";
-
-/** 4096 as 4k, and 2^20 as 1M. */
-function binary(value: number): string {
-  const step = Math.min(3, Math.floor(Math.log2(value) / 10));
-  return `${value / 1024 ** step}${["", "k", "M", "G"][step] ?? ""}`;
-}
 
 export function Histogram({ report }: { report: Report }): JSX.Element {
   const { histogram } = report;
@@ -101,8 +95,7 @@ export function Growth({
           type: measure === "error" ? "log" : "linear",
           ticks: 5,
           tickSize: 0,
-          tickFormat: (tick: number) =>
-            tick === 0 ? "0" : tick.toExponential().replace(/\.(\d\d?)\d*/, ".$1"),
+          tickFormat: exponential,
           grid: true,
           label: null,
           nice: true,
@@ -121,7 +114,7 @@ export function Growth({
               }),
               Plot.dot(own, {
                 ...channels,
-                symbol: ({ side }: GrowthPoint) => (side === "x" ? "circle" : "triangle"),
+                symbol: symbolOf,
                 r: 3.5,
                 fill: "var(--card)",
                 title,
@@ -152,24 +145,9 @@ export function GrowthKey({ points }: { points: GrowthPoint[] }): JSX.Element {
       {points
         .filter(({ k }) => k === points[0]?.k)
         .map((point) => (
-          <span key={seriesOf(point)}>
-            <svg
-              viewBox="0 0 34 12"
-              width="34"
-              height="12"
-              aria-hidden="true"
-              style={{ stroke: `var(--${point.side})`, fill: "var(--card)" }}
-              stroke-width="1.5"
-            >
-              <path d="M0 6h34" stroke-dasharray={point.mode === "slow" ? "5 4" : undefined} />
-              {point.side === "x" ? (
-                <circle cx="17" cy="6" r="3.5" />
-              ) : (
-                <path d="M17 1.5l4.5 8h-9z" />
-              )}
-            </svg>
+          <SeriesKey key={seriesOf(point)} side={point.side} isDashed={point.mode === "slow"}>
             {seriesOf(point)}
-          </span>
+          </SeriesKey>
         ))}
     </p>
   );

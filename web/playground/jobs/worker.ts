@@ -2,6 +2,7 @@
 import { expose } from "comlink";
 import { load } from "libmmaemu";
 
+import { measureContexts, traceRow } from "../attention/job";
 import * as gemm from "../gemm/job";
 import { readFile } from "../gemm/read-job";
 import { adopt } from "../library";
@@ -16,6 +17,8 @@ const jobs = {
   readFile,
   mapModel,
   mapSplits,
+  measureContexts,
+  traceRow,
 };
 
 export type Jobs = typeof jobs;

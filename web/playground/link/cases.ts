@@ -5,6 +5,8 @@ import { type Codec, flag, given, integer, list, matching, oneOf, orAuto, scale 
 
 export const mostRowLength = 4096;
 export const mostProducts = 32768;
+export const attentionQueries = 4;
+const mostKeys = 2 ** 18;
 
 const largestDimension = 2 ** 31 - 1;
 const fp8Inputs = ["e4m3", "e5m2", "e4m3xe5m2", "e5m2xe4m3"] as const;
@@ -33,6 +35,11 @@ export const labelAnswer = oneOf(["unsaid", "yes", "no"], "unsaid");
 const labels = list(labelAnswer, 2, 2, [labelAnswer.initial, labelAnswer.initial]);
 const target = /^(profile|gpu|preset)\.[\w.-]{1,64}$/;
 const targetAdvice = "Give profile.NAME, gpu.NAME or preset.NAME.";
+const gpuName = (initial: string): Codec<string> =>
+  matching(/^[\w.-]{1,64}$/, "Give a GPU's name.", initial);
+/** 1 is what a long prefill gets. */
+const keySplits: Codec<number | "auto"> = { ...orAuto(integer(1, 256, 1)), initial: 1 };
+const kernels = ["torch", "fa2", "fa3", "fa3-vllm"] as const;
 export const splitHelp =
   "auto looks the split up; where it is unknown, predict takes the likeliest and assume takes S = 1; or give it, as 1, 4,contiguous or, in 16 bits, 4,contiguous,narrow";
 export const splitSuggestions = [
@@ -135,7 +142,7 @@ export const settings = {
     cDrop: drop,
     resultDrop: drop,
     /** The contract of the kernel that gave that output. */
-    resultGpu: matching(/^[\w.-]{1,64}$/, "Give a GPU's name.", "any"),
+    resultGpu: gpuName("any"),
     resultMode: oneOf(["any", "fast", "slow"], "any"),
     ...customSettings,
   },
@@ -156,6 +163,25 @@ export const settings = {
     /** For a dropped config.json. */
     tensorParallel: integer(1, 1024, 1),
   },
+  attention: {
+    inputs: oneOf(["e4m3", "bf16", "fp16"], "e4m3"),
+    size: oneOf(["64", "96", "128", "192", "256"], "128"),
+    /** The longest context. */
+    keys: integer(2, mostKeys, 65536),
+    /** Of V. */
+    mean: scale,
+    seed: integer(0, Number.MAX_SAFE_INTEGER, 0),
+    xKernel: oneOf(kernels, "fa3"),
+    xGpu: gpuName("h100-sxm"),
+    xSplits: keySplits,
+    yKernel: oneOf(kernels, "fa3-vllm"),
+    yGpu: gpuName("h100-sxm"),
+    ySplits: keySplits,
+    /** The context whose row is opened; 0 for none. */
+    at: integer(0, mostKeys, 0),
+    row: integer(0, attentionQueries - 1, 0),
+    column: integer(0, 255, 0),
+  },
 };
 
 type ValuesOf<Codecs> = {
@@ -168,6 +194,7 @@ export type Cases = { [Name in View]: ValuesOf<(typeof settings)[Name]> };
 export type InstructionCase = Cases["instruction"];
 export type GemmCase = Cases["gemm"];
 export type SplitCase = Cases["splitk"];
+export type AttentionCase = Cases["attention"];
 export type Custom = ValuesOf<typeof customSettings>;
 export type Inputs = (typeof gemmInputs)[number];
 export type FileName = (typeof fileNames)[number];

@@ -94,6 +94,7 @@ export function opened(fragment: string, before?: Page): Page {
       instruction: start(cases.instruction ?? openingCase()),
       gemm: start(cases.gemm ?? initialCase("gemm")),
       splitk: start(cases.splitk ?? initialCase("splitk")),
+      attention: start(cases.attention ?? initialCase("attention")),
     },
     problems: link.problems,
     isEdited: false,

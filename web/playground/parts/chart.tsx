@@ -2,6 +2,35 @@ import { plot, type PlotOptions } from "@observablehq/plot";
 import type { JSX } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 
+/** One of the two things that a view compares. */
+interface Series {
+  side: "x" | "y";
+}
+
+export const symbolOf = ({ side }: Series): string => (side === "x" ? "circle" : "triangle");
+
+export const exponential = (tick: number): string =>
+  tick === 0 ? "0" : tick.toExponential().replace(/\.(\d\d?)\d*/, ".$1");
+
+export function SeriesKey(props: Series & { isDashed?: boolean; children: string }): JSX.Element {
+  return (
+    <span>
+      <svg
+        viewBox="0 0 34 12"
+        width="34"
+        height="12"
+        aria-hidden="true"
+        style={{ stroke: `var(--${props.side})`, fill: "var(--card)" }}
+        stroke-width="1.5"
+      >
+        <path d="M0 6h34" stroke-dasharray={props.isDashed ? "5 4" : undefined} />
+        {props.side === "x" ? <circle cx="17" cy="6" r="3.5" /> : <path d="M17 1.5l4.5 8h-9z" />}
+      </svg>
+      {props.children}
+    </span>
+  );
+}
+
 interface ChartProps {
   /** What it shows, for those who cannot see it. */
   label: string;

@@ -1,10 +1,10 @@
 // One set of options, as each front end spells it.
-import type { CustomPreset, DotOptions, GemmOptions } from "libmmaemu";
+import type { AttentionOptions, CustomPreset, DotOptions, GemmOptions } from "libmmaemu";
 import { quote } from "shlex";
 
 import { decimal } from "./text";
 
-type Options = GemmOptions | DotOptions;
+type Options = GemmOptions | DotOptions | AttentionOptions;
 type Value = string | number | boolean | CustomPreset;
 
 const given = (options: Options): [string, Value][] =>
@@ -54,6 +54,7 @@ export function cppFields(name: string, options: Options): string[] {
     // C++ would read a long run of digits as an integer, which may not fit one.
     if (typeof value === "number" && Math.abs(value) >= 2 ** 24) text = value.toExponential();
     if (key === "splitk") text = `parse_splitk(${text})`;
+    if (key === "kernel") text = `parse_attention_kernel(${text})`;
     if (key === "recipe") text = `parse_recipe(${text})`;
     if (key === "outDtype" || key === "accumulator") text = `Format::${plain(value)}`;
     return `${name}.${snakeCase(key)} = ${text};`;

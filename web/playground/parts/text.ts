@@ -46,6 +46,12 @@ export const count = (value: number): string => grouping.format(value);
 export const counted = (value: number, noun: string): string =>
   `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 
+/** 4096 as 4k, and 2^20 as 1M. */
+export function binary(value: number): string {
+  const step = Math.min(3, Math.floor(Math.log2(value) / 10));
+  return `${value / 1024 ** step}${["", "k", "M", "G"][step] ?? ""}`;
+}
+
 /** A distance, which may be a fraction. */
 export function distance(ulps: number): string {
   if (ulps > 0 && ulps < 1e-4) return `${ulps.toExponential(2)} ulps`;
