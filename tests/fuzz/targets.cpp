@@ -5,12 +5,15 @@
 
 #include "files/codecs.h"
 #include "mmaemu/explain.h"
+#include "mmaemu/generate.h"
 #include "mmaemu/model.h"
 #include "mmaemu/operand.h"
 #include "plan/sealed.h"
 #include "plan/torch_rules.h"
+#include "request/attention_request.h"
 #include "request/checkpoint.h"
 #include "splitk/container.h"
+#include "support/strings.h"
 
 namespace testing {
 namespace {
@@ -33,6 +36,39 @@ void use_tensor(FileKind kind, Bytes input, std::string_view name = {},
   write_tensors(FileKind::npy, std::array{NamedMatrix{"", codes, {codes.rows, codes.columns}}},
                 [&](Bytes piece) { file.insert(file.end(), piece.begin(), piece.end()); });
   require(file.size() > static_cast<std::size_t>(codes.rows * codes.columns), "codes were lost");
+}
+
+/// The input is a window, and then the numbers of a call, with spaces between. A small one is run.
+void use_attention(Bytes input) {
+  const std::vector<std::string_view> words = detail::split(detail::as_text(input), ' ');
+  std::array<int, 9> numbers{};
+  for (std::size_t i = 1; i < std::min(words.size(), numbers.size() + 1); ++i)
+    numbers.at(i - 1) = static_cast<int>(detail::parse_integer(words[i]).value_or(0));
+  const auto [heads, kv_heads, queries, keys, size, key_block, splits, sms, flags] = numbers;
+  const auto unless_zero = [](int number) { return number != 0 ? std::optional(number) : std::nullopt; };
+  const AttentionProblem problem{heads, queries, keys, size, (flags & 4) != 0 ? Format::e4m3 : Format::bf16, kv_heads};
+  const AttentionOptions options{.kernel = static_cast<AttentionKernel>(flags & 3),
+                                 .causal = (flags & 8) != 0,
+                                 .window = detail::parse_window(words[0]),
+                                 .paged = (flags & 16) != 0,
+                                 .key_block = unless_zero(key_block),
+                                 .splits = unless_zero(splits),
+                                 .sms = unless_zero(sms)};
+  try {
+    const AttentionPlan plan = plan_attention(problem, options).plan;
+    if ((problem.rows() + kv_heads) * (problem.keys + 1) > (1 << 16) / size) return;
+    const Matrix k = random_matrix(problem.kv_heads * keys, size, problem.format, 0);
+    const AttentionOperands operands{random_matrix(problem.rows(), size, problem.format, 1), k, k};
+    const auto output_of = [&](const char* backend) {
+      std::vector<std::byte> out(output_bytes(plan));
+      std::vector<float> lse(problem.rows());
+      run_attention(plan, operands, out, lse, {backend});
+      return out;
+    };
+    require(output_of("auto") == output_of("reference"), "the backends differ");
+  } catch (const UnsupportedFeatureError& error) {
+    throw InvalidArgumentError(error.what());
+  }
 }
 
 /// The input is an index, a form feed, and the one shard that it may name.
@@ -127,6 +163,8 @@ bool fuzz(std::string_view target, Bytes input) {
       } catch (const InvalidArgumentError&) {
         use_tensor(FileKind::csv, input);
       }
+    } else if (target == "attention") {
+      use_attention(input);
     } else if (target == "checkpoint") {
       use_checkpoint(input);
     } else if (target == "model") {

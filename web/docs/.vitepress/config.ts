@@ -84,6 +84,7 @@ export default defineConfig({
           python: "Python and PyTorch",
           recipes: "Recipes",
           checkpoints: "Checkpoints",
+          attention: "Attention",
           identify: "Identify",
           javascript: "JavaScript",
           library: "C++ library",
