@@ -14,6 +14,7 @@
 #include "mmaemu/generate.h"
 #include "numerics/matrices.h"
 #include "threads/attention.h"
+#include "threads/products.h"
 
 namespace mmaemu::cli {
 namespace {
@@ -25,7 +26,10 @@ using detail::AttentionTensors;
 constexpr std::array operand_names{"q", "k", "v"};
 
 AttentionTensors read_tensors(const detail::Request& request, const AttentionArguments& arguments) {
-  if (!arguments.v) throw InvalidArgumentError("attention takes three files, Q, K and V, or none");
+  if (!arguments.v)
+    throw InvalidArgumentError(
+        "attention takes three files, Q, K and V, or none. A tensor in a file is "
+        "FILE.safetensors:NAME");
   if (arguments.random || arguments.seed || arguments.kv_heads || arguments.batch ||
       arguments.v_mean || arguments.save_operands) {
     throw InvalidArgumentError(
@@ -60,17 +64,13 @@ AttentionTensors outline_tensors(const detail::Request& request,
         .shape = {i == 0 ? sizes[0] : arguments.kv_heads.value_or(sizes[0]), sizes[i == 0 ? 1 : 2],
                   sizes[3]},
         .label = fmt::format("seeded {}", operand_names.at(i))};
+    if (request.has_tokens_first == true) std::swap(tensor.shape[0], tensor.shape[1]);
     if (arguments.batch) tensor.shape.insert(tensor.shape.begin(), *arguments.batch);
   }
   return tensors;
 }
 
 void seed_tensors(AttentionTensors& tensors, std::uint64_t seed, double v_mean) {
-  double bytes = 0;
-  // With room for its conversion, or the output.
-  for (const detail::StoredOperand& each : tensors)
-    bytes += static_cast<double>(each.elements.size()) * (element_bytes(each.elements.type) + 1);
-  detail::check_fits_in_memory("the operands and the output", bytes);
   for (std::uint32_t stream = 0; stream < tensors.size(); ++stream) {
     Tensor& tensor = tensors.at(stream).elements;
     const Format format = format_of(tensor.type).value_or(Format::fp32);
@@ -104,22 +104,16 @@ std::vector<NamedMatrix> operands_to_save(const AttentionInputs& given) {
   return tensors;
 }
 
-ExitCode identify_output(const AttentionOutline& outline, const AttentionInputs& given,
-                         const Matrix& out, const RunOptions& running, bool json) {
-  const AttentionIdentification result =
-      identify_attention(outline.problem, outline.options, given.operands, out, running);
-  check_inputs_are_unchanged();
-  report_identification(result, outline.problem, json);
-  return exit_code_of(result.verdict);
-}
-
 }  // namespace
 
 ExitCode attention_command(const AttentionArguments& arguments) {
   detail::Request request = read_options(arguments);
-  // As for a GEMM, a profile from the environment does not limit a search.
-  if (!arguments.identify || !request.options.profile.empty())
+  if (arguments.identify) {
+    request = for_search(request);
+  } else {
     request.options = with_environment(request.options);
+  }
+  if (!arguments.a) request.has_tokens_first = request.has_tokens_first.value_or(false);
   AttentionTensors tensors =
       arguments.a ? read_tensors(request, arguments) : outline_tensors(request, arguments);
   const std::uint64_t seed = detail::parse_seed(arguments.seed.value_or("0"), flag_of);
@@ -130,12 +124,19 @@ ExitCode attention_command(const AttentionArguments& arguments) {
     return fine;
   }
   const auto inputs = [&] {
-    if (!arguments.a) seed_tensors(tensors, seed, arguments.v_mean.value_or(0));
-    return AttentionInputs(request, tensors, outline.problem);
+    if (!arguments.a) {
+      detail::check_fits_in_memory("the operands and the output", outline.bytes);
+      seed_tensors(tensors, seed, arguments.v_mean.value_or(0));
+    }
+    return AttentionInputs(request, tensors, outline);
   };
   if (arguments.identify) {
-    const Matrix out = attention_output(read_input(*arguments.identify, arguments.text), outline);
-    return identify_output(outline, inputs(), out, running, arguments.json);
+    const Tensor out = read_input(*arguments.identify, arguments.text);
+    const detail::AttentionSearchRecord record =
+        search_attention(outline, out, inputs().operands, running);
+    check_inputs_are_unchanged();
+    report_identification(record, arguments.json);
+    return exit_code_of(record.result.verdict);
   }
 
   // Every refusal of the plan comes before the operands are made or converted.
@@ -147,6 +148,8 @@ ExitCode attention_command(const AttentionArguments& arguments) {
   detail::attention_backend(planned.plan, running.backend);
   const AttentionInputs given = inputs();
   if (arguments.save_operands) {
+    if (outline.has_tokens_first)
+      throw InvalidArgumentError("--save-operands keeps only the layout bhsd");
     const std::vector<NamedMatrix> saved = operands_to_save(given);
     outputs.open(arguments.save_operands, names_of(saved))->write(saved);
   }
@@ -154,10 +157,11 @@ ExitCode attention_command(const AttentionArguments& arguments) {
   std::optional<ProgressBar> bar(std::in_place);
   running.progress = bar->as_progress();
   const auto start = std::chrono::steady_clock::now();
-  const AttentionResult result = detail::run_planned(planned, given.operands, running);
+  AttentionResult result = detail::run_planned(planned, given.operands, running);
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   bar.reset();
-  const AttentionErrors errors = given.errors(planned.plan);
+  const AttentionErrors errors = given.errors(planned.plan, running.backend);
+  result.output = outline.laid_out(result.output);
   if (output_file) output_file->write({{.matrix = result.output, .shape = outline.shape}});
   if (lse_file) lse_file->write({{.matrix = result.lse, .shape = outline.lse_shape()}});
   outputs.commit();

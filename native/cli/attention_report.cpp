@@ -24,19 +24,13 @@ double multiply_adds_of(const AttentionPlan& plan) {
          static_cast<double>(2 * problem.batch * problem.heads * problem.size);
 }
 
-std::string describe_mask(const KeyWindow& window) {
-  if (window == KeyWindow{}) return "no mask";
-  if (window == KeyWindow{-1, 0}) return "causal";
-  return fmt::format("window {},{}", window.left, window.right);
-}
-
 void print_attention_plan(const PlannedAttention& planned) {
   const AttentionPlan& plan = planned.plan;
   print_notes(planned.notes);
-  print_field("plan", fmt::format("{} on {} ({}): {}", name(plan.kernel()), planned.preset,
-                                  name(planned.maturity), describe(plan.unit())));
-  print_field("", fmt::format("scale {}, {}, blocks of {} keys", plan.scale(),
-                              describe_mask(plan.window()), plan.key_block()));
+  print_field("plan", fmt::format("{} ({}): scale {}, {}, blocks of {} keys", name(plan.kernel()),
+                                  name(planned.maturity), plan.scale(),
+                                  detail::describe(plan.window()), plan.key_block()));
+  print_field("unit", fmt::format("{}: {}", planned.preset, describe(plan.unit())));
   const std::array<std::string, 3> origins{
       "as given", fmt::format("by the build's rule for {} SMs", planned.sms.value_or(0)),
       "assumed"};
@@ -60,13 +54,18 @@ void print_contexts(const std::vector<ContextRange>& ranges) {
   if (ranges.empty()) return;
   // The longest contexts are nearest to the call's own.
   constexpr std::size_t at_each_end = 6;
-  print_field("context", fmt::format("{:<20}{:>10}{:>10}", "tokens", "decoding", "prefill"));
+  print_field("context", fmt::format("{:<18}{:<26}{}", "tokens", "decoding", "prefill"));
+  const auto cuts = [](int splits, int block) {
+    return fmt::format("S = {}, blocks of {}", splits, block);
+  };
   for (std::size_t i = 0; i < ranges.size(); ++i) {
-    const auto& [from, to, decoding, prefill] = ranges[i];
+    const ContextRange& range = ranges[i];
     if (i < at_each_end || i + at_each_end >= ranges.size()) {
-      print_field("", fmt::format("{:<20}{:>10}{:>10}{}", fmt::format("{}-{}", from, to),
-                                  fmt::format("S = {}", decoding), fmt::format("S = {}", prefill),
-                                  decoding != prefill ? "  differ" : ""));
+      print_field("",
+                  fmt::format("{:<18}{:<26}{:<{}}{}", fmt::format("{}-{}", range.from, range.to),
+                              cuts(range.decoding, range.decoding_key_block),
+                              cuts(range.prefill, range.prefill_key_block), range.differ ? 26 : 0,
+                              range.differ ? "differ" : ""));
     } else if (i == at_each_end) {
       print_field("",
                   fmt::format("... {} more, which --json has", ranges.size() - 2 * at_each_end));
@@ -137,11 +136,11 @@ void report_explanation(const detail::AttentionOutline& outline, const std::stri
   print_contexts(explanation.contexts);
 }
 
-void report_identification(const AttentionIdentification& result, const AttentionProblem& problem,
-                           bool json) {
-  const Json found = detail::to_json(result, problem);
+void report_identification(const detail::AttentionSearchRecord& record, bool json) {
+  const AttentionIdentification& result = record.result;
+  const Json found = detail::to_json(record);
   if (json) return print_result(found);
-  print_problem(problem);
+  print_problem(record.problem);
   for (const Json& line : found["report"])
     print_field(line["label"].get<std::string>(), line["text"].get<std::string>());
   if (result.matches.empty()) return;

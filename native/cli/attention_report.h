@@ -18,7 +18,6 @@ struct AttentionRecord {
 void report_attention(const AttentionRecord& record, bool json);
 void report_explanation(const detail::AttentionOutline& outline, const std::string& backend,
                         bool json);
-void report_identification(const AttentionIdentification& result, const AttentionProblem& problem,
-                           bool json);
+void report_identification(const detail::AttentionSearchRecord& record, bool json);
 
 }  // namespace mmaemu::cli

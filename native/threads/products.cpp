@@ -22,10 +22,14 @@ RunReport run_batch(const Batch& batch, const PreparedProduct& prepared, const P
   return cuda::run_anywhere(std::move(bound.gemms), running);
 }
 
+Request for_search(Request request) {
+  if (!request.options.profile.empty()) request.options.catalog = user_catalog(request.device);
+  return request;
+}
+
 IdentifyRecord identify_here(Request request, const Tensor& out, const IdentifyOptions& search,
                              SpellOption spell) {
-  if (!request.options.profile.empty()) request.options.catalog = user_catalog(request.device);
-  return run_identify(std::move(request), out, search, spell);
+  return run_identify(for_search(std::move(request)), out, search, spell);
 }
 
 }  // namespace mmaemu::detail

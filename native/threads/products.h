@@ -18,7 +18,10 @@ std::pair<Matrix, RunReport> run_plan(const Plan& plan, const Matrix& a, const M
 RunReport run_batch(const Batch& batch, const PreparedProduct& prepared, const Plan& tallest,
                     SpellOption spell, std::byte* out, const RunOptions& running);
 
-/// run_identify() with the user's tables. A profile from the environment does not limit the search.
+/// With the user's tables. A profile from the environment does not limit a search.
+Request for_search(Request request);
+
+/// run_identify() for that.
 IdentifyRecord identify_here(Request request, const Tensor& out, const IdentifyOptions& search,
                              SpellOption spell);
 

@@ -248,6 +248,9 @@ TEST_CASE("a row without keys is zero, and attention may be empty") {
       CHECK(found.lse[0] == bits(kernel == torch ? HUGE_VALF : -HUGE_VALF));
     }
   }
+  const AttentionProblem keyless{1, 1, 0, 8};
+  CHECK(attend(plan_attention(keyless, {.kernel = fa3}).plan, bell_operands(dice, keyless)).lse ==
+        Codes{bits(HUGE_VALF)});
   for (const AttentionProblem& problem :
        {AttentionProblem{2, 0, 5, 8}, {2, 3, 5, 8, Format::bf16, 2, 0}})
     CHECK(attend(plan_attention(problem, {.sms = 132}).plan, bell_operands(dice, problem))
@@ -276,7 +279,7 @@ TEST_CASE("attention refuses operands that it does not model, by name") {
   CHECK_THAT(unsupported(with(&AttentionOperands::k, 0x7F00, good)), Contains("could overflow"));
   const Matrix zeros = matrix_of(Format::bf16, 6, 16, Codes(96, 0));
   CHECK_THAT(unsupported({zeros, good.k, matrix_of(Format::bf16, 10, 16, Codes(160, 0x7F00))}),
-             Contains("a sum overflows in query 0 of head 0"));
+             Contains("a sum overflows in query 0"));
 
   const auto invalid = [&](const AttentionOperands& operands) {
     return refusal([&] { attend(plan, operands); });

@@ -129,9 +129,27 @@ TEST_CASE("identify tells another order of attention from a fault") {
   const AttentionIdentification other = judged(output_with([](auto& each) { each.key_block = 8; }));
   CHECK(other.verdict == Verdict::plausible);
   CHECK(other.mismatches > 0);
-  CHECK(judged(output_with([](auto& each) { each.causal = false; })).verdict == Verdict::wrong);
-  CHECK(judged(output_with([](auto& each) { each.scale = 0.18F; })).verdict == Verdict::wrong);
-  CHECK(judged(output_with([](auto& each) { each.window = {280, 0}; })).verdict == Verdict::wrong);
+  const auto cause_with = [&](auto change) {
+    const AttentionIdentification result = judged(output_with(change));
+    CHECK(result.verdict == Verdict::wrong);
+    return result.cause;
+  };
+  CHECK_THAT(cause_with([](auto& each) { each.causal = false; }),
+             Catch::Contains("keys 0 to 299,"));
+  CHECK_THAT(cause_with([](auto& each) { each.scale = 0.25F; }),
+             Catch::Contains("about 0.25, not 0.177"));
+  CHECK_THAT(cause_with([](auto& each) { each.window = {250, 0}; }),
+             Catch::Contains("the mask leaves 0 to"));
+  CHECK(judged(output_with([](auto& each) { each.scale = 0.179F; })).verdict == Verdict::wrong);
+  const auto swapped = [](const Matrix& matrix) {
+    Codes codes = all_codes(matrix);
+    std::rotate(codes.begin(), codes.begin() + std::ssize(codes) / 2, codes.end());
+    return matrix_of(matrix.format, matrix.rows, matrix.columns, codes);
+  };
+  CHECK_THAT(
+      judged(output_of(problem, contract, {operands.q, swapped(operands.k), swapped(operands.v)}))
+          .cause,
+      Catch::Contains("of K and V, where its own is"));
 
   const Codes right = all_codes(output_of(problem, contract, operands));
   for (const std::uint32_t code : {0x7FC0U, 0x7F80U, 0x3F80U}) {
@@ -140,7 +158,43 @@ TEST_CASE("identify tells another order of attention from a fault") {
     const AttentionIdentification spoilt = judged(matrix_of(Format::bf16, 80, 32, codes));
     CHECK(spoilt.verdict == Verdict::wrong);
     CHECK(spoilt.mismatches == 1);
-    CHECK(spoilt.first_outlier == 43);
+    CHECK(spoilt.worst_row == 43);
+    CHECK(spoilt.cause == (code == 0x3F80 ? "" : "it has NaN or Inf"));
   }
   CHECK_THAT(refusal([&] { judged(operands.k); }), Catch::Contains("the output"));
+}
+
+TEST_CASE("a right kernel is plausible however peaked its softmax is") {
+  Dice dice(31);
+  for (int round = 0; round < 24; round += sample_step()) {
+    const Format format =
+        dice.pick<Format>({Format::e4m3, Format::e4m3, Format::fp16, Format::bf16});
+    const AttentionProblem problem{2, 128, 128, dice.pick<int>({16, 64}), format};
+    const AttentionOperands operands = bell_operands(dice, problem);
+    const AttentionOptions contract{.kernel = fa3,
+                                    .causal = true,
+                                    .scale = dice.pick<float>({0.1F, 0.5F, 1, 4}),
+                                    .key_block = 128,
+                                    .splits = 1};
+    AttentionOptions other = contract;
+    other.key_block = 8;
+    INFO(round);
+    CHECK(identify_attention(problem, contract, operands, output_of(problem, other, operands))
+              .verdict <= Verdict::plausible);
+  }
+}
+
+TEST_CASE("an output that errs as much as a collapsed chain is inconclusive") {
+  const AttentionProblem problem{1, 1, 18000, 16, Format::e4m3};
+  const AttentionOperands operands{filled(Format::e4m3, 1, 16, 0),
+                                   filled(Format::e4m3, 18000, 16, 0),
+                                   filled(Format::e4m3, 18000, 16, 1)};
+  const auto verdict_of = [&](double value, AttentionKernel kernel) {
+    return identify_attention(problem, {.kernel = kernel, .key_block = 160, .splits = 1}, operands,
+                              filled(Format::bf16, 1, 16, value))
+        .verdict;
+  };
+  CHECK(verdict_of(0.92, fa3) == Verdict::inconclusive);
+  CHECK(verdict_of(0.92, fa3_vllm) == Verdict::wrong);
+  CHECK(verdict_of(1, fa3) == Verdict::plausible);
 }

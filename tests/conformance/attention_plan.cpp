@@ -91,26 +91,43 @@ TEST_CASE("a preset stands for its first GPU's key blocks") {
   CHECK(block_of("block=8,term=24,result=23") == 64);
 }
 
-TEST_CASE("the sweep over contexts has the splits of each call") {
+TEST_CASE("the sweep over contexts has the splits and key blocks of each call") {
+  const auto [gpu, kernel] = GENERATE(table<const char*, AttentionKernel>(
+      {{"a100", torch}, {"rtx4090", fa2}, {"h200", fa3}, {"h200", fa3_vllm}}));
   for (const KeyWindow& window : {KeyWindow{}, KeyWindow{700, -1}}) {
-    const AttentionOptions options{.gpu = "a100", .causal = true, .window = window};
-    AttentionProblem problem{8, 1, 2100, 128, Format::bf16, 2};
+    const AttentionOptions options{.gpu = gpu, .kernel = kernel, .causal = true, .window = window};
+    AttentionProblem problem{8, 1, 1100, 128, Format::bf16, 2};
     std::int64_t next = 1;
     bool differs = false;
-    for (const auto& [from, to, decoding, prefill] : splits_by_context(problem, options)) {
-      REQUIRE(from == next);
-      for (; next <= to; ++next) {
+    for (const ContextRange& range : splits_by_context(problem, options)) {
+      REQUIRE(range.from == next);
+      for (; next <= range.to; ++next) {
         problem.keys = problem.queries = next;
-        REQUIRE(plan_attention(problem, options).plan.splits() == prefill);
+        const AttentionPlan prefill = plan_attention(problem, options).plan;
         problem.queries = 1;
-        REQUIRE(plan_attention(problem, options).plan.splits() == decoding);
+        const AttentionPlan decoding = plan_attention(problem, options).plan;
+        REQUIRE(std::array{decoding.splits(), prefill.splits(), decoding.key_block(),
+                           prefill.key_block()} == std::array{range.decoding, range.prefill,
+                                                              range.decoding_key_block,
+                                                              range.prefill_key_block});
       }
-      differs = differs || decoding != prefill;
+      differs = differs || range.differ;
     }
-    CHECK(next == 2101);
+    CHECK(next == 1101);
     CHECK(differs);
   }
-  CHECK(splits_by_context({8, 1, 2100, 128}, {.gpu = "h200", .kernel = fa3}).empty());
+}
+
+TEST_CASE("only a build that a GPU runs has evidence") {
+  const auto evidence = [](const AttentionOptions& options) {
+    return plan_attention({1, 9, 9, 64, Format::fp16}, options).evidence;
+  };
+  CHECK_THAT(evidence({.preset = "ada"}), Contains("machine code"));
+  for (const AttentionOptions& options : {AttentionOptions{.preset = "volta"},
+                                          {.preset = "block=8,term=24,result=23"},
+                                          {.preset = "ada", .kernel = fa3},
+                                          {.key_block = 8}})
+    CHECK_THAT(evidence(options), Catch::StartsWith("none"));
 }
 
 TEST_CASE("attention's planner refuses by name") {

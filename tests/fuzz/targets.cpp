@@ -45,8 +45,11 @@ void use_attention(Bytes input) {
   for (std::size_t i = 1; i < std::min(words.size(), numbers.size() + 1); ++i)
     numbers.at(i - 1) = static_cast<int>(detail::parse_integer(words[i]).value_or(0));
   const auto [heads, kv_heads, queries, keys, size, key_block, splits, sms, flags] = numbers;
-  const auto unless_zero = [](int number) { return number != 0 ? std::optional(number) : std::nullopt; };
-  const AttentionProblem problem{heads, queries, keys, size, (flags & 4) != 0 ? Format::e4m3 : Format::bf16, kv_heads};
+  const auto unless_zero = [](int number) {
+    return number != 0 ? std::optional(number) : std::nullopt;
+  };
+  const AttentionProblem problem{
+      heads, queries, keys, size, (flags & 4) != 0 ? Format::e4m3 : Format::bf16, kv_heads};
   const AttentionOptions options{.kernel = static_cast<AttentionKernel>(flags & 3),
                                  .causal = (flags & 8) != 0,
                                  .window = detail::parse_window(words[0]),

@@ -47,6 +47,22 @@ def test_grouped_heads_in_a_batch_each_get_what_they_would_alone(mmaemu):
     assert alone["sha256"] == hashlib.sha256(out[1, 2, 1].copy()).hexdigest()
 
 
+def test_flashattentions_own_layout_is_taken_only_when_it_is_stated(mmaemu):
+    arrays = save((2, 4, 130, 8), (2, 2, 130, 8), (2, 2, 130, 8))
+    files = ["q.npy", "k.npy", "v.npy", "--causal"]
+    usual = mmaemu.json("attention", *files, "-o", "usual.npy")
+    for name, array in zip("qkv", arrays, strict=True):
+        np.save(f"{name}.npy", array.swapaxes(1, 2))
+    assert "--layout bshd" in mmaemu("attention", *files, code=2).stderr
+    assert mmaemu.json("attention", *files, "--layout", "bhsd")["heads"] == 130
+    own = mmaemu.json("attention", *files, "--layout", "bshd", "-o", "out.npy", "--lse", "lse.npy")
+    assert np.load("out.npy").swapaxes(1, 2).tobytes() == np.load("usual.npy").tobytes()
+    assert (own["lse_sha256"], np.load("lse.npy").shape) == (usual["lse_sha256"], (2, 4, 130))
+    np.save("wide.npy", np.load("out.npy").astype(np.float64) * (1 + 1e-9))
+    found = mmaemu.json("attention", *files, "--layout", "bshd", "--identify", "wide.npy")
+    assert (found["verdict"], found["rounded"] > 0) == ("exact", True)
+
+
 def test_values_are_rounded_or_quantised_only_on_request(mmaemu):
     arrays = save((2, 8, 32), (2, 99, 32), (2, 99, 32), dtype=np.float32)
     files = ["q.npy", "k.npy", "v.npy"]
@@ -87,11 +103,13 @@ def test_a_seeded_problem_is_saved_and_identified(mmaemu):
 def test_explain_shows_where_decoding_and_prefill_part(mmaemu):
     problem = ["--random", "32,1,1000000,128", "--kv-heads", "8", "--causal", "--explain"]
     found = mmaemu.json("attention", *problem, "--gpu", "a100")
-    assert found["contexts"][:3] == [
-        {"from": 1, "to": 128, "decoding": 1, "prefill": 1},
-        {"from": 129, "to": 192, "decoding": 2, "prefill": 2},
-        {"from": 193, "to": 256, "decoding": 2, "prefill": 1},
+    assert [tuple(each.values()) for each in found["contexts"][:3]] == [
+        (1, 128, 1, 1, 64, 64, False),
+        (129, 192, 2, 2, 128, 128, False),
+        (193, 256, 2, 1, 128, 64, True),
     ]
+    small = mmaemu.json("attention", *problem, "--gpu", "rtx4090", "--batch", "64")["contexts"]
+    assert tuple(small[-1].values()) == (33, 1000000, 1, 1, 32, 64, True)
     assert (found["splits"], found["splits_source"]) == (found["contexts"][-1]["decoding"], "rule")
     assert "differ" in mmaemu("attention", *problem, "--gpu", "a100").stdout
     assert "AssumedSplitWarning" in mmaemu("attention", *problem, "--gpu", "h100").stderr
@@ -114,6 +132,7 @@ def test_explain_shows_where_decoding_and_prefill_part(mmaemu):
         ("q.npy a.csv a.csv --round", 2, "head sizes differ"),
         ("q.npy k.npy", 2, "three files"),
         ("q.npy k.npy raw.npy", 2, "--format"),
+        ("q.npy k.npy signed.npy --round", 2, "--format"),
         ("q.npy k.npy v.npy --seed 1", 2, "built-in"),
         ("q.npy k.npy v.npy --window 5", 2, "left and to the right"),
         ("q.npy k.npy v.npy --kernel cudnn", 2, "fa3-vllm"),
@@ -128,6 +147,7 @@ def test_explain_shows_where_decoding_and_prefill_part(mmaemu):
 def test_a_refusal_names_its_cause_and_writes_nothing(mmaemu, words, code, cause):
     v = save((4, 5, 16), (2, 7, 16), (2, 7, 16))[2]
     np.save("raw.npy", v.view(np.uint16))
+    np.save("signed.npy", v.view(np.int16))
     v[1, 2, 3] = np.nan
     np.save("nan.npy", v)
     assert cause in mmaemu("attention", *words.split(), "-o", "out.npy", code=code).stderr

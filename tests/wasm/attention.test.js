@@ -1,11 +1,11 @@
 // Attention in the package, against the native command.
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 
-import { assertSameBits, bytesOf, command, library } from "../support/package.js";
+import { assertSameBits, bytesOf, command, library, scratchFolder } from "../support/package.js";
 
 const mmaemu = await library.load();
 const sha256 = (tensor) => createHash("sha256").update(bytesOf(tensor)).digest("hex");
@@ -36,12 +36,29 @@ for (const options of [
     assert.deepEqual([result.shape, result.lse.shape], [expected.shape, [2, 6, 70]]);
     assert.deepEqual(await mmaemu.attentionErrors(...operands, options), expected.error);
     const [q, k] = operands;
-    assert.deepEqual(await mmaemu.explainAttention(q.shape, k.shape, options), result.plan);
+    assert.deepEqual(await mmaemu.explainAttention(q, k.shape, options), result.plan);
     const trace = await mmaemu.traceAttention(...operands, [839, 5], options);
     assert.equal(trace.value, mmaemu.decode(result).data[839 * 64 + 5]);
     assert.equal(trace.lse, result.lse.data[839]);
   });
 }
+
+test("many small heads in FlashAttention's layout have the command's bits", async () => {
+  const options = { format: "e4m3", kernel: "fa3", layout: "bshd", causal: true };
+  const operands = [
+    [400, 2, 6, 64],
+    [400, 5, 3, 64],
+    [400, 5, 3, 64],
+  ].map((shape, stream) => mmaemu.random(shape, { format: "e4m3", stream }));
+  const folder = scratchFolder();
+  const kDescale = Float32Array.of(0.5, 0.7, 1.9);
+  writeFileSync(join(folder, "k.npy"), mmaemu.writeTensor(kDescale, "k.npy"));
+  const problem = ["--random=6,2,5,64", "--kv-heads=3", "--batch=400", "--k-descale=k.npy"];
+  const expected = command(["attention", ...problem, ...flagsOf(options)], folder);
+  const result = await mmaemu.attention(...operands, { ...options, kDescale });
+  assert.deepEqual([sha256(result), sha256(result.lse)], [expected.sha256, expected.lse_sha256]);
+  assert.deepEqual(result.lse.shape, [400, 6, 2]);
+});
 
 test("workers run bands of it, and it can be stopped", async () => {
   const operands = seeded("bf16", 4, 300, 700);

@@ -52,7 +52,9 @@ pageTest("it opens on one chain against two levels, with the command's errors", 
 pageTest(
   "a side that is refused says why, and each copied program gives the errors",
   async (page) => {
-    await page.goto(`${view}&keys=700&size=64&mean=-0.5&seed=3&yKernel=torch&yGpu=a100&xSplits=2&ySplits=auto`);
+    await page.goto(
+      `${view}&keys=700&size=64&mean=-0.5&seed=3&yKernel=torch&yGpu=a100&xSplits=2&ySplits=auto`,
+    );
     await shows(region(page, "Side Y").getByRole("alert"), /not e4m3\. Use FlashAttention-3/);
     await shows(headline(page), /^At 700 keys, X is off by [\d.]+%$/);
     await field(page, "Format").selectOption("fp16");

@@ -1,4 +1,4 @@
-// Attention is planned once. JavaScript then has each head of K and V run, in bands of rows.
+// Attention is planned once. JavaScript then has its heads run, in bands of rows.
 #include <bit>
 #include <numeric>
 
@@ -28,13 +28,9 @@ struct AttentionCall {
   }
 
   detail::AttentionInputs load(const Call& call) {
-    double bytes = 0;
-    // With room for its conversion.
-    for (const detail::StoredOperand& each : tensors)
-      bytes += static_cast<double>(each.elements.size()) * (element_bytes(each.elements.type) + 1);
-    check_fits("Q, K and V", bytes);
+    check_fits("Q, K, V and the output", outline.bytes);
     for (detail::StoredOperand& each : tensors) each.elements = call.load(each.elements);
-    return {request, tensors, outline.problem};
+    return {request, tensors, outline};
   }
 
  private:
@@ -45,30 +41,35 @@ struct AttentionCall {
   }
 };
 
-/// What bands.ts needs of one head of K and V. Its `a` is the numbers of its rows.
-Json piece_of(Call& call, const AttentionPlan& plan, const AttentionOperands& operands,
-              std::int64_t head, const std::string& backend) {
+/// What bands.ts needs of some heads of K and V. Its `a` is the numbers of its rows.
+Json piece_of(Call& call, const AttentionPlan& whole, const AttentionOperands& operands,
+              const detail::LineRange& heads, const std::string& backend) {
+  const AttentionPlan plan = whole.part(heads.count);
   const AttentionProblem& problem = plan.problem();
-  const std::int64_t rows = problem.group() * problem.queries;
-  std::vector<std::int32_t> numbers(rows);
+  const std::int64_t in_head = problem.group() * problem.queries;
+  std::vector<std::int32_t> numbers(problem.rows());
   std::iota(numbers.begin(), numbers.end(), 0);
-  const std::array descales{detail::descale_of(operands.q_descale, head),
-                            detail::descale_of(operands.k_descale, head),
-                            detail::descale_of(operands.v_descale, head)};
-  const auto own = std::bit_cast<PlanBytes>(plan.of_one_kv_head());
-  const auto part = [&](const Matrix& whole, std::int64_t count) {
-    return call.give(detail::rows_in(whole, {head * count, count}));
+  std::vector<float> descales;
+  for (const auto* all : {&operands.q_descale, &operands.k_descale, &operands.v_descale}) {
+    for (std::int64_t i = 0; i < heads.count; ++i)
+      descales.push_back(detail::descale_of(*all, heads.first + i));
+  }
+  const auto own = std::bit_cast<PlanBytes>(plan);
+  const auto part = [&](const Matrix& matrix, std::int64_t length) {
+    return call.give(detail::rows_in(matrix, {heads.first * length, heads.count * length}));
   };
-  return {{"firstRow", head * rows},
-          {"rows", rows},
-          {"options", {{"backend", backend}}},
-          {"byRow", {{"a", call.give(Matrix::row_major(numbers.data(), Format::fp32, rows, 1))}}},
-          {"shared",
-           {{"q", part(operands.q, rows)},
-            {"k", part(operands.k, problem.keys)},
-            {"v", part(operands.v, problem.keys)},
-            {"descales", call.give(Matrix::row_major(descales.data(), Format::fp32, 1, 3))},
-            {"plan", call.give(Matrix::row_major(own.data(), Format::e4m3, 1, own.size()))}}}};
+  return {
+      {"firstRow", heads.first * in_head},
+      {"rows", problem.rows()},
+      {"options", {{"backend", backend}}},
+      {"byRow",
+       {{"a", call.give(Matrix::row_major(numbers.data(), Format::fp32, problem.rows(), 1))}}},
+      {"shared",
+       {{"q", part(operands.q, in_head)},
+        {"k", part(operands.k, problem.keys)},
+        {"v", part(operands.v, problem.keys)},
+        {"descales", call.give(Matrix::row_major(descales.data(), Format::fp32, 3, heads.count))},
+        {"plan", call.give(Matrix::row_major(own.data(), Format::e4m3, 1, own.size()))}}}};
 }
 
 }  // namespace
@@ -81,11 +82,18 @@ Json plan_attention_call(Call& call) {
   const AttentionOperands operands = given.load(call).operands;
   detail::check_operands(plan, operands);
   Json pieces = Json::array();
-  for (std::int64_t head = 0; head < problem.batch * problem.kv_heads && problem.queries > 0;
-       ++head)
-    pieces.push_back(piece_of(call, plan, operands, head, explanation.backend));
+  // A piece costs a call of its own, and each of its bands a copy of its operands.
+  const std::int64_t heads = problem.rows() > 0 ? problem.batch * problem.kv_heads : 0;
+  const std::int64_t together =
+      1 + (1 << 18) / ((problem.group() * problem.queries + 2 * problem.keys) * problem.size + 1);
+  for (std::int64_t first = 0; first < heads; first += together) {
+    pieces.push_back(piece_of(call, plan, operands, {first, std::min(together, heads - first)},
+                              explanation.backend));
+  }
   // A row of the job is one of the output, and then its log-sum-exp.
   return {{"plan", detail::to_json(explanation)},
+          {"lseShape", given.outline.lse_shape()},
+          {"hasTokensFirst", given.outline.has_tokens_first},
           {"job",
            {{"M", problem.rows()},
             {"N", problem.size + 2},
@@ -103,9 +111,13 @@ Json run_attention_band(Call& call) {
   const auto codes = [&](const char* name) {
     return detail::view_of(call.tensor(name), plan.problem().format);
   };
-  const auto descales = detail::load<std::array<float, 3>>(call.tensor("descales").data, 0);
-  const AttentionOperands operands{codes("q"),    codes("k"),    codes("v"),
-                                   {descales[0]}, {descales[1]}, {descales[2]}};
+  const Tensor all = call.tensor("descales");
+  const auto descales = [&](int operand) {
+    const float* first = static_cast<const float*>(all.data) + operand * all.columns();
+    return std::vector(first, first + all.columns());
+  };
+  const AttentionOperands operands{codes("q"),  codes("k"),  codes("v"),
+                                   descales(0), descales(1), descales(2)};
   const Tensor numbers = call.tensor("a");
   const std::size_t rows = numbers.size();
   const std::size_t row_bytes = 2 * plan.problem().size;
@@ -138,7 +150,7 @@ Json explain_attention_call(Call& call) {
 Json attention_errors_call(Call& call) {
   AttentionCall given(call);
   const AttentionPlan plan = given.plan().plan;
-  return detail::to_json(given.load(call).errors(plan));
+  return detail::to_json(given.load(call).errors(plan, given.request.backend));
 }
 
 Json trace_attention_call(Call& call) {
@@ -148,18 +160,14 @@ Json trace_attention_call(Call& call) {
   const auto index = [&](const char* key) {
     return call.options().at(key).integer(0, max_dimension);
   };
-  return detail::to_json(
-      trace_attention(plan, given.load(call).operands, index("row"), index("column")));
+  return detail::to_json(trace_attention(plan, given.load(call).operands, index("row"),
+                                         index("column"), given.request.backend));
 }
 
 Json identify_attention_call(Call& call) {
   AttentionCall given(call);
-  const detail::AttentionOutline& outline = given.outline;
-  const Matrix out = attention_output(call.tensor("out"), outline);
-  return detail::to_json(
-      identify_attention(outline.problem, outline.options, given.load(call).operands, out,
-                         {given.request.backend}),
-      outline.problem);
+  return detail::to_json(search_attention(given.outline, call.tensor("out"),
+                                          given.load(call).operands, {given.request.backend}));
 }
 
 }  // namespace mmaemu::wasm

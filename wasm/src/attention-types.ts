@@ -19,13 +19,15 @@ export interface AttentionOptions extends Target, RunOptions {
   kernel?: AttentionKernel;
   /** That of Q, K and V: by default their own if it has up to 16 bits, else bf16. */
   format?: FormatName;
+  /** "bhsd" is torch's [..., heads, length, size]; FlashAttention's "bshd" has the length first. */
+  layout?: "bhsd" | "bshd";
   /** The last query's own key is the last. */
   causal?: boolean;
   /** The keys that a query sees on each side of its own; -1 is all. */
   window?: readonly [left: number, right: number];
   /** By default 1 / sqrt(head size). */
   scale?: number;
-  /** K and V lay in small pages, as in vLLM. */
+  /** K and V lie in small pages, as in vLLM. */
   paged?: boolean;
   /** These two replace the build's own choices. */
   keyBlock?: number;
@@ -74,8 +76,16 @@ export interface AttentionPlan extends AttentionConfiguration {
   maturity: Maturity;
   evidence: string;
   backend: string;
-  /** The splits of decoding and of prefill, for contexts of so many tokens. Empty with no rule. */
-  contexts: { from: number; to: number; decoding: number; prefill: number }[];
+  /** How decoding and prefill cut contexts of so many tokens: their splits, and their key blocks. */
+  contexts: {
+    from: number;
+    to: number;
+    decoding: number;
+    prefill: number;
+    decodingKeyBlock: number;
+    prefillKeyBlock: number;
+    differ: boolean;
+  }[];
   notes: string[];
   warnings: Warning[];
 }
@@ -135,11 +145,14 @@ export interface AttentionIdentification {
   /** This and the next five are for an output that has no match. */
   nearest: AttentionConfiguration | null;
   mismatches: number;
-  distance: number;
-  noise: number;
-  /** Rows that have an output too far from the nearest's. */
-  outliers: number;
-  firstOutlier: number | null;
+  /** Against exact attention. */
+  error: number;
+  nearestError: number;
+  /** If it errs more than a right kernel's can. The cause is empty unless one is found. */
+  worstRow: number | null;
+  cause: string;
+  /** Values of the output that its format could not hold. */
+  rounded: number;
   report: { label: string; text: string }[];
 }
 
@@ -150,13 +163,13 @@ export interface AttentionCalls {
   attention: (...call: [...Operands, options?: AttentionOptions]) => Promise<AttentionResult>;
   /** The plan for operands of these shapes. It rejects as attention() would. */
   explainAttention: (
-    qShape: readonly number[],
-    kShape: readonly number[],
+    q: readonly number[] | Pick<Tensor, "shape">,
+    k: readonly number[] | Pick<Tensor, "shape">,
     options?: AttentionOptions,
   ) => Promise<AttentionPlan>;
   /** This and the next two run on the calling thread. */
   attentionErrors: (...call: [...Operands, options?: AttentionOptions]) => Promise<AttentionErrors>;
-  /** The running sums of one output. Q's leading axes fold into the row. */
+  /** The running sums of one output. Rows are counted by batch, head and query. */
   traceAttention: (
     ...call: [
       ...Operands,

@@ -39,7 +39,7 @@ const specialNumbers = new Map([
 const floatKeys = new Set(
   `scale input_scale scale_a scale_b scale_result alpha scaled value kept sum result late_c exact partial addend
    accumulator x y total quantizing accumulating casting error shrinkage bias expected tolerance
-   scoring softmax rounding maximum lse distance noise`.split(/\s+/),
+   scoring softmax rounding maximum lse nearest_error`.split(/\s+/),
 );
 
 function toJson(value: object): string {

@@ -33,6 +33,13 @@ interface PlannedProduct {
   job: Job;
 }
 
+interface PlannedAttention {
+  plan: AttentionPlan;
+  job: Job;
+  lseShape: number[];
+  hasTokensFirst: boolean;
+}
+
 function checked<Options extends object>(options: Options | undefined): Partial<Options> {
   if (options === undefined || typeName(options) === "Object") return options ?? {};
   throw new InvalidArgumentError(`the options must be an object; they are ${typeName(options)}`);
@@ -67,6 +74,8 @@ const withFailure = ({ validation, ...rest }: { validation: "ok" | Fault }): nev
 /** Its elements alone. */
 const bare = ({ data, shape, format }: Argument): Argument => ({ data, shape, format });
 
+const shapeOf = (given: unknown): unknown => (given as Partial<Tensor> | null)?.shape ?? given;
+
 function placeOf(caller: string, place: unknown): object {
   if (!Array.isArray(place))
     throw new InvalidArgumentError(`${caller} takes the output's place as [row, column]`);
@@ -74,19 +83,23 @@ function placeOf(caller: string, place: unknown): object {
   return { row, column };
 }
 
-/** The first `count` of each row's `width` elements, and the others. */
-function partRows(
-  both: Uint16Array,
-  width: number,
-  count: number,
-): [Uint16Array<ArrayBuffer>, Uint16Array<ArrayBuffer>] {
-  const rows = both.length / width;
-  const [first, rest] = [new Uint16Array(rows * count), new Uint16Array(rows * (width - count))];
-  for (let row = 0; row < rows; ++row) {
-    first.set(both.subarray(row * width, row * width + count), row * count);
-    rest.set(both.subarray(row * width + count, (row + 1) * width), row * (width - count));
+/** A row of the job has the output's codes, and then the log-sum-exp in two more elements. */
+function partRows(both: Uint16Array, { plan, job, lseShape, hasTokensFirst }: PlannedAttention) {
+  const { heads, queries, headSize } = plan;
+  const [data, lse] = [new Uint16Array(job.M * headSize), new Uint16Array(2 * job.M)];
+  for (let row = 0; row < job.M; ++row) {
+    const inBatch = row % (heads * queries);
+    const swapped = row - inBatch + (row % queries) * heads + Math.floor(inBatch / queries);
+    const end = row * job.N + headSize;
+    data.set(both.subarray(end - headSize, end), (hasTokensFirst ? swapped : row) * headSize);
+    lse.set(both.subarray(end, end + 2), 2 * row);
   }
-  return [first, rest];
+  return {
+    data,
+    shape: job.shape,
+    format: plan.outDtype,
+    lse: { data: new Float32Array(lse.buffer), shape: lseShape, format: "fp32" as const },
+  };
 }
 
 function locate(runtime: Runtime, option: string, location: unknown): URL {
@@ -205,24 +218,17 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
 
   const attention: Mmaemu["attention"] = async (q, k, v, options) => {
     const [running, planning] = split(options);
-    const { plan, job }: { plan: AttentionPlan; job: Job } = await callOnProduct(
+    const planned: PlannedAttention = await callOnProduct(
       "planAttention",
       { q, k, v },
       planning,
       running.signal,
     );
+    const { plan, job } = planned;
     const bands = new BandRun("runAttentionBand", job, { byRow: {}, shared: {} }, running);
     await bands.run(engine, pool);
     plan.warnings.push(...bands.warnings);
-    const [data, lse] = partRows(bands.output as Uint16Array, job.N, plan.headSize);
-    return {
-      data,
-      shape: job.shape,
-      format: plan.outDtype,
-      lse: { data: new Float32Array(lse.buffer), shape: job.shape.slice(0, -1), format: "fp32" },
-      plan,
-      threads: bands.threads,
-    };
+    return { ...partRows(bands.output as Uint16Array, planned), plan, threads: bands.threads };
   };
 
   /** For a call that runs on this thread. */
@@ -239,7 +245,8 @@ export async function loadOn(runtime: Runtime, loadOptions?: LoadOptions): Promi
   const library: Mmaemu = {
     ...about,
     attention,
-    explainAttention: (q, k, options) => callHere("explainAttention", {}, options, { q, k }),
+    explainAttention: (q, k, options) =>
+      callHere("explainAttention", {}, options, { q: shapeOf(q), k: shapeOf(k) }),
     attentionErrors: (q, k, v, options) => callHere("attentionErrors", { q, k, v }, options),
     traceAttention: async (q, k, v, place, options) =>
       callHere("traceAttention", { q, k, v }, options, placeOf("traceAttention", place)),

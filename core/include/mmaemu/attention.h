@@ -82,8 +82,9 @@ class AttentionPlan {
   /// query and then by head.
   [[nodiscard]] std::int64_t tile_rows() const { return tile_rows_; }
 
-  /// For one head of K and V, and its group of Q's, which get the bits that they have in the whole.
-  [[nodiscard]] AttentionPlan of_one_kv_head() const;
+  /// For so many heads of K and V with their groups of Q's, counted through the batch. They get the
+  /// bits that they have in the whole.
+  [[nodiscard]] AttentionPlan part(std::int64_t kv_heads) const;
 
  private:
   friend class AttentionPlanner;
@@ -119,17 +120,20 @@ struct PlannedAttention {
 /// Throws InvalidArgumentError, UnsupportedFeatureError or SplitKUnknownError.
 PlannedAttention plan_attention(const AttentionProblem& problem, const AttentionOptions& options);
 
-/// The contexts, of so many tokens, in which each of two kinds of call keeps its splits.
+/// The contexts, of so many tokens, in which each of two kinds of call cuts its keys in one way.
 struct ContextRange {
   std::int64_t from;
   std::int64_t to;
   int decoding;  ///< the splits for the last token alone
   int prefill;   ///< for all of them at once
+  int decoding_key_block;
+  int prefill_key_block;
+  bool differ;  ///< the last token's keys are cut in other places
 };
 
 inline constexpr std::int64_t max_swept_context = 1 << 20;
 
-/// Up to the problem's keys, or max_swept_context. Empty unless a rule chooses the splits.
+/// Up to the problem's keys, or max_swept_context.
 std::vector<ContextRange> splits_by_context(const AttentionProblem& problem,
                                             const AttentionOptions& options);
 

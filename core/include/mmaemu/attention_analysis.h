@@ -22,7 +22,8 @@ struct AttentionErrors {
 
 /// `converted` is empty, or has Q, K and V as to_operand() made them from values.
 AttentionErrors attention_errors(const AttentionPlan& plan, const AttentionOperands& operands,
-                                 std::span<const Operand> converted = {});
+                                 std::span<const Operand> converted = {},
+                                 const std::string& backend = "auto");
 
 /// A row as it is after one block of keys.
 struct BlockTrace {
@@ -48,7 +49,8 @@ struct AttentionTrace {
 inline constexpr std::int64_t max_traced_blocks = 1 << 16;
 
 AttentionTrace trace_attention(const AttentionPlan& plan, const AttentionOperands& operands,
-                               std::int64_t row, std::int64_t column = 0);
+                               std::int64_t row, std::int64_t column = 0,
+                               const std::string& backend = "auto");
 
 /// The fields of AttentionOptions that repeat a call.
 struct AttentionConfiguration {
@@ -68,10 +70,10 @@ struct AttentionIdentification {
   /// The rest is for an output that has no match.
   std::optional<AttentionConfiguration> nearest;
   std::int64_t mismatches = 0;  ///< with the nearest
-  double distance = 0;          ///< from it, as AttentionErrors has it
-  double noise = 0;             ///< its own error
-  std::int64_t outliers = 0;    ///< rows that have an output too far from it
-  std::optional<std::int64_t> first_outlier;
+  double error = 0;             ///< as AttentionErrors::total, but over more rows
+  double nearest_error = 0;
+  std::optional<std::int64_t> worst_row;  ///< if it errs more than a right kernel's can
+  std::string cause;                      ///< of that, if one is found
 };
 
 /// Each of a target, kernel, key block and splits that `options` has narrows the search. `out` is

@@ -22,6 +22,11 @@ struct Build {
 std::span<const Build> builds();
 const Build& build_of(AttentionKernel kernel);
 
+/// As far as it is modelled.
+inline bool runs_on(const Build& build, int capability) {
+  return build.is_third ? capability == 90 : capability >= 80;
+}
+
 inline bool has_two_levels(const AttentionPlan& plan) {
   return build_of(plan.kernel()).has_two_levels && is_fp8(plan.problem().format);
 }

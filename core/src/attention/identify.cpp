@@ -1,8 +1,10 @@
 // Finding the build, key block and splits that gave an output.
 #include <algorithm>
+#include <cmath>
 #include <set>
 
-#include "attention/stages.h"
+#include "attention/judge.h"
+#include "attention/rows.h"
 #include "mmaemu/diff.h"
 #include "numerics/float_mode.h"
 #include "numerics/matrices.h"
@@ -10,13 +12,6 @@
 namespace mmaemu {
 namespace detail {
 namespace {
-
-/// A right kernel of another order lies within so many times the nearest one's error: overall, and
-/// in each output, where the error is taken relative to its row.
-constexpr double overall_limit = 3;
-constexpr double output_limit = 12;
-/// Past this error, those limits would pass nearly anything.
-constexpr double most_useful_noise = 0.1;
 
 struct AttentionCandidate {
   PlannedAttention planned;
@@ -137,36 +132,9 @@ class AttentionSearch {
   void judge() {
     const AttentionCandidate& nearest = nearest_.value();
     const Matrix own = output_of(nearest.planned.plan, 0, problem_.rows());
-    const double half_step = std::ldexp(1, -info(out_.format).fraction_bits - 1);
     result_.nearest = nearest.configuration();
     result_.mismatches = diff(own, out_, 0).mismatches();
-    result_.noise = std::max(errors_of(nearest.planned.plan, operands_).total, half_step / 2);
-    RelativeError distance;
-    for (std::int64_t row = 0; row < problem_.rows(); ++row) {
-      double squares = 0;
-      double furthest = 0;
-      for (std::int64_t i = 0; i < problem_.size; ++i) {
-        const double expected = own.value(row, i);
-        const double difference = std::abs(out_.value(row, i) - expected);
-        if (std::isfinite(difference)) distance.add(difference, expected);
-        squares += expected * expected;
-        // Two right outputs may round apart, also among the subnormals.
-        const double rounding =
-            4 * half_step *
-            std::max(std::abs(expected), std::ldexp(1, info(out_.format).min_exponent()));
-        furthest = std::isnan(difference) ? HUGE_VAL : std::max(furthest, difference - rounding);
-      }
-      const double size = std::sqrt(squares / static_cast<double>(problem_.size));
-      if (furthest > output_limit * result_.noise * size && result_.outliers++ == 0)
-        result_.first_outlier = row;
-    }
-    result_.distance = distance.value();
-    if (result_.outliers > 0 || result_.distance > overall_limit * result_.noise) {
-      result_.verdict = Verdict::wrong;
-    } else {
-      result_.verdict =
-          result_.noise > most_useful_noise ? Verdict::inconclusive : Verdict::plausible;
-    }
+    judge_attention(nearest.planned.plan, operands_, own, out_, result_);
   }
 
   const AttentionProblem& problem_;

@@ -49,6 +49,8 @@ double check_operand(const char* label, const Matrix& matrix, const AttentionPro
       place[0], place[1], place[2], place[3]));
 }
 
+}  // namespace
+
 void check_descales(const char* label, const std::vector<float>& descales,
                     const AttentionProblem& problem) {
   if (descales.empty()) return;
@@ -68,8 +70,6 @@ void check_descales(const char* label, const std::vector<float>& descales,
           fmt::format("{} has the descale {}, which must be finite and above 0", label, each));
   }
 }
-
-}  // namespace
 
 void check_operands(const AttentionPlan& plan, const AttentionOperands& operands) {
   const DefaultFloatMode float_mode;

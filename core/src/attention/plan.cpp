@@ -96,7 +96,7 @@ class AttentionPlanner {
                                          .profile = options.profile,
                                          .gpu = options.gpu,
                                          .catalog = options.catalog});
-    if (target_.is_gpu && (build_.is_third ? target_.capability != 90 : target_.capability < 80)) {
+    if (target_.is_gpu && !runs_on(build_, target_.capability)) {
       throw UnsupportedFeatureError(
           fmt::format("the build {} is modelled on {}, and this GPU is sm_{}", build_.name,
                       build_.is_third ? "sm_90 alone" : "sm_80 and later", target_.capability),
@@ -114,8 +114,7 @@ class AttentionPlanner {
     plan.window_ = launch.window;
     plan.scale_ = options_.scale.value_or(
         static_cast<float>(1 / std::sqrt(static_cast<double>(problem_.size))));
-    plan.splits_ = source() == SplitsSource::rule ? chosen_splits(launch, sms_.value_or(1))
-                                                  : options_.splits.value_or(1);
+    plan.splits_ = splits_of(launch);
     const detail::AttentionTile tile = tile_of(launch, plan.splits_);
     plan.key_block_ = options_.key_block.value_or(tile.keys);
     plan.tile_rows_ = tile.rows;
@@ -137,24 +136,24 @@ class AttentionPlanner {
 
   [[nodiscard]] std::vector<ContextRange> sweep() const {
     std::vector<ContextRange> ranges;
-    const std::int64_t last =
-        source() == SplitsSource::rule ? std::min(problem_.keys, max_swept_context) : 0;
-    // The rule counts queries and keys in multiples of 64, but a window counts single keys.
+    const std::int64_t last = std::min(problem_.keys, max_swept_context);
     for (std::int64_t from = 1, to = 0; from <= last; from = to + 1) {
-      to = std::min(detail::round_up(from, 64), last);
+      // Past the longest block, the launchers count in multiples of 64, but for a window's sides.
+      to = from <= options_.key_block.value_or(256) ? from
+                                                    : std::min(detail::round_up(from, 64), last);
       for (const std::int64_t side : {options_.window.left, options_.window.right}) {
-        if (side >= from) to = std::min(to, side);
+        if (side + 1 >= from) to = std::min(to, std::max(side, from));
       }
-      const auto splits_for = [&](std::int64_t queries) {
-        AttentionProblem problem = problem_;
-        problem.queries = queries;
-        problem.keys = to;
-        return chosen_splits(launch_of(problem), sms_.value_or(1));
+      const auto [decoding, decoding_block] = cuts_of(1, to);
+      const auto [prefill, prefill_block] = cuts_of(to, to);
+      const bool differ = decoding != prefill || std::min<std::int64_t>(decoding_block, to) !=
+                                                     std::min<std::int64_t>(prefill_block, to);
+      const ContextRange range{from, to, decoding, prefill, decoding_block, prefill_block, differ};
+      const auto cuts = [](const ContextRange& each) {
+        return std::tuple(each.decoding, each.prefill, each.decoding_key_block,
+                          each.prefill_key_block, each.differ);
       };
-      const ContextRange range{from, to, splits_for(1), splits_for(to)};
-      if (ranges.empty() || ranges.back().decoding != range.decoding ||
-          ranges.back().prefill != range.prefill)
-        ranges.push_back(range);
+      if (ranges.empty() || cuts(ranges.back()) != cuts(range)) ranges.push_back(range);
       ranges.back().to = to;
     }
     return ranges;
@@ -165,22 +164,30 @@ class AttentionPlanner {
     return {build_, problem, options_, target_.capability};
   }
 
+  [[nodiscard]] int splits_of(const detail::Launch& launch) const {
+    return source() == SplitsSource::rule ? chosen_splits(launch, sms_.value_or(1))
+                                          : options_.splits.value_or(1);
+  }
+
+  /// The splits and the key block of a call with these lengths.
+  [[nodiscard]] std::pair<int, int> cuts_of(std::int64_t queries, std::int64_t keys) const {
+    AttentionProblem problem = problem_;
+    problem.queries = queries;
+    problem.keys = keys;
+    const detail::Launch launch = launch_of(problem);
+    const int splits = splits_of(launch);
+    return {splits, options_.key_block.value_or(tile_of(launch, splits).keys)};
+  }
+
   [[nodiscard]] SplitsSource source() const {
     if (options_.splits) return SplitsSource::given;
     return sms_ && !build_.is_third ? SplitsSource::rule : SplitsSource::assumed;
   }
 
   [[nodiscard]] Warning assumed_splits() const {
-    const std::string cause =
-        build_.is_third
-            ? fmt::format(
-                  "the build {} splits the keys of so few queries if its caller asks, as "
-                  "vLLM does",
-                  build_.name)
-            : fmt::format(
-                  "the build {} may split the keys of so few queries, by the GPU's count of "
-                  "SMs",
-                  build_.name);
+    const std::string cause = fmt::format(
+        "this call may not fill the GPU, and the build {} then splits its keys {}", build_.name,
+        build_.is_third ? "if its caller asks, as vLLM does" : "by the count of SMs");
     std::vector<Remedy> remedies{{"splits", "1", "(or another) to state the splits"}};
     if (!build_.is_third) remedies.push_back({"sms", "132", "(or another) to state that count"});
     if (options_.strict) throw SplitKUnknownError(cause, remedies);
@@ -197,11 +204,14 @@ class AttentionPlanner {
   std::optional<int> sms_;
 };
 
-AttentionPlan AttentionPlan::of_one_kv_head() const {
-  AttentionPlan part = *this;
-  part.problem_.heads = problem_.group();
-  part.problem_.kv_heads = part.problem_.batch = 1;
-  return part;
+AttentionPlan AttentionPlan::part(std::int64_t kv_heads) const {
+  if (kv_heads < 1 || kv_heads > problem_.batch * problem_.kv_heads)
+    throw InvalidArgumentError(fmt::format("the plan has no {} heads of K and V", kv_heads));
+  AttentionPlan own = *this;
+  own.problem_.heads = problem_.group() * kv_heads;
+  own.problem_.kv_heads = kv_heads;
+  own.problem_.batch = 1;
+  return own;
 }
 
 std::string_view name(SplitsSource source) {

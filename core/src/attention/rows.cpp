@@ -108,8 +108,8 @@ void AttentionRows::finish(const Softmax& softmax, std::int64_t row, std::span<f
   }
   if (!std::ranges::all_of(sums, [](float each) { return std::isfinite(each); })) {
     throw UnsupportedFeatureError(fmt::format(
-        "a sum overflows in query {} of head {}, and attention with NaN or Inf is not modelled",
-        row % problem.queries, row / problem.queries % problem.heads));
+        "a sum overflows in query {} of a head, and attention with NaN or Inf is not modelled",
+        row % problem.queries));
   }
   lse[row - first] = whole;
   const EpilogueConstants cast = constants_of({.format = problem.out_format()});

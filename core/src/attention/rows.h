@@ -39,6 +39,10 @@ struct AttentionRows {
 /// Throws InvalidArgumentError for sizes that no build could take.
 void check_attention_problem(const AttentionProblem& problem);
 
+/// Throws InvalidArgumentError. `label` is "Q", "K" or "V".
+void check_descales(const char* label, const std::vector<float>& descales,
+                    const AttentionProblem& problem);
+
 /// Throws InvalidArgumentError unless the shapes and formats are the plan's, and
 /// UnsupportedFeatureError for values that are not modelled.
 void check_operands(const AttentionPlan& plan, const AttentionOperands& operands);

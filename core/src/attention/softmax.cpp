@@ -22,6 +22,11 @@ float Softmax::exponential(float x) const {
   return build_.has_fast_math ? ex2(multiply(x, log2_e)) : cuda_expf(x);
 }
 
+float Softmax::empty_lse() const {
+  // With no keys at all, FlashAttention-3 launches no kernel, and fills in what the second gives.
+  return build_.is_third && plan_.problem().keys > 0 ? hidden_score : -hidden_score;
+}
+
 Rescaling Softmax::open_block(RunningSums& sums, float largest_score) const {
   const float before = sums.maximum;
   sums.maximum = std::max(before, flush(largest_score));
@@ -58,7 +63,7 @@ void Softmax::add_weights(RunningSums& sums, const Rescaling& rescaling,
 
 Normalizing Softmax::normalizing(const RunningSums& sums) const {
   const float total = sums.total();
-  if (total == 0) return {0, build_.is_third || plan_.splits() > 1 ? hidden_score : -hidden_score};
+  if (total == 0) return {0, plan_.splits() > 1 ? hidden_score : empty_lse()};
   if (!std::isfinite(total)) return {gpu_nan, gpu_nan};
   const float scale = build_.is_third ? multiply(log2_scale_, ln_2) : plan_.scale();
   return {multiply(build_.has_fast_math ? rcp(total) : 1 / total, v_descale_),
@@ -69,7 +74,7 @@ float Softmax::share_splits(std::span<float> lses) const {
   const float largest = std::ranges::max(lses);
   if (largest == hidden_score) {
     std::ranges::fill(lses, 0);
-    return build_.is_third ? hidden_score : -hidden_score;
+    return empty_lse();
   }
   // The threads that share a row each sum some splits, and then halve their number.
   const int size = rounded_head_size(build_, plan_.problem().size);

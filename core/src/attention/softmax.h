@@ -62,6 +62,7 @@ class Softmax {
   float share_splits(std::span<float> lses) const;
 
  private:
+  [[nodiscard]] float empty_lse() const;
   [[nodiscard]] float power_of_two(float x) const;
   [[nodiscard]] float exponential(float x) const;
 

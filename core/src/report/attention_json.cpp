@@ -14,44 +14,61 @@ Json configuration_json(const AttentionConfiguration& each) {
           {"splits", each.splits}};
 }
 
-std::string describe(const AttentionConfiguration& each) {
+std::string text_of(const AttentionConfiguration& each) {
   return fmt::format("{} on {}, blocks of {} keys, S = {}", name(each.kernel), each.preset,
                      each.key_block, each.splits);
 }
 
-Json report_of(const AttentionIdentification& result, const AttentionProblem& problem) {
+Json report_of(const AttentionSearchRecord& record) {
+  const auto& [result, options, problem, rounded] = record;
   Json lines = Json::array();
   const auto add = [&](const char* label, const std::string& text) {
     lines.push_back({{"label", label}, {"text", text}});
   };
   const std::int64_t outputs = problem.rows() * problem.size;
   const std::string tried = counted(result.configurations, "configuration");
+  if (rounded > 0) {
+    add("note", fmt::format("rounding the output to {} changed {}", name(problem.out_format()),
+                            counted(rounded, "value")));
+  }
   if (!result.nearest) {
     add("verdict", fmt::format("exact: every bit of {} is given by {} of {}",
                                counted(outputs, "output"), result.matches.size(), tried));
     for (const AttentionConfiguration& each : result.matches)
-      add(&each == result.matches.data() ? "matches" : "", describe(each));
+      add(&each == result.matches.data() ? "matches" : "", text_of(each));
     return lines;
   }
   constexpr std::array<std::string_view, 4> meanings{
-      "", "it is as near to one as a right kernel of another order would be",
-      "even the nearest errs too much for a fault to show", "rounding does not make these errors"};
+      "", "it errs no more than a right kernel of another order",
+      "its large error could be that of the nearest, or a fault's",
+      "it errs more than FlashAttention's roundings can"};
   add("verdict", fmt::format("{}: none of {} gives these bits, and {}", name(result.verdict), tried,
                              meanings.at(static_cast<std::size_t>(result.verdict))));
-  add("nearest", describe(*result.nearest));
-  add("",
-      fmt::format("{} of {} differ from it, by {:.2g} (RMS); its own error is {:.2g}",
-                  result.mismatches, counted(outputs, "output"), result.distance, result.noise));
-  if (const auto row = result.first_outlier) {
-    add("fault", fmt::format("in {}; the first is query {} of head {} in batch {}",
-                             counted(result.outliers, "row"), *row % problem.queries,
-                             *row / problem.queries % problem.heads,
-                             *row / problem.queries / problem.heads));
+  add("judged",
+      fmt::format(
+          "{}, {}",
+          describe(KeyWindow{options.window.left, options.causal ? 0 : options.window.right}),
+          options.scale ? fmt::format("scale {}", *options.scale) : "the usual scale"));
+  add("nearest", fmt::format("{}; {} of {} differ", text_of(*result.nearest), result.mismatches,
+                             counted(outputs, "output")));
+  add("error", fmt::format("{:.2g} of exact attention (RMS), where the nearest has {:.2g}",
+                           result.error, result.nearest_error));
+  if (const auto row = result.worst_row) {
+    add("fault",
+        fmt::format("the worst row is query {} of head {} in batch {}{}{}", *row % problem.queries,
+                    *row / problem.queries % problem.heads, *row / problem.queries / problem.heads,
+                    result.cause.empty() ? "" : ": ", result.cause));
   }
   return lines;
 }
 
 }  // namespace
+
+std::string describe(const KeyWindow& window) {
+  if (window == KeyWindow{}) return "no mask";
+  if (window == KeyWindow{-1, 0}) return "causal";
+  return fmt::format("window {},{}", window.left, window.right);
+}
 
 Json to_json(const PlannedAttention& planned) {
   const AttentionPlan& plan = planned.plan;
@@ -83,8 +100,15 @@ Json to_json(const AttentionExplanation& explanation) {
   Json json = to_json(explanation.planned);
   json["backend"] = explanation.backend;
   Json& contexts = json["contexts"] = Json::array();
-  for (const auto& [from, to, decoding, prefill] : explanation.contexts)
-    contexts.push_back({{"from", from}, {"to", to}, {"decoding", decoding}, {"prefill", prefill}});
+  for (const ContextRange& each : explanation.contexts) {
+    contexts.push_back({{"from", each.from},
+                        {"to", each.to},
+                        {"decoding", each.decoding},
+                        {"prefill", each.prefill},
+                        {"decoding_key_block", each.decoding_key_block},
+                        {"prefill_key_block", each.prefill_key_block},
+                        {"differ", each.differ}});
+  }
   return json;
 }
 
@@ -118,7 +142,8 @@ Json to_json(const AttentionTrace& trace) {
           {"exact", json_number(trace.exact)}};
 }
 
-Json to_json(const AttentionIdentification& result, const AttentionProblem& problem) {
+Json to_json(const AttentionSearchRecord& record) {
+  const AttentionIdentification& result = record.result;
   Json matches = Json::array();
   for (const AttentionConfiguration& each : result.matches)
     matches.push_back(configuration_json(each));
@@ -127,11 +152,12 @@ Json to_json(const AttentionIdentification& result, const AttentionProblem& prob
           {"matches", std::move(matches)},
           {"nearest", result.nearest ? configuration_json(*result.nearest) : Json()},
           {"mismatches", result.mismatches},
-          {"distance", json_number(result.distance)},
-          {"noise", json_number(result.noise)},
-          {"outliers", result.outliers},
-          {"first_outlier", result.first_outlier ? Json(*result.first_outlier) : Json()},
-          {"report", report_of(result, problem)}};
+          {"error", json_number(result.error)},
+          {"nearest_error", json_number(result.nearest_error)},
+          {"worst_row", result.worst_row ? Json(*result.worst_row) : Json()},
+          {"cause", result.cause},
+          {"rounded", record.rounded},
+          {"report", report_of(record)}};
 }
 
 }  // namespace mmaemu::detail

@@ -6,20 +6,25 @@
 
 namespace mmaemu::detail {
 
-/// Q, K and V. Each is [..., heads, length, size], or [length, size].
+/// Q, K and V. Each is [..., heads, length, size] or as the request's layout says, or [length,
+/// size].
 using AttentionTensors = std::array<StoredOperand, 3>;
 
-/// What their shapes and types come to. No element is read.
+/// What their shapes and types come to. None of their elements is read.
 struct AttentionOutline {
   AttentionProblem problem;
   AttentionOptions options;
-  std::vector<std::int64_t> shape;  ///< of Q, and of the output
+  std::vector<std::int64_t> shape;             ///< of Q, and of the output
+  bool has_tokens_first;                       ///< they are [..., length, heads, size]
+  std::array<std::vector<float>, 3> descales;  ///< before any quantising
+  double bytes = 0;  ///< about what the operands take, with their conversions and the output
 
   AttentionOutline(const Request& request, const AttentionTensors& tensors);
 
-  [[nodiscard]] std::vector<std::int64_t> lse_shape() const {
-    return {shape.begin(), shape.end() - 1};
-  }
+  /// It ends in [heads, length] in either layout.
+  [[nodiscard]] std::vector<std::int64_t> lse_shape() const;
+  /// What run_attention() wrote, in the layout of Q.
+  [[nodiscard]] Matrix laid_out(const Matrix& output) const;
 };
 
 struct AttentionExplanation {
@@ -36,13 +41,22 @@ struct AttentionInputs {
   AttentionOperands operands;
 
   AttentionInputs(const Request& request, const AttentionTensors& tensors,
-                  const AttentionProblem& problem);
+                  const AttentionOutline& outline);
 
-  [[nodiscard]] AttentionErrors errors(const AttentionPlan& plan) const;
+  [[nodiscard]] AttentionErrors errors(const AttentionPlan& plan, const std::string& backend) const;
 };
 
-/// An output that is to be identified, as its codes.
-Matrix attention_output(const Tensor& out, const AttentionOutline& outline);
+struct AttentionSearchRecord {
+  AttentionIdentification result;
+  AttentionOptions options;
+  AttentionProblem problem;
+  std::int64_t rounded;  ///< values of the output that its format could not hold
+};
+
+/// `out` is laid out as Q is.
+AttentionSearchRecord search_attention(const AttentionOutline& outline, const Tensor& out,
+                                       const AttentionOperands& operands,
+                                       const RunOptions& running);
 
 /// "L,R"
 KeyWindow parse_window(std::string_view text);

@@ -27,6 +27,8 @@ void convert(Request& request, Conversion conversion) {
   request.conversion = conversion;
 }
 
+constexpr std::array<std::string_view, 2> layouts_of_heads{"bhsd", "bshd"};
+
 [[noreturn]] void refuse_variant(const std::string& what) {
   throw UnsupportedFeatureError("attention with " + what + " is not modelled");
 }
@@ -154,13 +156,17 @@ consteval auto option_table() {
      [](Request& r, Value v) { r.a.format = parse_format(v.text); },
      help("FORMAT: Of Q, K and V: bf16, fp16 or e4m3 (default: their files' type if that has up to 16 "
           "bits, else bf16)")},
+    {"layout", text, everywhere | attention,
+     [](Request& r, Value v) { r.has_tokens_first = index_of_name("layout", layouts_of_heads, v.text) == 1; },
+     help("AXES: bhsd (default) is torch's [..., heads, length, size], and bshd is FlashAttention's "
+          "[..., length, heads, size]")},
     {"causal", flag, everywhere | attention, [](Request& r, Value v) { r.attention.causal = v.number; },
      help("Hide later keys. The last query's own key is the last")},
     {"window", text, everywhere | attention,
      [](Request& r, Value v) { r.attention.window = parse_window(v.text); },
      help("L,R: A query sees so many keys to the left and right of its own; -1 is all")},
     {"paged", flag, everywhere | attention, [](Request& r, Value v) { r.attention.paged = v.number; },
-     help("K and V lay in small pages, as in vLLM, which changes some key blocks")},
+     help("K and V lie in small pages, as in vLLM, which changes some key blocks")},
     {"key_block", integer, everywhere | attention,
      [](Request& r, Value v) { r.attention.key_block = v.number; },
      help("N: The keys in a block, in place of the build's")},

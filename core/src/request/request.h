@@ -47,6 +47,7 @@ struct Request {
   /// For attention, whose one format is stated as A's. Its target and strictness are in `options`.
   AttentionOptions attention;
   std::array<std::optional<Tensor>, 3> descales;
+  std::optional<bool> has_tokens_first;
 
   /// For a dot product.
   bool trace = false;

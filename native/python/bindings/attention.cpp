@@ -3,6 +3,7 @@
 
 #include "bindings/arguments.h"
 #include "report/attention_json.h"
+#include "threads/products.h"
 
 namespace mmaemu::python {
 namespace {
@@ -19,47 +20,49 @@ class Attention {
         outline_(request_, tensors_) {}
 
   [[nodiscard]] nb::object explain() const {
-    return to_python(detail::to_json(
-        detail::AttentionExplanation(outline_, run_options(execution_of(request_)).backend)));
+    return to_python(detail::to_json(detail::AttentionExplanation(outline_, backend())));
   }
 
-  /// show(warnings) comes before any work, and allocate(format) gives the addresses of the output
-  /// and the log-sum-exp.
+  /// show(warnings) comes before any work, and allocate(format, lse_shape) gives the addresses of
+  /// the output and the log-sum-exp.
   void run(const nb::callable& show, const nb::callable& allocate) const {
     const AttentionPlan plan = planned(show);
     const AttentionProblem& problem = plan.problem();
     detail::check_attention_fits(problem);
     const auto addresses = nb::cast<std::pair<std::uintptr_t, std::uintptr_t>>(
-        allocate(std::string(name(problem.out_format()))));
+        allocate(std::string(name(problem.out_format())), outline_.lse_shape()));
     const std::span out(static_cast<std::byte*>(pointer_to(addresses.first)), output_bytes(plan));
     const std::span lse(static_cast<float*>(pointer_to(addresses.second)), problem.rows());
     RunReport report;
     run_interruptibly(execution_of(request_), [&](const RunOptions& running) {
       report = run_attention(plan, inputs().operands, out, lse, running);
+      if (!outline_.has_tokens_first) return;
+      const Matrix own = outline_.laid_out(
+          Matrix::row_major(out.data(), problem.out_format(), problem.rows(), problem.size));
+      std::copy_n(static_cast<const std::byte*>(own.data), out.size(), out.data());
     });
     show(to_python(report.warnings));
   }
 
   [[nodiscard]] nb::object errors(const nb::callable& show) const {
     const AttentionPlan plan = planned(show);
-    return to_python(detail::to_json(interruptibly([&] { return inputs().errors(plan); })));
+    return to_python(
+        detail::to_json(interruptibly([&] { return inputs().errors(plan, backend()); })));
   }
 
   [[nodiscard]] nb::object identify(const View& out) const {
-    // A profile from the environment does not limit the search.
-    const detail::AttentionOutline outline(stated_.options.profile.empty() ? stated_ : request_,
-                                           tensors_);
+    const detail::AttentionOutline outline(for_search(stated_), tensors_);
     detail::Json found;
     run_interruptibly(execution_of(request_), [&](const RunOptions& running) {
-      const Matrix codes = attention_output(to_tensor(out, "out"), outline);
       found = detail::to_json(
-          identify_attention(outline.problem, outline.options, inputs().operands, codes, running),
-          outline.problem);
+          search_attention(outline, to_tensor(out, "out"), inputs().operands, running));
     });
     return to_python(found);
   }
 
  private:
+  [[nodiscard]] std::string backend() const { return run_options(execution_of(request_)).backend; }
+
   /// Python converts no value.
   static detail::Request with_format(detail::Request request, const std::string& format) {
     request.a.format = parse_format(format);
@@ -72,9 +75,7 @@ class Attention {
     return found.plan;
   }
 
-  [[nodiscard]] detail::AttentionInputs inputs() const {
-    return {request_, tensors_, outline_.problem};
-  }
+  [[nodiscard]] detail::AttentionInputs inputs() const { return {request_, tensors_, outline_}; }
 
   detail::Request stated_;
   detail::Request request_;

@@ -61,7 +61,8 @@ def plain_options(given: Mapping[str, Any], keywords: type = Options) -> dict[st
     options = target_options(given.get("profile"), given.get("preset"), given.get("gpu"))
     for key, value in given.items():
         if key not in keywords.__annotations__:
-            raise TypeError(f"unexpected keyword argument {key!r}")
+            known = ", ".join(keywords.__annotations__)
+            raise TypeError(f"unexpected keyword argument {key!r}; the options are {known}")
         kind = CallPlan if key == "plan" else _KINDS.get(key)
         if kind is None or value is None:
             continue

@@ -28,6 +28,7 @@ class AttentionOptions(TypedDict, total=False):
     preset: str | Preset | None
     profile: str | Profile | None
     kernel: Kernel | None
+    layout: Literal["bhsd", "bshd"] | None
     causal: bool
     window: tuple[int, int] | None
     scale: float | None
@@ -50,12 +51,15 @@ class AttentionOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class ContextRange:
-    """The splits of a context of `first` to `last` tokens."""
+    """How each kind of call cuts a context of `first` to `last` tokens."""
 
     first: int
     last: int
     decoding: int
     prefill: int
+    decoding_key_block: int
+    prefill_key_block: int
+    differ: bool
 
 
 @dataclass(frozen=True)
@@ -118,7 +122,6 @@ class _Call:
         _arrays.check_owned(library, k=k, v=v)
         if not q.dtype == k.dtype == v.dtype:
             raise TypeError(f"q, k and v must have one type, not {q.dtype}, {k.dtype}, {v.dtype}")
-        self._with_data = with_data
         self._kept: list[Array] = []
         keywords: dict[str, Any] = {**given}
         # As torch and FlashAttention call it.
@@ -135,9 +138,11 @@ class _Call:
             if value is not None and name != "fmt" and ROWS[name]["type"] in ("scale", "tensor")
         }
         format = self._format(q, given.get("fmt"))
-        self.native = _native.Attention(
-            [self.view(each, format) for each in (q, k, v)], arrays, options
-        )
+        views = [
+            self.view(each, format) if with_data else (0, format, each.shape, [0] * each.ndim)
+            for each in (q, k, v)
+        ]
+        self.native = _native.Attention(views, arrays, options)
 
     @staticmethod
     def _format(q: Array, fmt: DType | str) -> str:
@@ -153,8 +158,6 @@ class _Call:
 
     def view(self, array: Array, format: str | None = None) -> _native.View:
         format = format or format_of(array.dtype)
-        if not self._with_data:
-            return (0, format, array.shape, [0] * array.ndim)
         self._kept.append(self.library.contiguous(self.library.on_host(array)))
         return self.library.view(Codes(self._kept[-1], format))
 
@@ -177,15 +180,16 @@ def attention(
 
     Each operand is [..., heads, length, size], or [length, size], as torch's
     scaled_dot_product_attention has them. K and V can have fewer heads. It runs on the CPU, and the
-    results go to q's device.
+    results go to q's device. The usual options are gpu, kernel, causal, window, scale and layout;
+    AttentionOptions lists all.
     """
     call = _Call(q, k, v, options)
     library = call.library
     _arrays.check_no_gradient(library, (q, k, v))
     results: list[Array] = []
 
-    def allocate(format: str) -> tuple[int, int]:
-        for shape, own in ((q.shape, format), (q.shape[:-1], "fp32")):
+    def allocate(format: str, lse_shape: list[int]) -> tuple[int, int]:
+        for shape, own in ((q.shape, format), (lse_shape, "fp32")):
             results.append(library.empty(shape, library.dtype(own)))
         return library.address(results[0]), library.address(results[1])
 

@@ -77,6 +77,15 @@ def test_equal_scores_average_the_values_that_a_query_sees():
     assert attention(q, k, v, window=(1, 0))[0, 0, :, 7].tolist() == [2, 5.5, 6]
 
 
+def test_flashattentions_own_layout_gives_the_same_bits():
+    operands = tensors()
+    out, lse = attention(*operands, causal=True, return_lse=True)
+    swapped = [each.transpose(1, 2) for each in operands]
+    own, own_lse = attention(*swapped, causal=True, layout="bshd", return_lse=True)
+    testing.assert_bitwise_equal(own, out.transpose(1, 2))
+    testing.assert_bitwise_equal(own_lse, lse)
+
+
 def test_each_head_of_k_has_its_own_descales():
     q, k, v = tensors(torch.float8_e4m3fn)
     descales = torch.tensor([[0.5, 1.5], [0.3, 2.0]])
@@ -105,7 +114,8 @@ def test_a_match_of_identify_repeats_the_call():
 
 def test_explain_takes_meta_tensors():
     q, k = (torch.empty(8, n, 128, dtype=torch.half, device="meta") for n in (1, 5000))
-    plan = libmmaemu.explain_attention(q, k, k, gpu="h200")
+    plan = libmmaemu.explain_attention(q, k, k, gpu="h200", scale=torch.tensor(0.25))
+    assert plan.details["scale"] == 0.25
     assert (plan.key_block, plan.splits_source) == (128, "rule")
     assert (plan.contexts[-1].last, plan.contexts[-1].decoding) == (5000, plan.splits)
 
@@ -123,13 +133,18 @@ def test_explain_takes_meta_tensors():
         ({"window": (5,)}, ValueError, "window"),
         ({"causal": 1}, TypeError, "causal"),
         ({"scale": "1"}, TypeError, "scale"),
-        ({"splitk": 1}, TypeError, "splitk"),
+        ({"is_causal": True}, TypeError, "is_causal.* causal"),
+        ({"q_descale": 2.0}, ValueError, "only with FP8"),
+        ({"backend": "none"}, ValueError, "backend"),
         ({"fmt": "fp16"}, TypeError, "as fp16"),
     ],
 )
-def test_an_option_that_is_refused_is_named(options, error, cause):
+@pytest.mark.parametrize(
+    "function", [attention, libmmaemu.explain_attention, libmmaemu.attention_errors]
+)
+def test_an_option_that_is_refused_is_named(function, options, error, cause):
     with pytest.raises(error, match=cause):
-        attention(*tensors(), **options)
+        function(*tensors(), **options)
 
 
 def test_operands_that_are_refused_are_named():
