@@ -18,12 +18,13 @@ struct BuildCase {
   const char* preset;
 };
 
-const std::vector<BuildCase> build_cases{
-    {torch, Format::bf16, "hopper"},    {torch, Format::fp16, "ampere"},
-    {fa2, Format::bf16, "ada"},         {fa2, Format::fp16, "blackwell_native"},
-    {fa3, Format::bf16, "hopper"},      {fa3, Format::fp16, "hopper"},
-    {fa3, Format::e4m3, "hopper"},      {fa3_vllm, Format::bf16, "hopper"},
-    {fa3_vllm, Format::fp16, "hopper"}, {fa3_vllm, Format::e4m3, "hopper"}};
+std::vector<BuildCase> build_cases() {
+  return {{torch, Format::bf16, "hopper"},    {torch, Format::fp16, "ampere"},
+          {fa2, Format::bf16, "ada"},         {fa2, Format::fp16, "blackwell_native"},
+          {fa3, Format::bf16, "hopper"},      {fa3, Format::fp16, "hopper"},
+          {fa3, Format::e4m3, "hopper"},      {fa3_vllm, Format::bf16, "hopper"},
+          {fa3_vllm, Format::fp16, "hopper"}, {fa3_vllm, Format::e4m3, "hopper"}};
+}
 
 std::string describe(const AttentionPlan& plan) {
   const AttentionProblem& problem = plan.problem();
@@ -108,7 +109,7 @@ void backward(int count, const std::function<void(int)>& work) {
 TEST_CASE("attention agrees with the second model around each block's edge") {
   Dice dice(21);
   int round = 0;
-  for (const auto& [kernel, format, preset] : build_cases) {
+  for (const auto& [kernel, format, preset] : build_cases()) {
     for (const int size : {32, 64, 96, 128, 192, 256}) {
       for (const int past_edge : {-1, 0, 1}) {
         if (++round % (sample_step() | 1) != 0) continue;
@@ -135,7 +136,7 @@ TEST_CASE("attention agrees with the second model around each block's edge") {
 TEST_CASE("attention agrees with the second model in many splits, tiles and heads") {
   Dice dice(22);
   for (int round = 0; round < 200 / sample_step(); ++round) {
-    const auto [kernel, format, preset] = dice.pick(build_cases);
+    const auto [kernel, format, preset] = dice.pick(build_cases());
     AttentionProblem problem{.queries = dice.pick<int>({1, 2, 65, 200}),
                              .keys = dice.between(1, 400),
                              .size = dice.pick<int>({16, 16, 48, 80}),
@@ -160,7 +161,7 @@ TEST_CASE("attention agrees with the second model in many splits, tiles and head
 TEST_CASE("every backend gives the bits of attention's reference") {
   Dice dice(23);
   for (int round = 0; round < 300 / sample_step(); ++round) {
-    const auto [kernel, format, preset] = dice.pick(build_cases);
+    const auto [kernel, format, preset] = dice.pick(build_cases());
     const bool is_third = kernel == fa3 || kernel == fa3_vllm;
     const AttentionProblem problem{2,
                                    dice.between(1, 9),

@@ -11,7 +11,7 @@ using namespace testing;
 
 namespace {
 
-const std::vector<std::string> special_names{"ex2", "lg2", "rcp", "rsq", "exp2f", "expf", "logf"};
+constexpr std::array special_names{"ex2", "lg2", "rcp", "rsq", "exp2f", "expf", "logf"};
 
 Codes special_codes(const std::string& function, const Codes& inputs, const std::string& backend) {
   std::vector<float> values(inputs.size());
@@ -48,7 +48,7 @@ Codes awkward_inputs(int seeded) {
 
 void require_every_input(std::uint32_t sign) {
   Codes inputs(1 << 16);
-  for (const std::string& function : special_names) {
+  for (const std::string function : special_names) {
     for (std::uint32_t first = 0; first < 1U << 31; first += inputs.size()) {
       std::iota(inputs.begin(), inputs.end(), sign | first);
       require_reference_from_vectors(function, inputs);
@@ -60,7 +60,7 @@ void require_every_input(std::uint32_t sign) {
 }  // namespace
 
 TEST_CASE("the special functions agree with the second model") {
-  for (const std::string& function : special_names) {
+  for (const std::string function : special_names) {
     Codes inputs = awkward_inputs(8 / sample_step());
     if (function == "logf")
       std::erase_if(inputs, [](std::uint32_t x) { return x < 1U << 23 || x >= 0x7F800000; });
@@ -76,8 +76,7 @@ TEST_CASE("the vectorised special functions have the reference's bits") {
   Codes inputs = awkward_inputs(512 / sample_step());
   // Some are then left over from whole vectors.
   inputs.resize(inputs.size() + 7, bits(1.5F));
-  for (const std::string& function : special_names)
-    require_reference_from_vectors(function, inputs);
+  for (const std::string function : special_names) require_reference_from_vectors(function, inputs);
   CHECK(special_codes("logf", {0, bits(-1), bits(HUGE_VALF), 1}, "auto") ==
         Codes{bits(-HUGE_VALF), 0x7FFFFFFF, bits(HUGE_VALF), bits(-103.27893F)});
 }

@@ -11,6 +11,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from libmmaemu import BlockScales
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::libmmaemu.ExperimentalPresetWarning",
@@ -143,6 +144,15 @@ def test_a_scale_may_be_on_the_host_and_offsets_on_the_gpu():
     assert same_bits(found, libmmaemu.grouped_mm(a, b, ends, gpu="h100"))
 
 
+def test_attention_goes_back_to_the_gpu_and_is_split_for_its_sms():
+    q, k, v = (values(1, 2, length, 64, dtype=BF16) for length in (1, 900, 900))
+    moved = list(map(on_gpu, (q, k, v)))
+    plan = libmmaemu.explain_attention(*moved, profile="this-gpu")
+    assert (plan.splits, plan.splits_source) == (4, "rule")
+    expected = libmmaemu.attention(q, k, v, preset=plan.preset, splits=4)
+    assert same_bits(libmmaemu.attention(*moved, profile="this-gpu"), expected)
+
+
 def refill(argument, source):
     if isinstance(argument, BlockScales):
         for pair in zip(argument, source, strict=True):
@@ -192,6 +202,24 @@ def test_this_gpu_has_the_bits_of_torch(kind, m):
         else F.linear(a, b, bias)
     )
     assert same_bits(matmul(a, b.T, scale, scale, bias, out_dtype=BF16, profile="this-gpu"), own)
+
+
+@real
+@pytest.mark.parametrize("dtype", [BF16, torch.float16])
+@pytest.mark.parametrize("size", [64, 96, 128, 256])
+@pytest.mark.parametrize(("queries", "keys"), [(1, 4000), (70, 500), (1100, 1100)])
+def test_this_gpu_has_the_bits_of_torchs_flash_attention(queries, keys, size, dtype):
+    if torch.cuda.get_device_capability() < (8, 0):
+        pytest.skip("the GPU has no FlashAttention")
+    q = values(2, 8, queries, size, dtype=dtype).cuda()
+    k, v = values(2, 2, 2, keys, size, dtype=dtype).cuda()
+    causal = queries == keys
+    with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+        own = F.scaled_dot_product_attention(q, k, v, is_causal=causal, enable_gqa=True)
+    found = libmmaemu.attention(q, k, v, causal=causal, profile="this-gpu")
+    assert same_bits(found, own.contiguous()), str(
+        libmmaemu.identify_attention(q, k, v, own, causal=causal)
+    )
 
 
 @real

@@ -52,7 +52,7 @@ class AttentionSearch {
       }
     }
     result_.configurations = static_cast<int>(tried_.size());
-    if (result_.matches.empty()) judge();
+    if (result_.matches.empty() && nearest_) judge(*nearest_);
     return result_;
   }
 
@@ -129,8 +129,7 @@ class AttentionSearch {
     result_.matches.push_back(candidate.configuration());
   }
 
-  void judge() {
-    const AttentionCandidate& nearest = nearest_.value();
+  void judge(const AttentionCandidate& nearest) {
     const Matrix own = output_of(nearest.planned.plan, 0, problem_.rows());
     result_.nearest = nearest.configuration();
     result_.mismatches = diff(own, out_, 0).mismatches();

@@ -91,6 +91,7 @@ class RowFollower {
   /// With the kernel's own factors.
   Doubles merged(Stage stage) {
     std::vector<float> shares;
+    shares.reserve(splits_.size());
     for (const SplitSums& split : splits_) shares.push_back(softmax_.normalizing(split.sums).lse);
     if (shares.size() > 1) softmax_.share_splits(shares);
     Doubles sums(problem_.size);

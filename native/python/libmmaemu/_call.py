@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from . import _arrays, _native, _warnings
 from ._arrays import Array, Codes, DType, format_of, size_of
 from ._options import DECIDED_BY_PLAN, Options, backend_in, plain_options
-from .errors import InvalidArgumentError, UnsupportedFeatureError
+from .errors import InvalidArgumentError
 from .plans import CallPlan, call_plan, is_integer
 from .scales import BlockScales, Scale
 

@@ -25,7 +25,7 @@ def test_the_tests_for_a_real_gpu_pass_on_the_doubles(gpu, script, root):
         path = {str(root / "tests/cuda/test_tensors.py")!r}
         raise SystemExit(pytest.main(["--noconftest", "-p", "no:cacheprovider", path]))
     """)
-    assert "16 passed" in printed
+    assert "17 passed" in printed
     launches = [call for call in gpu.calls("launch") if call.endswith("on stream 77")]
     # One for each call, batches too, and none of cuda:plain.
     assert len(launches) == 17
