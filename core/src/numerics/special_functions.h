@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "mmaemu/special.h"
+#include "numerics/special_rows.h"
 
 namespace mmaemu::detail {
 
@@ -24,11 +25,6 @@ struct Parabolas {
             (word & 0xFFF) * c2_step};
   }
 };
-
-extern const std::uint64_t ex2_rows[64];
-extern const std::uint64_t lg2_rows[64];
-extern const std::uint64_t rcp_rows[128];
-extern const std::uint64_t rsq_rows[128];
 
 inline constexpr Parabolas ex2_parabolas{ex2_rows, 1 << 15, 24456, 4, 4};
 inline constexpr Parabolas lg2_parabolas{lg2_rows, 1 << 14, 3348, 4, -8};
