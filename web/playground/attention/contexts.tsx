@@ -3,8 +3,8 @@ import * as Plot from "@observablehq/plot";
 import type { JSX } from "preact";
 import { useCallback } from "preact/hooks";
 
-import { Chart, symbolOf } from "../parts/chart";
-import { binary, count, percent } from "../parts/text";
+import { Chart, doublingAxis, symbolOf } from "../parts/chart";
+import { count, percent } from "../parts/text";
 import type { ContextPoint } from "./job";
 
 const stages = {
@@ -25,10 +25,6 @@ export function ErrorChart(props: {
   const options = useCallback(
     (width: number): Plot.PlotOptions => {
       const drawn = points.filter(({ total }) => total > 0 && Number.isFinite(total));
-      const powers = [...new Set(points.map(({ keys }) => keys))].filter((keys) =>
-        Number.isInteger(Math.log2(keys)),
-      );
-      const every = Math.ceil(powers.length / (width / 50));
       const channels = {
         x: "keys",
         y: "total",
@@ -41,13 +37,11 @@ export function ErrorChart(props: {
         height: 280,
         marginLeft: 56,
         marginBottom: 38,
-        x: {
-          type: "log",
-          base: 2,
-          ticks: powers.filter((_, index) => index % every === 0),
-          tickFormat: binary,
-          label: "keys in the context",
-        },
+        x: doublingAxis(
+          points.map(({ keys }) => keys),
+          width,
+          "keys in the context",
+        ),
         y: {
           type: "log",
           domain: [10 ** least, 10 ** most],

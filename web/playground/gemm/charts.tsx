@@ -2,7 +2,7 @@ import * as Plot from "@observablehq/plot";
 import type { JSX } from "preact";
 import { useCallback } from "preact/hooks";
 
-import { Chart, exponential, SeriesKey, symbolOf } from "../parts/chart";
+import { Chart, doublingAxis, exponential, SeriesKey, symbolOf } from "../parts/chart";
 import { binary, count, relative } from "../parts/text";
 import type { GrowthPoint } from "./growth";
 import type { Report } from "./job";
@@ -76,21 +76,15 @@ export function Growth({
         (point) => Number.isFinite(point[measure]) && (measure !== "error" || point.error > 0),
       );
       const channels = { x: "k", y: measure, stroke: ({ side }: GrowthPoint) => `var(--${side})` };
-      const powers = [...new Set(points.map(({ k }) => k))].filter((k) =>
-        Number.isInteger(Math.log2(k)),
-      );
-      const every = Math.ceil(powers.length / (width / 50));
       return {
         height: 240,
         marginLeft: 56,
         marginBottom: 38,
-        x: {
-          type: "log",
-          base: 2,
-          ticks: powers.filter((_, index) => index % every === 0),
-          tickFormat: binary,
-          label: "K",
-        },
+        x: doublingAxis(
+          points.map(({ k }) => k),
+          width,
+          "K",
+        ),
         y: {
           type: measure === "error" ? "log" : "linear",
           ticks: 5,

@@ -1,6 +1,8 @@
-import { plot, type PlotOptions } from "@observablehq/plot";
+import { plot, type PlotOptions, type ScaleOptions } from "@observablehq/plot";
 import type { JSX } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
+
+import { binary } from "./text";
 
 /** One of the two things that a view compares. */
 interface Series {
@@ -11,6 +13,14 @@ export const symbolOf = ({ side }: Series): string => (side === "x" ? "circle" :
 
 export const exponential = (tick: number): string =>
   tick === 0 ? "0" : tick.toExponential().replace(/\.(\d\d?)\d*/, ".$1");
+
+/** A logarithmic axis, with ticks at as many of the values' powers of two as fit the width. */
+export function doublingAxis(values: number[], width: number, label: string): ScaleOptions {
+  const powers = [...new Set(values)].filter((value) => Number.isInteger(Math.log2(value)));
+  const every = Math.ceil(powers.length / (width / 50));
+  const ticks = powers.filter((_, index) => index % every === 0);
+  return { type: "log", base: 2, ticks, tickFormat: binary, label };
+}
 
 export function SeriesKey(props: Series & { isDashed?: boolean; children: string }): JSX.Element {
   return (
