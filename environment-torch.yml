@@ -11,6 +11,8 @@ dependencies:
   - ml_dtypes=0.5
   - safetensors=0.8
   - huggingface_hub
+  - matplotlib-base
   - pip
   - pip:
       - nanobind-backend==1.0.0
+      - transformers==5.27.1

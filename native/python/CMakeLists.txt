@@ -13,7 +13,8 @@ nanobind_add_module(mmaemu_python BACKEND_MODULE nanobind_backend NB_SUPPRESS_WA
   bindings/placement.cpp
   bindings/platforms.cpp
   bindings/product.cpp
-  bindings/tensors.cpp)
+  bindings/tensors.cpp
+  bindings/torch_ops.cpp)
 set(package ${PROJECT_BINARY_DIR}/python/libmmaemu)
 set_target_properties(mmaemu_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH_USE_LINK_PATH ON UNITY_BUILD ON)

@@ -148,12 +148,22 @@ struct AttentionOperands {
   std::vector<float> v_descale;
 };
 
+/// Is added to the scaled scores, as torch's attn_mask is, and -Inf hides a key. A GPU then runs
+/// another kernel, for which this stands in. Only the build torch takes one.
+struct ScoreMask {
+  const float* values = nullptr;  ///< those of one query lie side by side
+  /// In elements; 0 broadcasts.
+  std::int64_t batch_stride = 0;
+  std::int64_t head_stride = 0;
+  std::int64_t query_stride = 0;
+};
+
 std::size_t output_bytes(const AttentionPlan& plan);
 
 /// Writes the output, row-major as Q is and in the problem's out_format(), and each row's
 /// log-sum-exp. It runs on the CPU. Throws UnsupportedFeatureError for NaN, Inf or an overflow.
 RunReport run_attention(const AttentionPlan& plan, const AttentionOperands& operands,
                         std::span<std::byte> out, std::span<float> lse,
-                        const RunOptions& options = {});
+                        const RunOptions& options = {}, const ScoreMask& mask = {});
 
 }  // namespace mmaemu

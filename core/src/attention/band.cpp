@@ -120,6 +120,7 @@ Rescaling BandDriver::weigh_row(const Softmax& softmax, int row, const KeyRange&
                           static_cast<int>(visible.size()),
                           &row_scores_[visible.begin - block.begin]);
   }
+  rows_.add_mask(softmax, band_[row].row(problem), block, row_scores_.data());
   const Rescaling rescaling =
       softmax.open_block(sums_[row], kernels_.largest(row_scores_.data(), count));
   kernels_.weigh(row_scores_.data(), count, softmax.weighing(rescaling), weights_.data(),

@@ -53,6 +53,7 @@ class ReferenceRow {
                  std::vector<float>& accumulators) {
     std::vector<float> scores(round_up(keys.size(), 8), hidden_score);
     for (std::int64_t i = 0; i < keys.size(); ++i) scores[i] = score_of(keys.begin + i);
+    rows_.add_mask(softmax_, place_.row(problem_), keys, scores.data());
     const Rescaling rescaling = softmax_.open_block(sums, std::ranges::max(scores));
 
     std::vector<float> weights;

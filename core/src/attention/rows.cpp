@@ -92,6 +92,17 @@ AttentionProducts products_on(const AttentionPlan& plan, const std::string& back
 
 }  // namespace
 
+void AttentionRows::add_mask(const Softmax& softmax, std::int64_t row, const KeyRange& keys,
+                             float* scores) const {
+  if (mask.values == nullptr) return;
+  const AttentionProblem& problem = plan.problem();
+  const std::int64_t head = row / problem.queries;
+  const float* own = mask.values + head / problem.heads * mask.batch_stride +
+                     head % problem.heads * mask.head_stride +
+                     row % problem.queries * mask.query_stride + keys.begin;
+  for (std::int64_t i = 0; i < keys.size(); ++i) scores[i] = softmax.masked(scores[i], own[i]);
+}
+
 void AttentionRows::finish(const Softmax& softmax, std::int64_t row, std::span<float> parts,
                            std::span<float> lses) const {
   const AttentionProblem& problem = plan.problem();
@@ -158,7 +169,7 @@ std::size_t output_bytes(const AttentionPlan& plan) {
 }
 
 RunReport run_attention(const AttentionPlan& plan, const AttentionOperands& operands,
-                        std::span<std::byte> out, std::span<float> lse, const RunOptions& options) {
+                        std::span<std::byte> out, std::span<float> lse, const RunOptions& options, const ScoreMask& mask) {
   const AttentionProblem& problem = plan.problem();
   const std::size_t bytes = output_bytes(plan);
   if (out.size() != bytes || std::ssize(lse) != problem.rows()) {
@@ -167,8 +178,12 @@ RunReport run_attention(const AttentionPlan& plan, const AttentionOperands& oper
                     "and {}",
                     out.size(), lse.size(), bytes, problem.rows()));
   }
+  if (mask.values != nullptr && plan.kernel() != AttentionKernel::torch) {
+    throw UnsupportedFeatureError(fmt::format("the build {} takes no mask", name(plan.kernel())),
+                                  {{"kernel", "torch", "for a stand-in"}});
+  }
   detail::check_operands(plan, operands);
-  return detail::run_rows({plan, operands, 0, problem.rows(), out.data(), lse.data()}, options);
+  return detail::run_rows({plan, operands, 0, problem.rows(), out.data(), lse.data(), {}, mask}, options);
 }
 
 }  // namespace mmaemu

@@ -27,6 +27,12 @@ float Softmax::empty_lse() const {
   return build_.is_third && plan_.problem().keys > 0 ? hidden_score : -hidden_score;
 }
 
+float Softmax::masked(float score, float mask) const {
+  if (score == hidden_score || mask == hidden_score) return hidden_score;
+  // A type's lowest value is a usual mask, and must stay finite when it is scaled.
+  return std::max(score + mask / plan_.scale(), -0x1p126F / std::max(1.0F, log2_scale_));
+}
+
 Rescaling Softmax::open_block(RunningSums& sums, float largest_score) const {
   const float before = sums.maximum;
   sums.maximum = std::max(before, flush(largest_score));

@@ -50,6 +50,8 @@ class Softmax {
     for (float& value : values) value = multiply(value, factor);
   }
 
+  /// The unscaled score that has this mask added.
+  [[nodiscard]] float masked(float score, float mask) const;
   Rescaling open_block(RunningSums& sums, float largest_score) const;
   [[nodiscard]] float weight(float score, const Rescaling& rescaling) const;
   /// For a kernel's weight().

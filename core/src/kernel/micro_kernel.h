@@ -111,12 +111,30 @@ struct Weighing {
   EpilogueConstants cast;
 };
 
+inline constexpr int outer_rows = 4;
+inline constexpr int outer_columns = 24;
+
+/// Adds the products of a [depth][outer_rows] and b [depth][outer_columns], which hold floats, to
+/// rows of sums that are `stride` apart, in the order of k.
+using AddOuter = void (*)(const double* a, const double* b, std::int64_t depth, double* sums,
+                          std::int64_t stride);
+
+inline void reference_add_outer(const double* a, const double* b, std::int64_t depth, double* sums,
+                                std::int64_t stride) {
+  for (std::int64_t k = 0; k < depth; ++k, a += outer_rows, b += outer_columns) {
+    for (int row = 0; row < outer_rows; ++row) {
+      for (int i = 0; i < outer_columns; ++i) sums[row * stride + i] += a[row] * b[i];
+    }
+  }
+}
+
 struct Kernels {
   /// For these three, `count` is a multiple of most_lanes.
   void (*special)(Special function, const float* x, float* y, std::size_t count);
   float (*largest)(const float* scores, std::size_t count);
   void (*weigh)(const float* scores, std::size_t count, const Weighing& weighing, float* weights,
                 unsigned char* codes);
+  AddOuter add_outer;
   /// cpu_kernels.cpp says what each of these takes.
   MicroKernel fp8;
   MicroKernel wide;

@@ -90,11 +90,25 @@ std::optional<std::string> special_fault_of(const Kernels& kernels) {
   return std::nullopt;
 }
 
+bool adds_outer_products(const Kernels& kernels) {
+  constexpr std::int64_t depth = 5;
+  Random random(3);
+  std::array<double, depth * outer_columns> values{};
+  for (double& each : values)
+    each = float_of((static_cast<std::uint32_t>(random.next()) & 0x87FFFFFF) + (119 << 23));
+  std::array<double, std::size_t{outer_rows} * outer_columns> found{};
+  auto expected = found;
+  kernels.add_outer(values.data(), values.data(), depth, found.data(), outer_columns);
+  reference_add_outer(values.data(), values.data(), depth, expected.data(), outer_columns);
+  return found == expected;
+}
+
 }  // namespace
 
 std::optional<std::string> self_check(const Kernels& kernels) {
   const DefaultFloatMode float_mode;
   if (auto fault = special_fault_of(kernels)) return fault;
+  if (!adds_outer_products(kernels)) return "a portable product has other bits";
   Random random(1);
   for (const auto& [kernel, trials] :
        {std::pair{&kernels.fp8, fp8_trials()}, {&kernels.wide, wide_trials()}}) {

@@ -24,6 +24,7 @@
 #include "kernel/multiply-inl.h"
 #include "kernel/single_multiply-inl.h"
 #endif
+#include "kernel/outer-inl.h"
 #include "kernel/pack-inl.h"
 #include "kernel/softmax-inl.h"
 #include "kernel/wide_multiply-inl.h"
@@ -74,6 +75,7 @@ constexpr Kernels kernels{
     sfu::apply,
     softmax::largest,
     softmax::weigh,
+    add_outer,
     {group_rows, panel_width, sizeof(PackedRow), sizeof(PackedPanel), pack_a, pack_b, multiply,
      sort_columns, add, add_scaled, finish},
     {wide::group_rows, wide::panel_width, sizeof(wide::PackedRow), sizeof(wide::PackedPanel),

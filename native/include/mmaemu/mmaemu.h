@@ -36,6 +36,7 @@
 #include "mmaemu/special.h"
 #include "mmaemu/table.h"
 #include "mmaemu/tensor.h"
+#include "mmaemu/torch_ops.h"
 #include "mmaemu/trace.h"
 #include "mmaemu/unit.h"
 #include "mmaemu/version.h"

@@ -65,5 +65,6 @@ void bind_attention(nb::module_& module);
 void bind_platforms(nb::module_& module);
 void bind_product(nb::module_& module);
 void bind_tensors(nb::module_& module);
+void bind_torch_ops(nb::module_& module);
 
 }  // namespace mmaemu::python

@@ -8,6 +8,13 @@
 namespace mmaemu::python {
 namespace {
 
+ScoreMask to_mask(const std::optional<View>& view) {
+  if (!view) return {};
+  const auto& [address, type, shape, strides] = *view;
+  return {static_cast<const float*>(pointer_to(address)), strides.at(0), strides.at(1),
+          strides.at(2)};
+}
+
 /// The addresses of its arrays must stay valid while it is used.
 class Attention {
  public:
@@ -24,8 +31,9 @@ class Attention {
   }
 
   /// show(warnings) comes before any work, and allocate(format, lse_shape) gives the addresses of
-  /// the output and the log-sum-exp.
-  void run(const nb::callable& show, const nb::callable& allocate) const {
+  /// the output and the log-sum-exp. A mask is fp32 [batch, heads, queries, keys].
+  void run(const nb::callable& show, const nb::callable& allocate,
+           const std::optional<View>& mask) const {
     const AttentionPlan plan = planned(show);
     const AttentionProblem& problem = plan.problem();
     detail::check_attention_fits(problem);
@@ -35,7 +43,7 @@ class Attention {
     const std::span lse(static_cast<float*>(pointer_to(addresses.second)), problem.rows());
     RunReport report;
     run_interruptibly(execution_of(request_), [&](const RunOptions& running) {
-      report = run_attention(plan, inputs().operands, out, lse, running);
+      report = run_attention(plan, inputs().operands, out, lse, running, to_mask(mask));
       if (!outline_.has_tokens_first) return;
       const Matrix own = outline_.laid_out(
           Matrix::row_major(out.data(), problem.out_format(), problem.rows(), problem.size));
@@ -89,7 +97,7 @@ void bind_attention(nb::module_& module) {
   nb::class_<Attention>(module, "Attention")
       .def(nb::init<const std::vector<View>&, const nb::dict&, const nb::dict&>())
       .def("explain", &Attention::explain)
-      .def("run", &Attention::run)
+      .def("run", &Attention::run, nb::arg(), nb::arg(), nb::arg().none())
       .def("errors", &Attention::errors)
       .def("identify", &Attention::identify);
   module.def("special", [](const std::string& function, std::uintptr_t values, std::size_t count) {

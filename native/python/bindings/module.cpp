@@ -15,4 +15,5 @@ NB_MODULE(_native, module) {
   bind_platforms(module);
   bind_product(module);
   bind_tensors(module);
+  bind_torch_ops(module);
 }

@@ -18,6 +18,20 @@ nb::object describe_profile(const std::optional<std::string>& name,
   return to_python(detail::to_json(options.catalog->profile(named, workspace)));
 }
 
+/// The profile, if there is one; the preset; the capability; and the wide formats that it takes.
+nb::tuple describe_hardware(const nb::dict& given) {
+  const GemmOptions options = in_environment(to_request({}, given)).options;
+  const auto platform = detail::choose_target({}, {}, options).platform;
+  const detail::GpuTarget target = detail::choose_gpu_target(options);
+  std::vector<std::string> formats;
+  for (const Format format : {Format::fp16, Format::bf16, Format::tf32}) {
+    if (target.preset.find_mode(format, format) != nullptr) formats.emplace_back(name(format));
+  }
+  return nb::make_tuple(platform ? std::optional(platform->profile.name) : std::nullopt,
+                        options.preset.empty() ? target.preset.name : options.preset,
+                        target.capability, formats);
+}
+
 /// With no GPU named, it is the current one.
 bool profile_matches(const std::string& name,
                      const std::optional<std::pair<std::string, int>>& gpu) {
@@ -58,6 +72,7 @@ void bind_platforms(nb::module_& module) {
   module.def("preset", [](const std::string& text) {
     return to_python(detail::to_json(parse_preset(text)));
   });
+  module.def("hardware", describe_hardware);
   module.def("presets", [] { return to_python(detail::to_json_list(presets())); });
   module.def("options", [] { return to_python(detail::to_json_list(detail::call_options())); });
   module.def("recipes", [] { return to_python(detail::to_json_list(recipes())); });

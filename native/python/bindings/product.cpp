@@ -69,6 +69,16 @@ class Product {
     return placement_.run({gemm}, request_);
   }
 
+  /// The same plan for other 16-bit operands on the host, at a small part of the cost of planning.
+  [[nodiscard]] nb::list run_on(const View& a, const View& b, const std::optional<View>& bias,
+                                std::uintptr_t out) const {
+    Extras extras;
+    if (bias) extras.bias = to_matrix(*bias);
+    detail::Gemm gemm = detail::bind_host_operands(plan(), to_matrix(a), to_matrix(b), extras);
+    gemm.out = static_cast<std::byte*>(pointer_to(out));
+    return placement_.run({gemm}, request_);
+  }
+
   /// The operands were quantised from a_values [M, K] and b_values [N, K].
   [[nodiscard]] nb::object errors(const View& out, const View& a_values,
                                   const View& b_values) const {
@@ -183,6 +193,7 @@ void bind_product(nb::module_& module) {
       .def("describe", &Product::describe)
       .def("check_fits", &Product::check_fits)
       .def("run", &Product::run, required, nb::arg().none())
+      .def("run_on", &Product::run_on, required, required, nb::arg().none(), required)
       .def("errors", &Product::errors);
   module.def("plan", plan_sizes);
   module.def("multiply", multiply, required, required, nb::arg().none(), required, required);

@@ -12,6 +12,8 @@ from .attending import (
     identify_attention,
 )
 from .backends import BackendStatus, GateResult, backends_status, selftest
+from .comparison import Comparison, LayerDifference, compare
+from .coverage import Coverage, CoverageRow
 from .emulation import Emulation, emulate
 from .errors import (
     AssumedSplitWarning,
@@ -25,6 +27,7 @@ from .errors import (
     SchemeError,
     SplitKUnknownError,
     UnknownNameError,
+    UnreachedWarning,
     UnsupportedFeatureError,
     UnvalidatedEnvelopeWarning,
     UnverifiedSplitWarning,
@@ -34,7 +37,10 @@ from .layers import Conversion, ErrorReport, LayerError, convert
 from .operands import Quantized, Stored, encode, load, load_quantized, quantize, random
 from .plans import CallPlan, SplitDecision, SplitK
 from .platforms import Preset, Profile, get_preset, get_profile, list_presets, list_profiles
+from .pretrained import load_model
 from .products import accumulate, explain, grouped_mm, matmul, resolve_splitk, scaled_mm
+from .recording import Recording, record
+from .replaying import Replay, ReplayRow, replay
 from .scales import BlockScales
 
 __version__: str = _native.version
@@ -49,27 +55,35 @@ __all__ = [
     "BackendUnavailableError",
     "BlockScales",
     "CallPlan",
+    "Comparison",
     "Configuration",
     "Conversion",
+    "Coverage",
+    "CoverageRow",
     "Emulation",
     "ErrorReport",
     "ExperimentalPresetWarning",
     "GateResult",
     "Identification",
     "InvalidArgumentError",
+    "LayerDifference",
     "LayerError",
     "MmaemuError",
     "NothingEmulatedWarning",
     "Preset",
     "Profile",
     "Quantized",
+    "Recording",
     "ReferenceRejectsError",
+    "Replay",
+    "ReplayRow",
     "SchemeError",
     "SplitDecision",
     "SplitK",
     "SplitKUnknownError",
     "Stored",
     "UnknownNameError",
+    "UnreachedWarning",
     "UnsupportedFeatureError",
     "UnvalidatedEnvelopeWarning",
     "UnverifiedSplitWarning",
@@ -77,6 +91,7 @@ __all__ = [
     "attention",
     "attention_errors",
     "backends_status",
+    "compare",
     "convert",
     "distributed",
     "emulate",
@@ -92,11 +107,14 @@ __all__ = [
     "list_presets",
     "list_profiles",
     "load",
+    "load_model",
     "load_quantized",
     "matmul",
     "model",
     "quantize",
     "random",
+    "record",
+    "replay",
     "resolve_splitk",
     "scaled_mm",
     "selftest",

@@ -1,10 +1,10 @@
-"""The `mmaemu` command, which the package carries."""
+"""The `mmaemu` command, which the package carries, and the commands that need torch."""
 
 import os
 import signal
 import sys
 
-from . import _machine
+from . import _commands, _machine
 
 
 def _environment(arguments: list[str]) -> dict[str, str]:
@@ -25,6 +25,8 @@ def _environment(arguments: list[str]) -> dict[str, str]:
 
 
 def main() -> None:
+    if sys.argv[1:2] in (["compare"], ["record"], ["replay"]):
+        sys.exit(_commands.main(sys.argv[1:]))
     program = os.path.join(os.path.dirname(__file__), "mmaemu")
     variables = _environment(sys.argv[1:])
     # Python ignores it, and the command would inherit that.
@@ -33,4 +35,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    if sys.argv[1:] in ([], ["-h"], ["--help"]):
+        _commands.main(["--help"])
     main()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypedDict, cast
 
 from . import _native
@@ -13,13 +13,12 @@ from .plans import CallPlan, SplitRequest, is_integer, split_text
 from .platforms import Preset, Profile, target_options
 
 
-class TargetOptions(TypedDict, total=False):
+class _Target(TypedDict, total=False):
     """At most one of profile, preset and gpu. With none, MMAEMU_PROFILE, else hopper."""
 
     profile: str | Profile | None
     preset: str | Preset | None
     gpu: str | None
-    splitk: SplitRequest
     strict: bool | None
     backend: str
     threads: int | None
@@ -31,9 +30,16 @@ class TargetOptions(TypedDict, total=False):
     accumulator: str | None
 
 
-class Options(TargetOptions, total=False):
+class BlockOptions(_Target, total=False):
+    """Those of emulate() and convert(). A function takes M, N and K, and may return None."""
+
+    splitk: SplitRequest | Callable[[int, int, int], SplitRequest | None]
+
+
+class Options(_Target, total=False):
     """docs/python.md describes each."""
 
+    splitk: SplitRequest
     plan: CallPlan | None
     recipe: str | None
     fmt: DType | str | tuple[DType | str, DType | str]
@@ -46,7 +52,8 @@ class Options(TargetOptions, total=False):
 
 ROWS = {row["name"]: row for row in _native.options()}
 _TYPES = {"flag": bool, "integer": int, "text": str}
-_OWN_SYNTAX = frozenset({"profile", "preset", "gpu", "splitk"})
+TARGETS = ("profile", "preset", "gpu")
+_OWN_SYNTAX = frozenset({*TARGETS, "splitk"})
 _KINDS = {
     key: _TYPES[row["type"]]
     for key, row in ROWS.items()
@@ -76,6 +83,12 @@ def plain_options(given: Mapping[str, Any], keywords: type = Options) -> dict[st
     if "splitk" in given:
         options["splitk"] = split_text(given["splitk"])
     return options
+
+
+def check_block_options(given: Mapping[str, Any]) -> None:
+    """Finds a bad one now, and not in the middle of a model."""
+    fixed = {key: each for key, each in given.items() if key != "splitk" or not callable(each)}
+    _native.plan((0, 0, 0, "e4m3", "e4m3"), plain_options(fixed, BlockOptions), False)
 
 
 def backend_in(options: dict[str, Any]) -> str:

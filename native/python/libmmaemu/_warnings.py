@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from types import FrameType
 
 from . import errors
@@ -34,3 +35,15 @@ def show(found: Iterable[tuple[str, str, bool]]) -> None:
             warn(message, getattr(errors, name))
             # Only now, so that a warning which is an error stays one.
             _shown.add(message)
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """For trials. A warning that they meet is still shown when a real call meets it."""
+    before = set(_shown)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        _shown.intersection_update(before)

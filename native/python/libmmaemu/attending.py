@@ -112,7 +112,7 @@ class AttentionIdentification:
         return report_text(self.details)
 
 
-class _Call:
+class AttentionCall:
     """Holds the arrays, whose addresses the extension has."""
 
     def __init__(
@@ -142,7 +142,28 @@ class _Call:
             self.view(each, format) if with_data else (0, format, each.shape, [0] * each.ndim)
             for each in (q, k, v)
         ]
-        self.native = _native.Attention(views, arrays, options)
+        self.native, self._q = _native.Attention(views, arrays, options), q
+
+    def run(self, mask: Array = None) -> tuple[Array, Array]:
+        """The output and its log-sum-exp. A mask is fp32 on the host, with its keys side by side."""
+        library, results = self.library, []
+
+        def allocate(format: str, lse_shape: list[int]) -> tuple[int, int]:
+            for shape, own in ((self._q.shape, format), (lse_shape, "fp32")):
+                results.append(library.empty(shape, library.dtype(own)))
+            return library.address(results[0]), library.address(results[1])
+
+        added = None if mask is None else library.view(Codes(mask, "fp32"))
+        self.native.run(_warnings.show, allocate, added)
+        return library.beside(results[0], self._q), library.beside(results[1], self._q)
+
+    def explain(self) -> AttentionPlan:
+        found = self.native.explain()
+        contexts = [
+            _record(ContextRange, each | {"first": each["from"], "last": each["to"]})
+            for each in found["contexts"]
+        ]
+        return _record(AttentionPlan, found | {"contexts": contexts, "details": found})
 
     @staticmethod
     def _format(q: Array, fmt: DType | str) -> str:
@@ -183,18 +204,9 @@ def attention(
     results go to q's device. The usual options are gpu, kernel, causal, window, scale and layout;
     AttentionOptions lists all.
     """
-    call = _Call(q, k, v, options)
-    library = call.library
-    _arrays.check_no_gradient(library, (q, k, v))
-    results: list[Array] = []
-
-    def allocate(format: str, lse_shape: list[int]) -> tuple[int, int]:
-        for shape, own in ((q.shape, format), (lse_shape, "fp32")):
-            results.append(library.empty(shape, library.dtype(own)))
-        return library.address(results[0]), library.address(results[1])
-
-    call.native.run(_warnings.show, allocate)
-    out, lse = (library.beside(each, q) for each in results)
+    call = AttentionCall(q, k, v, options)
+    _arrays.check_no_gradient(call.library, (q, k, v))
+    out, lse = call.run()
     return (out, lse) if return_lse else out
 
 
@@ -203,9 +215,7 @@ def explain_attention(
     q: Array, k: Array, v: Array, **options: Unpack[AttentionOptions]
 ) -> AttentionPlan:
     """What attention() would do; it raises what that would. Meta tensors serve."""
-    found = _Call(q, k, v, options, with_data=False).native.explain()
-    contexts = [ContextRange(*each.values()) for each in found["contexts"]]
-    return _record(AttentionPlan, found | {"contexts": contexts, "details": found})
+    return AttentionCall(q, k, v, options, with_data=False).explain()
 
 
 @untraced
@@ -213,7 +223,7 @@ def attention_errors(
     q: Array, k: Array, v: Array, **options: Unpack[AttentionOptions]
 ) -> AttentionErrors:
     """How far attention() is from exact attention of the same operands, on a sample of rows."""
-    call = _Call(q, k, v, options)
+    call = AttentionCall(q, k, v, options)
     return _record(AttentionErrors, call.native.errors(_warnings.show))
 
 
@@ -222,7 +232,7 @@ def identify_attention(
     q: Array, k: Array, v: Array, out: Array, **options: Unpack[AttentionOptions]
 ) -> AttentionIdentification:
     """Which build, key block and splits give `out`. Each that is given narrows the search."""
-    call = _Call(q, k, v, options)
+    call = AttentionCall(q, k, v, options)
     _arrays.check_owned(call.library, out=out)
     found = call.native.identify(call.view(out))
     return AttentionIdentification(

@@ -69,6 +69,10 @@ class NothingEmulatedWarning(UserWarning):
     """A block of emulate() met no call that it could take, or convert() no layer."""
 
 
+class UnreachedWarning(UserWarning):
+    """A block of emulate() met work of tensor cores that it does not emulate."""
+
+
 def _spell(option: str, value: str) -> str | None:
     if option == "fast":
         return "use_fast_accum=True"

@@ -10,7 +10,7 @@ from ._arrays import Array, Codes
 from ._call import Call
 from ._options import Options
 from .errors import InvalidArgumentError
-from .plans import SplitK
+from .plans import CallPlan, SplitK
 from .scales import Scale
 
 if TYPE_CHECKING:
@@ -71,6 +71,18 @@ def report_text(details: dict[str, Any]) -> str:
 
 def _configuration(found: dict[str, Any]) -> Configuration:
     return Configuration(**{key: value for key, value in found.items() if key != "transpose_b"})
+
+
+def configuration_of(plan: CallPlan) -> Configuration:
+    """That of a product that is not empty, and has no `restart` of its own."""
+    facts, split = plan.details, plan.details["split"]
+    return Configuration(
+        **{key: facts[key] for key in ("preset", "fast", "recipe", "out_dtype", "accumulator")},
+        **{key: split[key] for key in ("S", "scheme", "merge", "k_order")},
+        restart=None,
+        scale_order=None,
+        bias_order=facts["bias_order"] or "fused",
+    )
 
 
 def identify(

@@ -53,7 +53,7 @@ def _value_matrix(library: Library, values: Array) -> Codes:
     return library.host_matrix(values, values.shape[1])
 
 
-def _packed(library: Library, codes: Array, format: str) -> Array:
+def packed(library: Library, codes: Array, format: str) -> Array:
     """torch has FP4 only in pairs."""
     if format != "e2m1" or not isinstance(library, _arrays.Torch):
         return codes
@@ -100,7 +100,7 @@ def quantize(
     )
     codes, whole, rows, blocks = (
         None if each is None else library.beside(each, values)
-        for each in (_packed(library, codes, format), *scales)
+        for each in (packed(library, codes, format), *scales)
     )
     return _quantized(codes, whole, rows, blocks, recipe)
 
@@ -114,7 +114,7 @@ def encode(values: Array, dtype: DType | str, *, round: bool = False) -> Array:
     library, format = _arrays.library_of("values", values), named_format(dtype)
     matrix = _value_matrix(library, values)
     codes = _native.encode(library.view(matrix), format, bool(round), library.allocate)
-    return library.beside(_packed(library, codes, format), values)
+    return library.beside(packed(library, codes, format), values)
 
 
 def check_seed(seed: int, stream: int = 0) -> None:

@@ -1,0 +1,1 @@
+"""What runs inside torch's dispatcher. Importing any of its modules imports torch."""

@@ -1,0 +1,115 @@
+"""The operations between the products whose order on a GPU is modelled."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from .. import _native
+from .._arrays import Array, DType
+from ..coverage import Evidence
+from .step import FLOATS, Leave, Step
+from .tensors import floats_of
+
+
+def _is_number(value: object) -> bool:
+    """A Python number comes as one, also where the schema has a tensor."""
+    return isinstance(value, (int, float))
+
+
+def _pointwise(function: str, evidence: Evidence, step: Step, x: Array, number: float = 0) -> Array:
+    if x.dtype not in FLOATS:
+        return Leave.PORTABLE
+    values = x.to("cpu", torch.float32, copy=True)
+    _native.pointwise(function, floats_of(values), number)
+    step.count(evidence)
+    return values.to(x.device, x.dtype)
+
+
+def _add(sign: int, step: Step, x: Any, y: Any, *, alpha: float = 1) -> Array:
+    """On a CPU, torch would round a number to the tensor's 16 bits first."""
+    if alpha != 1:
+        return Leave.PORTABLE
+    if _is_number(y) and getattr(x, "dtype", None) in FLOATS[1:]:
+        return _pointwise("plus", "source", step, x, sign * float(y))
+    if _is_number(x) and getattr(y, "dtype", None) in FLOATS[1:]:
+        return _pointwise("plus", "source", step, y if sign > 0 else -y, x)
+    return Leave.TO_TORCH
+
+
+def _div(step: Step, x: Any, y: Any, *, rounding_mode: str | None = None) -> Array:
+    if rounding_mode is not None or not _is_number(y) or not isinstance(x, torch.Tensor):
+        return Leave.TO_TORCH
+    if not x.is_floating_point() and not x.is_complex():
+        x = x.to(torch.get_default_dtype())
+    return _pointwise("over", "source", step, x, y) if x.dtype in FLOATS else Leave.TO_TORCH
+
+
+def _reduce(
+    is_mean: bool,
+    step: Step,
+    x: Array,
+    dim: Sequence[int] | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: DType = None,
+) -> Array:
+    axes = list(dim or range(x.ndim))
+    if x.dtype not in FLOATS or dtype not in (None, x.dtype, torch.float32) or not x.numel():
+        return Leave.PORTABLE
+    if not x.ndim or axes not in ([-1], [x.ndim - 1]) or x.stride(-1) != 1:
+        return Leave.PORTABLE
+    columns = x.shape[-1]
+    if x.is_contiguous():
+        row_step = columns
+    elif all(stride and stride % 8 == 0 for stride in x.stride()[:-1]):
+        row_step = 0
+    else:
+        return Leave.PORTABLE
+    values = x.to("cpu", torch.float32).contiguous()
+    sums = values.new_empty((*x.shape[:-1], 1) if keepdim else x.shape[:-1])
+    layout = columns, x.itemsize, x.storage_offset(), row_step
+    if not _native.sum_rows(floats_of(values), layout, is_mean, floats_of(sums)):
+        return Leave.PORTABLE
+    step.count("source")
+    return sums.to(x.device, dtype or x.dtype)
+
+
+def _softmax(step: Step, x: Array, dim: int, half_to_float: bool) -> Array:
+    if x.dtype not in FLOATS or not x.ndim or not x.numel() or dim not in (-1, x.ndim - 1):
+        return Leave.PORTABLE
+    values = x.to("cpu", torch.float32, copy=True, memory_format=torch.contiguous_format)
+    if not _native.softmax_rows(floats_of(values), x.shape[-1]):
+        return Leave.PORTABLE
+    step.count("source")
+    return values.to(x.device, torch.float32 if half_to_float else x.dtype)
+
+
+def _index_put(step: Step, x: Array, indices: Any, values: Array, *flags: bool) -> Leave:
+    return Leave.PORTABLE if flags and flags[0] else Leave.TO_TORCH
+
+
+def _ill_defined(step: Step, *arguments: Any, **keywords: Any) -> Leave:
+    """In fp64 it would be another function, or there is none."""
+    step.count("torch")
+    return Leave.TO_TORCH
+
+
+HANDLERS: dict[str, Callable[..., Any]] = {
+    "exp": functools.partial(_pointwise, "exp", "executed"),
+    "rsqrt": functools.partial(_pointwise, "rsqrt", "reported"),
+    "silu": functools.partial(_pointwise, "silu", "inferred"),
+    "add": functools.partial(_add, 1),
+    "sub": functools.partial(_add, -1),
+    "div": _div,
+    "sum": functools.partial(_reduce, False),
+    "mean": functools.partial(_reduce, True),
+    "_softmax": _softmax,
+    "_index_put_impl": _index_put,
+    "linalg_lstsq": _ill_defined,
+    "mkldnn_rnn_layer": _ill_defined,
+    "mkldnn_rnn_layer_backward": _ill_defined,
+}

@@ -1,0 +1,152 @@
+"""The operations that are intercepted: each that has a kernel for the CPU, unless it is exact."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
+
+import torch
+
+from . import attention, between, convolution, grouped, products, scaled
+from .portable import Portable
+from .step import Leave, Step
+
+Group: TypeAlias = Literal["products", "between", "exact"]
+
+_PRODUCTS = products.HANDLERS | scaled.HANDLERS | grouped.HANDLERS
+_PRODUCTS |= convolution.HANDLERS | attention.HANDLERS
+_ONLY_ON_CUDA = re.compile(r"_fused_rms_norm.*|_thnn_fused_(lstm|gru)_cell.*")
+# These copy, select, compare or round once, or only call other operations.
+_EXACT = re.compile(
+    r"""
+    .*(shift|shuffle|quantize|unique|unpool|nested|jagged|sparse|histogram|_test_|_indices_from).*
+    | (bitwise|logical|_convert|_amp|_functional|_dyn_quant_pack|_fused_moving)_.*
+    | _?(adaptive_|fractional_)?max_pool.d(_with_indices)? | _?upsample_nearest(_exact)?.d
+    | (reflection|replication)_pad.d | (hard|soft)shrink.* | hardtanh.* | threshold.*
+    | _foobar | _int_mm | _native_multi_head_attention | _spdiags | _stack | _transformer_encoder.*
+    | abs | all | _?aminmax | amax | amin | any | argmax | argmin | bucketize | cat | ceil | clamp.*
+    | complex | conj_physical | copysign | count_nonzero | eq | eye | fill | flip | floor | fmax
+    | floor_divide | fmin | fmod | frac | frexp | gather | gcd | ge | gt | hash_tensor | heaviside
+    | histc | im2col | index | index_(copy|fill|select) | is(in|nan|neginf|posinf) | kthvalue | lcm
+    | le | lt | lu_unpack | masked_(fill|scatter|select) | max | maximum | min | minimum | mode
+    | (nan)?median | nan_to_num | narrow_copy | ne | neg | nextafter | nonzero.* | reciprocal | relu
+    | remainder | repeat_interleave | resize | roll | round | rsub | scatter | searchsorted | set
+    | sgn | sign | signbit | sort | sspaddmm | take | to_mkldnn | topk | tril | triu | trunc | where
+    | zero
+    """,
+    re.VERBOSE,
+)
+_RECORDED_THOUGH_EXACT = ("mul",)
+
+
+def _to_torch(step: Step, *arguments: Any, **keywords: Any) -> Leave:
+    return Leave.TO_TORCH
+
+
+def _with_numbers(call: Callable[..., Any], x: Any, y: Any, *others: Any, **keywords: Any) -> Any:
+    """torch hands us a Python number where it had wrapped one, and few operations take it back."""
+    if _is_number(x) or _is_number(y):
+        dtype = torch.result_type(x, y)
+        x, y = (
+            torch.as_tensor(each, dtype=dtype, device=getattr(each, "device", "cpu"))
+            for each in (x, y)
+        )
+    return call(x, y, *others, **keywords)
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, (int, float, complex))
+
+
+class Operation:
+    """A handler takes a step and the arguments but `out`, and leaves them as they are."""
+
+    def __init__(
+        self, name: str, overload: Any, group: Group, handler: Callable[..., Any] | None
+    ) -> None:
+        self.name, self.overload, self.group, self._handler = name, overload, group, handler
+        schema = overload._schema.arguments if overload is not None else []
+        self.key: str = name if overload is None else overload.name()
+        """Its name in a recording."""
+        self.outs = [each.name for each in schema if each.is_out]
+        self._is_in_place = overload is not None and overload._schema.name.endswith("_")
+        self._portable = None if overload is None else Portable(overload)
+
+    def own_kernel(self, key: Any) -> Callable[..., Any]:
+        """torch's, for the device that has this dispatch key."""
+        if self.overload is None:
+            return _to_torch
+        if self.name == attention.NAME:
+            key = torch._C.DispatchKey.CompositeImplicitAutograd
+        # Only the first takes a Python number back, and it crashes without a kernel of that very key.
+        if torch._C._dispatch_has_kernel_for_dispatch_key(self.key, key):
+            call = functools.partial(self.overload._op_dk, key)
+            if torch._C._should_allow_numbers_as_tensors(self.name):
+                return call
+        else:
+            call = functools.partial(self.overload.redispatch, torch._C.DispatchKeySet(key))
+        inputs = [str(each.type) for each in self.overload._schema.arguments if not each.is_out]
+        return functools.partial(_with_numbers, call) if inputs[:2] == ["Tensor"] * 2 else call
+
+    def run(self, step: Step, arguments: Any, keywords: dict[str, Any]) -> Any:
+        result: Any = Leave.PORTABLE
+        if self._handler is not None:
+            inputs = keywords
+            if self.outs:
+                inputs = {key: each for key, each in keywords.items() if key not in self.outs}
+                step.out = keywords[self.outs[0]]
+            result = self._handler(step, *arguments, **inputs)
+            if self.outs or self._is_in_place:
+                result = self._deliver(step, result, arguments)
+        if result is Leave.TO_TORCH:
+            return step.own(*arguments, **keywords)
+        if result is Leave.PORTABLE and self._portable is not None:
+            return self._portable(step, arguments, keywords)
+        return result
+
+    def _deliver(self, step: Step, result: Any, arguments: Any) -> Any:
+        out = step.out if self.outs else arguments[0]
+        if isinstance(result, Leave) or result is out:
+            return result
+        if result.dtype is not out.dtype or (self._is_in_place and result.shape != out.shape):
+            step.evidence, step.multiply_adds = "exact", 0
+            return Leave.PORTABLE
+        return (out if out.shape == result.shape else out.resize_(result.shape)).copy_(result)
+
+
+def _operation(qualified: str) -> Operation | None:
+    has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, qualified)
+    packet, _, variant = qualified.removeprefix("aten::").partition(".")
+    name = packet.removesuffix("_")
+    handler = _PRODUCTS.get(name)
+    if handler is None and not (has_kernel("CPU") or _ONLY_ON_CUDA.fullmatch(name)):
+        return None
+    if has_kernel("BackendSelect") or _EXACT.fullmatch(name):
+        return None
+    overload = getattr(getattr(torch.ops.aten, packet), variant or "default")
+    if handler is not None:
+        is_alias = has_kernel("CompositeImplicitAutograd") and name != attention.NAME
+        return None if is_alias else Operation(name, overload, "products", handler)
+    schema = overload._schema
+    has_tensors = all(
+        any("Tensor" in str(each.type) for each in side)
+        for side in (schema.arguments, schema.returns)
+    )
+    if overload.is_view or torch.Tag.nondeterministic_seeded in overload.tags or not has_tensors:
+        return None
+    if name in _RECORDED_THOUGH_EXACT:
+        return Operation(name, overload, "exact", _to_torch)
+    return Operation(name, overload, "between", between.HANDLERS.get(name))
+
+
+CONVERTED_LAYER = Operation("converted_layer", None, "products", scaled.converted_layer)
+
+
+@functools.cache
+def operations() -> dict[str, Operation]:
+    """By their keys."""
+    names = (name for name in torch._C._dispatch_get_all_op_names() if name.startswith("aten::"))
+    found = [CONVERTED_LAYER, *filter(None, map(_operation, names))]
+    return {each.key: each for each in found}

@@ -1,0 +1,76 @@
+"""One call of an operation, as its handler sees it."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Hashable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import torch
+
+from .._arrays import Array
+from ..coverage import Evidence
+
+if TYPE_CHECKING:
+    from .arithmetic import Arithmetic
+
+FLOATS = (torch.float32, torch.bfloat16, torch.float16)
+"""The types whose arithmetic is emulated."""
+FLAGS: dict[str, Callable[[], bool]] = {
+    "tf32_products": lambda: torch.backends.cuda.matmul.fp32_precision == "tf32",
+    "tf32_convolutions": lambda: torch.backends.cudnn.conv.fp32_precision == "tf32",
+    "fp16_accumulation": lambda: bool(torch.backends.cuda.matmul.allow_fp16_accumulation),
+}
+"""Those settings of torch that change a GPU's bits."""
+
+Choice: TypeAlias = Mapping[str, Any]
+"""Options for one product or attention, over those of its block."""
+
+
+class Leave(enum.Enum):
+    """What a handler returns in place of a result."""
+
+    TO_TORCH = enum.auto()
+    PORTABLE = enum.auto()
+
+
+class Work(NamedTuple):
+    """A call of the tensor cores, for a replay to search."""
+
+    shape: Hashable
+    """Calls that share it are taken to share their configuration."""
+    result: Array
+    configuration: Any
+    search: Callable[[Array], list[Any]]
+    """The configurations that give this in place of the result."""
+
+
+class Step:
+    """The handler says here what backs its result."""
+
+    evidence: Evidence = "exact"
+    multiply_adds = 0
+    out: Array = None
+    choice: Choice = {}
+    flags: list[str] | None = None
+    """Those that are on, in place of torch's present settings."""
+    works: list[Work] | None = None
+    """A list, if they are wanted."""
+    call: Any = None
+    """That of a scaled product."""
+
+    def __init__(self, name: str, arithmetic: Arithmetic, own: Callable[..., Any]) -> None:
+        self.name, self.arithmetic, self.own = name, arithmetic, own
+
+    def has(self, flag: str) -> bool:
+        return FLAGS[flag]() if self.flags is None else flag in self.flags
+
+    def count(self, evidence: Evidence, multiply_adds: int = 0) -> None:
+        self.evidence = evidence
+        self.multiply_adds += multiply_adds
+
+    def miss(self, multiply_adds: int, reason: str) -> None:
+        """Comes before the work, since it may raise."""
+        if multiply_adds:
+            self.arithmetic.ledger.announce_miss(self.name, reason)
+            self.count("missed", multiply_adds)
