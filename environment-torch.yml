@@ -15,4 +15,5 @@ dependencies:
   - pip
   - pip:
       - nanobind-backend==1.0.0
+      - expecttest==0.3.0
       - transformers==5.27.1

@@ -46,6 +46,7 @@ add_executable(conformance
   conformance/special.cpp
   conformance/tables.cpp
   conformance/text.cpp
+  conformance/torch_ops.cpp
   conformance/trace.cpp
   support/cpu_backends.cpp)
 target_compile_options(conformance PRIVATE ${test_code})

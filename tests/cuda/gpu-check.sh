@@ -7,7 +7,7 @@ set -uo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 python=${PYTHON-python3}
 # The most valuable first, each with the seconds after which it is stopped.
-limits=(probe:30 selftest:150 tensors:90 table:90 timing:45 conformance:90 recordings:45 recipes:20 peer:30 sanitizer:120)
+limits=(probe:30 selftest:150 tensors:90 model:45 table:90 timing:45 conformance:90 recordings:45 recipes:20 peer:30 sanitizer:120)
 in_all=${MMAEMU_CHECK_SECONDS-450}
 read -ra timed_shape <<<"${MMAEMU_TIMED_SHAPE-2048 12288 4096}"
 read -ra recorded <<<"${MMAEMU_RECORDED---model gpt2 --model llama3-8b --layer 256,4096 --layer 1024,8192 --m 1:64,96,128,256,512}"
@@ -24,10 +24,15 @@ selftest() { has_nvrtc && mmaemu selftest; }
 conformance() { has_nvrtc && cuda_tests '~[no-gemm]~[recordings]'; }
 timing() { has_nvrtc && gpu_check time "${timed_shape[@]}"; }
 
-tensors() {
-  has_nvrtc || return
+has_torch() {
   "$python" -c 'import torch; assert torch.cuda.is_available() and torch.__version__ >= "2.9"' 2>/dev/null ||
-    skip "$python has no torch 2.9 or later that sees the GPU" || return
+    skip "$python has no torch 2.9 or later that sees the GPU"
+}
+
+model() { has_torch && "$python" "$here/record_model.py" "$results/model.safetensors"; }
+
+tensors() {
+  has_nvrtc && has_torch || return
   PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 "$python" -m pytest -v -rs -c /dev/null -p no:cacheprovider "$here/test_tensors.py"
 }
 

@@ -233,7 +233,7 @@ def test_a_function_that_is_compiled_into_a_graph_follows_each_block():
     compiled = torch.compile(product, mode="reduce-overhead")
     # torch warms up, then records, and then replays.
     for gpu in ("rtx4090", None, "h100", None):
-        with libmmaemu.emulate(gpu=gpu) if gpu else contextlib.nullcontext():
+        with libmmaemu.emulate(gpu=gpu, linear=False) if gpu else contextlib.nullcontext():
             for _ in range(4):
                 arguments = (values(16, K, dtype=E4M3), operands(E4M3)[1], values(1)[0])
                 moved = list(map(on_gpu, arguments))
@@ -244,7 +244,7 @@ def test_a_function_that_is_compiled_into_a_graph_follows_each_block():
 def test_a_graph_that_is_captured_in_a_block_keeps_its_bits():
     arguments = operands(BF16)
     moved, graph = list(map(on_gpu, arguments)), torch.cuda.CUDAGraph()
-    with libmmaemu.emulate(gpu="a100", linear=True):
+    with libmmaemu.emulate(gpu="a100"):
         expected = torch.mm(*arguments)
         torch.mm(*moved)
         with torch.cuda.graph(graph):

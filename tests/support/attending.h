@@ -15,11 +15,11 @@ struct Attended {
 
 /// Asserts that a backend which is named is the one that ran.
 inline Attended attend(const mmaemu::AttentionPlan& plan, const mmaemu::AttentionOperands& operands,
-                       const mmaemu::RunOptions& running = {}) {
+                       const mmaemu::RunOptions& running = {}, const mmaemu::ScoreMask& mask = {}) {
   const mmaemu::AttentionProblem& problem = plan.problem();
   std::vector<std::byte> out(output_bytes(plan), std::byte{0xAB});
   std::vector<float> lse(problem.rows(), NAN);
-  const std::string ran = run_attention(plan, operands, out, lse, running).backend;
+  const std::string ran = run_attention(plan, operands, out, lse, running, mask).backend;
   REQUIRE((running.backend == "auto" || ran == running.backend));
   using mmaemu::Matrix;
   return {

@@ -129,7 +129,10 @@ class PanelReader {
                     slab.skew() % run_length == 0),
         first_(static_cast<const std::uint8_t*>(b.data) + panel.column * b.row_stride * bytes),
         stride_((is_along_n_ ? b.column_stride : b.row_stride) * bytes),
-        next_((slab.k_of(0) * b.column_stride + ahead) * bytes) {
+        streams_(slab.is_in_only_pass && b.column_stride == 1 && b.row_stride == b.columns &&
+                 b.columns * k_bytes <= most_streamed),
+        next_(streams_ ? (b.columns + slab.k_of(0)) * k_bytes
+                       : (slab.k_of(0) * b.column_stride + ahead) * bytes) {
     if (is_along_n_) return;
     const bool is_in_one_piece = b.column_stride == 1 && slab.is_whole_and_unbroken();
     for (int first = 0; first < panel_width; first += side) {
@@ -183,12 +186,16 @@ class PanelReader {
     const std::uintptr_t address =
         reinterpret_cast<std::uintptr_t>(first_) + static_cast<std::uintptr_t>(next_);
     if (is_along_n_) return {address, stride, stride};
-    return {address, k_bytes, stride - (Upcoming::parts_in_row - 1) * k_bytes};
+    if (streams_) return {address, k_bytes, k_bytes};
+    // A row that is not aligned has had its first line with the slab before, and needs one more.
+    return {address + std::min<std::uintptr_t>(k_bytes, 64) - 1, k_bytes, stride - (Upcoming::parts_in_row - 1) * k_bytes};
   }
 
  private:
   static constexpr int side = 16 / bytes;
   static constexpr std::ptrdiff_t row_bytes = slab_depth * bytes;
+  /// So many bytes of this panel and of the next fit the L2 cache together.
+  static constexpr std::ptrdiff_t most_streamed = 128 << 10;
 
   /// Rows a power of two apart evict each other from the cache, so only a few are read together.
   HWY_INLINE void transpose(const std::uint8_t* from, std::ptrdiff_t stride, int first_column) {
@@ -201,6 +208,7 @@ class PanelReader {
   bool is_along_n_;
   const std::uint8_t* first_;  ///< at k = 0
   std::ptrdiff_t stride_;
+  bool streams_;  ///< the next panel is short and in one piece, and is fetched from end to end
   std::ptrdiff_t next_;
   alignas(64) std::uint8_t squares_[panel_width / side][side * row_bytes];
 };

@@ -24,6 +24,8 @@ struct Slab {
   std::array<std::int64_t, slab_strips + 1> k;  ///< where each strip starts
   int size;
   std::int64_t begin;  ///< among its split's elements
+  /// All of K is read before the next panel.
+  bool is_in_only_pass = false;
 
   /// How far into its first strip it starts. For the FP8 kernel, that is 0.
   [[nodiscard]] int skew() const { return static_cast<int>(begin & (strip_depth - 1)); }

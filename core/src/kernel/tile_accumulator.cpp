@@ -105,6 +105,7 @@ void TileAccumulator::add_split(const Split& split, bool goes_on, float* sums,
     while (done < split.size && std::ssize(pass_) < slabs_per_pass_) {
       done += pass_.emplace_back(slab_at(split, done)).size;
     }
+    for (Slab& slab : pass_) slab.is_in_only_pass = done - pass_begin == gemm_.b.columns;
     pack_a();
     // Packing is exact, so the mode need only change where sums are added.
     std::optional<RoundTowardZero> rounding;

@@ -17,7 +17,7 @@ from .pretrained import load_model, transformers_module
 from .recording import DEFAULT_MAX_BYTES, record
 from .replaying import replay
 
-_PROMPT = "The ferry left the harbour a little after six, when the fog had lifted"
+_PROMPT = "The ferry left the harbour at six, and"
 
 
 def _count(text: str) -> int:
@@ -139,6 +139,8 @@ def _compare(given: argparse.Namespace) -> int:
         formats = figure_class()().canvas.get_supported_filetypes()
         if os.path.splitext(given.plot)[1][1:].lower() not in formats:
             raise InvalidArgumentError(f"{given.plot} must end in .png, .svg or .pdf")
+        if not os.access(os.path.dirname(given.plot) or ".", os.W_OK):
+            raise InvalidArgumentError(f"cannot write the file {given.plot}")
     model, tokenizer, inputs = _load(given)
     found = compare(model, inputs, given.gpus, given.generate, batch_sizes=given.batch_sizes)
     print(found)

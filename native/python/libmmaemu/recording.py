@@ -116,6 +116,18 @@ class Recording:
             self._advance(1)
         return result
 
+    @contextlib.contextmanager
+    def _opened(self, progress: bool | None) -> Iterator[Recording]:
+        from ._aten import interception
+
+        with (
+            progress_bar(progress, "recording", "operations") as self._advance,
+            interception.listening(interception.recorders, self),
+        ):
+            yield self
+        with interception.suspended():
+            self._save()
+
     def _save(self) -> None:
         if self._failure is not None:
             raise self._failure
@@ -128,29 +140,19 @@ class Recording:
         )
 
 
-@contextlib.contextmanager
 def record(
     path: str | os.PathLike[str],
     *,
     modules: Modules = None,
     max_bytes: int = DEFAULT_MAX_BYTES,
     progress: bool | None = None,
-) -> Iterator[Recording]:
+) -> contextlib.AbstractContextManager[Recording]:
     """Saves the operations that run in this block, on a GPU or the CPU, for replay().
 
     It changes no result. `modules` keeps it to those whose names match a pattern such as
     "model.layers.[01]", with what is inside them, or that a function of the name takes. The file is
     written at the end, unless the block raises, as it does when its tensors outgrow max_bytes.
     """
-    from ._aten import interception
-
     if not is_integer(max_bytes) or max_bytes < 1:
         raise InvalidArgumentError(f"max_bytes must be an integer above 0, not {max_bytes!r}")
-    recording = Recording(path, modules, max_bytes)
-    with (
-        progress_bar(progress, "recording", "operations") as recording._advance,
-        interception.listening(interception.recorders, recording),
-    ):
-        yield recording
-    with interception.suspended():
-        recording._save()
+    return Recording(path, modules, max_bytes)._opened(progress)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import libmmaemu
 import numpy as np
-from kernels import BF16, BUGS, OTHER_BUGS, SETUPS, Product, broken_outputs, right_outputs
+from trial_kernels import BF16, BUGS, OTHER_BUGS, SETUPS, Product, broken_outputs, right_outputs
 
 SIGNED = ("normal", "rectified", "heavy")
 DATA = (*SIGNED, "revealing", "positive")

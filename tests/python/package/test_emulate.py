@@ -72,12 +72,13 @@ ROUTES = {
 }
 
 
+@pytest.mark.parametrize("linear", [True, False])
 @pytest.mark.parametrize("route", ROUTES.values(), ids=ROUTES)
-def test_each_route_is_emulated_inside_the_block_only(route):
+def test_each_route_is_emulated_inside_the_block_only(route, linear):
     operands = (*seeded(16, 256, 4096)[:2], torch.tensor(0.5), torch.tensor(3.0))
     expected, own = libmmaemu.scaled_mm(*operands, profile="ada", **FAST), plain(*operands)
     assert not torch.equal(own, expected)
-    with libmmaemu.emulate(profile="ada") as block:
+    with libmmaemu.emulate(profile="ada", linear=linear) as block:
         found = route(*operands)
     assert_bitwise_equal(found, expected)
     assert [(each.count, each.plan.split.source) for each in block.calls] == [(1, "table")]
@@ -127,7 +128,11 @@ def test_a_direct_call_is_not_traced_and_a_warning_blames_its_caller():
 
     operands = torch.randn(5, 64), torch.randn(16, 64)
     assert_bitwise_equal(torch.compile(layer, backend=backend)(*operands), layer(*operands))
-    assert {"sin", "cos"} <= {name for each in traced for name in each} <= {"sin", "cos", "getattr"}
+    assert (
+        {"sin", "cos"}
+        <= {name for each in traced for name in each}
+        <= {"sin", "cos", "getattr", "numpy_T"}
+    )
     with pytest.warns(UserWarning, match="resized") as warned:
         libmmaemu.scaled_mm(*seeded(16, 16, 16), out=torch.empty(3), gpu="h100")
     assert {each.filename for each in warned} == {__file__}
@@ -182,16 +187,51 @@ def test_scaling_types_and_swizzles(recipe, kinds, gpu):
     assert_bitwise_equal(found, expected)
 
 
-def test_a_grouped_product_is_refused_by_name():
-    a, b, *_ = seeded(16, 16, 32)
-    refusal = pytest.raises(libmmaemu.UnsupportedFeatureError, match="_scaled_grouped_mm")
-    with refusal, libmmaemu.emulate(preset="hopper"):
-        torch._scaled_grouped_mm(a[None], b[None], torch.ones(1, 16), torch.ones(1, 16))
+@pytest.mark.parametrize(
+    ("recipe", "kinds"),
+    [("mx", [Kind.BlockWise1x32]), ("nvfp4", [Kind.BlockWise1x16, Kind.TensorWise])],
+)
+def test_a_group_has_each_members_swizzled_scales_in_turn(recipe, kinds):
+    x, w = (
+        [libmmaemu.quantize(torch.randn(rows, 256), recipe=recipe) for rows in sizes]
+        for sizes in ((130, 7), (32, 32))
+    )
+    products = [
+        libmmaemu.scaled_mm(
+            a.codes, b.T.codes, a.scale, b.scale, out_dtype=torch.bfloat16, gpu="b200"
+        )
+        for a, b in zip(x, w, strict=True)
+    ]
+
+    def joined(parts, join):
+        codes = join([each.codes.view(torch.uint8) for each in parts]).view(parts[0].codes.dtype)
+        scales = [join([swizzled(each.scale.values) for each in parts])]
+        if recipe == "nvfp4":
+            scales.append(torch.stack([each.scale.scale for each in parts]))
+        return codes, scales
+
+    (a, of_a), (b, of_b) = joined(x, torch.cat), joined(w, torch.stack)
+    swizzles = dict.fromkeys(("swizzle_a", "swizzle_b"), Swizzle.SWIZZLE_32_4_4)
+    offsets = torch.tensor([130, 137], dtype=torch.int32)
+    with libmmaemu.emulate(gpu="b200"):
+        found = F.scaled_grouped_mm(a, b.mT, of_a, kinds, of_b, kinds, offs=offsets, **swizzles)
+    assert_bitwise_equal(found, torch.cat(products))
+
+
+@pytest.mark.skipif(not hasattr(torch.ops.aten, "_scaled_addmm"), reason="this torch has none")
+def test_a_scaled_addmm_adds_in_fp32():
+    (a, b, one, _), c = seeded(16, 32, 256), torch.randn(16, 32).bfloat16()
+    sums = libmmaemu.scaled_mm(a, b, out_dtype=torch.float32, gpu="h100")
+    with libmmaemu.emulate(gpu="h100"):
+        found = torch.ops.aten._scaled_addmm_(c.clone(), a, b, *[[one], [0], [0]] * 2, alpha=2)
+    assert_bitwise_equal(found, (2 * sums + c).bfloat16())
 
 
 def test_a_block_that_met_no_call_warns():
-    with pytest.warns(libmmaemu.NothingEmulatedWarning), libmmaemu.emulate():
-        torch.ones(2, 2).bfloat16() @ torch.ones(2, 2).bfloat16()
+    x = torch.randn(64, 64)
+    own = (x @ x).exp()
+    with pytest.warns(libmmaemu.NothingEmulatedWarning), libmmaemu.emulate(linear=False):
+        assert_bitwise_equal((x @ x).exp(), own)
 
 
 def test_a_bad_name_is_found_before_the_block():
@@ -206,12 +246,14 @@ def test_the_summary_lists_shapes_splits_and_warnings():
     with assumed, libmmaemu.emulate(profile="hopper") as block:
         for shape in [(16, 1024, 8192), (7, 48, 768), (7, 48, 768)]:
             plain(*seeded(*shape))
-    heading, split, unknown, warning = str(block).splitlines()
+    heading, split, unknown, work, *_, warning = str(block).splitlines()
     assert heading == "3 calls under the profile hopper"
     assert "1 x _scaled_mm 16 x 1024 x 8192" in split
     assert split.endswith("contiguous (table)")
     assert "2 x _scaled_mm 7 x 48 x 768" in unknown
     assert unknown.endswith("S = 1 (assumed)")
+    assert work == f"multiply-adds: {16 * 1024 * 8192 + 2 * 7 * 48 * 768:,} emulated, 0 missed"
+    assert [row.evidence for row in block.coverage.rows] == ["recorded", "stand-in"]
     assert warning.startswith("warning: ")
     with pytest.raises(libmmaemu.SplitKUnknownError), libmmaemu.emulate(splitk="auto"):
         plain(*seeded(7, 48, 768))
@@ -229,17 +271,15 @@ def test_the_innermost_block_holds():
 
 @pytest.mark.parametrize("has_bias", [True, False])
 @pytest.mark.parametrize("dtype", ["bf16", "fp16"])
-def test_linear_layers_on_request(dtype, has_bias):
+def test_linear_layers(dtype, has_bias):
     a, b, *scales = seeded(24, 40, 512, dtype)
     bias = a[0, :40] if has_bias else None
     # Coarse enough that its bits are never torch's own.
     preset = "block=8,term=9,result=7,chunk=64"
     expected = libmmaemu.scaled_mm(a, b, *scales, bias, preset=preset)
-    own = F.linear(a.float(), b.T.float())
-    with libmmaemu.emulate(preset=preset, linear=True):
+    with libmmaemu.emulate(preset=preset):
         assert_bitwise_equal(F.linear(a, b.T, bias), expected)
         assert_bitwise_equal(F.linear(a.view(2, 12, -1), b.T, bias).flatten(0, 1), expected)
-        assert_bitwise_equal(F.linear(a.float(), b.T.float()), own)
         if not has_bias:
             turned = F.linear(a.view(2, 12, -1).transpose(0, 1), b.T)
             assert_bitwise_equal(turned.transpose(0, 1).flatten(0, 1), expected)
@@ -249,7 +289,7 @@ def test_linear_layers_on_request(dtype, has_bias):
 def test_gradients_of_a_layer_are_emulated_too():
     a, b, *scales = seeded(8, 16, 64, "bf16")
     weight = b.T.clone().requires_grad_()
-    with libmmaemu.emulate(profile="hopper", linear=True) as block:
+    with libmmaemu.emulate(profile="hopper") as block:
         out = F.linear(a, weight)
         out.backward(out.detach())
     assert len(block.calls) == 2
@@ -260,16 +300,14 @@ def test_gradients_of_a_layer_are_emulated_too():
 def test_no_layer_of_a_transformer_escapes():
     layer = torch.nn.TransformerEncoderLayer(32, 2, 64, batch_first=True).bfloat16().eval()
     x = torch.randn(2, 4, 32).bfloat16()
-    with libmmaemu.emulate(gpu="h100", linear=True) as block, torch.no_grad():
+    with libmmaemu.emulate(gpu="h100") as block, torch.no_grad():
         layer(x)
-        with pytest.raises(libmmaemu.UnsupportedFeatureError, match="addmm_"):
-            x[0, :, :4].clone().addmm_(x[0], x[1].T)
     assert sum(each.count for each in block.calls) == 4
     assert torch.backends.mha.get_fastpath_enabled()
 
 
 def test_a_gpu_without_fp8_can_emulate_linear_layers():
     x = torch.ones(2, 8, dtype=torch.bfloat16)
-    with libmmaemu.emulate(gpu="a100", linear=True) as block:
+    with libmmaemu.emulate(gpu="a100") as block:
         assert torch.mm(x, x.T)[0, 0] == 8
     assert "1 call under the preset ampere" in str(block)

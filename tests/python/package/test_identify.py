@@ -10,7 +10,7 @@ import libmmaemu
 import numpy as np
 import pytest
 import torch
-from kernels import BF16, BUGS, SETUPS, Kernel, Product, in_parts
+from trial_kernels import BF16, BUGS, SETUPS, Kernel, Product, in_parts
 from libmmaemu import testing
 from safetensors.torch import load_file
 

@@ -7,8 +7,10 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[3]
 EXAMPLES = [
-    pytest.param(*found, id=f"{page}-{index}")
-    for page in ("README.md", "docs/python.md", "docs/attention.md")
+    pytest.param(
+        *found, id=f"{page}-{index}", marks=[pytest.mark.full] * ("load_model" in found[0])
+    )
+    for page in ("README.md", "docs/python.md", "docs/models.md", "docs/attention.md")
     for index, found in enumerate(
         re.findall(r"```python\n(.*?)```\s*```text\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     )

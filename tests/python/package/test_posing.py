@@ -42,6 +42,8 @@ def test_only_the_tensors_own_gpu_is_opened_and_asked(gpu, script, monkeypatch):
     printed = script("""
         import libmmaemu, torch
         from arrays import seeded, sha256
+        from libmmaemu._aten import products
+        from libmmaemu._aten.step import Step
         from posing import on_device
 
         given = seeded(2, 48, 784)
@@ -54,7 +56,7 @@ def test_only_the_tensors_own_gpu_is_opened_and_asked(gpu, script, monkeypatch):
         print(libmmaemu.explain(*moved, preset="ada", backend="cuda:plain").backend)
         block = libmmaemu.emulate(profile="this-gpu", linear=True)
         a, b, *_ = map(on_device, seeded(2, 16, 64, "bf16"))
-        block.run("mm", (a, b, None, None, None, None), torch.bfloat16, False, None)
+        products.multiply(Step("mm", block.arithmetic, None), a, b)
         print(block.calls[0].plan.preset, libmmaemu.get_profile("this-gpu").preset)
 
         # A rank that has chosen its GPU uses that one for tensors on the host too.

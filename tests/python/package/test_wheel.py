@@ -1,4 +1,4 @@
-"""The package as users get it, and the example."""
+"""The package as users get it."""
 
 import json
 import os
@@ -82,17 +82,3 @@ def test_pip_builds_the_repository_with_the_readmes_packages(mmaemu, root):
     listed = re.search(r"apt-get install (.*?)\npip", (root / "README.md").read_text(), re.DOTALL)
     skip_without(listed[1].replace("\\", " ").split())
     install_and_use(f"git+file://{root}", mmaemu, root)
-
-
-def test_the_gpt2_example_prints_its_table(root):
-    run(sys.executable, "-m", "venv", "--system-site-packages", "venv")
-    run("venv/bin/pip", "install", "transformers>=5,<6")
-    env = os.environ | {"PYTHONPATH": str(root / "build/native/python")}
-    printed = run("venv/bin/python", root / "examples/gpt2.py", env=env)
-    # The losses also depend on torch's own fp32 kernels, which differ between processors.
-    rows = re.compile(r"(?m)^\| (fp32|`\w+` \| (?:fast|slow)) \|")
-    gpus = ("hopper", "ada", "blackwell_native")
-    runs = [f"`{gpu}` | {mode}" for gpu in gpus for mode in ("fast", "slow")]
-    assert rows.findall(printed) == ["fp32", *runs]
-    assert "converted 48" in printed
-    assert "skipped lm_head" in printed

@@ -82,6 +82,7 @@ export default defineConfig({
         items: pages({
           "command-line": "Command line",
           python: "Python and PyTorch",
+          models: "Whole models",
           recipes: "Recipes",
           checkpoints: "Checkpoints",
           attention: "Attention",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple, cast
@@ -225,8 +226,12 @@ class Arithmetic:
             given = Options(preset=self.hardware().preset, threads=self.threads())
             if "fmt" in planned.options:
                 given["fmt"] = planned.options["fmt"]
-            found = identify(*operands, expected, *epilogue, use_fast_accum=fast, **given)
-            return found.matches
+            find = functools.partial(identify, *operands, expected, *epilogue, use_fast_accum=fast)
+            matches = find(**given).matches
+            if matches or operands[0].itemsize != 2:
+                return matches
+            # Unasked, identify() takes short splits in place for a kernel's bug.
+            return find(**given | Options(merge="in-place")).matches
 
         own = configuration_of(planned.plan)
         return Work(shape, result, own, search)

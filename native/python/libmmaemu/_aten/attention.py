@@ -35,10 +35,9 @@ class _Problem:
     def __init__(self, q: Array, k: Array, v: Array, mask: Array, causal: bool, gqa: bool) -> None:
         (queries, size), keys = q.shape[-2:], k.shape[-2]
         axes = 3 if gqa else 2
-        outer = q.shape[:-axes]
-        if not outer == k.shape[:-axes] == v.shape[:-axes]:
-            outer = torch.broadcast_shapes(outer, k.shape[:-axes], v.shape[:-axes])
-        q, k, v = (each.expand(*outer, *each.shape[-axes:]) for each in (q, k, v))
+        if not q.shape[:-axes] == k.shape[:-axes] == v.shape[:-axes]:
+            outer = torch.broadcast_shapes(*(each.shape[:-axes] for each in (q, k, v)))
+            q, k, v = (each.expand(*outer, *each.shape[-axes:]) for each in (q, k, v))
         self.shape = (*q.shape[:-1], v.shape[-1])
         self.is_flash = mask is None and size == v.shape[-1] and not (causal and queries != keys)
         self.q, self.k, self.v = map(_folded, (q, k, v))
@@ -66,6 +65,8 @@ class _Problem:
 
 
 def _folded(tensor: Array) -> Array:
+    if tensor.ndim == 4:
+        return tensor
     return tensor.flatten(0, -4) if tensor.ndim > 3 else tensor[(None,) * (4 - tensor.ndim)]
 
 
@@ -100,7 +101,9 @@ def _on_tensor_cores(step: Step, problem: _Problem, scale: float | None) -> Arra
         step, problem, shape, 1 / math.sqrt(size) if scale is None else scale
     )
     call = attending.AttentionCall(q, k, v, options)
-    out = call.run(problem.mask)[0][..., : problem.shape[-1]].reshape(problem.shape)
+    out = call.run(problem.mask)[0]
+    if out.shape != problem.shape:
+        out = out[..., : problem.shape[-1]].reshape(problem.shape)
 
     arithmetic, key = step.arithmetic, (shape, *options.items())
     if (plan := arithmetic.plans.get(key)) is None:
@@ -153,7 +156,7 @@ def _attention(
     if any(each.dtype is not q.dtype or each.ndim < 2 or not each.numel() for each in operands):
         return Leave.TO_TORCH
     try:
-        problem = _Problem(q.detach(), k.detach(), v.detach(), mask, is_causal, enable_gqa)
+        problem = _Problem(q, k, v, mask, is_causal, enable_gqa)
     except RuntimeError:
         step.count("torch")
         return Leave.TO_TORCH
@@ -182,7 +185,11 @@ def _attention(
     has_graph = torch.is_grad_enabled() and any(each.requires_grad for each in inputs)
     if not has_graph and torch.autograd.forward_ad._current_level < 0:
         # As with torch's kernels, the output lies as q does.
-        return torch.empty_like(q).copy_(ours) if q.shape == ours.shape else ours.contiguous()
+        return (
+            ours.contiguous()
+            if q.is_contiguous() or q.shape != ours.shape
+            else torch.empty_like(q).copy_(ours)
+        )
     out = portable()
     out.data.copy_(ours)
     if has_graph:

@@ -20,13 +20,18 @@ def _is_number(value: object) -> bool:
     return isinstance(value, (int, float))
 
 
+def _like(x: Array, values: Array, dtype: DType) -> Array:
+    return values if x.is_cpu and dtype is torch.float32 else values.to(x.device, dtype)
+
+
 def _pointwise(function: str, evidence: Evidence, step: Step, x: Array, number: float = 0) -> Array:
     if x.dtype not in FLOATS:
         return Leave.PORTABLE
-    values = x.to("cpu", torch.float32, copy=True)
+    values = x.clone() if x.dtype is torch.float32 else x.float()
+    values = values.cpu()
     _native.pointwise(function, floats_of(values), number)
     step.count(evidence)
-    return values.to(x.device, x.dtype)
+    return _like(x, values, x.dtype)
 
 
 def _add(sign: int, step: Step, x: Any, y: Any, *, alpha: float = 1) -> Array:
@@ -69,13 +74,13 @@ def _reduce(
         row_step = 0
     else:
         return Leave.PORTABLE
-    values = x.to("cpu", torch.float32).contiguous()
+    values = x.float().cpu().contiguous()
     sums = values.new_empty((*x.shape[:-1], 1) if keepdim else x.shape[:-1])
     layout = columns, x.itemsize, x.storage_offset(), row_step
     if not _native.sum_rows(floats_of(values), layout, is_mean, floats_of(sums)):
         return Leave.PORTABLE
     step.count("source")
-    return sums.to(x.device, dtype or x.dtype)
+    return _like(x, sums, dtype or x.dtype)
 
 
 def _softmax(step: Step, x: Array, dim: int, half_to_float: bool) -> Array:
@@ -85,7 +90,12 @@ def _softmax(step: Step, x: Array, dim: int, half_to_float: bool) -> Array:
     if not _native.softmax_rows(floats_of(values), x.shape[-1]):
         return Leave.PORTABLE
     step.count("source")
-    return values.to(x.device, torch.float32 if half_to_float else x.dtype)
+    return _like(x, values, torch.float32 if half_to_float else x.dtype)
+
+
+def _pow(step: Step, x: Any, exponent: Any) -> Leave:
+    """A square is one multiplication."""
+    return Leave.TO_TORCH if _is_number(exponent) and exponent == 2 else Leave.PORTABLE
 
 
 def _index_put(step: Step, x: Array, indices: Any, values: Array, *flags: bool) -> Leave:
@@ -105,6 +115,7 @@ HANDLERS: dict[str, Callable[..., Any]] = {
     "add": functools.partial(_add, 1),
     "sub": functools.partial(_add, -1),
     "div": _div,
+    "pow": _pow,
     "sum": functools.partial(_reduce, False),
     "mean": functools.partial(_reduce, True),
     "_softmax": _softmax,

@@ -89,7 +89,9 @@ class Chooser:
             return "its class has a forward of its own"
         if (checkpoint := self._checkpoint) is not None:
             stored = (
-                checkpoint.layer(name) if is_layer else checkpoint.experts(name, stacks_of(module))
+                checkpoint.layer(name, module.weight.shape)
+                if is_layer
+                else checkpoint.experts(name, stacks_of(module))
             )
             return (
                 kind(name, module, self._settings, stored)

@@ -22,7 +22,7 @@ from .operations import Group, Operation, operations
 from .step import Step
 
 _Key = torch._C.DispatchKey
-_BELOW = torch._C._dispatch_keyset_full_after(_Key.BackendSelect)
+_BELOW = torch._C._dispatch_keyset_full_after(_Key.BackendSelect).remove(_Key.PythonDispatcher)
 _DEVICES = (_Key.CPU, _Key.CUDA)
 _Listener = TypeVar("_Listener")
 
@@ -85,65 +85,58 @@ def listening(kind: _Open[_Listener], listener: _Listener) -> Iterator[None]:
 
 def run_step(operation: Operation, step: Step, arguments: Any, keywords: dict[str, Any]) -> Any:
     """Counts it, and records it."""
-    result = _observed(operation, arguments, keywords, operation.run, step, arguments, keywords)
+    if recorders.entries:
+        result = _recorded(
+            operation, arguments, keywords, lambda: operation.run(step, arguments, keywords)
+        )
+    else:
+        result = operation.run(step, arguments, keywords)
     if step.evidence != "exact":
         step.arithmetic.ledger.add(operation.name, step.evidence, step.multiply_adds)
     return result
 
 
-def _observed(
-    operation: Operation,
-    arguments: Any,
-    keywords: dict[str, Any],
-    run: Callable[..., Any],
-    *given: Any,
-) -> Any:
-    if recorders.entries and (recorder := recorders.present()):
-        return recorder.observe(operation, arguments, keywords, functools.partial(run, *given))
-    return run(*given)
+def _recorded(operation: Operation, arguments: Any, keywords: Any, run: Callable[[], Any]) -> Any:
+    recorder = recorders.present()
+    return run() if recorder is None else recorder.observe(operation, arguments, keywords, run)
 
 
-def _intercept(operation: Operation, own: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
-    block = blocks.present()
-    _thread.is_inside = True
-    try:
-        if block is not None and (block.linear or operation.group == "products"):
-            if operation.group == "products":
-                _compiling.suspend_graphs()
-            return run_step(operation, Step(operation.name, block, own), arguments, keywords)
-        return _observed(operation, arguments, keywords, lambda: own(*arguments, **keywords))
-    finally:
-        _thread.is_inside = False
+def _is_wrapped(arguments: Any) -> bool:
+    """At autograd's key, subclasses and torch.func have not yet given up their plain tensors."""
+    return torch._C._are_functorch_transforms_active() or any(
+        torch._C._dispatch_keys(each).has(_Key.Python) for each in arguments[:3]
+    )
 
 
 @functools.cache
 def _kernel(operation: Operation) -> Callable[..., Any]:
-    own_kernels = functools.cache(operation.own_kernel)
+    is_product, is_whole = operation.group == "products", operation.name == attention.NAME
+    routes: dict[int, tuple[Callable[..., Any], bool]] = {}
 
     def kernel(keys: Any, *arguments: Any, **keywords: Any) -> Any:
-        key = (keys & _BELOW).highestPriorityTypeId()
-        own = own_kernels(key)
-        if _thread.is_inside or key not in _DEVICES:
+        if (route := routes.get(keys.raw_repr())) is None:
+            key = (keys & _BELOW).highestPriorityTypeId()
+            route = routes[keys.raw_repr()] = operation.own_kernel(key), key in _DEVICES
+        own, is_dense = route
+        if _thread.is_inside or not is_dense or (is_whole and _is_wrapped(arguments)):
             return own(*arguments, **keywords)
-        return _intercept(operation, own, arguments, keywords)
+        block = blocks.present()
+        try:
+            _thread.is_inside = True
+            if block is None or not (block.linear or is_product):
+                return _recorded(
+                    operation, arguments, keywords, lambda: own(*arguments, **keywords)
+                )
+            if is_product:
+                _compiling.suspend_graphs()
+            return run_step(operation, Step(operation.name, block, own), arguments, keywords)
+        finally:
+            _thread.is_inside = False
 
-    return kernel
-
-
-@functools.cache
-def _whole_kernel(operation: Operation) -> Callable[..., Any]:
-    """For an operation that autograd's key would take apart."""
-    own = operation.own_kernel(_Key.CPU)
-
-    def kernel(keys: Any, *arguments: Any, **keywords: Any) -> Any:
-        is_wrapped = torch._C._are_functorch_transforms_active() or any(
-            torch._C._dispatch_keys(each).has(_Key.Python) for each in arguments[:3]
-        )
-        is_dense = (keys & _BELOW).highestPriorityTypeId() in _DEVICES
-        if _thread.is_inside or is_wrapped or not is_dense:
-            return own(*arguments, **keywords)
-        return _intercept(operation, own, arguments, keywords)
-
+    # Beside a block of FP8 alone, torch.compile runs. Unlike disable(), this costs a call nothing.
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(kernel.__code__, frames._FrameExecStrategy(skip, skip))
     return kernel
 
 
@@ -154,13 +147,12 @@ def _register(group: Group, undo: contextlib.ExitStack) -> None:
     for operation in operations().values():
         if operation.group != group or operation.overload is None:
             continue
-        keys, kernel = ["BackendSelect"], _kernel(operation)
+        keys = ["BackendSelect"]
         if operation.name == attention.NAME:
-            keys, kernel = [*keys, "AutogradCPU", "AutogradCUDA"], _whole_kernel(operation)
-        # A block of FP8 alone lets torch.compile run, which must not trace a kernel.
-        kernel = _compiling.untraced(kernel) if group == "products" else kernel
+            # Autograd's own kernel would take it apart.
+            keys += ["AutogradCPU", "AutogradCUDA"]
         for key in keys:
-            library.impl(operation.overload, kernel, key, with_keyset=True)
+            library.impl(operation.overload, _kernel(operation), key, with_keyset=True)
 
 
 def _switch_off(

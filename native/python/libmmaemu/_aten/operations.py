@@ -25,7 +25,7 @@ _EXACT = re.compile(
     | (bitwise|logical|_convert|_amp|_functional|_dyn_quant_pack|_fused_moving)_.*
     | _?(adaptive_|fractional_)?max_pool.d(_with_indices)? | _?upsample_nearest(_exact)?.d
     | (reflection|replication)_pad.d | (hard|soft)shrink.* | hardtanh.* | threshold.*
-    | _foobar | _int_mm | _native_multi_head_attention | _spdiags | _stack | _transformer_encoder.*
+    | _foobar | _philox.* | _int_mm | _native_multi_head_attention | _spdiags | _stack | _transformer_encoder.*
     | abs | all | _?aminmax | amax | amin | any | argmax | argmin | bucketize | cat | ceil | clamp.*
     | complex | conj_physical | copysign | count_nonzero | eq | eye | fill | flip | floor | fmax
     | floor_divide | fmin | fmod | frac | frexp | gather | gcd | ge | gt | hash_tensor | heaviside
@@ -90,6 +90,15 @@ class Operation:
         inputs = [str(each.type) for each in self.overload._schema.arguments if not each.is_out]
         return functools.partial(_with_numbers, call) if inputs[:2] == ["Tensor"] * 2 else call
 
+    def check_arguments(self, arguments: Any, keywords: dict[str, Any]) -> None:
+        """For those from a file. torch would crash on a missing tensor, or a number for a dtype."""
+        schema = self.overload._schema.arguments if self.overload is not None else []
+        given = dict(zip((each.name for each in schema), arguments, strict=False)) | keywords
+        for each in schema:
+            kind, value = str(each.real_type), given.get(each.name)
+            if (kind == "Tensor" and value is None) or ("ScalarType" in kind and _is_number(value)):
+                raise TypeError(f"its {each.name} is {value}")
+
     def run(self, step: Step, arguments: Any, keywords: dict[str, Any]) -> Any:
         result: Any = Leave.PORTABLE
         if self._handler is not None:
@@ -99,15 +108,16 @@ class Operation:
                 step.out = keywords[self.outs[0]]
             result = self._handler(step, *arguments, **inputs)
             if self.outs or self._is_in_place:
-                result = self._deliver(step, result, arguments)
+                result = self._deliver(
+                    step, result, keywords[self.outs[0]] if self.outs else arguments[0]
+                )
         if result is Leave.TO_TORCH:
             return step.own(*arguments, **keywords)
         if result is Leave.PORTABLE and self._portable is not None:
             return self._portable(step, arguments, keywords)
         return result
 
-    def _deliver(self, step: Step, result: Any, arguments: Any) -> Any:
-        out = step.out if self.outs else arguments[0]
+    def _deliver(self, step: Step, result: Any, out: Any) -> Any:
         if isinstance(result, Leave) or result is out:
             return result
         if result.dtype is not out.dtype or (self._is_in_place and result.shape != out.shape):

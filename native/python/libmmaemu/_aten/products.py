@@ -95,12 +95,17 @@ def multiply(
         out = folded.view(len(a), m, n)
     else:
         out = step.arithmetic.multiply(step, shape, a, b, bias, dtype, not is_fused)
-    if is_fused:
-        return out
-    out = out.cpu()
-    added = out[:0] if c is None else c.to("cpu", torch.float32).expand(out.shape).contiguous()
+    return out if is_fused else scaled_and_added(out, alpha, c, beta).to(result_type)
+
+
+def scaled_and_added(sums: Array, alpha: float, c: Array, beta: float) -> Array:
+    """In fp32, and in place if the sums are on the host. c may be None."""
+    out = sums.cpu()
+    added = out[:0]
+    if c is not None and beta != 0:
+        added = c.to("cpu", torch.float32).expand(out.shape).contiguous()
     _native.scale_and_add(floats_of(out), alpha, floats_of(added), beta)
-    return out.to(a.device, result_type)
+    return out.to(sums.device)
 
 
 def _is_valid(a: Array, b: Array, c: Array, dimensions: int, dtype: DType) -> bool:

@@ -51,6 +51,20 @@ def _in_memory_order(tensor: Array) -> Array:
     return core.permute(sorted(range(core.ndim), key=lambda axis: -core.stride(axis)))
 
 
+def digest_of(metadata: dict[str, str]) -> str:
+    """torch's kernels trust their arguments, so damaged ones must not reach them."""
+    return hashlib.sha256((metadata["platform"] + metadata["operations"]).encode()).hexdigest()
+
+
+def _holds_other_tensors(path: Path) -> bool:
+    """As the model's own weights would, after a slip in the name."""
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            return _VERSION_KEY not in (file.metadata() or {})
+    except (OSError, safetensors.SafetensorError):
+        return False
+
+
 class Writer:
     """Keeps everything in memory until save()."""
 
@@ -62,6 +76,10 @@ class Writer:
             raise InvalidArgumentError(f"cannot write the file {os.fspath(path)}")
         if self._path.exists() and not self._path.is_file():
             raise InvalidArgumentError(f"{os.fspath(path)} is not a regular file")
+        if _holds_other_tensors(self._path):
+            raise InvalidArgumentError(
+                f"{os.fspath(path)} has tensors and is not a recording, so it is not replaced"
+            )
         self._tensors: dict[str, Array] = {}
         self._names: dict[tuple[Any, bytes], str] = {}
         self._entries: list[str] = []
@@ -129,6 +147,7 @@ class Writer:
             "platform": json.dumps(platform),
             "operations": f"[{','.join(self._entries)}]",
         }
+        metadata["sha256"] = digest_of(metadata)
         try:
             with tempfile.TemporaryDirectory(prefix=".recording", dir=self._path.parent) as folder:
                 draft = Path(folder, "draft")
@@ -179,6 +198,8 @@ class Reader:
                 f"version {VERSION}{'. A newer one is needed' * (version > VERSION)}"
             )
         with self._reading():
+            if metadata["sha256"] != digest_of(metadata):
+                raise ValueError("its list of operations does not match its checksum")
             platform = json.loads(metadata["platform"])
             self.description: str = _checked(platform["description"], str)
             self.targets: list[dict[str, str]] = _checked(platform["targets"], list, dict)

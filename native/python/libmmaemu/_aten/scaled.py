@@ -10,6 +10,7 @@ import torch
 from .._arrays import Array, DType
 from ..errors import InvalidArgumentError, UnsupportedFeatureError
 from ..scales import BlockScales
+from .products import scaled_and_added
 from .step import Step
 
 # torch's ScalingType and SwizzleType
@@ -115,6 +116,21 @@ def _scaled_mm_v2(
     return step.arithmetic.multiply_scaled(step, operands, out_dtype, use_fast_accum)
 
 
+def _scaled_addmm(
+    step: Step,
+    c: Array,
+    *operands: Any,
+    beta: float = 1,
+    alpha: float = 1,
+    use_fast_accum: bool = False,
+) -> Array:
+    """cuBLASLt's order of alpha and the scales is not known."""
+    step.out, scaled, contraction = None, operands[:8], operands[8:] or [()]
+    sums = _scaled_mm_v2(step, *scaled, None, torch.float32, *contraction, use_fast_accum)
+    step.count("stand-in")
+    return scaled_and_added(sums, alpha, c, beta).to(c.dtype)
+
+
 def converted_layer(
     step: Step, *operands: Any, out_dtype: DType, use_fast_accum: bool, **reading: Any
 ) -> Array:
@@ -125,4 +141,8 @@ def converted_layer(
     return step.arithmetic.multiply_scaled(step, arguments, out_dtype, use_fast_accum)
 
 
-HANDLERS: dict[str, Callable[..., Any]] = {"_scaled_mm": _scaled_mm, "_scaled_mm_v2": _scaled_mm_v2}
+HANDLERS: dict[str, Callable[..., Any]] = {
+    "_scaled_addmm": _scaled_addmm,
+    "_scaled_mm": _scaled_mm,
+    "_scaled_mm_v2": _scaled_mm_v2,
+}

@@ -85,6 +85,7 @@ class Search:
         step.flags, step.works = entry.flags, []
         step.choice = {} if configuration is None else choice_of(configuration)
         try:
+            operation.check_arguments(arguments, keywords)
             found = list(tensors_in(operation.run(step, arguments, keywords)))
             differing = _compared(found, recorded)
         except Exception as error:  # The arguments are the file's, so anything can be wrong.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import re
 import tempfile
@@ -116,6 +115,15 @@ class StoredWeights:
     def __call__(self, key: object, values: Array) -> list[Weight]:
         return self._matrices[key]
 
+    def check_fits(self, name: str, shape: tuple[int, ...], key: object = None) -> None:
+        """`shape` is the module's own, in either order."""
+        parts = self._matrices[key]
+        own = [sum(each.rows for each in parts), parts[0].depth]
+        if sorted(own) != sorted(shape):
+            raise InvalidArgumentError(
+                f"{name} is {own} in the checkpoint, and {list(shape)} in the model"
+            )
+
 
 def own_codes(layer: Any) -> StoredWeights | None:
     """If the layer itself holds codes and scales. They are read as a file of them would be."""
@@ -181,32 +189,37 @@ class Checkpoint:
     def _layer(self, name: str) -> str | None:
         return self._find(*(f"{name}.{each}".lstrip(".") for each in _LAYER_WEIGHTS))
 
-    def layer(self, name: str) -> StoredWeights | None:
-        found = self._layer(name)
-        return None if found is None else StoredWeights({None: [self._take(found)]})
+    def layer(self, name: str, shape: tuple[int, ...]) -> StoredWeights | None:
+        if (found := self._layer(name)) is None:
+            return None
+        stored = StoredWeights({None: [self._take(found)]})
+        stored.check_fits(name, shape)
+        return stored
 
     def experts(self, name: str, stacks: dict[str, Array]) -> StoredWeights | None:
         """Each stack is stored whole, or as one layer for each expert."""
-        sources: dict[object, list[functools.partial[Weight] | None]] = {}
+        sources: dict[tuple[str, int], list[tuple[str | None, str]]] = {}
         for attribute, stack in stacks.items():
             whole = self._find(f"{name}.{attribute}", f"{name}.{attribute}_blocks")
             for expert in range(len(stack)):
-                parts = [
-                    self._layer(f"{name}.{expert}.{part}")
-                    for part in _FUSED.get(attribute, [attribute])
-                ]
-                takes = [(whole, f"[{expert}]")] if whole else [(part, "") for part in parts]
-                sources[attribute, expert] = [
-                    functools.partial(self._take, part, index) if part else None
-                    for part, index in takes
-                ]
-        found = [each is not None for parts in sources.values() for each in parts]
-        if not any(found):
+                layers = (f"{name}.{expert}.{part}" for part in _FUSED.get(attribute, [attribute]))
+                own = [(self._layer(each), "") for each in layers]
+                sources[attribute, expert] = [(whole, f"[{expert}]")] if whole else own
+        found = {tensor is not None for parts in sources.values() for tensor, _ in parts}
+        if True not in found:
             return None
-        if not all(found):
+        if False in found:
             raise UnsupportedFeatureError(
                 f"{self._path} quantises only some of the experts of {name}"
             )
-        return StoredWeights(
-            {key: [each() for each in parts if each] for key, parts in sources.items()}
+        stored = StoredWeights(
+            {
+                key: [self._take(tensor, index) for tensor, index in parts if tensor]
+                for key, parts in sources.items()
+            }
         )
+        for attribute, expert in sources:
+            stored.check_fits(
+                f"{name}.{attribute}[{expert}]", stacks[attribute].shape[1:], (attribute, expert)
+            )
+        return stored
