@@ -28,7 +28,9 @@ def main() -> None:
     transformers.logging.disable_progress_bar()
     torch.set_num_threads(1)
     print(
-        "| Model | Prompt | New tokens | Emulated | Plain torch | Ratio |\n|---|--:|--:|--:|--:|--:|"
+        "| Model | Prompt | New tokens | Emulated | Plain torch | Ratio |",
+        "|---|--:|--:|--:|--:|--:|",
+        sep="\n",
     )
     for name, length, tokens in CASES:
         model, prompt = libmmaemu.load_model(name), torch.arange(1000, 1000 + length)[None]
@@ -36,9 +38,8 @@ def main() -> None:
             [seconds(model, prompt, tokens, each) for each in (True, False)] for _ in range(ROUNDS)
         ]
         ours, own = map(min, zip(*runs, strict=True))
-        print(
-            f"| {name}, {model.dtype} | {length} | {tokens} | {ours:.2f} s | {own:.2f} s | {ours / own:.2f} |"
-        )
+        times = f"{ours:.2f} s | {own:.2f} s | {ours / own:.2f}"
+        print(f"| {name}, {model.dtype} | {length} | {tokens} | {times} |")
 
 
 if __name__ == "__main__":

@@ -148,7 +148,8 @@ TEST_CASE("pointwise functions have CUDA's roundings") {
   };
   require_each(Pointwise::exp, 0, [](float v) { return one_special(Special::expf, v); });
   require_each(Pointwise::rsqrt, 0, [](float v) { return one_special(Special::rsq, v); });
-  require_each(Pointwise::silu, 0, [](float v) { return v / (1 + one_special(Special::expf, -v)); });
+  require_each(Pointwise::silu, 0,
+               [](float v) { return v / (1 + one_special(Special::expf, -v)); });
   require_each(Pointwise::plus, 0.1, [](float v) { return v + 0.1F; });
   REQUIRE(one_pointwise(Pointwise::over, 5, 3) == 0x1.aaaaacp0F);  // 5 / 3 is 0x1.aaaaaap0.
   REQUIRE(one_pointwise(Pointwise::rsqrt, 0x1p-140F) == 0x1p70F);
@@ -201,7 +202,8 @@ TEST_CASE("a mask is added to attention's scores") {
   const AttentionProblem problem{4, 21, 21, 16, Format::bf16, 2, 2};
   const AttentionOperands operands = bell_operands(dice, problem);
   const auto plan = [&](bool causal, AttentionKernel kernel = AttentionKernel::torch) {
-    return plan_attention(problem, {.kernel = kernel, .causal = causal, .scale = 1, .key_block = 8}).plan;
+    return plan_attention(problem, {.kernel = kernel, .causal = causal, .scale = 1, .key_block = 8})
+        .plan;
   };
   const ScoreMask by_query{nullptr, 0, 0, 21};
   const auto masked = [&](const Floats& values, ScoreMask mask, const std::string& backend) {

@@ -169,7 +169,8 @@ std::size_t output_bytes(const AttentionPlan& plan) {
 }
 
 RunReport run_attention(const AttentionPlan& plan, const AttentionOperands& operands,
-                        std::span<std::byte> out, std::span<float> lse, const RunOptions& options, const ScoreMask& mask) {
+                        std::span<std::byte> out, std::span<float> lse, const RunOptions& options,
+                        const ScoreMask& mask) {
   const AttentionProblem& problem = plan.problem();
   const std::size_t bytes = output_bytes(plan);
   if (out.size() != bytes || std::ssize(lse) != problem.rows()) {
@@ -183,7 +184,8 @@ RunReport run_attention(const AttentionPlan& plan, const AttentionOperands& oper
                                   {{"kernel", "torch", "for a stand-in"}});
   }
   detail::check_operands(plan, operands);
-  return detail::run_rows({plan, operands, 0, problem.rows(), out.data(), lse.data(), {}, mask}, options);
+  return detail::run_rows({plan, operands, 0, problem.rows(), out.data(), lse.data(), {}, mask},
+                          options);
 }
 
 }  // namespace mmaemu

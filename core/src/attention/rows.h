@@ -32,7 +32,8 @@ struct AttentionRows {
   ScoreMask mask;
 
   /// For a row's scores of these keys.
-  void add_mask(const Softmax& softmax, std::int64_t row, const KeyRange& keys, float* scores) const;
+  void add_mask(const Softmax& softmax, std::int64_t row, const KeyRange& keys,
+                float* scores) const;
 
   /// Merges a row's splits, each already normalised, and writes it. `parts` is [splits][size]. Both
   /// are used up.

@@ -188,7 +188,8 @@ class PanelReader {
     if (is_along_n_) return {address, stride, stride};
     if (streams_) return {address, k_bytes, k_bytes};
     // A row that is not aligned has had its first line with the slab before, and needs one more.
-    return {address + std::min<std::uintptr_t>(k_bytes, 64) - 1, k_bytes, stride - (Upcoming::parts_in_row - 1) * k_bytes};
+    return {address + std::min<std::uintptr_t>(k_bytes, 64) - 1, k_bytes,
+            stride - (Upcoming::parts_in_row - 1) * k_bytes};
   }
 
  private:

@@ -17,16 +17,18 @@ inline void add_outer(const double* a, const double* b, std::int64_t depth, doub
   constexpr std::ptrdiff_t step = lanes / 2;
   constexpr int vectors = 3;
   for (std::ptrdiff_t first = 0; first < outer_columns; first += vectors * step) {
-    const auto place = [&](int i) { return sums + i / vectors * stride + first + i % vectors * step; };
+    const auto place = [&](int i) {
+      return sums + i / vectors * stride + first + i % vectors * step;
+    };
     hn::Vec<decltype(f64)> own[outer_rows * vectors];
 #pragma GCC unroll 12
     for (int i = 0; i < outer_rows * vectors; ++i) own[i] = hn::LoadU(f64, place(i));
     for (std::int64_t k = 0; k < depth; ++k) {
 #pragma GCC unroll 12
       for (int i = 0; i < outer_rows * vectors; ++i) {
-        own[i] = hn::MulAdd(hn::Set(f64, a[k * outer_rows + i / vectors]),
-                            hn::LoadU(f64, b + k * outer_columns + first + i % vectors * step),
-                            own[i]);
+        own[i] =
+            hn::MulAdd(hn::Set(f64, a[k * outer_rows + i / vectors]),
+                       hn::LoadU(f64, b + k * outer_columns + first + i % vectors * step), own[i]);
       }
     }
 #pragma GCC unroll 12

@@ -30,7 +30,8 @@ void pack_doubles(const Matrix& matrix, std::int64_t first, std::int64_t lines, 
   const std::int64_t whole = down == 1 ? lines - lines % Width : 0;
   for (std::int64_t i = 0; i < depth; ++i) {
     for (std::int64_t line = 0; line < whole; line += Width) {
-      for (int j = 0; j < Width; ++j) packed[line * depth + i * Width + j] = at(i * along + line + j);
+      for (int j = 0; j < Width; ++j)
+        packed[line * depth + i * Width + j] = at(i * along + line + j);
     }
   }
   for (std::int64_t line = whole; line < lines; ++line) {
@@ -121,13 +122,14 @@ void run_portable(std::span<const PortableProduct> products, const RunOptions& o
   const double cost = work * (most_rows > outer_rows ? 2 : 8);
   const auto workers = static_cast<int>(
       std::clamp<std::int64_t>(std::ssize(tiles), 1, detail::workers_for(cost, options)));
-  detail::share_tasks(
-      workers, work, options, [&](const detail::NextTask& next, const detail::Heartbeat& heartbeat) {
-        PortableTiles own(target != nullptr ? target->add_outer : detail::reference_add_outer,
-                          most_rows);
-        for (std::int64_t index = next(); index < std::ssize(tiles); index = next())
-          own.run(*tiles[index].first, tiles[index].second, heartbeat);
-      });
+  detail::share_tasks(workers, work, options,
+                      [&](const detail::NextTask& next, const detail::Heartbeat& heartbeat) {
+                        PortableTiles own(
+                            target != nullptr ? target->add_outer : detail::reference_add_outer,
+                            most_rows);
+                        for (std::int64_t index = next(); index < std::ssize(tiles); index = next())
+                          own.run(*tiles[index].first, tiles[index].second, heartbeat);
+                      });
 }
 
 }  // namespace mmaemu

@@ -55,8 +55,8 @@ class RowReduction {
       : columns_(layout.columns), run_(16 / layout.element_bytes) {
     constexpr std::int64_t most_threads = 512;
     const auto threads_for = [&](std::int64_t count) {
-      return static_cast<std::int64_t>(
-          std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(count, 1, most_threads))));
+      return static_cast<std::int64_t>(std::bit_floor(
+          static_cast<std::uint64_t>(std::clamp<std::int64_t>(count, 1, most_threads))));
     };
     const std::int64_t across = threads_for(columns_ / run_);
     const std::int64_t height =

@@ -12,7 +12,8 @@ from .attending import (
     identify_attention,
 )
 from .backends import BackendStatus, GateResult, backends_status, selftest
-from .comparison import Comparison, LayerDifference, compare
+from .comparing import compare
+from .comparison import Comparison, LayerDifference
 from .coverage import Coverage, CoverageRow
 from .emulation import Emulation, emulate
 from .errors import (

@@ -10,7 +10,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from .comparison import compare, figure_class
+from .comparing import compare
+from .comparison import figure_class
 from .emulation import emulate
 from .errors import InvalidArgumentError, MmaemuError
 from .pretrained import load_model, transformers_module

@@ -145,7 +145,7 @@ class AttentionCall:
         self.native, self._q = _native.Attention(views, arrays, options), q
 
     def run(self, mask: Array = None) -> tuple[Array, Array]:
-        """The output and its log-sum-exp. A mask is fp32 on the host, with its keys side by side."""
+        """The output and its log-sum-exp. A mask is fp32 on the host, and dense along keys."""
         library, results = self.library, []
 
         def allocate(format: str, lse_shape: list[int]) -> tuple[int, int]:

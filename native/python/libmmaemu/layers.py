@@ -163,7 +163,7 @@ def convert(
     use_fast_accum: bool = False,
     **options: Unpack[BlockOptions],
 ) -> Conversion:
-    """Changes Linear and Conv1D layers and experts in place, or those that include(name, layer) takes.
+    """Changes Linear, Conv1D and experts in place, or those that include(name, layer) takes.
 
     Each then quantises its input, and its weight if that has changed, to `dtype` by the recipe, and
     fuses its bias. With a `checkpoint`, the weights' codes, scales and recipes are those stored

@@ -80,7 +80,7 @@ class Recording:
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
-        """A failure that the program catches must still keep an incomplete file from being saved."""
+        """Even if the program catches a failure, no incomplete file may be saved."""
         with self._lock:
             try:
                 yield

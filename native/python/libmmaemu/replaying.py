@@ -159,7 +159,8 @@ def replay(
                 advance(len(indices))
 
     builds = Counter(each["kernel"] for each in choices.values() if "kernel" in each)
-    attention |= {"kernel": build for build, _ in builds.most_common(1) if build != "torch"}
+    if builds and (usual := builds.most_common(1)[0][0]) != "torch":
+        attention["kernel"] = usual
     rows = [
         ReplayRow(
             index,

@@ -10,9 +10,9 @@ import libmmaemu
 import numpy as np
 import pytest
 import torch
-from trial_kernels import BF16, BUGS, SETUPS, Kernel, Product, in_parts
 from libmmaemu import testing
 from safetensors.torch import load_file
+from trial_kernels import BF16, BUGS, SETUPS, Kernel, Product, in_parts
 
 H100, BLOCKWISE, B200, MX, NVFP4, WIDE = SETUPS
 pytestmark = pytest.mark.filterwarnings("ignore::libmmaemu.UnverifiedSplitWarning")

@@ -147,7 +147,7 @@ def test_a_layer_that_holds_codes_uses_them():
 
 
 def test_a_checkpoint_that_does_not_fit_is_refused():
-    model, inputs = tiny_models.build("llama")
+    model, _ = tiny_models.build("llama")
     save_quantized(model, "tensorwise")
     tensors = {key: each.clone() for key, each in load_file("served/model.safetensors").items()}
     save_file(

@@ -11,11 +11,12 @@ RUN = """
     from arrays import sha256
 
     torch.set_num_threads({threads})
-    for name, (model, inputs) in torch.load("models.pt", weights_only=False).items():
+    models = torch.load("models.pt", weights_only=False)
+    for name, (model, inputs) in models.items():
         with libmmaemu.emulate(gpu="h100", unreached="raise") as block, torch.{mode}():
             emulated = sha256(model(**inputs).logits)
         print(name, emulated, block.coverage.missed, block.coverage.emulated > 0)
-    print("own", *(sha256(model(**inputs).logits) for model, inputs in torch.load("models.pt", weights_only=False).values()))
+    print("own", *(sha256(model(**inputs).logits) for model, inputs in models.values()))
 """
 
 

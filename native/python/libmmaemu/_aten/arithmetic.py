@@ -108,7 +108,7 @@ class Arithmetic:
         return int(torch.get_num_threads())
 
     def _options_for(self, shape: Shape, choice: Choice, preset: str | None = None) -> Options:
-        options = {"threads": self.threads()} | self.options | self.choices.get(shape, {})
+        options = {**self.options, "threads": self.threads(), **self.choices.get(shape, {})}
         if any(choice.get(key) for key in TARGETS):
             options |= dict.fromkeys(TARGETS)
         options |= choice

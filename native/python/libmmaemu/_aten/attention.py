@@ -30,7 +30,7 @@ class AttentionShape(NamedTuple):
 
 
 class _Problem:
-    """The operands as [batch, heads, length, size]. It raises RuntimeError where they do not fit."""
+    """The operands as [batch, heads, length, size]. Raises RuntimeError if they do not fit."""
 
     def __init__(self, q: Array, k: Array, v: Array, mask: Array, causal: bool, gqa: bool) -> None:
         (queries, size), keys = q.shape[-2:], k.shape[-2]

@@ -45,7 +45,7 @@ class Group:
         counts = {len(each) for each in (a, b) if each.ndim == 3} | {len(ends)}
         if len(counts) > 1 or any(not start <= end <= limit for start, end in spans):
             raise InvalidArgumentError(
-                f"{list(a.shape)} and {list(b.shape)} need one offset for each matrix, rising to at "
+                f"{list(a.shape)} and {list(b.shape)} need an offset for each matrix, rising to at "
                 f"most {limit * (self.packing if cuts_k else 1)}"
             )
         self.out = a.new_zeros((len(ends), m, n) if a.ndim == b.ndim else (m, n), dtype=dtype)

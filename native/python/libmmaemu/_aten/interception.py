@@ -163,7 +163,7 @@ def _switch_off(
 
 
 def _run_eagerly(undo: contextlib.ExitStack) -> None:
-    """Compiled kernels, and a transformer's fused path, call no operation for most of their work."""
+    """Compiled kernels and a transformer's fused path would do their work unseen."""
     undo.enter_context(torch.compiler.set_stance("force_eager"))
     _switch_off(
         torch.backends.mha.get_fastpath_enabled, torch.backends.mha.set_fastpath_enabled, undo

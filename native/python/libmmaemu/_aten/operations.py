@@ -25,7 +25,8 @@ _EXACT = re.compile(
     | (bitwise|logical|_convert|_amp|_functional|_dyn_quant_pack|_fused_moving)_.*
     | _?(adaptive_|fractional_)?max_pool.d(_with_indices)? | _?upsample_nearest(_exact)?.d
     | (reflection|replication)_pad.d | (hard|soft)shrink.* | hardtanh.* | threshold.*
-    | _foobar | _philox.* | _int_mm | _native_multi_head_attention | _spdiags | _stack | _transformer_encoder.*
+    | _foobar | _philox.* | _int_mm | _native_multi_head_attention
+    | _spdiags | _stack | _transformer_encoder.*
     | abs | all | _?aminmax | amax | amin | any | argmax | argmin | bucketize | cat | ceil | clamp.*
     | complex | conj_physical | copysign | count_nonzero | eq | eye | fill | flip | floor | fmax
     | floor_divide | fmin | fmod | frac | frexp | gather | gcd | ge | gt | hash_tensor | heaviside
@@ -80,7 +81,7 @@ class Operation:
             return _to_torch
         if self.name == attention.NAME:
             key = torch._C.DispatchKey.CompositeImplicitAutograd
-        # Only the first takes a Python number back, and it crashes without a kernel of that very key.
+        # Only _op_dk takes a Python number back, but it crashes without a kernel of that very key.
         if torch._C._dispatch_has_kernel_for_dispatch_key(self.key, key):
             call = functools.partial(self.overload._op_dk, key)
             if torch._C._should_allow_numbers_as_tensors(self.name):

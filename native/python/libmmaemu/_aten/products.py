@@ -70,7 +70,7 @@ def multiply(
     shape: Shape | None = None,
     flag: str = "tf32_products",
 ) -> Array:
-    """For two matrices or two stacks that fit each other. `raw` gives fp32, before the last cast."""
+    """For two matrices or stacks that fit each other. `raw` gives fp32, before the last cast."""
     dtype = dtype or a.dtype
     result_type = torch.float32 if raw else dtype
     c = None if beta == 0 else c
@@ -157,7 +157,7 @@ def _addmm_activation(
     alpha: float = 1,
     use_gelu: bool = False,
 ) -> Array:
-    """cuBLASLt applies it before the cast. Its GELU has the form with tanh, and is portable here."""
+    """cuBLASLt applies it before the cast. Its GELU has the form with tanh."""
     if not _is_taken(step, a, b, c, 2, None):
         return Leave.TO_TORCH
     sums = multiply(step, a, b, c, alpha, beta, raw=True)

@@ -10,7 +10,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import safetensors
 import safetensors.torch
@@ -28,8 +28,17 @@ _MOST_TEXT = 80_000_000
 _MOST_SPANNED = 1 << 36
 """Bytes from a tensor's first element to its last."""
 _ALIGNMENT = 16
-_PLAIN_TYPES = (torch.float64, torch.float32, torch.bfloat16, torch.float16, torch.bool)
-_PLAIN_TYPES += (torch.float8_e4m3fn, torch.float8_e5m2, torch.int64, torch.int32)
+_PLAIN_TYPES = (
+    torch.float64,
+    torch.float32,
+    torch.bfloat16,
+    torch.float16,
+    torch.bool,
+    torch.float8_e4m3fn,
+    torch.float8_e5m2,
+    torch.int64,
+    torch.int32,
+)
 """Any other is stored as its bytes."""
 _NAMED = (torch.dtype, torch.layout, torch.memory_format)
 
@@ -161,16 +170,14 @@ class Writer:
 
 
 def _checked(value: Any, kind: type, of: type | None = None) -> Any:
-    if not isinstance(value, kind) or (of and not all(isinstance(each, of) for each in value)):
-        raise TypeError(
-            f"{str(value)[:40]!r} is not a {kind.__name__}{f' of {of.__name__}' if of else ''}"
-        )
-    return value
+    if not isinstance(value, kind):
+        raise TypeError(f"{str(value)[:40]!r} is not a {kind.__name__}")
+    return value if of is None else [_checked(each, of) for each in cast(list[Any], value)]
 
 
 def _named(name: str, kinds: Any) -> Any:
     if not isinstance(found := vars(torch).get(name), kinds):
-        raise ValueError(f"this version of torch has no {name!r}")
+        raise TypeError(f"this version of torch has no {name!r}")
     return found
 
 

@@ -125,8 +125,9 @@ def _scaled_addmm(
     use_fast_accum: bool = False,
 ) -> Array:
     """cuBLASLt's order of alpha and the scales is not known."""
-    step.out, scaled, contraction = None, operands[:8], operands[8:] or [()]
-    sums = _scaled_mm_v2(step, *scaled, None, torch.float32, *contraction, use_fast_accum)
+    step.out = None
+    contraction = operands[8] if len(operands) > 8 else ()
+    sums = _scaled_mm_v2(step, *(*operands[:8], None, torch.float32, contraction, use_fast_accum))
     step.count("stand-in")
     return scaled_and_added(sums, alpha, c, beta).to(c.dtype)
 

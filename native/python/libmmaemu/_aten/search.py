@@ -37,7 +37,7 @@ class Outcome(NamedTuple):
 
 
 def choice_of(configuration: Any) -> Choice:
-    """It has no option that the configuration leaves as it usually is, which a profile may refuse."""
+    """Without the options that are as usual, which a profile may refuse."""
     if isinstance(configuration, AttentionConfiguration):
         return {key: each for key, each in vars(configuration).items() if key != "preset"}
     usual = (None, "fp32", "fused", "tensorwise")
@@ -57,7 +57,7 @@ def _compared(found: list[Array], recorded: list[Array]) -> int:
 
 
 def _recorded_part(work: Work, out: Array, recorded: Array) -> Array:
-    """What the recording has in place of the work's result, or None if that is not in the output."""
+    """What the recording has for the work's result; None if that is not in the output."""
     part = work.result
     if part is None or (part.shape, part.dtype) == (out.shape, out.dtype):
         return recorded
@@ -88,7 +88,7 @@ class Search:
             operation.check_arguments(arguments, keywords)
             found = list(tensors_in(operation.run(step, arguments, keywords)))
             differing = _compared(found, recorded)
-        except Exception as error:  # The arguments are the file's, so anything can be wrong.
+        except Exception as error:  # noqa: BLE001 - the arguments are the file's
             return Outcome(
                 0, elements, step.evidence, failure=str(error).partition("\n")[0] or repr(error)
             ), list

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Hashable, Mapping
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import torch
@@ -51,7 +52,7 @@ class Step:
     evidence: Evidence = "exact"
     multiply_adds = 0
     out: Array = None
-    choice: Choice = {}
+    choice: Choice = MappingProxyType({})
     flags: list[str] | None = None
     """Those that are on, in place of torch's present settings."""
     works: list[Work] | None = None
