@@ -109,6 +109,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def _load(given: argparse.Namespace) -> tuple[Any, Any, Any]:
     """The model, its tokenizer, and the prompt's tokens."""
+    if given.prompt.encode(errors="replace").decode() != given.prompt:
+        raise InvalidArgumentError("the prompt is not valid UTF-8")
     transformers = transformers_module()
     if not sys.stderr.isatty():
         transformers.logging.disable_progress_bar()

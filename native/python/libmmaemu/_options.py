@@ -85,6 +85,11 @@ def plain_options(given: Mapping[str, Any], keywords: type = Options) -> dict[st
     return options
 
 
+def target_of(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The profile, preset or gpu that they name, if any."""
+    return {key: options[key] for key in TARGETS if options.get(key) is not None}
+
+
 def check_block_options(given: Mapping[str, Any]) -> None:
     """Finds a bad one now, and not in the middle of a model."""
     fixed = {key: each for key, each in given.items() if key != "splitk" or not callable(each)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -34,7 +35,7 @@ class _Side(NamedTuple):
 def _sides(
     gpus: Sequence[Side], batch_sizes: Sequence[int] | None, shared: dict[str, Any]
 ) -> list[_Side]:
-    gpus, sizes = [gpus] if isinstance(gpus, str) else list(gpus), list(batch_sizes or [1])
+    gpus, sizes = gpus.split(",") if isinstance(gpus, str) else list(gpus), list(batch_sizes or [1])
     if not all(is_integer(size) and size > 0 for size in sizes):
         raise InvalidArgumentError(f"batch_sizes must be integers above 0, not {sizes}")
     if max(len(gpus), len(sizes)) != 2 or not gpus:
@@ -73,30 +74,43 @@ def _logits_of(output: Any, first_input: Any) -> Array:
     return logits if logits.ndim == 3 else logits[:, None]
 
 
-def _run(model: Any, inputs: Any, copies: int, generate: int) -> Array:
-    """Returns the logits that choose the tokens, or None."""
+class _Choices(NamedTuple):
+    logits: Array
+    tokens: Array
+    """-1 at a prompt's padding."""
+
+
+def _choices_of(logits: Array, mask: Array = None) -> _Choices | None:
+    if logits is None:
+        return None
+    tokens = logits.argmax(-1)
+    is_padded = mask is not None and mask.shape == tokens.shape
+    return _Choices(logits, tokens.masked_fill(mask == 0, -1) if is_padded else tokens)
+
+
+def _run(model: Any, inputs: Any, copies: int, generate: int) -> _Choices | None:
+    """On a copy of the inputs, since a model extends a cache that it is given."""
     import torch
 
     def repeated(value: Any) -> Any:
         is_batch = isinstance(value, torch.Tensor) and value.ndim > 0
-        return torch.cat([value] * copies) if is_batch else value
+        return torch.cat([value] * copies) if is_batch else copy.deepcopy(value)
 
-    is_named = isinstance(inputs, Mapping)
-    keywords = {key: repeated(each) for key, each in inputs.items()} if is_named else {}
-    arguments = (
-        []
-        if is_named
-        else [*map(repeated, inputs if isinstance(inputs, (tuple, list)) else [inputs])]
-    )
+    arguments, keywords = [], {}
+    if isinstance(inputs, Mapping):
+        keywords = {key: repeated(each) for key, each in inputs.items()}
+    else:
+        arguments = [*map(repeated, inputs if isinstance(inputs, (tuple, list)) else [inputs])]
     first = next(iter([*arguments, *keywords.values()]), None)
     if not generate:
-        return _logits_of(model(*arguments, **keywords), first)
+        logits = _logits_of(model(*arguments, **keywords), first)
+        return _choices_of(logits, keywords.get("attention_mask"))
     if hasattr(model, "generation_config"):
         greedy = {"do_sample": False, "num_beams": 1, "max_new_tokens": generate}
         found = model.generate(
             *arguments, **keywords | greedy, output_scores=True, return_dict_in_generate=True
         )
-        return torch.stack(found.scores, 1)
+        return _Choices(torch.stack(found.scores, 1), found.sequences[:, -len(found.scores) :])
     steps = []
     for _ in range(generate):
         if len(arguments) != 1 or (logits := _logits_of(model(first), first)) is None:
@@ -105,17 +119,18 @@ def _run(model: Any, inputs: Any, copies: int, generate: int) -> Array:
             )
         steps.append(logits[:, -1])
         first = torch.cat([first, steps[-1].argmax(-1, keepdim=True)], 1)
-    return torch.stack(steps, 1)
+    return _choices_of(torch.stack(steps, 1))
 
 
-def _first_token(first: Array, second: Array) -> tuple[int | None, float | None]:
+def _first_token(first: _Choices, second: _Choices) -> tuple[int | None, float | None]:
     """And the margin there."""
-    common = tuple(map(slice, map(min, first.shape, second.shape)))
-    places = (first[common].argmax(-1) != second[common].argmax(-1)).T.nonzero()
-    if not len(places):
+    from ._aten.tensors import common_part
+
+    tokens, others = common_part(first.tokens, second.tokens)
+    if not len(places := (tokens != others).T.nonzero()):
         return None, None
     token, row = places[0].tolist()
-    largest, following = first[row, token].topk(2).values.tolist()
+    largest, following = first.logits[row, token].topk(2).values.tolist()
     return token, largest - following
 
 
@@ -151,6 +166,7 @@ def compare(
     """
     import torch
 
+    from ._aten.converted import names_a_gpu
     from ._aten.watching import FirstDifference, OwnDifferences, Watcher
 
     if not isinstance(model, torch.nn.Module):
@@ -164,7 +180,7 @@ def compare(
     sides = _sides(gpus, batch_sizes, options)
     blocks = [side.block() for side in sides]
 
-    def run(side: _Side, block: Emulation, watcher: Watcher) -> Array:
+    def run(side: _Side, block: Emulation, watcher: Watcher) -> _Choices | None:
         with torch.random.fork_rng(devices=[]), block, watcher.on(model):
             return _run(model, inputs, side.copies, generate)
 
@@ -172,17 +188,17 @@ def compare(
         advance(1)
 
     leader = Watcher()
-    first, own = FirstDifference(leader), OwnDifferences(leader)
+    copies = sides[0].copies, sides[1].copies
+    first, own = FirstDifference(leader, copies), OwnDifferences(leader, copies)
     with (
         _evaluating(model),
         progress_bar(progress, "comparing", "passes", 3 * max(generate, 1)) as advance,
         model.register_forward_hook(count_pass),
     ):
-        logits = run(sides[0], blocks[0], leader), run(sides[1], blocks[1], first)
+        ours, theirs = run(sides[0], blocks[0], leader), run(sides[1], blocks[1], first)
         run(sides[1], sides[1].block(), own)
 
-    has_tokens = logits[0] is not None
-    first_token, margin = _first_token(*logits) if has_tokens else (None, None)
+    first_token, margin = _first_token(ours, theirs) if ours and theirs else (None, None)
     plans = [block.arithmetic.fingerprints for block in blocks]
     return Comparison(
         names=(sides[0].name, sides[1].name),
@@ -191,10 +207,9 @@ def compare(
         first_pass=None if first.layer is None else first.in_pass,
         first_token=first_token,
         margin=margin,
-        same_arithmetic=first.layer is None
-        and plans[0] == plans[1]
-        and sides[0].copies == sides[1].copies,
-        tokens=(logits[0].argmax(-1), logits[1].argmax(-1)) if has_tokens else None,
+        same_arithmetic=first.layer is None and plans[0] == plans[1] and copies[0] == copies[1],
+        pinned=[name for name, each in model.named_modules() if names_a_gpu(each)],
+        tokens=(ours.tokens, theirs.tokens) if ours and theirs else None,
         layers={
             name: LayerDifference(
                 each.differing,

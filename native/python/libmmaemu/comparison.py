@@ -45,8 +45,10 @@ class Comparison:
     """Between the first GPU's two largest logits there."""
     same_arithmetic: bool
     """Every operation had the same plan on both, so no input of this shape would part them."""
+    pinned: list[str] = field(repr=False)
+    """The converted layers that name a GPU of their own, and so ran as that one on both sides."""
     tokens: tuple[Array, Array] | None = field(repr=False)
-    """Each side's, as [batch, tokens]."""
+    """Each side's, as [batch, tokens]. Padding in a prompt has -1."""
     layers: dict[str, LayerDifference] = field(repr=False)
     coverage: tuple[Coverage, Coverage] = field(repr=False)
 
@@ -76,6 +78,9 @@ class Comparison:
             if all(row.evidence == "portable" for row in rows):
                 why = "nothing ran on tensor cores. Try the model in bfloat16 or float16"
             yield f"They have the same arithmetic here: {why}."
+        if self.pinned:
+            layers = counted(len(self.pinned), "converted layer")
+            yield f"{layers} ran as the GPU given to convert(), on both."
         work = sum(row.multiply_adds for row in rows)
         for kind, text in (
             ("stand-in", "are stand-ins, such as an assumed split, so real GPUs can part sooner"),

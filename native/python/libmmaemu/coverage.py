@@ -21,17 +21,18 @@ Evidence: TypeAlias = Literal[
     "missed",
 ]
 MEANINGS: dict[Evidence, str] = {
+    "exact": "is the same on any device",
     "recorded": "equals recordings of a GPU",
     "executed": "equals the GPU's machine code, interpreted on a CPU",
     "source": "follows torch's or FlashAttention's source; no recording backs it",
     "reported": "follows results that others report from a GPU",
-    "inferred": "has the GPU's unit and a stated order; no recording backs the whole",
+    "inferred": "is built from the GPU's own parts; no recording backs the whole",
     "stand-in": "has the GPU's unit and a likely order, so the GPU may give other bits",
     "portable": "is the same on every host, and is not claimed to be the GPU's",
-    "exact": "is the same on any device",
     "torch": "is torch's own, and may depend on the host",
     "missed": "is work of tensor cores that was not emulated",
 }
+"""From the strongest to the weakest."""
 
 
 @dataclass(frozen=True)

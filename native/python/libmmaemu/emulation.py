@@ -9,7 +9,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal
 
 from . import _warnings
-from ._options import TARGETS, BlockOptions, check_block_options
+from ._options import BlockOptions, check_block_options, target_of
 from ._text import counted, progress_bar
 from .attending import Kernel, explain_attention
 from .coverage import Coverage
@@ -30,7 +30,7 @@ class Emulation(contextlib.ContextDecorator):
         self.arithmetic, self._progress = arithmetic, progress
         profile, preset, *_ = arithmetic.hardware()
         self._target = f"the profile {profile}" if profile else f"the preset {preset}"
-        self._uses: dict[int, list[contextlib.AbstractContextManager[None]]] = {}
+        self._uses: list[tuple[int, contextlib.AbstractContextManager[None]]] = []
 
     @property
     def linear(self) -> bool:
@@ -73,7 +73,7 @@ class Emulation(contextlib.ContextDecorator):
     def __enter__(self) -> Self:
         use = self._use()
         use.__enter__()
-        self._uses.setdefault(threading.get_ident(), []).append(use)
+        self._uses.append((threading.get_ident(), use))
         return self
 
     def __exit__(
@@ -82,7 +82,11 @@ class Emulation(contextlib.ContextDecorator):
         error: BaseException | None,
         trace: TracebackType | None,
     ) -> None:
-        self._uses[threading.get_ident()].pop().__exit__(kind, error, trace)
+        # A generator can be resumed on another thread than that which opened its block.
+        uses = self._uses[::-1]
+        use = next((each for each in uses if each[0] == threading.get_ident()), uses[0])
+        self._uses.remove(use)
+        use[1].__exit__(kind, error, trace)
 
 
 def emulate(
@@ -113,7 +117,7 @@ def emulate(
     if like is not None:
         if not hasattr(like, "choices"):
             raise TypeError(f"like must be what replay() returns, not {type(like).__name__}")
-        if any(given.get(key) for key in TARGETS):
+        if target_of(given):
             raise InvalidArgumentError("like names the GPU, so give no gpu, preset or profile")
         given |= like.target
         of_attention |= like.attention
@@ -125,6 +129,7 @@ def emulate(
         linear=linear,
         attention=None if attention is False else of_attention,
         choices=like.choices if like else None,
+        flags=like.flags if like else None,
     )
     if not isinstance(attention, bool):
         head = torch.empty(1, 64, dtype=torch.float16, device="meta")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _arrays, _warnings
 from ._arrays import DType
-from ._options import TARGETS, BlockOptions, check_block_options
+from ._options import BlockOptions, check_block_options, target_of
 from .errors import InvalidArgumentError, NothingEmulatedWarning
 from .scales import default_format
 
@@ -174,14 +174,14 @@ def convert(
     import torch
 
     from ._aten import interception
+    from ._aten.checkpoint import Checkpoint, StoredWeights
     from ._aten.choosing import Chooser
     from ._aten.converted import Settings
-    from ._aten.weights import Checkpoint, Quantizer
+    from ._aten.weights import Quantizer
 
     if out_dtype is not None and not isinstance(out_dtype, torch.dtype):
         raise TypeError(f"out_dtype must be a torch.dtype, not {out_dtype!r}")
-    if checkpoint is not None and (recipe, dtype) != (None, None):
-        raise InvalidArgumentError("a checkpoint has its own recipe and dtype, so give neither")
+    states_a_recipe = (recipe, dtype) != (None, None)
     check_block_options(options)
     recipe = recipe or "tensorwise"
     format = default_format(recipe) if dtype is None else _arrays.named_format(dtype)
@@ -193,10 +193,15 @@ def convert(
     with interception.suspended():
         chosen = Chooser(model, settings, quantizer, stored, include, tied_heads)
     forwards = chosen.forwards
+    has_codes = [each.name for each in forwards if isinstance(each.weights, StoredWeights)]
+    if has_codes and states_a_recipe:
+        raise InvalidArgumentError(
+            f"{has_codes[0]} has a checkpoint's own recipe and dtype, so give neither"
+        )
     has_bias = any(getattr(each.module, "bias", None) is not None for each in forwards)
     # The default profile has no block scales, and a later block may name a GPU that has.
-    has_target = block is not None or any(key in own for key in TARGETS)
-    if stored is None and (has_target or recipe in ("tensorwise", "rowwise")):
+    has_target = block is not None or target_of(own)
+    if not has_codes and (has_target or recipe in ("tensorwise", "rowwise")):
         _try_out(settings, quantizer(), has_bias)
     unused = list(stored.unused) if stored else []
     conversion = Conversion(forwards, chosen.skipped, unused, _install(forwards, model))

@@ -10,13 +10,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _native, _warnings
-from ._options import plain_options
+from ._options import plain_options, target_of
 from ._text import counted, progress_bar
 from .errors import InvalidArgumentError, NothingEmulatedWarning
 from .plans import is_integer
 
 if TYPE_CHECKING:
     from ._aten.operations import Operation
+    from ._aten.step import Step
 
 Modules: TypeAlias = str | Sequence[str] | Callable[[str], bool] | None
 DEFAULT_MAX_BYTES = 4 << 30
@@ -30,23 +31,23 @@ def _filter_of(modules: Modules) -> Callable[[str], bool]:
     return lambda name: any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def _platform(device: Any) -> dict[str, Any]:
+def _platform(step: Step | None, device: Any) -> dict[str, Any]:
     """A replay takes the first of its targets that it knows."""
     import torch
 
-    from ._aten.interception import blocks
-
     targets, sms, description = [], None, "a CPU"
-    if block := blocks.present():
-        profile, preset, *_ = block.hardware()
-        targets = [plain_options(block.target) or {"profile": profile}, {"preset": preset}]
+    if step is not None:
+        named = plain_options(target_of(step.choice) or step.arithmetic.target)
+        profile, preset, *_ = _native.hardware(named)
+        targets = [named or {"profile": profile}, {"preset": preset}]
         description = f"libmmaemu's emulation of {next(iter(targets[0].values()))}"
     elif device.type == "cuda":
         gpu = torch.cuda.get_device_properties(device)
         targets = [{"gpu": gpu.name}, {"gpu": f"sm_{gpu.major}{gpu.minor}"}]
         sms, description = gpu.multi_processor_count, f"{gpu.name}, CUDA {torch.version.cuda}"
     return {
-        "description": f"{description}, torch {torch.__version__}",
+        "description": f"{description}, torch {torch.__version__}"
+        + ("" if targets else ", whose bits no GPU is expected to give"),
         "targets": targets,
         "sms": sms,
         "libmmaemu": _native.version,
@@ -89,9 +90,14 @@ class Recording:
                 raise
 
     def observe(
-        self, operation: Operation, arguments: Any, keywords: dict[str, Any], run: Callable[[], Any]
+        self,
+        operation: Operation,
+        step: Step | None,
+        arguments: Any,
+        keywords: Any,
+        run: Callable[[], Any],
     ) -> Any:
-        from ._aten.recording_file import Entry
+        from ._aten.recording_file import ON_CUDA, Entry
         from ._aten.step import FLAGS
         from ._aten.tensors import tensors_in
 
@@ -109,10 +115,11 @@ class Recording:
         with self._writing():
             outputs = list(tensors_in(result))
             flags = [name for name, is_on in FLAGS.items() if is_on()]
+            flags += [ON_CUDA] * any(each.is_cuda for each in outputs)
             results = writer.encode(outputs, f"{label}:output")
             writer.add(Entry(operation.key, module, flags, inputs, named, results))
             if outputs and not self._platform["targets"]:
-                self._platform = _platform(outputs[0].device)
+                self._platform = _platform(step, outputs[0].device)
             self._advance(1)
         return result
 
@@ -125,7 +132,8 @@ class Recording:
             interception.listening(interception.recorders, self),
         ):
             yield self
-        with interception.suspended():
+        # Another thread may still be in an operation.
+        with self._lock, interception.suspended():
             self._save()
 
     def _save(self) -> None:
@@ -149,7 +157,7 @@ def record(
 ) -> contextlib.AbstractContextManager[Recording]:
     """Saves the operations that run in this block, on a GPU or the CPU, for replay().
 
-    It changes no result. `modules` keeps it to those whose names match a pattern such as
+    torch's own kernels run. `modules` keeps it to those whose names match a pattern such as
     "model.layers.[01]", with what is inside them, or that a function of the name takes. The file is
     written at the end, unless the block raises, as it does when its tensors outgrow max_bytes.
     """

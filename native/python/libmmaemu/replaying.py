@@ -33,7 +33,7 @@ class ReplayRow:
     configuration: Configuration | AttentionConfiguration | None
     """Of a product or attention: that which gives its bits, or else the likeliest."""
     failure: str
-    """Why it could not run, if it could not."""
+    """Why it could not run, or which of its tensors has changed in the file."""
 
 
 def _text_of(configuration: Configuration | AttentionConfiguration | None) -> str:
@@ -63,6 +63,8 @@ class Replay:
     rows: list[ReplayRow] = field(repr=False)
     choices: dict[Hashable, Mapping[str, Any]] = field(repr=False)
     attention: dict[str, Any] = field(repr=False)
+    flags: list[str] | None = field(repr=False)
+    """torch's settings, such as for TF32, if the whole run had the same."""
 
     @property
     def total(self) -> int:
@@ -132,8 +134,10 @@ def replay(
 
     from ._aten import interception
     from ._aten.arithmetic import Arithmetic
+    from ._aten.operations import name_of
     from ._aten.recording_file import Reader
     from ._aten.search import Search, choice_of
+    from ._aten.step import FLAGS
 
     with interception.suspended(), _warnings.silenced(), torch.no_grad():
         reader = Reader(path)
@@ -145,7 +149,8 @@ def replay(
         with progress_bar(progress, "replaying", "operations", len(entries)) as advance:
             for index, entry in enumerate(entries):
                 outcomes.append(search.attempt(entry))
-                if outcomes[index].shape is None:
+                # What fits a CPU's output does so by chance.
+                if outcomes[index].shape is None or not reader.targets:
                     advance(1)
                 else:
                     by_shape[outcomes[index].shape].append(index)
@@ -164,7 +169,7 @@ def replay(
     rows = [
         ReplayRow(
             index,
-            entry.op.removeprefix("aten::").partition(".")[0].removesuffix("_"),
+            name_of(entry.op),
             entry.module,
             each.is_exact,
             each.differing,
@@ -175,4 +180,6 @@ def replay(
         )
         for index, (entry, each) in enumerate(zip(entries, outcomes, strict=True))
     ]
-    return Replay(reader.description, target, rows, choices, attention)
+    settings = {tuple(each for each in entry.flags if each in FLAGS) for entry in entries}
+    flags: list[str] | None = list(*settings) if len(settings) == 1 else None
+    return Replay(reader.description, target, rows, choices, attention, flags)

@@ -100,6 +100,27 @@ def test_batch_sizes_and_splits_on_one_gpu():
     assert not any(module._forward_hooks for module in model.modules())
 
 
+@pytest.mark.parametrize("sizes", [[1, 3], [4, 2]])
+def test_rows_that_experts_have_sorted_are_no_difference(sizes):
+    model, _ = tiny_models.build("moe by grouped_mm")
+    found = libmmaemu.compare(model, tiny_models.tokens(1, 32), ["a100"], batch_sizes=sizes)
+    assert found.first_layer is None
+    assert found.layers["model.layers.1.mlp.experts"].elements > 0
+
+
+def test_a_cache_is_copied_padding_is_no_token_and_a_pinned_layer_is_named():
+    model, inputs = tiny_models.build("llama")
+    cache = model(**inputs).past_key_values
+    going_on = tiny_models.tokens(1, 1) | {"past_key_values": cache}
+    assert libmmaemu.compare(model, going_on, ["a100", "a100"]).first_layer is None
+    assert cache.get_seq_length() == 24
+    padded = inputs | {"attention_mask": (torch.arange(24) < 20)[None]}
+    with libmmaemu.convert(model, gpu="h100"):
+        found = libmmaemu.compare(model, padded, ["h100", "l4"])
+    assert found.tokens[0][0, 20:].tolist() == [-1] * 4
+    assert "15 converted layers ran as the GPU given to convert()" in str(found)
+
+
 def test_a_plain_model_generates_too_and_is_plotted():
     torch.manual_seed(0)
     model = nn.Sequential(nn.Embedding(99, 256), nn.Linear(256, 99)).bfloat16()

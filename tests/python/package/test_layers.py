@@ -70,9 +70,9 @@ def test_a_tied_head_of_an_odd_size_leaves_its_embedding_alone(model):
         assert_bitwise_equal(model[0](TOKENS), embedded)
 
 
-@pytest.mark.parametrize("rows", [slice(None), slice(7, 8)])
+@pytest.mark.parametrize("rows", [slice(None), slice(7, 8), slice(512, 1024)])
 def test_a_changed_weight_is_quantised_again(rows):
-    layer, x = nn.Linear(512, 512, bias=False), torch.randn(2, 512)
+    layer, x = nn.Linear(512, 1536, bias=False), torch.randn(2, 512)
     with libmmaemu.convert(layer, preset="ada", recipe="rowwise"), torch.no_grad():
         before = layer(x)
         layer.weight.data[rows] *= 2

@@ -1,5 +1,6 @@
 """Each kind of operation in a block of emulate(), against the package's own direct calls."""
 
+import math
 import sys
 import warnings
 
@@ -342,7 +343,7 @@ PORTABLE = {
     "tanh.out": lambda x: torch.tanh(x, out=x.new_empty(0)),
     "sin_": lambda x: x.clone().sin_(),
     "pow": lambda x: 1.1**x,
-    "add with alpha": lambda x: torch.add(x, x.flip(0), alpha=0.3),
+    "add with alpha": lambda x: torch.add(x, x.flip(0), alpha=math.pi),
     "layer_norm": lambda x: F.layer_norm(x, x.shape[1:]),
     "short sum": lambda x: x[:, :100].sum(1),
     "sum of columns": lambda x: x.sum(0, dtype=x.dtype),
@@ -358,6 +359,80 @@ def test_any_other_operation_is_portable(call, dtype):
     found, kinds = emulated(lambda: call(x))
     assert_bitwise_equal(found, call(x.double()).float().to(dtype))
     assert kinds == {"portable"}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, BF16])
+def test_rms_norm_is_portable_in_every_mode(dtype):
+    x, layer = values(9, 256, dtype=dtype) / 1000, nn.RMSNorm(256, dtype=dtype)
+    expected = F.rms_norm(x.double(), [256], eps=2**-23).float().to(dtype)
+    for mode in (torch.enable_grad, torch.no_grad, torch.inference_mode):
+        with mode():
+            found, kinds = emulated(lambda: layer(x))
+        assert_bitwise_equal(found.detach(), expected)
+        assert (kinds, found.requires_grad) == ({"portable"}, mode is torch.enable_grad)
+
+
+def test_topk_takes_the_first_of_equal_values():
+    x = torch.ones(2, 128, dtype=BF16).index_fill(1, torch.tensor(77), 2)
+    assert emulated(lambda: x.topk(4))[0].indices.tolist() == [[77, 0, 1, 2]] * 2
+
+
+def test_ties_and_cancellation_are_the_same_on_every_host(script, monkeypatch):
+    torch.save(3 * torch.randn(2, 4, 3, 128, 128), "values.pt")
+    runs = []
+    for capability in ("default", "avx2"):
+        monkeypatch.setenv("ATEN_CPU_CAPABILITY", capability)
+        runs.append(
+            script("""
+            import libmmaemu, torch, torch.nn.functional as F
+            from arrays import sha256
+
+            for dtype in (torch.float32, torch.bfloat16):
+                x, y = torch.load("values.pt").to(dtype)
+                with libmmaemu.emulate():
+                    found = [F.gelu(x), F.gelu(x, approximate="tanh"), x.lerp(y, 0.1), x % 0.3]
+                    found += [x.add(y, alpha=0.1), x.addcmul(x, y, value=0.1), x // 0.3]
+                    found += [F.interpolate(x, size=192, mode="bilinear"), F.avg_pool2d(x, 3)]
+                    found += [F.batch_norm(x, y[0, :, 0, 0], y[0, :, 0, 1].abs())]
+                print(*map(sha256, found))
+        """).split()
+        )
+    assert runs[0] == runs[1]
+
+
+def test_blocks_open_and_close_beside_a_thread_that_uses_torch(script):
+    printed = script("""
+        import threading
+        import libmmaemu, torch
+
+        x, is_done = torch.ones(4, 4), threading.Event()
+
+        def work():
+            while not is_done.is_set():
+                assert ((x + x) @ x).tanh().sum() > 15
+
+        def opened():
+            with libmmaemu.emulate(gpu="h100"):
+                x.exp()
+                yield
+
+        thread = threading.Thread(target=work)
+        thread.start()
+        for _ in range(300):
+            list(opened())
+        print(thread.is_alive())
+        is_done.set()
+        thread.join()
+
+        block = opened()
+        next(block)
+        thread = threading.Thread(target=list, args=[block])
+        thread.start()
+        thread.join()
+        list(opened())
+        print(torch._C._dispatch_has_kernel_for_dispatch_key("aten::mm", "BackendSelect"))
+    """)
+    assert printed.split() == ["True", "False"]
 
 
 def test_integers_give_portable_floats_and_statistics_are_updated_once():

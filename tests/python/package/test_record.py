@@ -8,6 +8,7 @@ import libmmaemu
 import pytest
 import tiny_models
 import torch
+from libmmaemu._aten.operations import operations
 from libmmaemu._aten.recording_file import digest_of
 from libmmaemu.testing import assert_bitwise_equal
 from safetensors import safe_open
@@ -67,7 +68,8 @@ def test_a_planted_split_and_merge_are_found(name):
     tensors[key].view(torch.int16).view(-1)[5] ^= 1
     save_file(tensors, FILE, metadata)
     first, *later = libmmaemu.replay(FILE).unreproduced
-    assert (first.index, first.differing) == (row.index, 1)
+    assert first.index == row.index
+    assert key in first.failure
     # The next operation read the same tensor.
     assert [each.op for each in later] in ([], ["mul"])
 
@@ -83,6 +85,41 @@ def test_each_model_replays_exactly(name):
         assert_bitwise_equal(model(**inputs).logits, logits)
 
 
+def test_a_wrong_result_is_found_at_its_operation(monkeypatch):
+    layer, x = nn.Linear(512, 64).bfloat16(), torch.randn(4, 8, 512).bfloat16()
+
+    def faulty(step, x):
+        return torch.nn.functional.silu(x) + (x[0, 0] == 0)
+
+    with libmmaemu.emulate(gpu="a100"), libmmaemu.record(FILE), monkeypatch.context() as patch:
+        patch.setattr(operations()["aten::silu"], "_handler", faulty)
+        layer(torch.nn.functional.silu(x.relu()))
+    assert [(row.op, row.exact) for row in libmmaemu.replay(FILE).rows] == [
+        ("silu", False),
+        ("addmm", True),
+    ]
+
+
+def test_a_split_is_found_behind_a_general_epilogue():
+    a, b, c = (torch.randn(shape).bfloat16() for shape in ((8, 640), (640, 32), (8, 32)))
+    with libmmaemu.emulate(gpu="a100", splitk=(5, "contiguous", "narrow")), libmmaemu.record(FILE):
+        torch.addmm(c, a, b, alpha=0.5)
+    [row] = libmmaemu.replay(FILE).rows
+    assert (row.exact, row.configuration.S, row.configuration.merge) == (True, 5, "narrow")
+
+
+def test_a_platform_has_its_recorded_settings():
+    model, inputs = tiny_models.build("resnet")
+    with (
+        torch.backends.cudnn.flags(allow_tf32=False),
+        libmmaemu.emulate(gpu="a100"),
+        libmmaemu.record(FILE),
+    ):
+        logits = model(**inputs).logits
+    with libmmaemu.emulate(like=libmmaemu.replay(FILE)):
+        assert_bitwise_equal(model(**inputs).logits, logits)
+
+
 def test_the_build_of_attention_is_found():
     q, k, v = torch.randn(3, 1, 4, 300, 64).bfloat16()
     with libmmaemu.record(FILE), libmmaemu.emulate(gpu="h100", attention="fa3"):
@@ -95,8 +132,8 @@ def test_the_build_of_attention_is_found():
 def test_converted_layers_are_recorded(recipe, gpu):
     layer, x = nn.Linear(2048, 64), torch.randn(8, 2048)
     split = {"splitk": (4, "serial")} if gpu == "l4" else {}
-    block = libmmaemu.emulate(gpu=gpu, **split)
-    with block, libmmaemu.convert(layer, recipe=recipe), libmmaemu.record(FILE), torch.no_grad():
+    layers = libmmaemu.convert(layer, recipe=recipe, gpu=gpu, **split)
+    with layers, libmmaemu.record(FILE), torch.no_grad():
         layer(x)
     [row] = libmmaemu.replay(FILE).rows
     assert (row.op, row.exact, row.configuration.S) == ("converted_layer", True, 4 if split else 1)
@@ -113,6 +150,7 @@ def test_recording_changes_no_bit_and_stores_a_weight_once():
     report = libmmaemu.replay(FILE, gpu="h100")
     assert report.platform.startswith("a CPU")
     assert 0 < report.exact < report.total
+    assert report.choices == {}
 
 
 def test_a_weight_that_changes_is_stored_again_and_layouts_are_kept():

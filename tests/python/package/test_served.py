@@ -1,6 +1,7 @@
 """convert() on experts, in a block, and with a checkpoint's own codes."""
 
 import json
+import re
 from pathlib import Path
 
 import libmmaemu
@@ -95,12 +96,13 @@ def stored(weight, recipe):
     return {"weight": codes, "weight_scale": scale, "input_scale": torch.tensor(0.002)}
 
 
-def save_quantized(model, recipe):
+def save_quantized(model, recipe, static=True):
     model.save_pretrained("served")
     values, tensors = load_file("served/model.safetensors"), {}
     for name, weight in values.items():
         layer = name.removesuffix(".weight")
-        own = stored(weight, recipe) if layer.endswith("_proj") else {"weight": weight}
+        own = stored(weight, recipe) if re.search(r"_proj$|w\d$", layer) else {"weight": weight}
+        own = {key: each for key, each in own.items() if static or key != "input_scale"}
         tensors |= {f"{layer}.{key}": each.clone() for key, each in own.items()}
     values = {key: each.clone() for key, each in values.items()}
     save_file(tensors, "served/model.safetensors", {"format": "pt"})
@@ -133,8 +135,44 @@ def test_a_quantised_model_runs_with_its_own_codes(recipe, gpu):
 
     original.model.rotary_emb = model.model.rotary_emb  # bfloat16() has rounded its table.
     layers = libmmaemu.convert(original, checkpoint="served", gpu=gpu)
-    assert layers.skipped["lm_head"] == "the checkpoint does not quantise it"
+    assert layers.skipped["lm_head"] == "the checkpoint has no codes under its name"
     assert_bitwise_equal(original(**inputs).logits, model(**inputs).logits)
+
+
+def test_a_loaded_model_keeps_its_codes_and_has_no_plausible_weights():
+    config = tiny_models.hf.MixtralConfig(
+        **tiny_models.DECODER, intermediate_size=128, num_local_experts=3
+    )
+    save_quantized(tiny_models.hf.MixtralForCausalLM(config).to(BF16), "rowwise", static=False)
+    model, inputs = libmmaemu.load_model("served", gpu="h100"), tiny_models.tokens()
+    logits = model(**inputs).logits
+    assert logits.isfinite().all()
+    assert model.get_submodule(EXPERTS).down_proj.isnan().all()
+    again = libmmaemu.convert(model, include=lambda name, layer: name != "lm_head")
+    with again, libmmaemu.emulate(gpu="h100", linear=False):
+        assert_bitwise_equal(model(**inputs).logits, logits)
+    with pytest.raises(libmmaemu.InvalidArgumentError, match="give neither"):
+        libmmaemu.convert(model, recipe="mx")
+
+
+def test_a_missing_scale_is_refused_and_a_mask_of_bytes_is_no_weight():
+    model, _ = tiny_models.build("llama")
+    model.register_buffer("mask", torch.ones(4, 4, dtype=torch.uint8))
+    model.save_pretrained("plain")
+    assert_bitwise_equal(libmmaemu.load_model("plain").lm_head.weight, model.lm_head.weight)
+    with pytest.raises(libmmaemu.InvalidArgumentError, match="not quantised, so gpu"):
+        libmmaemu.load_model("plain", gpu="h100")
+    save_file({"lm_head.weight": model.lm_head.weight.to(torch.float8_e4m3fn)}, "bare.safetensors")
+    with pytest.raises(libmmaemu.InvalidArgumentError, match="has no scale"):
+        libmmaemu.convert(model, checkpoint="bare.safetensors")
+
+
+def test_codes_that_lie_the_other_way_round_are_refused():
+    layer = tiny_models.hf.pytorch_utils.Conv1D(32, 32)
+    save_file(stored(layer.weight, "tensorwise"), "square.safetensors")
+    libmmaemu.convert(layer, checkpoint="square.safetensors", gpu="h100")
+    with pytest.raises(libmmaemu.UnsupportedFeatureError, match=r"lie as \[K, N\]"):
+        layer(torch.ones(1, 32))
 
 
 def test_a_layer_that_holds_codes_uses_them():

@@ -7,7 +7,7 @@ import transformers as hf
 
 SMOL, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"
 PROMPT = "The ferry left the harbour at six, and"
-_DECODER = {
+DECODER = {
     "vocab_size": 300,
     "hidden_size": 256,
     "num_hidden_layers": 2,
@@ -21,7 +21,7 @@ def tokens(batch=1, length=24):
 
 
 def llama():
-    config = hf.LlamaConfig(**_DECODER, intermediate_size=1152, eos_token_id=None)
+    config = hf.LlamaConfig(**DECODER, intermediate_size=1152, eos_token_id=None)
     return hf.LlamaForCausalLM(config).bfloat16(), tokens()
 
 
@@ -33,7 +33,7 @@ def padded_llama():
 
 def moe(experts="grouped_mm"):
     config = hf.Qwen3MoeConfig(
-        **_DECODER, moe_intermediate_size=128, num_experts=4, num_experts_per_tok=2
+        **DECODER, moe_intermediate_size=128, num_experts=4, num_experts_per_tok=2
     )
     model = hf.Qwen3MoeForCausalLM(config).bfloat16()
     model.set_experts_implementation(experts)

@@ -13,7 +13,7 @@ from .. import _arrays, _native, _running, _warnings
 from .._arrays import Array, DType, format_of
 from .._batch_call import BatchCall
 from .._call import Call
-from .._options import ROWS, TARGETS, Options, plain_options
+from .._options import ROWS, TARGETS, Options, plain_options, target_of
 from .._scaled_call import ScaledCall
 from ..coverage import Evidence
 from ..errors import ReferenceRejectsError
@@ -68,7 +68,7 @@ def matrix_view(tensor: Array) -> _native.View:
 
 
 class Arithmetic:
-    """`options` are those of emulate(). `choices` has those that a replay found, by shape."""
+    """`options` are those of emulate(). `choices` and `flags` are what a replay found."""
 
     def __init__(
         self,
@@ -78,12 +78,13 @@ class Arithmetic:
         linear: bool = True,
         attention: Choice | None = None,
         choices: Mapping[Hashable, Choice] | None = None,
+        flags: list[str] | None = None,
     ) -> None:
         self.options = {"splitk": "assume", **options}
         self.ledger, self.linear = ledger or Ledger(), linear
         self.attention = attention
         """Its options, or None if it is left to torch."""
-        self.choices = choices or {}
+        self.choices, self.flags = choices or {}, flags
         self.plans: dict[Hashable, Any] = {}
         self.fingerprints: set[Hashable] = set()
         """Two runs of one program have the same arithmetic if they have the same of these."""
@@ -91,7 +92,7 @@ class Arithmetic:
 
     @property
     def target(self) -> dict[str, Any]:
-        return {key: self.options[key] for key in TARGETS if self.options.get(key) is not None}
+        return target_of(self.options)
 
     def hardware(self, tensor: Array = None) -> Hardware:
         """this-gpu is that of the tensor, if it is on one."""
@@ -109,7 +110,7 @@ class Arithmetic:
 
     def _options_for(self, shape: Shape, choice: Choice, preset: str | None = None) -> Options:
         options = {**self.options, "threads": self.threads(), **self.choices.get(shape, {})}
-        if any(choice.get(key) for key in TARGETS):
+        if target_of(choice):
             options |= dict.fromkeys(TARGETS)
         options |= choice
         if preset is not None:

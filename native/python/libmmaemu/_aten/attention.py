@@ -14,6 +14,7 @@ from ..attending import AttentionConfiguration, AttentionOptions
 from ..coverage import Evidence
 from ..errors import UnsupportedFeatureError
 from . import products
+from .portable import narrowed
 from .step import Leave, Step, Work
 
 NAME = "scaled_dot_product_attention"
@@ -35,6 +36,8 @@ class _Problem:
     def __init__(self, q: Array, k: Array, v: Array, mask: Array, causal: bool, gqa: bool) -> None:
         (queries, size), keys = q.shape[-2:], k.shape[-2]
         axes = 3 if gqa else 2
+        self.suits_flash = all(each.ndim == 4 and each.stride(-1) == 1 for each in (q, k, v))
+        """Otherwise torch runs another kernel on a GPU, and the build stands in for it."""
         if not q.shape[:-axes] == k.shape[:-axes] == v.shape[:-axes]:
             outer = torch.broadcast_shapes(*(each.shape[:-axes] for each in (q, k, v)))
             q, k, v = (each.expand(*outer, *each.shape[-axes:]) for each in (q, k, v))
@@ -83,7 +86,9 @@ def _options(
     options |= arithmetic.target | {**(arithmetic.attention or {})}
     options |= {**arithmetic.choices.get(shape, {}), **step.choice}
     is_own = "kernel" in options or hardware.capability not in _WITH_CUDNN
-    return cast(AttentionOptions, options), is_own
+    return cast(AttentionOptions, options), is_own and problem.suits_flash and not step.has(
+        "no_flash"
+    )
 
 
 def _on_tensor_cores(step: Step, problem: _Problem, scale: float | None) -> Array:
@@ -150,10 +155,11 @@ def _attention(
             for each in (q, k, v, mask)
         )
         out = step.own(*wide, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa)
-        return out.float().to(q.dtype)
+        return narrowed(out, q.dtype)
 
     operands = (q, k, v)
-    if any(each.dtype is not q.dtype or each.ndim < 2 or not each.numel() for each in operands):
+    are_alike = all((each.dtype, each.device) == (q.dtype, q.device) for each in (k, v))
+    if not are_alike or any(each.ndim < 2 or not each.numel() for each in operands):
         return Leave.TO_TORCH
     try:
         problem = _Problem(q, k, v, mask, is_causal, enable_gqa)

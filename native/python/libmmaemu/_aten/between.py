@@ -11,13 +11,13 @@ import torch
 from .. import _native
 from .._arrays import Array, DType
 from ..coverage import Evidence
+from .portable import gelu, narrowed
 from .step import FLOATS, Leave, Step
-from .tensors import floats_of
+from .tensors import floats_of, is_number
 
 
-def _is_number(value: object) -> bool:
-    """A Python number comes as one, also where the schema has a tensor."""
-    return isinstance(value, (int, float))
+def _is_real(value: object) -> bool:
+    return is_number(value) and not isinstance(value, complex)
 
 
 def _like(x: Array, values: Array, dtype: DType) -> Array:
@@ -38,15 +38,15 @@ def _add(sign: int, step: Step, x: Any, y: Any, *, alpha: float = 1) -> Array:
     """On a CPU, torch would round a number to the tensor's 16 bits first."""
     if alpha != 1:
         return Leave.PORTABLE
-    if _is_number(y) and getattr(x, "dtype", None) in FLOATS[1:]:
+    if _is_real(y) and getattr(x, "dtype", None) in FLOATS[1:]:
         return _pointwise("plus", "source", step, x, sign * float(y))
-    if _is_number(x) and getattr(y, "dtype", None) in FLOATS[1:]:
+    if _is_real(x) and getattr(y, "dtype", None) in FLOATS[1:]:
         return _pointwise("plus", "source", step, y if sign > 0 else -y, x)
     return Leave.TO_TORCH
 
 
 def _div(step: Step, x: Any, y: Any, *, rounding_mode: str | None = None) -> Array:
-    if rounding_mode is not None or not _is_number(y) or not isinstance(x, torch.Tensor):
+    if rounding_mode is not None or not _is_real(y) or not isinstance(x, torch.Tensor):
         return Leave.TO_TORCH
     if not x.is_floating_point() and not x.is_complex():
         x = x.to(torch.get_default_dtype())
@@ -95,7 +95,39 @@ def _softmax(step: Step, x: Array, dim: int, half_to_float: bool) -> Array:
 
 def _pow(step: Step, x: Any, exponent: Any) -> Leave:
     """A square is one multiplication."""
-    return Leave.TO_TORCH if _is_number(exponent) and exponent == 2 else Leave.PORTABLE
+    return Leave.TO_TORCH if _is_real(exponent) and exponent == 2 else Leave.PORTABLE
+
+
+def _gelu(step: Step, x: Array, *, approximate: str = "none") -> Array:
+    if x.dtype not in FLOATS or approximate not in ("none", "tanh"):
+        return Leave.PORTABLE
+    step.count("portable")
+    return narrowed(gelu(x, approximate), x.dtype)
+
+
+def _rms_norm(
+    step: Step, x: Array, shape: Sequence[int], weight: Array = None, eps: float | None = None
+) -> Array:
+    """A GPU has one kernel for it, so the models of its parts do not hold."""
+    if x.dtype not in FLOATS:
+        step.count("torch")
+        return Leave.TO_TORCH
+    step.count("portable")
+    eps = torch.finfo(torch.float32).eps if eps is None else eps
+    return narrowed(
+        step.own(x.double(), shape, None if weight is None else weight.double(), eps), x.dtype
+    )
+
+
+def _topk(step: Step, x: Array, k: int, dim: int = -1, largest: bool = True, *_: bool) -> Any:
+    """Of equal values, a GPU takes the first. A CPU's choice is that of its C++ library."""
+    if not x.is_floating_point() or not -x.ndim <= dim < x.ndim or not 0 <= k <= x.shape[dim]:
+        return Leave.TO_TORCH
+    step.count("inferred")
+    ranked = x.sort(stable=True, dim=dim, descending=largest)
+    return tuple(
+        each.narrow(dim, 0, k).clone(memory_format=torch.contiguous_format) for each in ranked
+    )
 
 
 def _index_put(step: Step, x: Array, indices: Any, values: Array, *flags: bool) -> Leave:
@@ -116,6 +148,9 @@ HANDLERS: dict[str, Callable[..., Any]] = {
     "sub": functools.partial(_add, -1),
     "div": _div,
     "pow": _pow,
+    "gelu": _gelu,
+    "rms_norm": _rms_norm,
+    "topk": _topk,
     "sum": functools.partial(_reduce, False),
     "mean": functools.partial(_reduce, True),
     "_softmax": _softmax,

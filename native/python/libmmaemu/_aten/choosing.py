@@ -9,8 +9,17 @@ from typing import Any
 
 import torch
 
-from .converted import ExpertsForward, Forward, LayerForward, Settings, is_conv1d, stacks_of
-from .weights import Checkpoint, Quantizer, own_codes
+from .checkpoint import Checkpoint, StoredWeights, own_codes
+from .converted import (
+    ExpertsForward,
+    Forward,
+    LayerForward,
+    Settings,
+    forward_of,
+    is_conv1d,
+    stacks_of,
+)
+from .weights import Quantizer
 
 _VALUE_TYPES = (torch.float64, torch.float32, torch.bfloat16, torch.float16)
 
@@ -74,30 +83,30 @@ class Chooser:
         """Or the reason for none."""
         if self._include is not None and not self._include(name, module):
             return "the filter leaves it out"
-        if "forward" in vars(module) and not isinstance(module.forward, Forward):
+        if "forward" in vars(module) and forward_of(module) is None:
             return "its forward is patched"
         if isinstance(self._modules.get(name.rpartition(".")[0]), torch.nn.MultiheadAttention):
             return "MultiheadAttention uses its weight without calling it"
+        weights = self._weights(name, module, is_layer)
         kind = LayerForward if is_layer else ExpertsForward
-        if stored := own_codes(module) if is_layer and not self._checkpoint else None:
-            return kind(name, module, self._settings, stored)
-        if (
-            is_layer
-            and not is_conv1d(module)
-            and type(module).forward is not torch.nn.Linear.forward
-        ):
+        return weights if isinstance(weights, str) else kind(name, module, self._settings, weights)
+
+    def _weights(self, name: str, module: Any, is_layer: bool) -> StoredWeights | Quantizer | str:
+        earlier, checkpoint = forward_of(module), self._checkpoint
+        if checkpoint is None and earlier and isinstance(earlier.weights, StoredWeights):
+            return earlier.weights
+        if checkpoint is None and is_layer and (stored := own_codes(module)):
+            return stored
+        is_plain = is_conv1d(module) or type(module).forward is torch.nn.Linear.forward
+        if is_layer and not is_plain:
             return "its class has a forward of its own"
-        if (checkpoint := self._checkpoint) is not None:
+        if checkpoint is not None:
             stored = (
                 checkpoint.layer(name, module.weight.shape)
                 if is_layer
                 else checkpoint.experts(name, stacks_of(module))
             )
-            return (
-                kind(name, module, self._settings, stored)
-                if stored
-                else "the checkpoint does not quantise it"
-            )
+            return stored or "the checkpoint has no codes under its name"
         for weight in [module.weight] if is_layer else stacks_of(module).values():
             if type(weight) not in (torch.Tensor, torch.nn.Parameter):
                 return f"its weight is a {type(weight).__name__}"
@@ -105,4 +114,4 @@ class Chooser:
                 return f"its weight is {weight.dtype}"
             if ties := self._ties[id(weight)]:
                 return f"its weight is tied to {ties[0]}; tied_heads=True converts it"
-        return kind(name, module, self._settings, self._quantizer())
+        return self._quantizer()

@@ -12,6 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from .._arrays import Array, DType, format_of
 from .._compiling import untraced
+from .._options import target_of
 from ..errors import InvalidArgumentError, MmaemuError, UnsupportedFeatureError
 from ..operands import quantize
 from . import interception
@@ -121,6 +122,17 @@ class Forward:
         step = Step(CONVERTED_LAYER.name, arithmetic, self.run)
         step.choice = self.settings.options
         return interception.run_step(CONVERTED_LAYER, step, operands, keywords), step
+
+
+def forward_of(module: Any) -> Forward | None:
+    """If it is converted."""
+    forward = vars(module).get("forward")
+    return forward if isinstance(forward, Forward) else None
+
+
+def names_a_gpu(module: Any) -> bool:
+    forward = forward_of(module)
+    return forward is not None and bool(target_of(forward.settings.options))
 
 
 class TrialForward(Forward):

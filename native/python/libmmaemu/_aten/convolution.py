@@ -66,9 +66,11 @@ def _convolution(step: Step, x: Array, weight: Array, bias: Array, *settings: An
         ).shape
     except (RuntimeError, ValueError, IndexError):
         return Leave.TO_TORCH
-    has_one_type = all(each is None or each.dtype is x.dtype for each in (weight, bias))
+    are_alike = all(
+        each is None or (each.dtype, each.device) == (x.dtype, x.device) for each in (weight, bias)
+    )
     channels = len(weight) if is_transposed else weight.shape[1] * groups
-    if not (has_one_type and x.numel() and math.prod(sizes) and x.shape[1] == channels):
+    if not (are_alike and x.numel() and math.prod(sizes) and x.shape[1] == channels):
         return Leave.TO_TORCH
     work = (x.numel() if is_transposed else math.prod(sizes)) * weight[0].numel()
     if products.left_to_torch(step, x, work, _FLAG):

@@ -72,7 +72,7 @@ class Group:
 def _grouped_mm(
     step: Step, a: Array, b: Array, offs: Array = None, bias: Array = None, out_dtype: DType = None
 ) -> Array:
-    if bias is not None or a.dtype is not b.dtype:
+    if bias is not None or (a.dtype, a.device) != (b.dtype, b.device):
         return Leave.TO_TORCH
     group = Group(a, b, offs, out_dtype or a.dtype)
     if products.left_to_torch(step, a, sum(a.numel() * b.shape[1] for a, b, _ in group.members)):

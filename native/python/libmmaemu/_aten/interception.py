@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -16,22 +17,28 @@ import torch
 
 from .. import _compiling
 from ..errors import UnsupportedFeatureError
-from . import attention
 from .arithmetic import Arithmetic
 from .operations import Group, Operation, operations
 from .step import Step
+from .tensors import tensors_in
 
 _Key = torch._C.DispatchKey
 _BELOW = torch._C._dispatch_keyset_full_after(_Key.BackendSelect).remove(_Key.PythonDispatcher)
 _DEVICES = (_Key.CPU, _Key.CUDA)
+_Part = Callable[[contextlib.ExitStack], None]
 _Listener = TypeVar("_Listener")
 
 
 class Recorder(Protocol):
     def observe(
-        self, operation: Operation, arguments: Any, keywords: dict[str, Any], run: Callable[[], Any]
+        self,
+        operation: Operation,
+        step: Step | None,
+        arguments: Any,
+        keywords: Any,
+        run: Callable[[], Any],
     ) -> Any:
-        """Returns what run() does."""
+        """Returns what run() does. There is a step if the operation is emulated."""
 
 
 class _Open(Generic[_Listener]):
@@ -47,12 +54,19 @@ class _Open(Generic[_Listener]):
         return entries[-1][1] if entries else None
 
 
+class _Visitor:
+    """Lives as long as a thread that has come through our kernels."""
+
+
 class _Thread(threading.local):
-    is_inside = False
+    def __init__(self) -> None:
+        self.is_inside, self.visitor = False, _Visitor()
+        _visitors.add(self.visitor)
 
 
 blocks: _Open[Arithmetic] = _Open()
 recorders: _Open[Recorder] = _Open()
+_visitors: weakref.WeakSet[_Visitor] = weakref.WeakSet()
 _thread = _Thread()
 _lock = threading.RLock()
 _installed: dict[str, contextlib.ExitStack] = {}
@@ -87,7 +101,7 @@ def run_step(operation: Operation, step: Step, arguments: Any, keywords: dict[st
     """Counts it, and records it."""
     if recorders.entries:
         result = _recorded(
-            operation, arguments, keywords, lambda: operation.run(step, arguments, keywords)
+            operation, step, arguments, keywords, lambda: operation.run(step, arguments, keywords)
         )
     else:
         result = operation.run(step, arguments, keywords)
@@ -96,21 +110,25 @@ def run_step(operation: Operation, step: Step, arguments: Any, keywords: dict[st
     return result
 
 
-def _recorded(operation: Operation, arguments: Any, keywords: Any, run: Callable[[], Any]) -> Any:
+def _recorded(
+    operation: Operation, step: Step | None, arguments: Any, keywords: Any, run: Callable[[], Any]
+) -> Any:
     recorder = recorders.present()
-    return run() if recorder is None else recorder.observe(operation, arguments, keywords, run)
+    return (
+        run() if recorder is None else recorder.observe(operation, step, arguments, keywords, run)
+    )
 
 
 def _is_wrapped(arguments: Any) -> bool:
     """At autograd's key, subclasses and torch.func have not yet given up their plain tensors."""
     return torch._C._are_functorch_transforms_active() or any(
-        torch._C._dispatch_keys(each).has(_Key.Python) for each in arguments[:3]
+        torch._C._dispatch_keys(each).has(_Key.Python) for each in tensors_in(arguments)
     )
 
 
 @functools.cache
 def _kernel(operation: Operation) -> Callable[..., Any]:
-    is_product, is_whole = operation.group == "products", operation.name == attention.NAME
+    is_product, is_whole = operation.group == "products", operation.is_whole
     routes: dict[int, tuple[Callable[..., Any], bool]] = {}
 
     def kernel(keys: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -125,7 +143,7 @@ def _kernel(operation: Operation) -> Callable[..., Any]:
             _thread.is_inside = True
             if block is None or not (block.linear or is_product):
                 return _recorded(
-                    operation, arguments, keywords, lambda: own(*arguments, **keywords)
+                    operation, None, arguments, keywords, lambda: own(*arguments, **keywords)
                 )
             if is_product:
                 _compiling.suspend_graphs()
@@ -148,7 +166,7 @@ def _register(group: Group, undo: contextlib.ExitStack) -> None:
         if operation.group != group or operation.overload is None:
             continue
         keys = ["BackendSelect"]
-        if operation.name == attention.NAME:
+        if operation.is_whole:
             # Autograd's own kernel would take it apart.
             keys += ["AutogradCPU", "AutogradCUDA"]
         for key in keys:
@@ -185,11 +203,18 @@ def _install() -> None:
     """Just what the open blocks need."""
     is_whole = any(block.linear for _, block in blocks.entries)
     records = bool(recorders.entries)
-    parts: dict[str, tuple[bool, Callable[[contextlib.ExitStack], None]]] = {
-        "products": (bool(blocks.entries) or records, functools.partial(_register, "products")),
+    # torch frees a kernel that is removed, though another thread may be about to call it. So they
+    # stay, and pass each call on, until a block ends with no other thread of torch's left.
+    is_shared = len(_visitors - {_thread.visitor}) > 0
+
+    def kernels(group: Group, is_needed: bool) -> tuple[bool, _Part]:
+        return is_needed or (is_shared and group in _installed), functools.partial(_register, group)
+
+    parts: dict[str, tuple[bool, _Part]] = {
+        "products": kernels("products", bool(blocks.entries) or records),
         "eager": (is_whole or records, _run_eagerly),
-        "between": (is_whole or records, functools.partial(_register, "between")),
-        "exact": (records, functools.partial(_register, "exact")),
+        "between": kernels("between", is_whole or records),
+        "exact": kernels("exact", records),
         "apart": (is_whole, _take_apart),
         "graphs": (bool(blocks.entries), _hold_graphs),
     }

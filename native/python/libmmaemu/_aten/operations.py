@@ -12,16 +12,19 @@ import torch
 from . import attention, between, convolution, grouped, products, scaled
 from .portable import Portable
 from .step import Leave, Step
+from .tensors import is_number, tensors_in
 
 Group: TypeAlias = Literal["products", "between", "exact"]
 
 _PRODUCTS = products.HANDLERS | scaled.HANDLERS | grouped.HANDLERS
 _PRODUCTS |= convolution.HANDLERS | attention.HANDLERS
-_ONLY_ON_CUDA = re.compile(r"_fused_rms_norm.*|_thnn_fused_(lstm|gru)_cell.*")
+_WHOLE = (attention.NAME, "rms_norm")
+"""Taken before autograd's key would take them apart. Their handlers keep the gradient."""
+_ONLY_ON_CUDA = re.compile(r"_thnn_fused_(lstm|gru)_cell.*")
 # These copy, select, compare or round once, or only call other operations.
 _EXACT = re.compile(
     r"""
-    .*(shift|shuffle|quantize|unique|unpool|nested|jagged|sparse|histogram|_test_|_indices_from).*
+    .*(shift$|shuffle|quantize|unique|unpool|nested|jagged|sparse|histogram|_test_|_indices_from).*
     | (bitwise|logical|_convert|_amp|_functional|_dyn_quant_pack|_fused_moving)_.*
     | _?(adaptive_|fractional_)?max_pool.d(_with_indices)? | _?upsample_nearest(_exact)?.d
     | (reflection|replication)_pad.d | (hard|soft)shrink.* | hardtanh.* | threshold.*
@@ -33,8 +36,8 @@ _EXACT = re.compile(
     | histc | im2col | index | index_(copy|fill|select) | is(in|nan|neginf|posinf) | kthvalue | lcm
     | le | lt | lu_unpack | masked_(fill|scatter|select) | max | maximum | min | minimum | mode
     | (nan)?median | nan_to_num | narrow_copy | ne | neg | nextafter | nonzero.* | reciprocal | relu
-    | remainder | repeat_interleave | resize | roll | round | rsub | scatter | searchsorted | set
-    | sgn | sign | signbit | sort | sspaddmm | take | to_mkldnn | topk | tril | triu | trunc | where
+    | repeat_interleave | resize | roll | round | rsub | scatter | searchsorted | set
+    | sgn | sign | signbit | sort | sspaddmm | take | to_mkldnn | tril | triu | trunc | where
     | zero
     """,
     re.VERBOSE,
@@ -48,17 +51,13 @@ def _to_torch(step: Step, *arguments: Any, **keywords: Any) -> Leave:
 
 def _with_numbers(call: Callable[..., Any], x: Any, y: Any, *others: Any, **keywords: Any) -> Any:
     """torch hands us a Python number where it had wrapped one, and few operations take it back."""
-    if _is_number(x) or _is_number(y):
+    if is_number(x) or is_number(y):
         dtype = torch.result_type(x, y)
         x, y = (
             torch.as_tensor(each, dtype=dtype, device=getattr(each, "device", "cpu"))
             for each in (x, y)
         )
     return call(x, y, *others, **keywords)
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, (int, float, complex))
 
 
 class Operation:
@@ -71,6 +70,7 @@ class Operation:
         schema = overload._schema.arguments if overload is not None else []
         self.key: str = name if overload is None else overload.name()
         """Its name in a recording."""
+        self.is_whole = name in _WHOLE
         self.outs = [each.name for each in schema if each.is_out]
         self._is_in_place = overload is not None and overload._schema.name.endswith("_")
         self._portable = None if overload is None else Portable(overload)
@@ -79,7 +79,7 @@ class Operation:
         """torch's, for the device that has this dispatch key."""
         if self.overload is None:
             return _to_torch
-        if self.name == attention.NAME:
+        if self.is_whole:
             key = torch._C.DispatchKey.CompositeImplicitAutograd
         # Only _op_dk takes a Python number back, but it crashes without a kernel of that very key.
         if torch._C._dispatch_has_kernel_for_dispatch_key(self.key, key):
@@ -97,7 +97,7 @@ class Operation:
         given = dict(zip((each.name for each in schema), arguments, strict=False)) | keywords
         for each in schema:
             kind, value = str(each.real_type), given.get(each.name)
-            if (kind == "Tensor" and value is None) or ("ScalarType" in kind and _is_number(value)):
+            if (kind == "Tensor" and value is None) or ("ScalarType" in kind and is_number(value)):
                 raise TypeError(f"its {each.name} is {value}")
 
     def run(self, step: Step, arguments: Any, keywords: dict[str, Any]) -> Any:
@@ -108,9 +108,9 @@ class Operation:
                 inputs = {key: each for key, each in keywords.items() if key not in self.outs}
                 step.out = keywords[self.outs[0]]
             result = self._handler(step, *arguments, **inputs)
-            if self.outs or self._is_in_place:
+            if (self.outs or self._is_in_place) and not isinstance(result, Leave):
                 result = self._deliver(
-                    step, result, keywords[self.outs[0]] if self.outs else arguments[0]
+                    step, result, [keywords[key] for key in self.outs] or arguments[:1]
                 )
         if result is Leave.TO_TORCH:
             return step.own(*arguments, **keywords)
@@ -118,27 +118,37 @@ class Operation:
             return self._portable(step, arguments, keywords)
         return result
 
-    def _deliver(self, step: Step, result: Any, out: Any) -> Any:
-        if isinstance(result, Leave) or result is out:
-            return result
-        if result.dtype is not out.dtype or (self._is_in_place and result.shape != out.shape):
-            step.evidence, step.multiply_adds = "exact", 0
-            return Leave.PORTABLE
-        return (out if out.shape == result.shape else out.resize_(result.shape)).copy_(result)
+    def _deliver(self, step: Step, result: Any, outs: Any) -> Any:
+        pairs = list(zip(tensors_in(result), outs, strict=True))
+        for own, out in pairs:
+            if own.dtype is not out.dtype or (self._is_in_place and own.shape != out.shape):
+                step.evidence, step.multiply_adds = "exact", 0
+                return Leave.PORTABLE
+        for own, out in pairs:
+            if own is not out:
+                (out if out.shape == own.shape else out.resize_(own.shape)).copy_(own)
+        return tuple(outs) if len(outs) > 1 else outs[0]
+
+
+def name_of(key: str) -> str:
+    """All variants of an operation have one."""
+    return key.removeprefix("aten::").partition(".")[0].removesuffix("_")
 
 
 def _operation(qualified: str) -> Operation | None:
     has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, qualified)
     packet, _, variant = qualified.removeprefix("aten::").partition(".")
-    name = packet.removesuffix("_")
+    name = name_of(qualified)
     handler = _PRODUCTS.get(name)
-    if handler is None and not (has_kernel("CPU") or _ONLY_ON_CUDA.fullmatch(name)):
+    if handler is None and not (
+        has_kernel("CPU") or name in _WHOLE or _ONLY_ON_CUDA.fullmatch(name)
+    ):
         return None
     if has_kernel("BackendSelect") or _EXACT.fullmatch(name):
         return None
     overload = getattr(getattr(torch.ops.aten, packet), variant or "default")
     if handler is not None:
-        is_alias = has_kernel("CompositeImplicitAutograd") and name != attention.NAME
+        is_alias = has_kernel("CompositeImplicitAutograd") and name not in _WHOLE
         return None if is_alias else Operation(name, overload, "products", handler)
     schema = overload._schema
     has_tensors = all(

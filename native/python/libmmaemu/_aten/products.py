@@ -10,6 +10,7 @@ import torch
 from .. import _native
 from .._arrays import Array, DType, format_of
 from .arithmetic import Shape, matrix_view
+from .portable import gelu, narrowed
 from .step import FLOATS, Leave, Step
 from .tensors import floats_of
 
@@ -118,6 +119,7 @@ def _is_valid(a: Array, b: Array, c: Array, dimensions: int, dtype: DType) -> bo
         return dtype in (None, a.dtype, torch.float32)
     sizes = zip(reversed(c.shape), (b.shape[-1], *reversed(a.shape[:-1])), strict=False)
     fits = c.ndim <= dimensions and all(own in (1, size) for own, size in sizes)
+    fits = fits and c.device == a.device
     return fits and c.dtype in (a.dtype, dtype) and _is_valid(a, b, None, dimensions, dtype)
 
 
@@ -163,8 +165,8 @@ def _addmm_activation(
     sums = multiply(step, a, b, c, alpha, beta, raw=True)
     if not use_gelu:
         return sums.relu().to(a.dtype)
-    step.count("portable" if step.evidence == "portable" else "stand-in")
-    return torch.nn.functional.gelu(sums.double(), approximate="tanh").float().to(a.dtype)
+    step.count("stand-in")
+    return narrowed(gelu(sums, "tanh"), a.dtype)
 
 
 def _addmv(step: Step, c: Array, matrix: Array, vector: Array, **factors: float) -> Array:

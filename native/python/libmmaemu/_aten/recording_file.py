@@ -22,12 +22,16 @@ from ..scales import BlockScales
 from .tensors import bits_of, without_repeats
 
 VERSION = 1
+ON_CUDA = "cuda"
+"""Among an operation's flags."""
 _VERSION_KEY = "libmmaemu.recording"
 _MOST_TEXT = 80_000_000
 """safetensors reads a header of up to 100 MB."""
 _MOST_SPANNED = 1 << 36
 """Bytes from a tensor's first element to its last."""
 _ALIGNMENT = 16
+_DIGITS = 16
+"""Of its SHA-256, at the end of a tensor's name."""
 _PLAIN_TYPES = (
     torch.float64,
     torch.float32,
@@ -60,6 +64,10 @@ def _in_memory_order(tensor: Array) -> Array:
     return core.permute(sorted(range(core.ndim), key=lambda axis: -core.stride(axis)))
 
 
+def _content_of(dense: Array) -> str:
+    return hashlib.sha256(dense.reshape(-1).view(torch.uint8).numpy()).hexdigest()
+
+
 def digest_of(metadata: dict[str, str]) -> str:
     """torch's kernels trust their arguments, so damaged ones must not reach them."""
     return hashlib.sha256((metadata["platform"] + metadata["operations"]).encode()).hexdigest()
@@ -90,7 +98,7 @@ class Writer:
                 f"{os.fspath(path)} has tensors and is not a recording, so it is not replaced"
             )
         self._tensors: dict[str, Array] = {}
-        self._names: dict[tuple[Any, bytes], str] = {}
+        self._names: dict[tuple[Any, str], str] = {}
         self._entries: list[str] = []
         self.bytes = self._text = 0
 
@@ -110,12 +118,12 @@ class Writer:
         if view.nbytes > self._max_bytes:
             raise self._refuse(too_large)
         data = view.cpu().contiguous().reshape(-1).view(torch.uint8)
-        key = tensor.dtype, hashlib.sha256(data.numpy()).digest()
+        key = tensor.dtype, _content_of(data)
         if key not in self._names:
             if self.bytes + view.nbytes > self._max_bytes:
                 raise self._refuse(too_large)
             self.bytes += view.nbytes
-            name = self._names[key] = f"{len(self._tensors)}:{label}"
+            name = self._names[key] = f"{len(self._tensors)}:{label}:{key[1][:_DIGITS]}"
             self._text += len(name) + 100
             data = data.clone()
             is_plain = tensor.dtype in _PLAIN_TYPES
@@ -194,6 +202,9 @@ class Reader:
             raise InvalidArgumentError(
                 f"{self.path} is damaged, truncated or no safetensors file: {error}"
             ) from None
+        self._checked: set[str] = set()
+        self._changed: dict[int, str] = {}
+        self._entry: Entry | None = None
         metadata = self._file.metadata() or {}
         if _VERSION_KEY not in metadata:
             raise InvalidArgumentError(f"{self.path} is not a recording; record() makes one")
@@ -230,10 +241,22 @@ class Reader:
 
     def values(self, entry: Entry) -> tuple[list[Any], dict[str, Any], list[Array]]:
         """Its arguments, keywords and results, as new tensors that lie as they did."""
+        self._entry = entry
         with self._reading():
             arguments = self._decode(_checked(entry.arguments, list))
             keywords = {key: self._decode(each) for key, each in entry.keywords.items()}
             return arguments, keywords, _checked(self._decode(entry.results), list, torch.Tensor)
+
+    def change_in(self, entry: Entry) -> str | None:
+        """After values(): a tensor that is not as it was written, if this entry first had it."""
+        return self._changed.get(id(entry))
+
+    def _stored(self, name: str) -> Array:
+        stored = self._file.get_tensor(name)
+        if name not in self._checked and not name.endswith(_content_of(stored)[:_DIGITS]):
+            self._changed[id(self._entry)] = name
+        self._checked.add(name)
+        return stored
 
     def _decode(self, value: Any) -> Any:
         if isinstance(value, list):
@@ -256,7 +279,7 @@ class Reader:
         spanned = outline.untyped_storage().nbytes()
         if max(spanned, outline.nbytes) > _MOST_SPANNED or offset not in range(_ALIGNMENT):
             raise ValueError(f"a tensor {shape} spans over {_MOST_SPANNED >> 30} GiB")
-        stored = None if tensor is None else self._file.get_tensor(tensor)
+        stored = None if tensor is None else self._stored(tensor)
         if stored is not None and stored.nbytes != without_repeats(outline).nbytes:
             raise ValueError(f"{tensor} is not {dtype} {shape}")
         memory = torch.empty(offset + spanned // own.itemsize, dtype=own, device="cpu")

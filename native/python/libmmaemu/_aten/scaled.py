@@ -35,7 +35,7 @@ def _scaled_mm(
     out_dtype: DType = None,
     use_fast_accum: bool = False,
 ) -> Array:
-    if a.is_cuda and scale_a.dtype.itemsize == 1:
+    if (a.is_cuda or step.was_on_cuda) and scale_a.dtype.itemsize == 1:
         scale_a, scale_b = (BlockScales(each, swizzled=True) for each in (scale_a, scale_b))
     elif scale_b.dtype.itemsize > 1 and scale_b.dim() == 2 and min(scale_b.shape) > 1:
         # These lie as b does, whatever their strides.

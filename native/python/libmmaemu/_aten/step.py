@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import torch
 
 from .._arrays import Array
-from ..coverage import Evidence
+from ..coverage import MEANINGS, Evidence
 
 if TYPE_CHECKING:
     from .arithmetic import Arithmetic
@@ -21,8 +21,11 @@ FLAGS: dict[str, Callable[[], bool]] = {
     "tf32_products": lambda: torch.backends.cuda.matmul.fp32_precision == "tf32",
     "tf32_convolutions": lambda: torch.backends.cudnn.conv.fp32_precision == "tf32",
     "fp16_accumulation": lambda: bool(torch.backends.cuda.matmul.allow_fp16_accumulation),
+    "no_flash": lambda: not torch.backends.cuda.flash_sdp_enabled(),
 }
 """Those settings of torch that change a GPU's bits."""
+
+_WEAKNESS = {kind: rank for rank, kind in enumerate(MEANINGS)}
 
 Choice: TypeAlias = Mapping[str, Any]
 """Options for one product or attention, over those of its block."""
@@ -53,8 +56,8 @@ class Step:
     multiply_adds = 0
     out: Array = None
     choice: Choice = MappingProxyType({})
-    flags: list[str] | None = None
-    """Those that are on, in place of torch's present settings."""
+    was_on_cuda = False
+    """Of a recorded operation, whose tensors are now on the host."""
     works: list[Work] | None = None
     """A list, if they are wanted."""
     call: Any = None
@@ -62,12 +65,16 @@ class Step:
 
     def __init__(self, name: str, arithmetic: Arithmetic, own: Callable[..., Any]) -> None:
         self.name, self.arithmetic, self.own = name, arithmetic, own
+        self.flags = arithmetic.flags
+        """Those that are on, in place of torch's present settings; or None."""
 
     def has(self, flag: str) -> bool:
         return FLAGS[flag]() if self.flags is None else flag in self.flags
 
     def count(self, evidence: Evidence, multiply_adds: int = 0) -> None:
-        self.evidence = evidence
+        """Of several parts, the weakest evidence stands."""
+        if _WEAKNESS[evidence] > _WEAKNESS[self.evidence]:
+            self.evidence = evidence
         self.multiply_adds += multiply_adds
 
     def miss(self, multiply_adds: int, reason: str) -> None:

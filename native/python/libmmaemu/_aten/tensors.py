@@ -13,6 +13,11 @@ from .._arrays import Array
 _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
+def is_number(value: object) -> bool:
+    """A Python number reaches a kernel as one, also where the schema has a tensor."""
+    return isinstance(value, (int, float, complex))
+
+
 def tensors_in(value: Any) -> Iterator[Array]:
     if isinstance(value, torch.Tensor):
         yield value
@@ -30,6 +35,11 @@ def bits_of(tensor: Array) -> Array:
 def without_repeats(tensor: Array) -> Array:
     """The view that has one element along each broadcast dimension."""
     return tensor[tuple(slice(None if stride else 1) for stride in tensor.stride())]
+
+
+def common_part(first: Array, second: Array) -> tuple[Array, Array]:
+    common = tuple(map(slice, map(min, first.shape, second.shape)))
+    return first[common], second[common]
 
 
 def count_differing(first: Array, second: Array) -> int:

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from .._arrays import Array
 from . import interception
-from .tensors import count_differing, tensors_in, without_repeats
+from .tensors import common_part, count_differing, tensors_in, without_repeats
 
 Place: TypeAlias = tuple[str, bool, int]
 """A module's name, whether it is that module's output, and how many came before."""
@@ -76,18 +76,32 @@ class Watcher:
         self.kept[place] = [each.clone() for each in tensors]
 
 
-class Follower(Watcher):
-    """Compares with what another has kept. Of a larger batch, it takes the first rows."""
+def _is_repeated(tensor: Array, axis: int, copies: int) -> bool:
+    """Experts sort their rows, and then the first of them are not the first copy's."""
+    if tensor.shape[axis] % copies:
+        return False
+    parts = tensor.double().nan_to_num(0, 0, 0).chunk(copies, axis)
+    return bool((parts[0] - parts[-1]).norm() <= parts[0].norm() / 16)
 
-    def __init__(self, leader: Watcher) -> None:
+
+class Follower(Watcher):
+    """Compares with what another has kept. Each run has so many copies of the inputs."""
+
+    def __init__(self, leader: Watcher, copies: tuple[int, int]) -> None:
         super().__init__()
-        self._leader = leader
+        self._leader, self._copies = leader, copies
 
     def pairs(self, place: Place, tensors: list[Array]) -> Iterator[tuple[Array, Array, int]]:
-        for first, second in zip(self._leader.kept.get(place, ()), tensors, strict=False):
-            if (first.ndim, first.dtype) == (second.ndim, second.dtype):
-                common = tuple(map(slice, map(min, first.shape, second.shape)))
-                yield first[common], second[common], count_differing(first[common], second[common])
+        """The parts that correspond, and how many of their elements differ."""
+        for pair in zip(self._leader.kept.get(place, ()), tensors, strict=False):
+            first, second = pair
+            if (first.ndim, first.dtype) != (second.ndim, second.dtype):
+                continue
+            axes = [axis for axis in range(first.ndim) if first.shape[axis] != second.shape[axis]]
+            sides = zip(pair, self._copies, strict=True)
+            if all(_is_repeated(each, axis, copies) for each, copies in sides for axis in axes):
+                first, second = common_part(first, second)
+                yield first, second, count_differing(first, second)
 
 
 class FirstDifference(Follower):
@@ -107,8 +121,8 @@ class FirstDifference(Follower):
 class OwnDifferences(Follower):
     """Puts the leader's values in place of any that differ, so that no difference is passed on."""
 
-    def __init__(self, leader: Watcher) -> None:
-        super().__init__(leader)
+    def __init__(self, leader: Watcher, copies: tuple[int, int]) -> None:
+        super().__init__(leader, copies)
         self.tallies: dict[str, Tally] = {}
 
     def see(self, place: Place, author: str, tensors: list[Array]) -> None:
