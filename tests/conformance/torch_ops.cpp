@@ -166,7 +166,7 @@ TEST_CASE("the general epilogue rounds beta's term, and fuses alpha's") {
 TEST_CASE("a portable product is summed in doubles, on every backend and in any layout") {
   Dice dice(34);
   for (const auto& [m, n, k] : std::vector<std::array<std::int64_t, 3>>{
-           {1, 1, 0}, {1, 50, 130}, {5, 400, 7}, {131, 25, 65}}) {
+           {1, 1, 0}, {1, 50, 130}, {1, 391, 21}, {129, 9, 17}, {5, 400, 7}, {131, 25, 65}}) {
     const Floats a = bell_floats(dice, m * k);
     const Floats b = bell_floats(dice, k * n);
     const Floats c = bell_floats(dice, n);

@@ -40,17 +40,65 @@ void pack_doubles(const Matrix& matrix, std::int64_t first, std::int64_t lines, 
   }
 }
 
+/// The same sums for one row of A, for which packing B would take most of the time.
+void sum_one_row(const PortableProduct& product, const detail::Tile& tile, double* sums) {
+  constexpr std::int64_t side = 8;
+  const auto& [a, b, out, c, alpha, beta] = product;
+  const auto factor = [&](std::int64_t k) -> double {
+    return detail::load<float>(a.data, tile.row * a.row_stride + k * a.column_stride);
+  };
+  const auto weight = [&](std::int64_t at) {
+    return detail::load<float>(b.data, tile.column * b.column_stride + at);
+  };
+  std::int64_t k = 0;
+  for (; b.column_stride == 1 && k + side <= b.rows; k += side) {
+    std::array<double, side> factors{};
+    for (std::int64_t i = 0; i < side; ++i) factors[i] = factor(k + i);
+    for (std::int64_t n = 0; n < tile.columns; ++n) {
+      double sum = sums[n];
+      for (std::int64_t i = 0; i < side; ++i)
+        sum += factors[i] * weight((k + i) * b.row_stride + n);
+      sums[n] = sum;
+    }
+  }
+  // Some columns take turns, since each sum waits for its last addition.
+  for (std::int64_t n = 0; n < tile.columns; n += side) {
+    std::array<double, side> own{};
+    std::array<std::int64_t, side> starts{};
+    std::copy_n(sums + n, side, own.begin());
+    for (std::int64_t i = 0; i < side; ++i)
+      starts[i] = std::min<std::int64_t>(n + i, tile.columns - 1) * b.column_stride;
+    for (std::int64_t at = k; at < b.rows; ++at) {
+      const double x = factor(at);
+      for (std::int64_t i = 0; i < side; ++i) own[i] += x * weight(starts[i] + at * b.row_stride);
+    }
+    std::ranges::copy(own, sums + n);
+  }
+}
+
 class PortableTiles {
  public:
   PortableTiles(detail::AddOuter add_outer, std::int64_t most_rows)
       : add_outer_(add_outer),
         a_(most_rows * portable_depth),
-        b_(portable_columns * portable_depth),
         sums_(most_rows * portable_columns) {}
 
   void run(const PortableProduct& product, const detail::Tile& tile,
            const detail::Heartbeat& heartbeat) {
     std::ranges::fill(sums_, 0);
+    if (tile.rows == 1) {
+      sum_one_row(product, tile, sums_.data());
+      heartbeat(product.b.rows * tile.columns);
+    } else {
+      sum_packed(product, tile, heartbeat);
+    }
+    for (std::int64_t row = 0; row < tile.rows; ++row) finish(product, tile, row);
+  }
+
+ private:
+  void sum_packed(const PortableProduct& product, const detail::Tile& tile,
+                  const detail::Heartbeat& heartbeat) {
+    b_.resize(portable_columns * portable_depth);
     const Matrix b = product.b.transposed();
     for (std::int64_t k = 0; k < b.columns; k += portable_depth) {
       const std::int64_t depth = std::min(portable_depth, b.columns - k);
@@ -64,10 +112,8 @@ class PortableTiles {
       }
       heartbeat(depth * tile.rows * tile.columns);
     }
-    for (std::int64_t row = 0; row < tile.rows; ++row) finish(product, tile, row);
   }
 
- private:
   void finish(const PortableProduct& product, const detail::Tile& tile, std::int64_t row) {
     const auto& [a, b, out, c, alpha, beta] = product;
     for (std::int64_t i = 0; i < tile.columns; ++i) {
