@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from . import _arrays, _warnings
 from ._arrays import DType
 from ._options import BlockOptions, check_block_options, target_of
+from ._text import table
 from .errors import InvalidArgumentError, NothingEmulatedWarning
 from .scales import default_format
 
@@ -40,17 +41,14 @@ class ErrorReport(dict[str, LayerError | None]):
     """By the layers' names. None for a layer that was never called."""
 
     def __str__(self) -> str:
-        width = max(map(len, ["layer", *self]))
-        titles = ("quantising", "accumulating", "cast", "total")
-        lines = ["layer".ljust(width) + "".join(f"{title:>14}" for title in titles)]
-        for name, error in self.items():
-            cells = (
-                [f"{getattr(error, stage):>14.2e}" for stage in _STAGES]
-                if error
-                else ["    not called"]
-            )
-            lines.append(name.ljust(width) + "".join(cells))
-        return "\n".join(lines)
+        rows = [
+            [
+                name,
+                *(f"{getattr(error, stage):.2e}" if error else "not called" for stage in _STAGES),
+            ]
+            for name, error in self.items()
+        ]
+        return table(("layer", "quantising", "accumulating", "cast", "total"), rows)
 
 
 def _keep_unfused(*arguments: object) -> None:

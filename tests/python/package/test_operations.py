@@ -225,7 +225,8 @@ def test_masks_and_torchs_alignment_are_stand_ins():
     expected = libmmaemu.attention(q, k[:, :5], v[:, :5], causal=True, gpu="a100")
     sees = torch.ones(5, 9, dtype=torch.bool).tril()
     lowest = torch.zeros(5, 9, dtype=BF16).masked_fill(~sees, torch.finfo(BF16).min)
-    for how in ({"is_causal": True}, {"attn_mask": sees}, {"attn_mask": lowest}):
+    both = {"is_causal": True, "attn_mask": torch.ones(1, 9, dtype=torch.bool)}
+    for how in ({"is_causal": True}, {"attn_mask": sees}, {"attn_mask": lowest}, both):
         found, kinds = emulated(
             lambda how=how: F.scaled_dot_product_attention(q, k, v[..., :8], **how), gpu="a100"
         )

@@ -48,8 +48,8 @@ class _Planned(NamedTuple):
     options: Options
     plan: CallPlan
     evidence: Evidence
-    product: _native.Product
-    """It has no operands of its own."""
+    product: Any = None
+    """The extension's, with no operands of its own. A scaled product has none."""
 
 
 def _evidence_of(plan: CallPlan) -> Evidence:
@@ -206,8 +206,7 @@ class Arithmetic:
         if (planned := self.plans.get(key)) is None:
             plan = call.explain()
             self.fingerprints.add(plan.sealed)
-            outline = call.planned(with_data=False)
-            planned = self.plans[key] = _Planned(options, plan, _evidence_of(plan), outline)
+            planned = self.plans[key] = _Planned(options, plan, _evidence_of(plan))
         step.count(planned.evidence, call.problem[0] * call.problem[1] * call.problem[2])
         self.ledger.add_plan(step.name, planned.plan)
         if step.works is not None and not call.is_empty:

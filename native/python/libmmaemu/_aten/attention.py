@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
@@ -46,25 +47,42 @@ class _Problem:
         self.q, self.k, self.v = map(_folded, (q, k, v))
         if self.k.shape[:3] != self.v.shape[:3] or size != k.shape[-1]:
             raise RuntimeError
-        if self.q.shape[1] % self.k.shape[1] or (causal and mask is not None):
+        if self.q.shape[1] % self.k.shape[1]:
             raise RuntimeError
+        if mask is not None:
+            mask.expand(*self.shape[:-1], keys)
+            if mask.dtype not in (torch.bool, torch.float32, q.dtype) or mask.device != q.device:
+                raise RuntimeError
         self.causal = causal and queries == keys
-        if causal and not self.causal:
-            # torch aligns the first query with the first key, and FlashAttention the last ones.
-            mask = q.new_ones((queries, keys), dtype=torch.bool).tril()
-        self.mask = None if mask is None else self._added(mask, keys)
+        self._mask, self._is_aligned_first = mask, causal and not self.causal
         seen = min(queries, keys)
         pairs = seen * (seen + 1) // 2 + (queries - seen) * keys if causal else queries * keys
         self.multiply_adds = math.prod(self.shape[:-2]) * pairs * (size + v.shape[-1])
 
-    def _added(self, mask: Array, keys: int) -> Array:
-        if mask.dtype not in (torch.bool, torch.float32, self.q.dtype):
-            raise RuntimeError
-        mask = mask.detach().cpu()
-        if mask.dtype is torch.bool:
-            mask = torch.zeros_like(mask, dtype=torch.float32).masked_fill_(~mask, -math.inf)
-        rows = mask.float().expand(*mask.shape[:-1], keys).contiguous()
+    def mask(self) -> Array:
+        """What is added to the scores, in fp32 on the host; or None."""
+        queries, keys, masks = self.q.shape[2], self.k.shape[2], []
+        if self._is_aligned_first:
+            # torch aligns the first query with the first key, and FlashAttention the last ones.
+            masks.append(torch.ones(queries, keys, dtype=torch.bool, device="cpu").tril())
+        if self._mask is not None:
+            masks.append(self._mask.detach().cpu())
+        if not masks:
+            return None
+        added = functools.reduce(torch.add, map(_as_addend, masks))
+        rows = added.expand(*added.shape[:-1], keys).contiguous()
         return _folded(rows.expand(*self.shape[:-1], keys))
+
+
+def _as_addend(mask: Array) -> Array:
+    if mask.dtype is not torch.bool:
+        return mask.float()
+    return torch.zeros_like(mask, dtype=torch.float32).masked_fill_(~mask, -math.inf)
+
+
+def _multiply_adds(q: Array, k: Array, v: Array) -> int:
+    """With no mask."""
+    return int(math.prod(q.shape[:-1]) * k.shape[-2] * (q.shape[-1] + v.shape[-1]))
 
 
 def _folded(tensor: Array) -> Array:
@@ -85,10 +103,9 @@ def _options(
         return cast(AttentionOptions, options | {"preset": hardware.preset, "splits": 1}), False
     options |= arithmetic.target | {**(arithmetic.attention or {})}
     options |= {**arithmetic.choices.get(shape, {}), **step.choice}
-    is_own = "kernel" in options or hardware.capability not in _WITH_CUDNN
-    return cast(AttentionOptions, options), is_own and problem.suits_flash and not step.has(
-        "no_flash"
-    )
+    is_preferred = "kernel" in options or hardware.capability not in _WITH_CUDNN
+    is_own = is_preferred and problem.suits_flash and not step.has("no_flash")
+    return cast(AttentionOptions, options), is_own
 
 
 def _on_tensor_cores(step: Step, problem: _Problem, scale: float | None) -> Array:
@@ -106,7 +123,7 @@ def _on_tensor_cores(step: Step, problem: _Problem, scale: float | None) -> Arra
         step, problem, shape, 1 / math.sqrt(size) if scale is None else scale
     )
     call = attending.AttentionCall(q, k, v, options)
-    out = call.run(problem.mask)[0]
+    out = call.run(problem.mask())[0]
     if out.shape != problem.shape:
         out = out[..., : problem.shape[-1]].reshape(problem.shape)
 
@@ -164,8 +181,9 @@ def _attention(
     try:
         problem = _Problem(q, k, v, mask, is_causal, enable_gqa)
     except RuntimeError:
-        step.count("torch")
-        return Leave.TO_TORCH
+        out = step.own(q, k, v, mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa)
+        step.miss(_multiply_adds(q, k, v), "operands of these shapes and types are not modelled")
+        return out
     work = problem.multiply_adds
     if products.left_to_torch(step, q, work, None):
         return Leave.TO_TORCH
@@ -190,12 +208,10 @@ def _attention(
     inputs = (*operands, *(() if mask is None else (mask,)))
     has_graph = torch.is_grad_enabled() and any(each.requires_grad for each in inputs)
     if not has_graph and torch.autograd.forward_ad._current_level < 0:
+        if q.is_contiguous() or q.shape != ours.shape:
+            return ours.contiguous()
         # As with torch's kernels, the output lies as q does.
-        return (
-            ours.contiguous()
-            if q.is_contiguous() or q.shape != ours.shape
-            else torch.empty_like(q).copy_(ours)
-        )
+        return torch.empty_like(q).copy_(ours)
     out = portable()
     out.data.copy_(ours)
     if has_graph:
@@ -214,7 +230,7 @@ def _fused_kernel(step: Step, *arguments: Any, **keywords: Any) -> Leave:
     """One of those that torch chooses among, called by a tensor subclass or a compiled graph."""
     is_backward = step.name.endswith("_backward")
     q, k, v = arguments[is_backward : is_backward + 3]
-    work = (1 + is_backward) * math.prod(q.shape[:-1]) * k.shape[-2] * (q.shape[-1] + v.shape[-1])
+    work = (1 + is_backward) * _multiply_adds(q, k, v)
     if products.left_to_torch(step, q, work, None):
         return Leave.TO_TORCH
     if q.dtype is torch.float32:

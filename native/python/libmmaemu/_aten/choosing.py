@@ -10,15 +10,8 @@ from typing import Any
 import torch
 
 from .checkpoint import Checkpoint, StoredWeights, own_codes
-from .converted import (
-    ExpertsForward,
-    Forward,
-    LayerForward,
-    Settings,
-    forward_of,
-    is_conv1d,
-    stacks_of,
-)
+from .converted import Forward, LayerForward, Settings, forward_of, is_conv1d
+from .experts import ExpertsForward, stacks_of
 from .weights import Quantizer
 
 _VALUE_TYPES = (torch.float64, torch.float32, torch.bfloat16, torch.float16)

@@ -201,7 +201,7 @@ def _hold_graphs(undo: contextlib.ExitStack) -> None:
 
 def _install() -> None:
     """Just what the open blocks need."""
-    is_whole = any(block.linear for _, block in blocks.entries)
+    has_model = any(block.linear for _, block in blocks.entries)
     records = bool(recorders.entries)
     # torch frees a kernel that is removed, though another thread may be about to call it. So they
     # stay, and pass each call on, until a block ends with no other thread of torch's left.
@@ -212,10 +212,10 @@ def _install() -> None:
 
     parts: dict[str, tuple[bool, _Part]] = {
         "products": kernels("products", bool(blocks.entries) or records),
-        "eager": (is_whole or records, _run_eagerly),
-        "between": kernels("between", is_whole or records),
+        "eager": (has_model or records, _run_eagerly),
+        "between": kernels("between", has_model or records),
         "exact": kernels("exact", records),
-        "apart": (is_whole, _take_apart),
+        "apart": (has_model, _take_apart),
         "graphs": (bool(blocks.entries), _hold_graphs),
     }
     for name, (is_needed, install) in parts.items():
