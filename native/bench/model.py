@@ -1,6 +1,10 @@
-"""Times whole models on one thread: under emulate(), and in plain torch, by turns."""
+"""Times whole models on one thread: under emulate(), and in plain torch, by turns.
+
+Usage: model.py ROUNDS
+"""
 
 import contextlib
+import sys
 import time
 import warnings
 from typing import Any
@@ -9,7 +13,6 @@ import libmmaemu
 import torch
 import transformers
 
-ROUNDS = 5
 SMOL, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"
 CASES = [(SMOL, 16, 32), (SMOL, 256, 1), (GPT2, 16, 32), (GPT2, 256, 1)]
 """Each is a model, the tokens of its prompt, and those that it generates."""
@@ -35,7 +38,8 @@ def main() -> None:
     for name, length, tokens in CASES:
         model, prompt = libmmaemu.load_model(name), torch.arange(1000, 1000 + length)[None]
         runs = [
-            [seconds(model, prompt, tokens, each) for each in (True, False)] for _ in range(ROUNDS)
+            [seconds(model, prompt, tokens, each) for each in (True, False)]
+            for _ in range(int(sys.argv[1]))
         ]
         ours, own = map(min, zip(*runs, strict=True))
         times = f"{ours:.2f} s | {own:.2f} s | {ours / own:.2f}"
