@@ -13,11 +13,12 @@ from . import errors
 
 _shown: set[str] = set()
 _package = os.path.dirname(__file__) + os.sep
+_PASSED_THROUGH = (os.path.join("_dynamo", "eval_frame.py"), contextlib.__file__)
 
 
 def _is_blameless(file: str) -> bool:
-    """Dynamo's frame comes from untraced()."""
-    return file.startswith(_package) or file.endswith(os.path.join("_dynamo", "eval_frame.py"))
+    """Dynamo's frame comes from untraced(), and contextlib's from the end of a block."""
+    return file.startswith(_package) or file.endswith(_PASSED_THROUGH)
 
 
 def warn(message: str, category: type[Warning]) -> None:

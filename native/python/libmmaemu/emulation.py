@@ -63,7 +63,8 @@ class Emulation(contextlib.ContextDecorator):
             interception.listening(interception.blocks, self.arithmetic),
         ):
             yield
-        if all(row.evidence in ("missed", "torch") for row in self.coverage.rows):
+        is_idle = all(row.evidence in ("missed", "torch") for row in self.coverage.rows)
+        if is_idle and not self.arithmetic.ledger.is_open:
             _warnings.warn(
                 "this block met no operation that it emulates, so every bit was torch's own"
                 + ("" if self.linear else ". libmmaemu.convert() gives a model FP8 layers"),

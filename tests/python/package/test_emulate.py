@@ -230,8 +230,9 @@ def test_a_scaled_addmm_adds_in_fp32():
 def test_a_block_that_met_no_call_warns():
     x = torch.randn(64, 64)
     own = (x @ x).exp()
-    with pytest.warns(libmmaemu.NothingEmulatedWarning), libmmaemu.emulate(linear=False):
+    with pytest.warns(libmmaemu.NothingEmulatedWarning) as warned, libmmaemu.emulate(linear=False):
         assert_bitwise_equal((x @ x).exp(), own)
+    assert [each.filename for each in warned] == [__file__]
 
 
 def test_a_bad_name_is_found_before_the_block():

@@ -449,6 +449,7 @@ def test_integers_give_portable_floats_and_statistics_are_updated_once():
     assert_bitwise_equal(layer.running_var, wide.running_var.float())
 
 
+@pytest.mark.filterwarnings("error::libmmaemu.NothingEmulatedWarning")
 def test_it_is_a_decorator_and_shows_its_progress(capsys, monkeypatch):
     monkeypatch.setattr("tqdm.std.time", iter(range(0, 1000, 2)).__next__)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
