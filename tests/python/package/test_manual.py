@@ -12,7 +12,9 @@ EXAMPLES = [
     )
     for page in ("README.md", "docs/python.md", "docs/models.md", "docs/attention.md")
     for index, found in enumerate(
-        re.findall(r"```python\n(.*?)```\s*```text\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+        re.findall(
+            r"```python\n([^`]*)```\s*```text\n(.*?)```", (ROOT / page).read_text(), re.DOTALL
+        )
     )
 ]
 
