@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "numerics/halving.h"
+
 namespace mmaemu::detail {
 
 Softmax::Softmax(const AttentionPlan& plan, const AttentionOperands& operands, std::int64_t kv_head)
@@ -91,14 +93,12 @@ float Softmax::share_splits(std::span<float> lses) const {
   std::array<float, 32> sums{};
   for (std::size_t split = 0; split < lses.size(); ++split)
     sums[split % threads] += exponential(add(lses[split], -largest));
-  for (std::size_t half = threads / 2; half > 0; half /= 2) {
-    for (std::size_t thread = 0; thread < half; ++thread) sums[thread] += sums[thread + half];
-  }
+  const float total = halve(std::span(sums).first(threads));
 
-  const float whole = build_.has_fast_math ? multiply_add(lg2(sums[0]), ln_2, largest)
-                                           : cuda_logf(sums[0]) + largest;
+  const float whole =
+      build_.has_fast_math ? multiply_add(lg2(total), ln_2, largest) : cuda_logf(total) + largest;
   for (float& lse : lses) {
-    lse = build_.is_third ? multiply(exponential(add(lse, -largest)), rcp(sums[0]))
+    lse = build_.is_third ? multiply(exponential(add(lse, -largest)), rcp(total))
                           : exponential(add(lse, -whole));
   }
   return whole;

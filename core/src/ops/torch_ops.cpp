@@ -8,6 +8,7 @@
 
 #include "numerics/epilogue.h"
 #include "numerics/float_mode.h"
+#include "numerics/halving.h"
 #include "numerics/special_functions.h"
 #include "support/memory.h"
 #include "support/strings.h"
@@ -16,14 +17,6 @@ namespace mmaemu {
 namespace {
 
 constexpr std::int64_t warp_size = 32;
-
-/// Adds the upper half to the lower until one is left. Their number is a power of two.
-float halve(std::span<float> sums) {
-  for (std::size_t half = sums.size() / 2; half > 0; half /= 2) {
-    for (std::size_t i = 0; i < half; ++i) sums[i] += sums[i + half];
-  }
-  return sums[0];
-}
 
 std::int64_t rows_of(std::size_t values, std::int64_t columns) {
   const auto count = static_cast<std::int64_t>(values);
@@ -90,8 +83,8 @@ class RowReduction {
     }
     const std::span threads(slots_);
     for (std::int64_t layer = 0; layer < layers_; ++layer)
-      slots_[layer] = halve(threads.subspan(layer * lanes_, lanes_));
-    return halve(threads.first(layers_));
+      slots_[layer] = detail::halve(threads.subspan(layer * lanes_, lanes_));
+    return detail::halve(threads.first(layers_));
   }
 
  private:
@@ -160,7 +153,7 @@ bool softmax_rows(std::span<float> values, std::int64_t columns) {
     // A short row has fewer lanes, which is the same as adding zeros.
     std::array<float, warp_size> lanes{};
     for (std::int64_t i = 0; i < columns; ++i) lanes[i % warp_size] += row[i];
-    const float sum = halve(lanes);
+    const float sum = detail::halve(lanes);
     for (float& each : row) each /= sum;
   }
   return true;

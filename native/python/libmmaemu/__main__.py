@@ -3,8 +3,9 @@
 import os
 import signal
 import sys
+from typing import NoReturn
 
-from . import _commands, _machine
+from . import _machine
 
 
 def _environment(arguments: list[str]) -> dict[str, str]:
@@ -24,9 +25,16 @@ def _environment(arguments: list[str]) -> dict[str, str]:
     return variables
 
 
+def _run_with_torch(arguments: list[str]) -> NoReturn:
+    """The other commands do not wait for this import."""
+    from . import _commands
+
+    sys.exit(_commands.main(arguments))
+
+
 def main() -> None:
     if sys.argv[1:2] in (["compare"], ["record"], ["replay"]):
-        sys.exit(_commands.main(sys.argv[1:]))
+        _run_with_torch(sys.argv[1:])
     program = os.path.join(os.path.dirname(__file__), "mmaemu")
     variables = _environment(sys.argv[1:])
     # Python ignores it, and the command would inherit that.
@@ -36,5 +44,5 @@ def main() -> None:
 
 if __name__ == "__main__":
     if sys.argv[1:] in ([], ["-h"], ["--help"]):
-        _commands.main(["--help"])
+        _run_with_torch(["--help"])
     main()

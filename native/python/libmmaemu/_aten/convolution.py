@@ -11,7 +11,7 @@ import torch
 from .._arrays import Array
 from . import products
 from .arithmetic import Shape
-from .step import FLOATS, Leave, Step
+from .step import Leave, Step
 
 _FLAG = "tf32_convolutions"
 _MOST_UNFOLDED = 1 << 24
@@ -107,7 +107,7 @@ def _convolution_backward(
     )
     if products.left_to_torch(step, x, work, _FLAG):
         return Leave.TO_TORCH
-    if x.dtype in FLOATS and products.uses_tensor_cores(step, x, _FLAG):
+    if products.uses_tensor_cores(step, x, _FLAG):
         step.miss(work, "the gradient of a convolution is portable")
     else:
         step.count("portable", work)

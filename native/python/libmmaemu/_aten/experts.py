@@ -42,13 +42,15 @@ class _ExpertProducts(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, forward: Forward) -> None:
         super().__init__()
         self._forward, self._stacks = forward, stacks_of(forward.module)
-        self._gathered: dict[int, tuple[str, list[int], Array]] = {}
+        self._sources = [
+            (name, list(range(len(each))), each) for name, each in self._stacks.items()
+        ]
+        """The stacks and what is gathered from them, each with its name and its experts."""
         self.count = 0
 
     def _experts_in(self, weights: Array) -> tuple[str, list[int]] | None:
         """The stack's name, and the expert of each matrix, if these are whole matrices of one."""
-        sources = [(name, list(range(len(each))), each) for name, each in self._stacks.items()]
-        for name, experts, stack in (*sources, *self._gathered.values()):
+        for name, experts, stack in self._sources:
             if _address(stack) != _address(weights) or sorted(weights.shape[-2:]) != sorted(
                 stack.shape[1:]
             ):
@@ -116,9 +118,6 @@ class _ExpertProducts(TorchDispatchMode):  # type: ignore[misc]
             for name, stack in self._stacks.items():
                 if arguments[0] is stack:
                     experts = torch.arange(len(stack), device=stack.device)[arguments[1][0]]
-                    self._gathered[_address(out)] = (
-                        name,
-                        experts.view(-1).tolist(),
-                        out.view(-1, *stack.shape[1:]),
-                    )
+                    gathered = out.view(-1, *stack.shape[1:])
+                    self._sources.append((name, experts.view(-1).tolist(), gathered))
         return out

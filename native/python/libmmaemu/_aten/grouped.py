@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import torch
 
-from .._arrays import PACKED_FP4, Array, DType, format_of
+from .._arrays import Array, DType, format_of
 from ..errors import InvalidArgumentError, UnsupportedFeatureError
 from ..scales import BlockScales
 from . import products
 from .arithmetic import Shape
 from .scaled import GROUP_SCALING, NO_SWIZZLE, check_contraction
 from .step import Leave, Step
+from .tensors import codes_per_element
 
 
 class Member(NamedTuple):
@@ -33,7 +34,7 @@ class Group:
             )
         (m, k), n = a.shape[-2:], b.shape[-1]
         cuts_k = a.ndim == b.ndim == 2
-        self.packing = 2 if format_of(a.dtype) == PACKED_FP4 else 1
+        self.packing = codes_per_element(a)
         if (offsets is None) != (a.ndim == b.ndim == 3):
             raise InvalidArgumentError(
                 "offsets are needed just where an operand has two dimensions"

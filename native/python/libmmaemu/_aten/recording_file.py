@@ -17,6 +17,7 @@ import safetensors.torch
 import torch
 
 from .._arrays import Array
+from .._options import TARGETS
 from ..errors import InvalidArgumentError
 from ..scales import BlockScales
 from .tensors import bits_of, without_repeats
@@ -223,7 +224,7 @@ class Reader:
             self.targets: list[dict[str, str]] = _checked(platform["targets"], list, dict)
             for target in self.targets:
                 [(kind, name)] = target.items()
-                ("gpu", "preset", "profile").index(kind)
+                TARGETS.index(kind)
                 _checked(name, str)
             self.sms: int | None = platform["sms"] and _checked(platform["sms"], int)
             self.entries = [Entry(**each) for each in json.loads(metadata["operations"])]

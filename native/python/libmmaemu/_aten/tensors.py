@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from .._arrays import Array
+from .._arrays import PACKED_FP4, Array, format_of
 
 _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
@@ -30,6 +30,10 @@ def bits_of(tensor: Array) -> Array:
     """As integers, which torch can copy and compare whatever the type."""
     plain = tensor.detach().resolve_conj().resolve_neg()
     return plain.view(_INTEGERS.get(tensor.itemsize, tensor.dtype))
+
+
+def codes_per_element(tensor: Array) -> int:
+    return 2 if format_of(tensor.dtype) == PACKED_FP4 else 1
 
 
 def without_repeats(tensor: Array) -> Array:

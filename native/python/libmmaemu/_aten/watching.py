@@ -17,6 +17,11 @@ Place: TypeAlias = tuple[str, bool, int]
 """A module's name, whether it is that module's output, and how many came before."""
 
 
+def _finite(tensor: Array) -> Array:
+    """In fp64, with zeros for NaN and Inf."""
+    return tensor.double().nan_to_num(0, 0, 0)
+
+
 @dataclass
 class Tally:
     differing: int = 0
@@ -27,9 +32,10 @@ class Tally:
     def add(self, first: Array, second: Array, differing: int) -> None:
         self.differing += differing
         self.elements += first.numel()
-        first, second = (each.double().nan_to_num(0, 0, 0) for each in (first, second))
-        self.squares += float(first.square().sum())
-        self.squared_differences += float((first - second).square().sum()) if differing else 0
+        wide = _finite(first)
+        self.squares += float(wide.square().sum())
+        if differing:
+            self.squared_differences += float((wide - _finite(second)).square().sum())
 
 
 class Watcher:
@@ -80,7 +86,7 @@ def _is_repeated(tensor: Array, axis: int, copies: int) -> bool:
     """Experts sort their rows, and then the first of them are not the first copy's."""
     if tensor.shape[axis] % copies:
         return False
-    parts = tensor.double().nan_to_num(0, 0, 0).chunk(copies, axis)
+    parts = _finite(tensor).chunk(copies, axis)
     return bool((parts[0] - parts[-1]).norm() <= parts[0].norm() / 16)
 
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import torch
 
-from .._arrays import PACKED_FP4, Array, format_of
+from .._arrays import Array
 from ..operands import Quantized, quantize
-from .tensors import bits_of
+from .tensors import bits_of, codes_per_element
 
 ALIGNMENT = 16
 
@@ -28,7 +28,7 @@ class Weight(NamedTuple):
     @property
     def depth(self) -> int:
         codes = self.operand.codes
-        return len(codes) * (2 if format_of(codes.dtype) == PACKED_FP4 else 1)
+        return len(codes) * codes_per_element(codes)
 
 
 def padded(matrix: Array, rows: bool) -> Array:
