@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
 project(libmmaemu VERSION 0.1.0 LANGUAGES CXX
-        DESCRIPTION "NVIDIA tensor-core matrix products, bit for bit, on any machine")
+        DESCRIPTION "The matrix products of NVIDIA's and AMD's GPUs, bit for bit, on any machine")
 
 option(MMAEMU_CLI "Build the mmaemu command (needs CLI11 and OpenSSL)" ON)
 option(MMAEMU_CUDA "Build the CUDA backends, if the headers of CUDA are found" ON)

@@ -45,9 +45,10 @@ function(embed_headers root folder)
   endforeach()
   return(PROPAGATE headers)
 endfunction()
-embed_headers(../core/src numerics epilogue tf32)
-embed_headers(. cuda/kernels arguments counter decoder device frame groups list plain product stage
-  strip terms tile tiled wide wide_decoder)
+embed_headers(../core/include mmaemu unit_family)
+embed_headers(../core/src numerics amd_rules epilogue tf32)
+embed_headers(. cuda/kernels amd arguments counter decoder device frame groups list plain product
+  stage strip terms tile tiled wide wide_decoder)
 configure_file(io/embedded.cpp.in embedded.cpp @ONLY)
 
 # Only headers are needed: NVIDIA's libraries are loaded at run time.

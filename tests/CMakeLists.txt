@@ -14,13 +14,13 @@ else()
 endif()
 
 # It does not link core, so it cannot include a header of core's.
-add_library(wide_model STATIC support/attention_model.cpp support/wide_model.cpp)
+add_library(wide_model STATIC support/amd_model.cpp support/attention_model.cpp support/wide_model.cpp)
 target_compile_features(wide_model PUBLIC cxx_std_20)
 target_include_directories(wide_model PUBLIC .)
 
 # The part of the conformance suite that CUDA's kernels also go through.
-add_library(gemm_suite OBJECT conformance/gemm.cpp conformance/recipes.cpp conformance/recordings.cpp
-  conformance/summation.cpp  conformance/worked_values.cpp)
+add_library(gemm_suite OBJECT conformance/amd.cpp conformance/gemm.cpp conformance/recipes.cpp
+  conformance/recordings.cpp conformance/summation.cpp conformance/worked_values.cpp)
 target_compile_options(gemm_suite PRIVATE ${test_code})
 target_link_libraries(gemm_suite PUBLIC catch_main wide_model mmaemu_core mmaemu_internals)
 

@@ -77,6 +77,18 @@ std::vector<Case> all_cases() {
   add("blockwise", "hopper", Format::e4m3, Recipe::blockwise);
   add("MXFP8", "blackwell_native", Format::e4m3, Recipe::mx);
   add("NVFP4", "blackwell_native", Format::e2m1, Recipe::nvfp4);
+  add("cdna3 FP8", "cdna3", Format::e4m3fnuz);
+  add("cdna3 bf16", "cdna3", Format::bf16);
+  add("cdna3 fp16", "cdna3", Format::fp16);
+  add("cdna3 tf32", "cdna3", Format::tf32);
+  add("rdna4 FP8", "rdna4", Format::e4m3);
+  add("rdna4 bf16", "rdna4", Format::bf16);
+  add("rdna4 fp16", "rdna4", Format::fp16);
+  add("rdna3 bf16", "rdna3", Format::bf16);
+  add("cdna2 bf16", "cdna2", Format::bf16);
+  add("cdna2 legacy bf16", "cdna2_legacy_bf16", Format::bf16);
+  add("cdna1 fp16", "cdna1", Format::fp16);
+  add("cdna1 bf16", "cdna1", Format::bf16);
   const auto add_rows = [&](const std::string& like, int m, bool b_is_kn) {
     Case few = *std::ranges::find(cases, like, &Case::name);
     const std::string name = fmt::format("{} M = {}", like, m);
@@ -90,6 +102,7 @@ std::vector<Case> all_cases() {
   for (const char* like : {"bf16", "fp16", "25-bit FP8", "MXFP8", "NVFP4"}) {
     for (const bool b_is_kn : {false, true}) add_rows(like, 1, b_is_kn);
   }
+  for (const char* like : {"cdna3 FP8", "cdna3 bf16"}) add_rows(like, 1, false);
   for (const int m : {2, 4, 8, 16, 64}) {
     for (const bool b_is_kn : {false, true}) add_rows("bf16", m, b_is_kn);
   }

@@ -11,6 +11,10 @@ namespace mmaemu::cli {
 
 ExitCode compile_command(const CompileArguments& arguments) {
   const int capability = parse_gpu(arguments.gpu).capability;
+  if (capability == 0) {
+    throw UnsupportedFeatureError(
+        "the kernels run on NVIDIA's GPUs alone. They can reproduce AMD's there, as the CPU can");
+  }
   detail::check_cache_is_writable();
   const auto compiled = [&] {
     ProgressBar bar;

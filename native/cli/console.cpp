@@ -89,6 +89,7 @@ Json json_values(const Matrix& matrix) {
 }
 
 std::string describe(const Unit& unit) {
+  if (unit.is_amd()) return fmt::format("blocks of {}, {}", unit.block, summary_of(unit.family));
   return fmt::format("blocks of {}{}, {}-bit terms, {}-bit results{}", unit.block,
                      unit.two_fp16_steps ? " as two fp16 steps"
                      : unit.group > 1    ? fmt::format(" in exact sums of {}", unit.group)

@@ -30,7 +30,8 @@ void print_words(const DotRecord& record, const Text& output, bool names_gpu) {
   print_field("sha256", sha256(d));
   for (const auto& [row, steps] : record.traces) {
     print("");
-    print(fmt::format("row {} (zero terms are left out; bits after | are lost)", row));
+    print(fmt::format("row {} (zero terms are left out{})", row,
+                      result.unit.is_amd() ? "" : "; bits after | are lost"));
     print_trace(steps, result.unit, d.format);
   }
   if (!is_small(d.transposed())) return;

@@ -233,7 +233,8 @@ CLI::App* add_distinguish(CLI::App& app, DistinguishArguments& arguments) {
       "distinguish", "Make an input on which two presets disagree; exit with 1 if they agree");
   add_text(command, "FIRST", arguments.first, "PRESET", "One preset")->required();
   add_text(command, "SECOND", arguments.second, "PRESET", "The other")->required();
-  add_text(command, "--format", arguments.format, "FORMAT", "Of both operands (default: e4m3)");
+  add_text(command, "--format", arguments.format, "FORMAT",
+           "Of both operands (default: the narrowest of FP8, bf16 and fp16 that both have)");
   add_text(command, "-o,--output", arguments.output, "FILE",
            "A .safetensors file for a, b and the two outputs");
   add_json(command, arguments.json);

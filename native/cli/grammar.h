@@ -9,7 +9,8 @@ namespace mmaemu::cli {
 
 inline constexpr const char* files_help =
     "Files: .npy, FILE.safetensors:NAME, MODEL_FOLDER:NAME, .csv, .tsv, .txt\n"
-    "Formats: e4m3, e5m2, e3m2, e2m3, e2m1, fp16, bf16, tf32, fp32, or torch's names\n\n";
+    "Formats: e4m3, e5m2, e4m3fnuz, e5m2fnuz, e3m2, e2m3, e2m1, fp16, bf16,\n"
+    "tf32, fp32, or torch's names\n\n";
 
 /// An empty value is refused, since an unset shell variable would otherwise select a default.
 inline CLI::Option* add_text_function(CLI::App& command, const std::string& names,

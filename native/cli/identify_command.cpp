@@ -9,19 +9,20 @@
 #include "cli/progress_bar.h"
 #include "identify/words.h"
 #include "mmaemu/scaled_mm.h"
+#include "plan/torch_rules.h"
 #include "threads/products.h"
 
 namespace mmaemu::cli {
 namespace {
 
-std::string flags_of(const Configuration& each, bool b_transposed) {
+std::string flags_of(const Configuration& each, bool b_transposed, bool has_bias) {
   std::string flags = "--preset " + each.preset;
   if (each.fast) flags += " --fast";
   if (each.restart) flags += fmt::format(" --restart {}", *each.restart);
   if (each.split.count > 1) flags += " --splitk " + to_string(each.split);
   if (each.recipe != Recipe::tensorwise) flags += fmt::format(" --recipe {}", name(each.recipe));
   if (each.scale_order) flags += fmt::format(" --scale-order {}", name(*each.scale_order));
-  if (each.bias_order != BiasOrder::fused)
+  if (has_bias && each.bias_order != detail::usual_bias_order(parse_preset(each.preset).is_amd()))
     flags += fmt::format(" --bias-order {}", name(each.bias_order));
   if (each.out_dtype != Format::fp32) flags += fmt::format(" --out-dtype {}", name(each.out_dtype));
   if (each.tf32_rounding) flags += fmt::format(" --tf32-rounding {}", name(*each.tf32_rounding));
@@ -55,14 +56,16 @@ ExitCode identify_command(const IdentifyArguments& arguments) {
     print_field("output", describe(record.out));
     for (const auto& [label, text] : detail::report_lines(result)) print_field(label, text);
     print_field("gemm", flags_of(result.nearest ? *result.nearest : result.matches[0],
-                                 record.product.shape.b_transposed));
+                                 record.product.shape.b_transposed,
+                                 record.product.options.extras.bias.has_value()));
   }
   return exit_code_of(result.verdict);
 }
 
 ExitCode distinguish_command(const DistinguishArguments& arguments) {
-  const Format format = stated_format(arguments.format).value_or(Format::e4m3);
-  const Witness witness = distinguish(arguments.first, arguments.second, format);
+  const Witness witness =
+      distinguish(arguments.first, arguments.second, stated_format(arguments.format));
+  const Format format = witness.a.format;
   const std::int64_t outputs = witness.a.rows * witness.b.rows;
   Outputs files;
   OutputFile* file = files.open(witness.differing > 0 ? arguments.output : std::nullopt,

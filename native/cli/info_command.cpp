@@ -42,18 +42,18 @@ void print_profiles(const std::vector<Profile>& profiles) {
 }
 
 void print_presets() {
-  constexpr std::string_view columns = "{:<18}{:<16}{:>5}{:>4}{:>4}  {:<14}{:<14}{}";
+  constexpr std::string_view columns = "{:<18}{:<19}{:>5}{:>4}{:>4}  {:<14}{:<14}{}";
   print(fmt::format(columns, "preset", "inputs", "block", "F", "R", "dot", "gemm", "split-K"));
   const auto name_of = [](auto item) { return name(item); };
   for (const Preset& preset : presets()) {
     std::string label = preset.name;
     for (const PresetMode& mode : preset.modes) {
-      print(
-          fmt::format(columns, std::exchange(label, ""),
-                      mode.inputs.size() > 2 ? "FP8, FP6, FP4" : detail::join(mode.inputs, name_of),
-                      mode.unit.block, mode.unit.term_bits, mode.unit.result_bits,
-                      name(mode.dot_maturity), name(mode.gemm_maturity),
-                      mode.schemes.empty() ? "none" : detail::join(mode.schemes, name_of)));
+      print(fmt::format(
+          columns, std::exchange(label, ""),
+          mode.inputs.size() > 2 ? "FP8, FP6, FP4" : detail::join(mode.inputs, name_of),
+          mode.unit.block, mode.unit.term_bits != 0 ? std::to_string(mode.unit.term_bits) : "-",
+          mode.unit.result_bits, name(mode.dot_maturity), name(mode.gemm_maturity),
+          mode.schemes.empty() ? "none" : detail::join(mode.schemes, name_of)));
     }
   }
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <cmath>
 
 #include "numerics/matrices.h"
@@ -35,11 +36,50 @@ void print_term(const TraceTerm& term, const TraceStep& step, const Unit& unit) 
   print(line);
 }
 
+/// "floored at 2^-3, lost 0.0625"
+std::string treatment_of(const TraceValue& traced) {
+  constexpr std::array verbs{"", "cut", "floored", "rounded", "taken as zero"};
+  std::string text = verbs.at(static_cast<std::size_t>(traced.rounding));
+  if (traced.last_place) text += fmt::format(" at 2^{}", *traced.last_place);
+  if (std::isinf(traced.kept) && std::isfinite(traced.value)) return "overflows";
+  if (traced.kept == traced.value || std::isnan(traced.value)) return traced.last_place ? text : "";
+  return fmt::format("{}, lost {}", text, traced.value - traced.kept);
+}
+
+void print_line(std::string_view label, double value, std::string_view remark = {}) {
+  const std::string line = fmt::format("    {:<22}{:>24}", label, value);
+  print(remark.empty() ? line : fmt::format("{}  {}", line, remark));
+}
+
+/// Each value has its own last place, so words tell what bits in columns do for NVIDIA. The terms
+/// of a part come just before it.
+void print_amd_step(const TraceStep& step, int number) {
+  print(fmt::format("  step {}{}", number, step.exponent ? "" : ": its sum is NaN or Inf"));
+  const auto print_terms = [&](std::optional<int> part) {
+    for (const TraceTerm& term : step.terms) {
+      if (term.part != part || term.value == 0) continue;
+      print_line(fmt::format("{}{}", part ? "  " : "", term.k ? fmt::format("k={}", *term.k) : "c"),
+                 term.value, treatment_of(term));
+    }
+  };
+  print_terms(std::nullopt);
+  for (int index = 0; index < std::ssize(step.parts); ++index) {
+    print_terms(index);
+    print_line(step.parts[index].name, step.parts[index].value, treatment_of(step.parts[index]));
+  }
+  print_line("sum", step.sum, treatment_of({step.sum, step.result, Rounding::nearest}));
+  print_line("result", step.result, hex(step.code, Format::fp32));
+}
+
 }  // namespace
 
 void print_trace(std::span<const TraceStep> steps, const Unit& unit, Format accumulator) {
   int number = 0;
   for (const TraceStep& step : steps) {
+    if (unit.is_amd()) {
+      print_amd_step(step, number++);
+      continue;
+    }
     print(step.exponent ? fmt::format("  step {}: E = {}, so terms are cut to multiples of 2^{}",
                                       number, *step.exponent, *step.exponent - unit.term_bits)
                         : fmt::format("  step {}: a term is NaN or Inf", number));

@@ -9,26 +9,25 @@ namespace {
 
 using detail::Acceptance, detail::Values;
 using detail::any, detail::either, detail::never, detail::shared_epilogue;
-using detail::merge_formats, detail::only_fp32;
-
-constexpr Values plain_formats =
-    Values::among(Format::e4m3, Format::e5m2, Format::e3m2, Format::e2m3, Format::e2m1,
-                  Format::fp16, Format::bf16, Format::tf32);
+using detail::input_formats, detail::merge_formats, detail::only_fp32, detail::only_nvidia;
 
 constexpr Values all_recipes = Values::among(
     Recipe::tensorwise, Recipe::rowwise, Recipe::rowwise_swapped, Recipe::blockwise,
     Recipe::blockwise_cutlass, Recipe::mx, Recipe::nvfp4, Recipe::mxf4, Recipe::mxf4_16);
 
 constexpr Acceptance plain_engine{
-    .problem = {.m = any, .n = any, .k = any, .a_format = plain_formats, .b_format = plain_formats},
+    .problem = {.m = any, .n = any, .k = any, .a_format = input_formats, .b_format = input_formats},
     .unit = {.block = Values::range(1, 256),
-             .term_bits = Values::range(1, 40),
+             .term_bits = Values::range(0, 40),
              .result_bits = Values::range(1, 23),
              .floor = Values::range(-300, 300),
              .fp16_floor = any,
              .late_c = either,
              .two_fp16_steps = either,
-             .group = Values::among(1, 16)},
+             .group = Values::among(1, 16),
+             .family = Values::among(UnitFamily::nvidia, UnitFamily::cdna1, UnitFamily::cdna2,
+                                     UnitFamily::cdna3, UnitFamily::cdna3_fp8, UnitFamily::rdna3,
+                                     UnitFamily::rdna4, UnitFamily::rdna4_fp8)},
     .schedule = {.tile = Values::range(8, 128, 8),
                  .chunk = any,
                  .splits = any,
@@ -51,6 +50,7 @@ constexpr Acceptance plain_engine{
 
 const char* wide_lack(const Plan& plan) {
   const Unit& unit = plan.unit();
+  if (is_fnuz(plan.problem().a_format)) return "FNUZ inputs";
   if (unit.group > 1) return nullptr;
   // Its nudge must stay under a term's last place, which must be able to be the least float.
   if (unit.term_bits > 27) return "terms of over 27 bits";
@@ -66,7 +66,8 @@ constexpr Acceptance wide_engine{.problem = plain_engine.problem,
                                           .fp16_floor = any,
                                           .late_c = never,
                                           .two_fp16_steps = never,
-                                          .group = Values::among(1, 16)},
+                                          .group = Values::among(1, 16),
+                                          .family = only_nvidia},
                                  .schedule = {.tile = Values::range(8, 128, 8),
                                               .chunk = any,
                                               .splits = any,
@@ -98,7 +99,8 @@ constexpr Acceptance tiled_engine(Values formats, Values term_bits,
                    .fp16_floor = any,
                    .late_c = never,
                    .two_fp16_steps = never,
-                   .group = Values::among(1)},
+                   .group = Values::among(1),
+                   .family = only_nvidia},
           .schedule = {.tile = Values::range(64, 128, 64),
                        .chunk = any,
                        .splits = any,

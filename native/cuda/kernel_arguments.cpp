@@ -123,11 +123,12 @@ kernels::Arguments arguments_for(const Plan& plan, Tf32Rounding rounding) {
           .late_c = unit.late_c,
           .two_fp16_steps = unit.two_fp16_steps,
           .group = unit.group,
+          .family = unit.family,
           .scale_block = static_cast<unsigned>(recipe.block),
           .scales_products = recipe.stage == ScaleStage::product,
           .scales_in_turn = recipe.recipe == Recipe::blockwise_cutlass,
           .tf32_rounding = static_cast<unsigned>(rounding),
-          .epilogue = detail::constants_of(plan.epilogue()),
+          .epilogue = detail::constants_of(plan),
           .accumulator = detail::constants_of({.format = schedule.accumulator}),
           .addend = detail::constants_of({.format = schedule.addend_format}),
           .total = detail::constants_of({.format = schedule.total_format})};
@@ -147,11 +148,12 @@ Member::Member(const detail::Gemm& gemm) {
     const bool has_tiles = (slot == Slot::block_scales_a && matrix->rows != gemm.a.rows) ||
                            (slot == Slot::block_scales_b && matrix->rows != gemm.b.rows);
     series.data[slot] = std::bit_cast<unsigned char*>(address);
-    layouts.at(slot) = {matrix->row_stride,
-                        matrix->column_stride,
-                        has_tiles ? std::countr_zero(unsigned{lines_in_scale_tile}) : 0,
-                        {format.bytes, format.fraction_bits, format.ignored_bits, format.bias(),
-                         format.largest_code, format.has_infinity, format.sign_bit()}};
+    layouts.at(slot) = {
+        matrix->row_stride,
+        matrix->column_stride,
+        has_tiles ? std::countr_zero(unsigned{lines_in_scale_tile}) : 0,
+        {format.bytes, format.fraction_bits, format.ignored_bits, format.bias(),
+         format.largest_code, format.has_infinity, format.sign_bit(), format.is_fnuz}};
   }
   const Epilogue& epilogue = gemm.plan->epilogue();
   series.rows = static_cast<unsigned>(gemm.a.rows);

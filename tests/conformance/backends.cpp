@@ -133,7 +133,8 @@ TEST_CASE("wide formats on a bell curve, over more than one tile") {
   const auto [preset, format] = GENERATE(table<std::string, Format>({{"volta", Format::fp16},
                                                                      {"hopper", Format::bf16},
                                                                      {"ampere", Format::tf32},
-                                                                     {"rubin_k64", Format::e4m3}}));
+                                                                     {"rubin_k64", Format::e4m3},
+                                                                     {"cdna3", Format::e4m3fnuz}}));
   require_reference_bits(random_matrix(tile.rows + 1, 70, format, 1),
                          random_matrix(19, 70, format, 2), {preset});
   require_reference_bits(random_matrix(3, 300, format, 3),
@@ -217,14 +218,15 @@ TEST_CASE("a target that gives wrong bits is never used") {
     return;
   }
   static const detail::MicroKernel* real = nullptr;
-  const auto which =
-      GENERATE(&detail::Kernels::fp8, &detail::Kernels::single, &detail::Kernels::wide);
+  const auto which = GENERATE(&detail::Kernels::fp8, &detail::Kernels::single,
+                              &detail::Kernels::wide, &detail::Kernels::amd);
   if (which == &detail::Kernels::single && !detail::has_rounding_modes) return;
   real = &(good->kernels->*which);
   detail::Kernels broken = *good->kernels;
   (broken.*which).multiply = [](Unit const& unit, auto... rest) {
     Unit coarser = unit;
     --coarser.term_bits;
+    if (unit.family == UnitFamily::rdna4) coarser.family = UnitFamily::cdna2;
     real->multiply(coarser, rest...);
   };
   const Matrix a = row_of(Format::e4m3, {1});

@@ -32,8 +32,8 @@ Matrix starting_values(Dice& dice, const Matrix& a, const Matrix& b, const DotOp
   return matrix_of(options.accumulator, a.rows, 1, codes);
 }
 
-std::vector<Format> accumulators_for(Format input) {
-  if (input == Format::bf16 || input == Format::tf32) return {Format::fp32};
+std::vector<Format> accumulators_for(Format input, const Unit& unit = {}) {
+  if (unit.is_amd() || input == Format::bf16 || input == Format::tf32) return {Format::fp32};
   return {Format::fp32, Format::fp16};
 }
 
@@ -46,7 +46,7 @@ TEST_CASE("every preset agrees with the model, with K around each block edge") {
     const int block = mode.unit.block;
     for (const int k :
          {0, 1, block - 1, block, block + 1, 2 * block - 1, 2 * block, 3 * block + 2}) {
-      for (const Format accumulator : accumulators_for(mode.inputs[0])) {
+      for (const Format accumulator : accumulators_for(mode.inputs[0], mode.unit)) {
         for (int round = 0; round < 4; ++round) {
           const int rows = 48 / sample_step() + 1;
           const Matrix a = dice.matrix(dice.pick(mode.inputs), rows, k, round == 0);
@@ -104,7 +104,8 @@ TEST_CASE("a trace shows each alignment and what it loses") {
 
 TEST_CASE("a trace adds up, visits every k once and ends in the result") {
   const Preset preset = GENERATE(from_range(presets()));
-  const Format format = preset.modes[0].inputs[0];
+  const Format format = GENERATE_COPY(preset.modes[0].inputs[0], Format::fp16);
+  if (preset.find_mode(format, format) == nullptr) return;
   Dice dice(3);
   const Matrix a = dice.matrix(format, 8, 70);
   const Matrix b = dice.matrix(format, 8, 70);
@@ -120,7 +121,11 @@ TEST_CASE("a trace adds up, visits every k once and ends in the result") {
         ++visits.at(*term.k);
         REQUIRE(term.value == a.value(row, *term.k) * b.value(row, *term.k));
       }
-      REQUIRE(sum == step.sum);
+      // What AMD's parts lose is missing too. The sums of its first two generations outgrow a
+      // double.
+      for (const TracePart& part : step.parts)
+        sum += preset.name == "rdna3" ? part.kept : part.kept - part.value;
+      if (preset.mode(format, format).unit.term_bits != 0) REQUIRE(sum == step.sum);
     }
     CHECK(visits == std::vector<int>(70, 1));
     CHECK(trace.back().code == d.code(0, row));

@@ -30,12 +30,18 @@ TEST_CASE("landmark codes have their published values") {
   CHECK(decode(0x00, Format::ue8m0) == 0x1p-127);
   CHECK(decode(0xFE, Format::ue8m0) == 0x1p127);
   CHECK(std::isnan(decode(0xFF, Format::ue8m0)));
+  CHECK(decode(0x01, Format::e4m3fnuz) == 0x1p-10);
+  CHECK(decode(0xFF, Format::e4m3fnuz) == -240);
+  CHECK(decode(0x01, Format::e5m2fnuz) == 0x1p-17);
+  CHECK(decode(0x7F, Format::e5m2fnuz) == 57344);
+  CHECK(std::isnan(decode(0x80, Format::e5m2fnuz)));
   CHECK(std::signbit(decode(0x80, Format::e4m3)));
 }
 
 TEST_CASE("every code of up to 16 bits survives decoding and encoding") {
-  const Format format = GENERATE(Format::e4m3, Format::e5m2, Format::fp16, Format::bf16,
-                                 Format::e3m2, Format::e2m3, Format::e2m1);
+  const Format format =
+      GENERATE(Format::e4m3, Format::e5m2, Format::fp16, Format::bf16, Format::e3m2, Format::e2m3,
+               Format::e2m1, Format::e4m3fnuz, Format::e5m2fnuz);
   Codes expected;
   Codes actual;
   for (std::uint32_t code = 0; code < 2 * info(format).sign_bit(); ++code) {
@@ -47,8 +53,9 @@ TEST_CASE("every code of up to 16 bits survives decoding and encoding") {
 }
 
 TEST_CASE("encoding rounds as the model does, at and around every tie") {
-  const Format format = GENERATE(Format::e4m3, Format::e5m2, Format::fp16, Format::bf16,
-                                 Format::e3m2, Format::e2m3, Format::e2m1);
+  const Format format =
+      GENERATE(Format::e4m3, Format::e5m2, Format::fp16, Format::bf16, Format::e3m2, Format::e2m3,
+               Format::e2m1, Format::e4m3fnuz, Format::e5m2fnuz);
   const bool is_fp8 = info(format).bytes == 1;
   Codes expected;
   Codes actual;
@@ -74,6 +81,9 @@ TEST_CASE("overflow gives infinity or saturates") {
   CHECK(encode(465, Format::e4m3) == 0x7F);
   CHECK(encode(-1e300, Format::e4m3, Overflow::saturate) == 0xFE);
   CHECK(encode(HUGE_VAL, Format::e4m3, Overflow::saturate) == 0x7E);
+  CHECK(encode(-247, Format::e4m3fnuz) == 0xFF);
+  CHECK(encode(-248, Format::e4m3fnuz) == 0x80);
+  CHECK(encode(HUGE_VAL, Format::e5m2fnuz, Overflow::saturate) == 0x7F);
   CHECK(encode(65519, Format::fp16) == 0x7BFF);
   CHECK(encode(65520, Format::fp16) == 0x7C00);
   CHECK(encode(1e6, Format::e5m2, Overflow::saturate) == 0x7B);
@@ -86,7 +96,8 @@ TEST_CASE("format names are taken in any case and in torch's spelling") {
   CHECK(parse_format("E5M2") == Format::e5m2);
   CHECK(parse_format("torch.float8_e4m3fn") == Format::e4m3);
   CHECK(parse_format("BFloat16") == Format::bf16);
-  // AMD's variant has another bias, and must not be taken for e4m3.
-  CHECK_THAT(refusal<UnknownNameError>([] { parse_format("float8_e4m3fnuz"); }),
-             Contains("float8_e4m3fnuz") && Contains("e5m2"));
+  CHECK(parse_format("float8_e4m3fnuz") == Format::e4m3fnuz);
+  // It has yet another bias, and must not be taken for either.
+  CHECK_THAT(refusal<UnknownNameError>([] { parse_format("float8_e4m3b11fnuz"); }),
+             Contains("float8_e4m3b11fnuz") && Contains("e5m2"));
 }

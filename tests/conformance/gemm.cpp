@@ -123,8 +123,8 @@ TEST_CASE("seeded GEMMs with scales, every output type, NaN and Inf") {
   }
 }
 
-TEST_CASE("GEMMs on every preset and input format") {
-  const Preset preset = GENERATE(from_range(presets()));
+TEST_CASE("GEMMs on every preset of NVIDIA's and input format") {
+  const Preset preset = GENERATE(from_range(nvidia_presets()));
   Dice dice(7);
   for (const PresetMode& mode : preset.modes) {
     for (int round = 0; round < 6; ++round) {

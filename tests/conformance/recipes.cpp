@@ -210,7 +210,7 @@ TEST_CASE("a starting accumulator, and chains that restart where the caller says
             rounded_sum(sum, model::chain(unit, slice(row_codes(a, row), begin, *options.restart),
                                           slice(row_codes(b, column), begin, *options.restart), 0));
       }
-      return sum;
+      return preset.is_amd() && sum == 0x7FFFFFFF ? 0xFFC00000 : sum;
     });
   }
 }

@@ -149,6 +149,38 @@ TEST_CASE("every instruction set is reproduced", "[recordings][no-gemm]") {
   WARN(sets.size() << " sets with " << products << " dot products: 0 mismatches");
 }
 
+TEST_CASE("every result of AMD's GPUs is reproduced, as a dot product and by every backend",
+          "[recordings]") {
+  const auto folder = recordings_folder();
+  if (!folder) return;
+  std::int64_t results = 0;
+  for (const json& set : json::parse(*read_file(*folder + "/amd/index.json"))) {
+    INFO(set.dump());
+    const std::string path = *folder + "/amd/" + set["name"].get<std::string>();
+    const Matrix a = read_codes(path + "/a.npy", parse_format(set["a_format"].get<std::string>()));
+    const Matrix b = read_codes(path + "/b.npy", parse_format(set["b_format"].get<std::string>()));
+    const Matrix c = read_codes(path + "/c.npy", Format::fp32);
+    const Codes d = all_codes(read_codes(path + "/d.npy", Format::fp32));
+    require_same_bits(all_codes(dot(a, b, c, {set["preset"]}).d), d);
+    results += a.rows;
+
+    const model::Unit unit = model::unit_of(set["preset"], set["a_format"], set["b_format"]);
+    for (std::int64_t row = 0; row < a.rows; row += sample_step()) {
+      CAPTURE(row);
+      const auto [x, y] = std::pair(row_codes(a, row), row_codes(b, row));
+      REQUIRE(model::chain(unit, x, y, c.code(0, row)) == d[row]);
+      require_from_every_backend(matrix_of(a.format, 1, a.columns, x),
+                                 matrix_of(b.format, 1, b.columns, y),
+                                 {.preset = set["preset"],
+                                  .accumulate = true,
+                                  .extras = {.c = matrix_of(Format::fp32, 1, 1, {c.code(0, row)})}},
+                                 {d[row]});
+    }
+  }
+  REQUIRE(results >= 2508);
+  WARN(results << " results of AMD's GPUs: 0 mismatches");
+}
+
 TEST_CASE("every result of the B200 is reproduced, as a dot product and by every backend",
           "[recordings]") {
   const auto folder = recordings_folder();

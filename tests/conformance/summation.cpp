@@ -69,7 +69,7 @@ TEST_CASE("a GEMM with an fp16 accumulator is one chain") {
       {encode(865.5, Format::fp16)});
   Dice dice(192);
   for (int round = 0; round < 120 / sample_step(); ++round) {
-    const Preset preset = dice.pick(presets());
+    const Preset preset = dice.pick(nvidia_presets());
     const Format format = dice.pick(dice.pick(preset.modes).inputs);
     if (format == Format::bf16 || format == Format::tf32) continue;
     const int k = dice.between(1, 300);

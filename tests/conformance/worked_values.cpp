@@ -15,13 +15,32 @@ TEST_CASE("one input tells the generations apart") {
                                                   {"blackwell_native", Format::fp16, -0.75F},
                                                   {"ada", Format::e5m2, 0.0F},
                                                   {"hopper", Format::e5m2, 0.0F},
-                                                  {"blackwell_native", Format::e5m2, -0.75F}}));
+                                                  {"blackwell_native", Format::e5m2, -0.75F},
+                                                  {"cdna1", Format::fp16, -0.875F},
+                                                  {"cdna1", Format::bf16, -0.875F},
+                                                  {"cdna2", Format::fp16, 0.0F},
+                                                  {"cdna2", Format::bf16, 0.0F},
+                                                  {"cdna2_legacy_bf16", Format::bf16, -0.375F},
+                                                  {"cdna3", Format::fp16, -0.5F},
+                                                  {"cdna3", Format::bf16, -0.5F},
+                                                  {"cdna3", Format::e5m2fnuz, -1.0F},
+                                                  {"rdna3", Format::fp16, -1.875F},
+                                                  {"rdna3", Format::bf16, -1.875F},
+                                                  {"rdna4", Format::fp16, -1.0F},
+                                                  {"rdna4", Format::bf16, -1.0F},
+                                                  {"rdna4", Format::e5m2, -1.5F}}));
   const Matrix a = row_of(format, {-0x1p13, -0.5, -0.25, -0.125});
   const Matrix b = row_of(format, {0x1p10, 1, 1, 1});
   CAPTURE(preset, named(format));
   CHECK(dot(a, b, row_of(Format::fp32, {0x1p23}), {preset}).d.code(0, 0) == bits(expected));
   CHECK(model::chain(model::unit_of(preset, named(format), named(format)), row_codes(a, 0),
                      row_codes(b, 0), bits(0x1p23F)) == bits(expected));
+}
+
+TEST_CASE("RDNA 3 gets small integers wrong") {
+  require_from_every_backend(row_of(Format::fp16, {3, 8}), row_of(Format::fp16, {8, 4}),
+                             {.preset = "rdna3", .extras = {.c = row_of(Format::fp32, {-1})}},
+                             {0x425C0001});
 }
 
 TEST_CASE("one H100 bf16 case fixes the floor") {

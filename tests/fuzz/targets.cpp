@@ -174,6 +174,14 @@ bool fuzz(std::string_view target, Bytes input) {
       for (const ModelLayer& layer : read_model(input, 1 << input.size() % 3).layers)
         require(std::min(layer.n, layer.k) >= 1 && std::max(layer.n, layer.k) <= max_dimension,
                 "a layer has no size");
+    } else if (target == "gpu") {
+      try {
+        const Gpu gpu = parse_gpu(detail::as_text(input));
+        require(parse_gpu(gpu.architecture()).preset() == parse_preset(gpu.preset()).name,
+                "a GPU's architecture has another preset");
+      } catch (const UnsupportedFeatureError&) {
+        return false;
+      }
     } else if (target == "plan") {
       detail::unseal(detail::as_text(input));
     } else if (target == "workspace") {

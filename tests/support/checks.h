@@ -34,6 +34,12 @@ std::string refusal(Work work) {
   return {};
 }
 
+inline std::vector<mmaemu::Preset> nvidia_presets() {
+  std::vector<mmaemu::Preset> found = mmaemu::presets();
+  std::erase_if(found, [](const mmaemu::Preset& preset) { return preset.is_amd(); });
+  return found;
+}
+
 inline std::vector<std::string> usable_backends() {
   std::vector<std::string> names;
   for (const mmaemu::BackendStatus& backend : mmaemu::backends()) {

@@ -104,7 +104,8 @@ class Dice {
         if (with_non_finite && layout.has_nan() && one_in(2 * static_cast<int>(columns))) {
           code = one_in(4) ? layout.nan_code : top + (1U << layout.ignored_bits);
         }
-        codes.push_back(code | (between(1, 8) <= negatives ? layout.sign_bit() : 0));
+        const bool is_negative = between(1, 8) <= negatives && (code != 0 || !layout.is_fnuz);
+        codes.push_back(code | (is_negative ? layout.sign_bit() : 0));
       }
     }
     return matrix_of(format, rows, columns, codes);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,13 +21,23 @@ struct Unit {
   int result_bits = 0;
   int floor = 0;
   bool late_c = false;
-  bool lowered = false;  ///< sm90_mma_sync
+  bool lowered = false;    ///< sm90_mma_sync
+  std::string amd_family;  ///< with one, only the block counts
 };
 
 Unit unit_of(const std::string& preset, const std::string& a, const std::string& b,
              const std::string& accumulator = "fp32");
 
 std::uint32_t chain(const Unit& unit, const Codes& a, const Codes& b, std::uint32_t c);
+
+/// The two above go to these for AMD's presets.
+Unit amd_unit_of(const std::string& preset, const std::string& a, const std::string& b);
+std::uint32_t amd_chain(const Unit& unit, const Codes& a, const Codes& b, std::uint32_t c);
+
+/// hipBLASLt's, in fp32 codes. Its scales are one after the other if `in_turn`.
+std::uint32_t amd_epilogue(std::uint32_t accumulator, std::uint32_t scale_a, std::uint32_t scale_b,
+                           bool in_turn, std::optional<std::uint32_t> bias,
+                           std::uint32_t scale_result, const std::string& output);
 
 /// For the recipes mx, nvfp4, mxf4 and mxf4-16. All but the first have a unit of their own.
 std::uint32_t scaled_chain(Unit unit, const std::string& recipe, const Codes& a, const Codes& b,

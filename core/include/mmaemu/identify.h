@@ -151,8 +151,9 @@ struct Witness {
   std::int64_t differing = 0;  ///< outputs; 0 if the presets have the same arithmetic
 };
 
+/// The format is by default the first that both have of e4m3, e4m3fnuz, bf16 and fp16.
 /// The operands are the same on every platform and in every release. Throws what plan_gemm() does.
 Witness distinguish(const std::string& first_preset, const std::string& second_preset,
-                    Format format = Format::e4m3);
+                    std::optional<Format> format = {});
 
 }  // namespace mmaemu

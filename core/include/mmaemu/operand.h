@@ -37,7 +37,8 @@ struct OperandOptions {
   std::optional<Tf32Rounding> tf32_rounding;
   /// For quantising: the whole tensor's scale, in place of the one that would be found.
   std::optional<float> static_scale;
-  bool signed_are_values = false;  ///< even if they are as wide as `format`
+  bool signed_are_values = false;      ///< even if they are as wide as `format`
+  std::optional<Format> usual_format;  ///< in place of the recipe's, where `format` gives none
 };
 
 struct Operand {

@@ -53,7 +53,7 @@ struct GemmOptions {
   /// Elements in a chain of slow accumulation, in place of the preset's.
   std::optional<int> restart;
   std::optional<ScaleOrder> scale_order;  ///< in place of the recipe's
-  BiasOrder bias_order = BiasOrder::fused;
+  std::optional<BiasOrder> bias_order;    ///< in place of the vendor's library's
   /// For planning without data; `extras` imply them.
   bool sparse_a = false;
   bool lookup_b = false;
@@ -71,6 +71,7 @@ struct GemmOptions {
   /// It is one of a batched or grouped product, for which no split is recorded. A profile then
   /// stands for its preset.
   bool is_batched = false;
+  std::vector<std::string> conversions;  ///< what was done to a checkpoint; the plan's notes say it
 };
 
 /// The recipe, and which of the Extras a run must have.
@@ -97,6 +98,9 @@ struct Epilogue {
   ScaleOrder scale_order = ScaleOrder::product;
   BiasOrder bias_order = BiasOrder::fused;
   bool is_cast_alone = false;  ///< no scale and no bias applies
+  /// As hipBLASLt's: a missing bias adds nothing, FP8 output clamps only finite values, and an fp32
+  /// NaN is the unit's.
+  bool is_amd = false;
 };
 
 class Plan;

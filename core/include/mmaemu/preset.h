@@ -38,6 +38,10 @@ struct Preset {
   bool fp4_blocks = false;  ///< nvfp4 and mxf4
   bool lookup_table_b = false;
 
+  [[nodiscard]] bool is_amd() const { return !modes.empty() && modes[0].unit.is_amd(); }
+  /// What FP8 is there unless a format is given: e4m3fnuz on cdna3, and otherwise e4m3.
+  [[nodiscard]] Format usual_fp8() const;
+
   /// If the hardware cannot multiply these two formats, these give null and throw
   /// UnsupportedFeatureError.
   [[nodiscard]] const PresetMode* find_mode(Format a, Format b) const;

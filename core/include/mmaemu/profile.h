@@ -60,14 +60,22 @@ const Architecture* find_architecture(int capability);
 
 struct Gpu {
   std::string_view name;
-  int capability;
+  int capability;         ///< 0 for AMD's
   bool recorded = false;  ///< its own outputs are among the evidence for its preset
+  std::string_view gfx;   ///< as "gfx942"; empty for NVIDIA's
+
+  /// "sm_90" or "gfx942"
+  [[nodiscard]] std::string architecture() const;
+  /// "Hopper" or "CDNA 3"
+  [[nodiscard]] std::string_view family() const;
+  [[nodiscard]] std::string_view preset() const;
 };
 
 std::span<const Gpu> gpus();
 
-/// A name from gpus(), also as the driver or a shop spells it, or a capability such as "sm_120".
-/// For a capability the result has no name. Throws UnknownNameError.
+/// A name from gpus(), also as the driver or a shop spells it, or an architecture such as "sm_120"
+/// or "gfx942", for which the result has no name. Throws UnknownNameError, or
+/// UnsupportedFeatureError for CDNA 4.
 Gpu parse_gpu(std::string_view text);
 
 /// Nothing unless the name fixes it: "h100" does not, and "h100-sxm" does.

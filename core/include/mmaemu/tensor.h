@@ -33,6 +33,8 @@ enum class ElementType {
   ue8m0,
   int8,
   int16,
+  e4m3fnuz,
+  e5m2fnuz,
 };
 
 constexpr bool is_bit_pattern(ElementType type) {

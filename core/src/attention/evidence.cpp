@@ -6,8 +6,7 @@ namespace mmaemu::detail {
 
 AttentionEvidence evidence_for(const Launch& launch, const Preset& preset, bool has_own_blocks) {
   const auto has_it = [&](const Gpu& gpu) {
-    return runs_on(launch.build, gpu.capability) &&
-           find_architecture(gpu.capability)->preset == preset.name;
+    return runs_on(launch.build, gpu.capability) && gpu.preset() == preset.name;
   };
   if (std::ranges::none_of(gpus(), has_it))
     return {Maturity::experimental,

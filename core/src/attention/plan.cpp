@@ -96,6 +96,12 @@ class AttentionPlanner {
                                          .profile = options.profile,
                                          .gpu = options.gpu,
                                          .catalog = options.catalog});
+    if (target_.is_gpu && target_.preset.is_amd()) {
+      throw UnsupportedFeatureError(
+          "AMD's attention kernels and special functions are not modelled",
+          {{"preset", target_.preset.name,
+            "for a stand-in: NVIDIA's kernel on these matrix cores"}});
+    }
     if (target_.is_gpu && !runs_on(build_, target_.capability)) {
       throw UnsupportedFeatureError(
           fmt::format("the build {} is modelled on {}, and this GPU is sm_{}", build_.name,

@@ -22,9 +22,11 @@ using nlohmann::json;
 
 constexpr std::size_t length_bytes = 8;
 
-constexpr std::array<std::pair<std::string_view, ElementType>, 17> safetensors_dtypes{{
+constexpr std::array<std::pair<std::string_view, ElementType>, 19> safetensors_dtypes{{
     {"F8_E4M3", ElementType::e4m3},
     {"F8_E5M2", ElementType::e5m2},
+    {"F8_E4M3FNUZ", ElementType::e4m3fnuz},
+    {"F8_E5M2FNUZ", ElementType::e5m2fnuz},
     {"F8_E8M0", ElementType::ue8m0},
     {"F4", ElementType::e2m1},
     {"F16", ElementType::fp16},

@@ -17,7 +17,7 @@ struct TypeInfo {
 };
 
 // In the order of the enumeration.
-constexpr std::array<TypeInfo, 19> types{{{"e4m3", 1, Format::e4m3},
+constexpr std::array<TypeInfo, 21> types{{{"e4m3", 1, Format::e4m3},
                                           {"e5m2", 1, Format::e5m2},
                                           {"fp16", 2, Format::fp16},
                                           {"bf16", 2, Format::bf16},
@@ -35,7 +35,9 @@ constexpr std::array<TypeInfo, 19> types{{{"e4m3", 1, Format::e4m3},
                                           {"e2m1", 1, Format::e2m1},
                                           {"ue8m0", 1, Format::ue8m0},
                                           {"int8", 1, {}},
-                                          {"int16", 2, {}}}};
+                                          {"int16", 2, {}},
+                                          {"e4m3fnuz", 1, Format::e4m3fnuz},
+                                          {"e5m2fnuz", 1, Format::e5m2fnuz}}};
 
 const TypeInfo& type_info(ElementType type) { return types.at(static_cast<std::size_t>(type)); }
 
@@ -92,6 +94,8 @@ double Tensor::value(std::int64_t row, std::int64_t column) const {
     case ElementType::e2m3:
     case ElementType::e2m1:
     case ElementType::ue8m0:
+    case ElementType::e4m3fnuz:
+    case ElementType::e5m2fnuz:
       return decode(load<std::uint8_t>(data, index), format_of(type).value_or(Format::e5m2));
     case ElementType::fp16:
       return decode(load<std::uint16_t>(data, index), Format::fp16);

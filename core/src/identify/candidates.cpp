@@ -12,6 +12,7 @@
 #include "plan/recipe_mode.h"
 #include "plan/sealed.h"
 #include "plan/target.h"
+#include "plan/torch_rules.h"
 #include "support/memory.h"
 
 namespace mmaemu::detail {
@@ -37,13 +38,15 @@ std::vector<Recipe> searched_recipes(const Problem& problem, Recipe recipe) {
   return {recipe};
 }
 
-std::vector<Hardware> searched_hardware(const Problem& problem, const GemmOptions& given) {
+std::vector<Hardware> searched_hardware(const Problem& problem, const GemmOptions& given,
+                                        Format output) {
   const auto [m, n, k, a, b] = problem;
   const Inputs stated = choose_inputs(problem, given);
   std::vector<Preset> searched = presets();
   if (!given.preset.empty() || !given.gpu.empty() || !given.profile.empty()) {
     searched = {choose_unit_target(a, b, given).preset};
     mode_for(searched[0], a, b, stated);
+    check_output(searched[0], output);
   }
   std::vector<Hardware> found;
   for (const Maturity maturity : {Maturity::validated, Maturity::experimental, Maturity::custom}) {
@@ -53,6 +56,7 @@ std::vector<Hardware> searched_hardware(const Problem& problem, const GemmOption
         inputs.recipe = recipe;
         try {
           const PresetMode mode = mode_for(preset, a, b, inputs);
+          check_output(preset, output);
           if (mode.gemm_maturity == maturity) found.push_back({preset.name, recipe, mode});
         } catch (const UnsupportedFeatureError&) {
           continue;
@@ -60,8 +64,12 @@ std::vector<Hardware> searched_hardware(const Problem& problem, const GemmOption
       }
     }
   }
-  // Rubin has every instruction, so its refusal is that of all.
-  if (found.empty()) mode_for(parse_preset("rubin"), a, b, stated);
+  if (found.empty()) {
+    // It has every instruction for these formats, so its refusal is that of all.
+    const Preset fullest = parse_preset(is_fnuz(a) ? "cdna3" : "rubin");
+    mode_for(fullest, a, b, stated);
+    check_output(fullest, output);
+  }
   return found;
 }
 
@@ -114,7 +122,8 @@ std::vector<Configuration> with_each_split(const Configuration& configuration,
          ++count)
       splits.push_back({count, scheme});
   }
-  const bool is_cublas = is_16_bit(problem.a_format) && !configuration.restart && !is_one_chain;
+  const bool is_cublas =
+      is_16_bit(problem.a_format) && !configuration.restart && !is_one_chain && !mode.unit.is_amd();
   using enum KOrder;
   std::vector orders{plain, sliced};
   // With whole tiles, a remainder changes nothing.
@@ -219,37 +228,43 @@ bool was_rounded(Subject& subject, const Ending& in_fp32, Format narrow) {
   return significands.size() >= enough;
 }
 
+/// The vendor's own comes first.
+std::vector<BiasOrder> searched_bias_orders(const GemmOptions& options, const Contract& contract,
+                                            bool is_amd) {
+  if (contract.bias_order) return {*contract.bias_order};
+  if (options.accumulate || !options.extras.bias) return {BiasOrder::fused};
+  std::vector orders{usual_bias_order(is_amd), usual_bias_order(!is_amd)};
+  if (is_16_bit(options.out_dtype)) orders.push_back(BiasOrder::after_cast);
+  return orders;
+}
+
 void list_endings(Subject& subject, const Contract& contract, const Matrix& out,
-                  bool may_be_widened, Candidates& candidates) {
+                  bool may_be_widened, const std::set<bool>& are_amd, Candidates& candidates) {
   GemmOptions options = subject.options;
   Inputs inputs = subject.inputs;
   inputs.recipe = searched_recipes(subject.problem, inputs.recipe)[0];
   std::vector<std::optional<ScaleOrder>> scale_orders{std::nullopt};
-  std::vector bias_orders{BiasOrder::fused};
   if (!options.accumulate &&
       (is_rowwise(inputs.recipe) || (options.scale_a != 1 && options.scale_b != 1))) {
     scale_orders.insert(scale_orders.end(),
                         {ScaleOrder::b_first,
                          is_rowwise(inputs.recipe) ? ScaleOrder::product : ScaleOrder::a_first});
   }
-  if (!options.accumulate && inputs.bias)
-    bias_orders.insert(bias_orders.end(), {BiasOrder::after_scaling, BiasOrder::after_cast});
   if (contract.scale_order) scale_orders = {contract.scale_order};
-  if (contract.bias_order) bias_orders = {*contract.bias_order};
 
   std::vector<Ending>& endings = candidates.endings;
   const auto add_endings = [&](const Matrix& output) {
-    for (const auto& scale_order : scale_orders) {
-      for (const BiasOrder bias_order : bias_orders) {
-        if (bias_order == BiasOrder::after_cast && info(output.format).bytes != 2 &&
-            !contract.bias_order)
-          continue;
-        options.out_dtype = output.format;
-        options.scale_order = scale_order;
-        options.bias_order = bias_order;
-        endings.push_back({scale_order, bias_order,
-                           constants_of(choose_epilogue(subject.problem, inputs, options)),
-                           output});
+    options.out_dtype = output.format;
+    for (const bool is_amd : are_amd) {
+      for (const auto& scale_order : scale_orders) {
+        for (const BiasOrder bias_order : searched_bias_orders(options, contract, is_amd)) {
+          options.scale_order = scale_order;
+          options.bias_order = bias_order;
+          endings.push_back(
+              {scale_order, bias_order,
+               constants_of(choose_epilogue(subject.problem, inputs, options, is_amd)), output,
+               is_amd});
+        }
       }
     }
   };
@@ -269,9 +284,10 @@ void list_endings(Subject& subject, const Contract& contract, const Matrix& out,
 
 bool Summation::takes(const Ending& ending) const {
   const Schedule& schedule = plan.schedule();
-  return std::ranges::all_of(
-      std::array{schedule.addend_format, schedule.total_format},
-      [&](Format format) { return format == Format::fp32 || format == ending.out.format; });
+  return ending.is_amd == plan.unit().is_amd() &&
+         std::ranges::all_of(
+             std::array{schedule.addend_format, schedule.total_format},
+             [&](Format format) { return format == Format::fp32 || format == ending.out.format; });
 }
 
 bool rounds_sums(const Plan& plan) {
@@ -294,20 +310,22 @@ Contract::Contract(const GemmOptions& given, const IdentifyOptions& search)
     if (!k_order && stated->k_order != KOrder::plain) k_order = stated->k_order;
   }
   if (given.accumulator != Format::fp32 || search.fp32_accumulator) accumulator = given.accumulator;
-  if (given.bias_order != BiasOrder::fused || search.fused_bias) bias_order = given.bias_order;
+  bias_order = search.fused_bias ? given.bias_order.value_or(BiasOrder::fused) : given.bias_order;
 }
 
 void check_searchable(const Problem& problem, const GemmOptions& given) {
-  searched_hardware(problem, given);
+  searched_hardware(problem, given, given.out_dtype);
 }
 
 Candidates list_candidates(Subject& subject, const GemmOptions& given, const Contract& contract,
                            const Matrix& out, bool may_be_widened) {
   if (given.accumulate && out.format != Format::fp32)
     throw InvalidArgumentError("a raw accumulator is fp32, and the output is not");
-  const std::vector<Hardware> searched = searched_hardware(subject.problem, given);
+  const std::vector<Hardware> searched = searched_hardware(subject.problem, given, out.format);
   Candidates candidates;
-  list_endings(subject, contract, out, may_be_widened, candidates);
+  std::set<bool> are_amd;
+  for (const Hardware& hardware : searched) are_amd.insert(hardware.mode.unit.is_amd());
+  list_endings(subject, contract, out, may_be_widened, are_amd, candidates);
   std::map<std::vector<std::int64_t>, std::size_t> places;
   const auto add = [&](Configuration configuration) {
     GemmOptions options = configured(subject.options, configuration);

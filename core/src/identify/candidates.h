@@ -17,7 +17,8 @@ struct Summation {
   /// contract says so, since their noise would hide most faults.
   bool is_yardstick = true;
 
-  /// A merge rounds to the output's format, so it goes with the endings of that one alone.
+  /// It goes with its own vendor's endings. A merge rounds to the output's format, and so goes with
+  /// the endings of that one alone.
   [[nodiscard]] bool takes(const Ending& ending) const;
 };
 

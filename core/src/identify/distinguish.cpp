@@ -23,15 +23,27 @@ Matrix spread_operand(Format format, detail::Random& random) {
       format, witness_lines, witness_depth, [&](std::int64_t, std::int64_t) {
         const std::uint64_t bits = random.next();
         const auto magnitude = static_cast<std::uint32_t>(least + (bits >> 1) % (most - least + 1));
+        if (magnitude == 0 && layout.is_fnuz) return magnitude;
         return static_cast<std::uint32_t>(bits % 2 * layout.sign_bit()) |
                magnitude >> layout.ignored_bits << layout.ignored_bits;
       });
 }
 
+Format shared_format(const Preset& first, const Preset& second) {
+  for (const Format format : {Format::e4m3, Format::e4m3fnuz, Format::bf16, Format::fp16}) {
+    if (first.find_mode(format, format) != nullptr && second.find_mode(format, format) != nullptr)
+      return format;
+  }
+  // The second then refuses, and names its own.
+  return first.modes[0].inputs[0];
+}
+
 }  // namespace
 
 Witness distinguish(const std::string& first_preset, const std::string& second_preset,
-                    Format format) {
+                    std::optional<Format> given) {
+  const Format format =
+      given ? *given : shared_format(parse_preset(first_preset), parse_preset(second_preset));
   const auto plan_on = [&](const std::string& preset) {
     return plan_gemm({witness_lines, witness_lines, witness_depth, format, format},
                      {.preset = parse_preset(preset).name, .fast = true})

@@ -123,7 +123,9 @@ Identification identify(const Matrix& a, const Matrix& b, const Matrix& out,
                         .matches = configurations_of(found.confirmed),
                         .unconfirmed = configurations_of(found.unconfirmed)};
   for (const detail::Summation& summation : candidates.summations) {
-    result.configurations += static_cast<int>(summation.names.size() * candidates.endings.size());
+    const auto endings = std::ranges::count(candidates.endings, summation.plan.unit().is_amd(),
+                                            &detail::Ending::is_amd);
+    result.configurations += static_cast<int>(std::ssize(summation.names) * endings);
   }
   note_ambiguity(found, result);
   const Configuration best =
@@ -142,8 +144,14 @@ Identification identify(const Matrix& a, const Matrix& b, const Matrix& out,
     if (unbound && are_many(result.mismatches, subject.problem))
       check_contract(subject, candidates, *unbound, result);
   }
-  if (const auto note = detail::vector_note(subject.problem); note && result.matches.empty())
+  if (const auto note = detail::vector_note(subject.problem);
+      note && result.matches.empty() && !found.nearest.ending->is_amd)
     result.notes.push_back(*note);
+  if (result.matches.empty() && found.nearest.ending->is_amd) {
+    result.notes.emplace_back(
+        "AMD's GEMMs are modelled as one chain in order of k. Most of hipBLASLt's kernels take K "
+        "in another order, and so have other bits");
+  }
   if (result.matches.empty() && candidates.untried_format) {
     result.notes.push_back(fmt::format(
         "{} holds all of the output's values, but they are so few that this may be chance. If it "

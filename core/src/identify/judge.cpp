@@ -39,7 +39,7 @@ bool judge(Subject& subject, const Candidates& candidates, const Candidates& unb
   Noise noise = measure_noise(sample, candidates);
   result.bound = describe_summation(noise.summation->names[0]);
   NarrowSearch narrow = search_narrow_sums(sample);
-  if (narrow.found &&
+  if (narrow.found && !candidates.endings[0].is_amd &&
       is_vendors_merge(*narrow.found, subject.problem, nearest.ending->out.format, contract)) {
     result.notes.push_back(
         narrow.found->text() +

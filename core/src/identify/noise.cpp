@@ -134,7 +134,8 @@ class NoiseMeter {
 
 double Noise::least_product() const {
   const Unit& unit = summation->plan.unit();
-  return std::ldexp(3, -std::min(unit.term_bits, unit.result_bits));
+  return std::ldexp(
+      3, -(unit.is_amd() ? unit.result_bits : std::min(unit.term_bits, unit.result_bits)));
 }
 
 std::int64_t longest_chain(const Plan& plan) {

@@ -30,8 +30,9 @@ Subject::Subject(const Matrix& a, const Matrix& b, const Matrix& out, const Gemm
     dense_b = decode_lookup({b.transposed(), *tables}).transposed();
     options.lookup_b = false;
   }
-  // This preset takes every format and recipe, and loses least.
-  GemmOptions accurate = configured(options, {.preset = "blackwell_native",
+  // These presets take every format and recipe between them, and lose least.
+  const bool needs_fnuz = is_fnuz(problem.a_format) || is_fnuz(out.format);
+  GemmOptions accurate = configured(options, {.preset = needs_fnuz ? "cdna3" : "blackwell_native",
                                               .restart = 128,
                                               .recipe = inputs.recipe,
                                               .out_dtype = out.format});
@@ -105,7 +106,7 @@ Matrix Subject::finish(std::vector<float> sums, const Window& window, const Endi
   std::vector<float> addends;
   for (std::int64_t i = 0; i < width; ++i) {
     scales.push_back(column_scales[window.column(i)]);
-    addends.push_back(biases[window.column(i)]);
+    addends.push_back(inputs.bias ? biases[window.column(i)] : ending.constants.bias);
   }
   const NewMatrix codes = allocate_matrix(ending.out.format, window.rows.count, width);
   for (std::int64_t i = 0; i < window.rows.count; ++i) {

@@ -32,6 +32,7 @@ struct Ending {
   BiasOrder bias_order;
   EpilogueConstants constants;
   Matrix out;  ///< the output under test, in this ending's format
+  bool is_amd;
 };
 
 class Subject {

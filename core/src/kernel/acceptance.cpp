@@ -55,7 +55,8 @@ std::optional<std::string> lack_of(const Acceptance& kernel, const Plan& plan) {
               "a starting accumulator", "sparse A", "lookup-table B"});
   lack.check(unit_fields(kernel.unit), unit_fields(plan.unit()),
              {"blocks of {}", "terms of {} bits", "results of {} bits", "a floor of {}",
-              "a floor for fp16", "units that add c late", "two fp16 steps", "groups of {}"});
+              "a floor for fp16", "units that add c late", "two fp16 steps", "groups of {}",
+              "the step of {}"});
   lack.check(schedule_fields(kernel.schedule), schedule_fields(plan.schedule()),
              {"tiles of {}", "chunks of {}", "{} splits", "{} addends", "a remainder first",
               "an {} accumulator", "partial sums in {}", "a total in {}"});
@@ -67,7 +68,7 @@ std::optional<std::string> lack_of(const Acceptance& kernel, const Plan& plan) {
     lack.check(addend_fields(kernel.addend), addend_fields(addend), {"split {}", "paired splits"});
   lack.check(epilogue_fields(kernel.epilogue), epilogue_fields(plan.epilogue()),
              {"scales", "a scale of the result", "{} output", "scales", "scales",
-              "the scale order {}", "the bias order {}", "a cast alone"});
+              "the scale order {}", "the bias order {}", "a cast alone", "AMD's epilogue"});
   if (lack.found || kernel.lacks_combination == nullptr) return lack.found;
   const char* combination = kernel.lacks_combination(plan);
   return combination != nullptr ? std::optional(combination) : std::nullopt;

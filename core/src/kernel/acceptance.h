@@ -44,6 +44,10 @@ inline constexpr Values any = Values::range(std::numeric_limits<std::int64_t>::m
 inline constexpr Values never = Values::among(false);
 inline constexpr Values either = Values::among(false, true);
 inline constexpr Values only_fp32 = Values::among(Format::fp32);
+inline constexpr Values only_nvidia = Values::among(UnitFamily::nvidia);
+inline constexpr Values input_formats =
+    Values::among(Format::e4m3, Format::e5m2, Format::e3m2, Format::e2m3, Format::e2m1,
+                  Format::fp16, Format::bf16, Format::tf32, Format::e4m3fnuz, Format::e5m2fnuz);
 /// What numerics/merge.h rounds to.
 inline constexpr Values merge_formats = Values::among(Format::fp32, Format::bf16, Format::fp16);
 
@@ -54,7 +58,7 @@ struct Acceptance {
     Values m, n, k, a_format, b_format;
   } problem;
   struct {
-    Values block, term_bits, result_bits, floor, fp16_floor, late_c, two_fp16_steps, group;
+    Values block, term_bits, result_bits, floor, fp16_floor, late_c, two_fp16_steps, group, family;
   } unit;
   struct {
     Values tile, chunk, splits, order, remainder_tile, accumulator, addend_format, total_format;
@@ -66,7 +70,8 @@ struct Acceptance {
     Values split, paired_split;
   } addend;
   struct Ending {
-    Values alpha, result_scale, format, scale_a, scale_b, scale_order, bias_order, is_cast_alone;
+    Values alpha, result_scale, format, scale_a, scale_b, scale_order, bias_order, is_cast_alone,
+        is_amd;
   } epilogue;
   struct {
     Values recipe, bias, row_scales, column_scales, c, sparse_a, lookup_b;
@@ -79,12 +84,14 @@ struct Acceptance {
 inline constexpr Acceptance::Ending shared_epilogue{
     .alpha = any,
     .result_scale = any,
-    .format = Values::among(Format::fp32, Format::bf16, Format::fp16, Format::e4m3, Format::e5m2),
+    .format = Values::among(Format::fp32, Format::bf16, Format::fp16, Format::e4m3, Format::e5m2,
+                            Format::e4m3fnuz, Format::e5m2fnuz),
     .scale_a = any,
     .scale_b = any,
     .scale_order = Values::among(ScaleOrder::product, ScaleOrder::a_first, ScaleOrder::b_first),
     .bias_order = Values::among(BiasOrder::fused, BiasOrder::after_scaling, BiasOrder::after_cast),
-    .is_cast_alone = either};
+    .is_cast_alone = either,
+    .is_amd = either};
 
 /// The first thing in the plan that the kernel does not take, such as "blocks of 129".
 std::optional<std::string> lack_of(const Acceptance& kernel, const Plan& plan);

@@ -10,7 +10,7 @@ namespace mmaemu::detail {
 namespace {
 
 constexpr Values fp8_formats = Values::among(Format::e4m3, Format::e5m2);
-constexpr Values wide_formats =
+constexpr Values single_formats =
     Values::among(Format::e4m3, Format::e5m2, Format::e3m2, Format::e2m3, Format::e2m1,
                   Format::fp16, Format::bf16, Format::tf32);
 
@@ -62,7 +62,8 @@ constexpr Acceptance fp8_kernel{
              .fp16_floor = any,
              .late_c = never,
              .two_fp16_steps = never,
-             .group = Values::among(1)},
+             .group = Values::among(1),
+             .family = only_nvidia},
     .schedule = {.tile = Values::range(64, 128, 64),
                  .chunk = Values::range(0, max_dimension, strip_depth),
                  .splits = any,
@@ -86,7 +87,8 @@ constexpr Acceptance fp8_kernel{
 
 /// In floats and 32-bit integers.
 constexpr Acceptance single_kernel{
-    .problem = {.m = any, .n = any, .k = any, .a_format = wide_formats, .b_format = wide_formats},
+    .problem =
+        {.m = any, .n = any, .k = any, .a_format = single_formats, .b_format = single_formats},
     .unit = {.block = Values::range(4, 64, 4),
              .term_bits = Values::range(1, 35),
              .result_bits = Values::range(1, 23),
@@ -94,7 +96,8 @@ constexpr Acceptance single_kernel{
              .fp16_floor = any,
              .late_c = never,
              .two_fp16_steps = never,
-             .group = Values::among(1, 16)},
+             .group = Values::among(1, 16),
+             .family = only_nvidia},
     .schedule = {.tile = Values::range(8, 128, 8),
                  .chunk = Values::range(0, max_dimension, strip_depth),
                  .splits = any,
@@ -117,7 +120,7 @@ constexpr Acceptance single_kernel{
 
 /// In doubles.
 constexpr Acceptance wide_kernel{
-    .problem = {.m = any, .n = any, .k = any, .a_format = wide_formats, .b_format = wide_formats},
+    .problem = {.m = any, .n = any, .k = any, .a_format = input_formats, .b_format = input_formats},
     .unit = {.block = Values::range(1, slab_depth),
              .term_bits = Values::range(1, 40),
              .result_bits = Values::range(1, 23),
@@ -125,7 +128,8 @@ constexpr Acceptance wide_kernel{
              .fp16_floor = any,
              .late_c = either,
              .two_fp16_steps = either,
-             .group = Values::among(1, 16)},
+             .group = Values::among(1, 16),
+             .family = only_nvidia},
     .schedule = {.tile = Values::range(8, 128, 8),
                  .chunk = any,
                  .splits = any,
@@ -146,9 +150,37 @@ constexpr Acceptance wide_kernel{
                .lookup_b = either},
     .lacks_combination = wide_combination_lack};
 
-constexpr std::array fastest_first{CpuKernel{&Kernels::fp8, 1, fp8_kernel},
-                                   CpuKernel{&Kernels::single, 2, single_kernel},
-                                   CpuKernel{&Kernels::wide, 3, wide_kernel}};
+/// In doubles, on the wide kernel's packing. A family's blocks are those of its presets.
+constexpr Acceptance amd_kernel{
+    .problem = wide_kernel.problem,
+    .unit = {.block = Values::among(2, 4, 8, 16),
+             .term_bits = any,
+             .result_bits = any,
+             .floor = any,
+             .fp16_floor = any,
+             .late_c = never,
+             .two_fp16_steps = never,
+             .group = Values::among(1),
+             .family = Values::among(UnitFamily::cdna1, UnitFamily::cdna2, UnitFamily::cdna3,
+                                     UnitFamily::cdna3_fp8, UnitFamily::rdna3, UnitFamily::rdna4,
+                                     UnitFamily::rdna4_fp8)},
+    .schedule = {.tile = Values::range(64, 128, 64),
+                 .chunk = any,
+                 .splits = Values::among(1),
+                 .order = Values::among(1),
+                 .remainder_tile = never,
+                 .accumulator = only_fp32,
+                 .addend_format = only_fp32,
+                 .total_format = only_fp32},
+    .split = fp8_kernel.split,
+    .addend = fp8_kernel.addend,
+    .epilogue = shared_epilogue,
+    .inputs = fp8_kernel.inputs,
+    .lacks_combination = nullptr};
+
+constexpr std::array fastest_first{
+    CpuKernel{&Kernels::fp8, 1, fp8_kernel}, CpuKernel{&Kernels::single, 2, single_kernel},
+    CpuKernel{&Kernels::wide, 3, wide_kernel}, CpuKernel{&Kernels::amd, 6, amd_kernel}};
 constexpr int reference_cost = 512;
 
 }  // namespace
@@ -165,7 +197,9 @@ const CpuKernel* dot_kernel_for(const Plan& plan) {
   return lack_of(single.takes, plan) ? nullptr : &single;
 }
 
-std::string cpu_lack_of(const Plan& plan) { return lack_of(wide_kernel, plan).value_or(""); }
+std::string cpu_lack_of(const Plan& plan) {
+  return lack_of(plan.unit().is_amd() ? amd_kernel : wide_kernel, plan).value_or("");
+}
 
 const char* fp8_unit_lack(const Plan& plan) {
   // Otherwise a block of padding would cut the accumulator.

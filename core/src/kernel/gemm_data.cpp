@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "numerics/amd_rules.h"
 #include "numerics/matrices.h"
 #include "plan/extras.h"
 #include "plan/parts.h"
@@ -63,18 +64,31 @@ Matrix rows_in(Matrix matrix, const LineRange& range) {
 
 EpilogueConstants constants_of(const Epilogue& epilogue) {
   const FormatInfo& format = info(epilogue.format);
+  const bool has_amd_nan = epilogue.is_amd && format.bytes == 4;
+  const unsigned overflow_code = format.largest_code + (format.bytes == 1 ? 0 : 1);
   return {.scale_a = epilogue.scale_a,
           .scale_b = epilogue.scale_b,
           // Adding -0 changes nothing.
-          .bias = epilogue.is_cast_alone ? -0.0F : 0.0F,
+          .bias = epilogue.is_cast_alone || epilogue.is_amd ? -0.0F : 0.0F,
           .result_scale = epilogue.result_scale,
           .scale_order = static_cast<unsigned>(epilogue.scale_order),
           .bias_order = static_cast<unsigned>(epilogue.bias_order),
           .bytes = static_cast<unsigned>(format.bytes),
           .fraction_bits = static_cast<unsigned>(format.fraction_bits),
           .exponent_bias = static_cast<unsigned>(format.bias()),
-          .overflow_code = format.largest_code + (format.bytes == 1 ? 0 : 1),
-          .nan_code = format.nan_code};
+          .overflow_code = overflow_code,
+          .nan_code = has_amd_nan ? invalid_nan : format.nan_code,
+          // After the largest code comes Inf, or NaN in a format without one.
+          .infinity_code = epilogue.is_amd ? format.largest_code + 1 : overflow_code,
+          .has_one_zero = format.is_fnuz,
+          .keeps_nan = has_amd_nan};
+}
+
+EpilogueConstants constants_of(const Plan& plan) {
+  EpilogueConstants constants = constants_of(plan.epilogue());
+  // Where chains are added, the processor chooses among their NaNs.
+  constants.keeps_nan = constants.keeps_nan && plan.schedule().chunk == 0;
+  return constants;
 }
 
 std::optional<std::uint32_t> Gemm::code(Side side, std::int64_t line, std::int64_t k) const {

@@ -13,6 +13,7 @@
 namespace mmaemu::detail {
 
 EpilogueConstants constants_of(const Epilogue& epilogue);
+EpilogueConstants constants_of(const Plan& plan);
 
 /// The least E of a step, with the plan's accumulator.
 inline int floor_of(const Plan& plan) {
@@ -41,7 +42,7 @@ struct Gemm {
   Extras extras;
   DeviceScales device_scales;
 
-  [[nodiscard]] EpilogueConstants epilogue() const { return constants_of(plan->epilogue()); }
+  [[nodiscard]] EpilogueConstants epilogue() const { return constants_of(*plan); }
   [[nodiscard]] const Matrix& operand(Side side) const { return side == Side::a ? a : b; }
   [[nodiscard]] unsigned char* output_at(std::int64_t row, std::int64_t column) const {
     return reinterpret_cast<unsigned char*>(out) +

@@ -140,6 +140,7 @@ struct Kernels {
   /// cpu_kernels.cpp says what each of these takes.
   MicroKernel fp8;
   MicroKernel wide;
+  MicroKernel amd;
   MicroKernel single{};  ///< only where there are rounding modes
 };
 

@@ -52,7 +52,10 @@ class ReferenceOutput {
       }
       chain_.push(gemm_.a.code(row_, stored), gemm_.code(Side::b, column_, k).value_or(0), scale);
     }
-    return static_cast<float>(decode(chain_.finish(), schedule_.accumulator));
+    const std::uint32_t code = chain_.finish();
+    return schedule_.accumulator == Format::fp32
+               ? float_of(code)
+               : static_cast<float>(decode(code, schedule_.accumulator));
   }
 
   float partial_sum(std::size_t index) {

@@ -40,6 +40,16 @@ std::vector<Trial> wide_trials() {
           {70, Format::tf32, Format::tf32, {"ampere"}}};
 }
 
+/// Each loop for ordinary data. The presets' trials have the general ones.
+std::vector<Trial> amd_trials() {
+  std::vector<Trial> trials;
+  for (Trial trial : preset_trials()) {
+    trial.is_bell_curve = true;
+    if (parse_preset(trial.options.preset).is_amd()) trials.push_back(trial);
+  }
+  return trials;
+}
+
 /// Each way to decode, and each length of a block. None where the target lacks the kernel.
 std::vector<Trial> single_trials(const MicroKernel& kernel) {
   using enum Format;
@@ -125,7 +135,9 @@ std::optional<std::string> self_check(const Kernels& kernels) {
     if (auto fault = fault_of(kernels.single, product)) return fault;
     if (auto fault = dot_fault_of(kernels.single, product.gemm())) return fault;
   }
-  for (const Trial& trial : preset_trials()) {
+  std::vector<Trial> of_presets = amd_trials();
+  std::ranges::copy(preset_trials(), std::back_inserter(of_presets));
+  for (const Trial& trial : of_presets) {
     const TrialProduct product(trial, 5, 7, random);
     const CpuKernel* taker = cpu_kernel_for(*product.gemm().plan);
     if (taker == nullptr) continue;

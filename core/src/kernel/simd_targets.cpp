@@ -24,6 +24,7 @@
 #include "kernel/multiply-inl.h"
 #include "kernel/single_multiply-inl.h"
 #endif
+#include "kernel/amd_multiply-inl.h"
 #include "kernel/outer-inl.h"
 #include "kernel/pack-inl.h"
 #include "kernel/softmax-inl.h"
@@ -80,6 +81,8 @@ constexpr Kernels kernels{
      sort_columns, add, add_scaled, finish},
     {wide::group_rows, wide::panel_width, sizeof(wide::PackedRow), sizeof(wide::PackedPanel),
      wide::pack_a, wide::pack_b, wide::multiply, nullptr, add, add_scaled, finish},
+    {amd::group_rows, wide::panel_width, sizeof(wide::PackedRow), sizeof(wide::PackedPanel),
+     wide::pack_a, wide::pack_b, amd::multiply, nullptr, add, add_scaled, finish},
 #if !HWY_ARCH_WASM
     {single::group_rows, panel_width, sizeof(single::PackedRow), sizeof(single::PackedPanel),
      single::pack_a, single::pack_b, single::multiply, sort_columns, add, add_scaled, finish,

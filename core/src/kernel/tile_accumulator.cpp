@@ -30,7 +30,7 @@ TileAccumulator::TileAccumulator(const Gemm& gemm, const MicroKernel& kernel,
       unit_(gemm.plan->unit()),
       schedule_(schedule_with_gaps(*gemm.plan)),
       is_blockwise_(info(gemm.plan->inputs().recipe).stage == ScaleStage::chain),
-      sorts_chains_(is_blockwise_ || (gemm.extras.c && schedule_.chunk != 0)),
+      sorts_chains_(is_blockwise_ || ((gemm.extras.c || unit_.is_amd()) && schedule_.chunk != 0)),
       tile_(largest) {
   if (gemm.extras.a_positions) unit_.block *= 2;
   unit_.floor = floor_of(*gemm.plan);

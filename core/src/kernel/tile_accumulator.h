@@ -81,7 +81,9 @@ class TileAccumulator {
   Unit unit_;  ///< these two are the plan's, but count the gaps of sparse A
   Schedule schedule_;
   bool is_blockwise_;
-  bool sorts_chains_;  ///< each chain meets scales or c, so the sums' columns are always in order
+  /// Each chain meets scales or c, or can be -0, and so is added to sums whose columns are in
+  /// order.
+  bool sorts_chains_;
   PanelledTile tile_;
   int slab_size_;
   int slabs_per_pass_;

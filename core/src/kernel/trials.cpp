@@ -17,6 +17,8 @@ namespace {
 
 /// Over one tile, and not whole blocks.
 constexpr int trial_depth = 140;
+/// For units that have no split, and whose reference is slow.
+constexpr int short_trial_depth = 35;
 
 void add_units(std::vector<Trial>& trials) {
   std::vector<const PresetMode*> tried;
@@ -30,7 +32,7 @@ void add_units(std::vector<Trial>& trials) {
       tried.push_back(&mode);
       for (std::size_t i = 0; i < std::max<std::size_t>(mode.schemes.size(), 1); ++i) {
         const SplitK split = mode.schemes.empty() ? SplitK{} : SplitK{3, mode.schemes[i]};
-        trials.push_back({trial_depth,
+        trials.push_back({mode.unit.is_amd() ? short_trial_depth : trial_depth,
                           mode.inputs.front(),
                           mode.inputs.back(),
                           {preset.name, !mode.slow_chunk, split},

@@ -190,12 +190,15 @@ HWY_INLINE bool are_ordinary(const float* accumulators, int count) {
   return hn::AllFalse(i32, unusual);
 }
 
+/// `among` picks products of each mask, whose first has the top bit.
 HWY_INLINE Shorts count_negatives(const PackedRow& a, const PackedPanel& b, int first_mask,
-                                  int masks) {
+                                  int masks, std::uint32_t among = 0xFFFF) {
   Words count = hn::Zero(u16);
   for (int mask = first_mask; mask < first_mask + masks; ++mask) {
     const Shorts differing = hn::Xor(spread(a.negatives[mask]), hn::Load(i16, b.negatives[mask]));
-    const Shorts non_zeros = hn::And(spread(a.non_zeros[mask]), hn::Load(i16, b.non_zeros[mask]));
+    const Shorts non_zeros =
+        hn::And(spread(a.non_zeros[mask] & static_cast<std::int32_t>(among * 0x10001)),
+                hn::Load(i16, b.non_zeros[mask]));
     count = hn::Add(count, hn::PopulationCount(hn::BitCast(u16, hn::And(differing, non_zeros))));
   }
   return hn::BitCast(i16, count);

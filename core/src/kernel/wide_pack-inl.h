@@ -36,6 +36,8 @@ class Decoder {
                : unit.two_fp16_steps ? -14
                                      : format.min_exponent()),
         most_(unit.group > 1 ? 0 : 256),
+        least_kept_(flushes_operands(unit.family, format.min_exponent()) ? 1 << format.fraction_bits
+                                                                         : 0),
         lowest_(hn::Zero(i16)),
         highest_(hn::Zero(i16)) {}
 
@@ -63,7 +65,11 @@ class Decoder {
                               HWY_ATTR { return hn::Set(i32, static_cast<std::int32_t>(value)); };
     const int ignored = format_.ignored_bits;
     const Ints code = hn::LoadU(i32, reinterpret_cast<const std::int32_t*>(codes) + first);
-    const Ints magnitude = hn::And(code, constant((format_.sign_bit() - 1) >> ignored << ignored));
+    Ints magnitude = hn::And(code, constant((format_.sign_bit() - 1) >> ignored << ignored));
+    magnitude = hn::IfThenZeroElse(hn::Lt(magnitude, constant(least_kept_)), magnitude);
+    // The NaN of an FNUZ format is then beyond its largest code, as others' are.
+    if (format_.is_fnuz)
+      magnitude = hn::IfThenElse(hn::Eq(code, constant(format_.nan_code)), code, magnitude);
     const Ints sign =
         hn::And(hn::ShiftLeftSame(code, std::countl_zero(format_.sign_bit())), constant(1U << 31));
 
@@ -103,6 +109,7 @@ class Decoder {
   FormatInfo format_;
   int least_;
   int most_;
+  int least_kept_;  ///< smaller magnitudes are flushed
   Shorts lowest_;
   Shorts highest_;
 };
@@ -142,13 +149,14 @@ inline bool pack_a(const Gemm& gemm, const Unit& unit, std::int64_t row, const S
   }
   packed.is_ordinary = decode.all_were_ordinary();
 
+  const std::int64_t own_nudge = suits_quick_loop(unit) ? nudge : 0;
   const auto twice = [](int half) { return static_cast<std::int32_t>((half & 0xFFFF) * 0x10001U); };
   for (int i = 0; i < depth; ++i) {
     const bool is_zero = exponents[i] == zero_exponent;
     packed.exponents[i] = twice(is_zero ? zero_exponent : exponents[i] + a_bias);
     // Inf becomes a NaN, until the general loop takes the nudge off.
     packed.values[i] = std::bit_cast<double>(std::bit_cast<std::int64_t>(packed.values[i]) |
-                                             (is_zero ? 0 : nudge));
+                                             (is_zero ? 0 : own_nudge));
   }
   for (int i = 0; gemm.extras.a_positions && i < depth; ++i) {
     if (dropped[i]) packed.exponents[i] = twice(dropped_exponent);

@@ -1,4 +1,5 @@
-// The packed form of operands for the wide kernel, which takes every format. Each element gives
+// The packed form of operands for the wide kernel and AMD's, which take every format. Each element
+// gives
 //   - a double, with its MX or NVFP4 scale; A's are nudged away from zero (see
 //   wide_multiply-inl.h);
 //   - 16 bits of exponent, such that A's plus B's is the top of the double 2^(product's exponent);
@@ -11,6 +12,7 @@
 #endif
 
 #include "kernel/vectors-inl.h"
+#include "numerics/amd_rules.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace mmaemu::detail::HWY_NAMESPACE::wide {
@@ -83,9 +85,10 @@ HWY_INLINE void widen(Shorts low, Shorts high, Longs (&to)[4]) {
 
 HWY_INLINE Shorts spread(std::int32_t twice) { return hn::BitCast(i16, hn::Set(i32, twice)); }
 
+/// Only then are there masks and a nudge. Of AMD's units, only CDNA 3's cut whole blocks.
 HWY_INLINE bool suits_quick_loop(const Unit& unit) {
-  return has_quick_loop && !unit.late_c && unit.group == 1 && unit.block % 4 == 0 &&
-         unit.term_bits <= 38;
+  return has_quick_loop && (!unit.is_amd() || is_cdna3(unit.family)) && !unit.late_c &&
+         unit.group == 1 && unit.block % 4 == 0 && unit.term_bits <= 38;
 }
 
 /// The products of one step, which is half of a block that runs as two.

@@ -30,6 +30,7 @@ Chain::Chain(const Unit& unit, Format a, Format b, Format accumulator,
 
 void Chain::start(std::uint32_t c) {
   block_.clear();
+  factors_.clear();
   pushed_ = 0;
   block_start_ = 0;
   c_ = c;
@@ -38,11 +39,13 @@ void Chain::start(std::uint32_t c) {
 void Chain::push(std::uint32_t a, std::uint32_t b, const Number& scale) {
   const Number x = unpack(a, *a_format_);
   const Number y = unpack(b, *b_format_);
-  const Number product = unit_.two_fp16_steps ? multiply(as_fp16(x), as_fp16(y)) : multiply(x, y);
-  if (unit_.group == 1) {
-    block_.push_back(multiply(product, scale));
+  if (unit_.is_amd()) {
+    factors_.push_back({x, y});
+  } else if (unit_.group > 1) {
+    add_to_group(multiply(x, y), scale);
   } else {
-    add_to_group(product, scale);
+    block_.push_back(
+        multiply(unit_.two_fp16_steps ? multiply(as_fp16(x), as_fp16(y)) : multiply(x, y), scale));
   }
   if (++pushed_ == unit_.block) run_block();
 }
@@ -64,7 +67,7 @@ void Chain::add_to_group(const Number& product, const Number& scale) {
 }
 
 std::uint32_t Chain::finish() {
-  if (!block_.empty()) run_block();
+  if (pushed_ != 0) run_block();
   return c_;
 }
 
@@ -85,6 +88,7 @@ void Chain::run_block() {
   block_start_ += unit_.block;
   pushed_ = 0;
   block_.clear();
+  factors_.clear();
 }
 
 std::uint32_t Chain::run_step(std::uint32_t c, std::size_t half) {
@@ -95,8 +99,15 @@ std::uint32_t Chain::run_step(std::uint32_t c, std::size_t half) {
     }
   }
   TraceStep* traced = trace_ != nullptr ? &trace_->emplace_back() : nullptr;
-  const std::uint32_t result =
-      step(unit_, *accumulator_, unit_.two_fp16_steps ? picked : block_, c, traced);
+  std::uint32_t result = 0;
+  if (unit_.is_amd()) {
+    // A short block is padded with +0, which RDNA 3 does not ignore.
+    factors_.resize(unit_.block);
+    result = amd_step(unit_.family, factors_, c, traced);
+    if (traced != nullptr) traced->terms.resize(1 + pushed_);
+  } else {
+    result = step(unit_, *accumulator_, unit_.two_fp16_steps ? picked : block_, c, traced);
+  }
 
   for (std::size_t i = 0; traced != nullptr && i + 1 < traced->terms.size(); ++i) {
     const std::size_t place = unit_.two_fp16_steps ? place_in_block(i, half) : i;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "mmaemu/unit.h"
+#include "numerics/amd_step.h"
 #include "numerics/number.h"
 
 namespace mmaemu::detail {
@@ -40,8 +41,9 @@ class Chain {
   const FormatInfo* b_format_;
   const FormatInfo* accumulator_;
   std::vector<TraceStep>* trace_;
-  std::vector<Number> block_;  ///< its terms so far
-  int pushed_ = 0;             ///< of the block's products
+  std::vector<Number> block_;     ///< its terms so far
+  std::vector<Factors> factors_;  ///< in their place, for AMD's steps
+  int pushed_ = 0;                ///< of the block's products
   std::int64_t block_start_ = 0;
   std::uint32_t c_ = 0;
 };

@@ -18,6 +18,9 @@ struct EpilogueConstants {
   unsigned exponent_bias;
   unsigned overflow_code;  ///< Inf, or the largest finite value for FP8, which saturates
   unsigned nan_code;
+  unsigned infinity_code;  ///< what Inf becomes, before its sign
+  bool has_one_zero;       ///< -0 becomes +0
+  bool keeps_nan;          ///< an accumulator's NaN goes to fp32 output as it is
 };
 
 #ifdef __CUDACC_RTC__
@@ -33,6 +36,10 @@ inline float float_of(unsigned bits) { return __uint_as_float(bits); }
   return __builtin_bit_cast(float, bits);
 }
 #endif
+
+[[gnu::always_inline]] inline bool is_nan(float value) {
+  return (bits_of(value) & 0x7FFFFFFFU) > 0x7F800000U;
+}
 
 [[gnu::always_inline]] inline float fused(float a, float b, float c) {
 #ifdef __wasm__
@@ -55,8 +62,7 @@ inline float float_of(unsigned bits) { return __uint_as_float(bits); }
 }
 
 [[gnu::always_inline]] inline unsigned fp32_output(float value, const EpilogueConstants& epilogue) {
-  const unsigned bits = bits_of(value);
-  return (bits & 0x7FFFFFFFU) > 0x7F800000U ? epilogue.nan_code : bits;
+  return is_nan(value) && !epilogue.keeps_nan ? epilogue.nan_code : bits_of(value);
 }
 
 /// For the formats of 8 and 16 bits.
@@ -76,8 +82,10 @@ inline float float_of(unsigned bits) { return __uint_as_float(bits); }
 
   const unsigned rounded = magnitude < least_normal ? subnormal : normal;
   const unsigned limited = rounded < epilogue.overflow_code ? rounded : epilogue.overflow_code;
+  const unsigned code = magnitude == 0x7F800000U ? epilogue.infinity_code : limited;
   const unsigned sign = (bits >> 31) << (8 * epilogue.bytes - 1);
-  return magnitude > 0x7F800000U ? epilogue.nan_code : sign | limited;
+  const unsigned signed_code = code == 0 && epilogue.has_one_zero ? 0 : sign | code;
+  return magnitude > 0x7F800000U ? epilogue.nan_code : signed_code;
 }
 
 /// The value that an output of 16 bits has.
@@ -91,11 +99,10 @@ inline float float_of(unsigned bits) { return __uint_as_float(bits); }
   return magnitude == epilogue.nan_code ? value : float_of(bits | (code >> 15 << 31));
 }
 
-/// What the cast is given. A missing bias is a fused +0, which makes an exactly zero product +0,
-/// and leaves one that underflows its sign.
-[[gnu::always_inline]] inline float scale_accumulator(float accumulator, float x, float w,
-                                                      float bias,
-                                                      const EpilogueConstants& epilogue) {
+/// In cuBLASLt a missing bias is a fused +0, which makes an exactly zero product +0, and leaves one
+/// that underflows its sign.
+[[gnu::always_inline]] inline float scale_and_add(float accumulator, float x, float w, float bias,
+                                                  const EpilogueConstants& epilogue) {
   const float first = epilogue.scale_order == 0 ? 1.0F : (epilogue.scale_order == 1 ? x : w);
   const float second = epilogue.scale_order == 0 ? x * w : (epilogue.scale_order == 1 ? w : x);
   if (epilogue.bias_order == 0)
@@ -104,6 +111,15 @@ inline float float_of(unsigned bits) { return __uint_as_float(bits); }
     return (accumulator * first * second + bias) * epilogue.result_scale;
   const float unbiased = fused(accumulator * first, second, 0.0F);
   return (epilogue.bytes == 4 ? unbiased : value_after_cast(unbiased, epilogue)) + bias;
+}
+
+/// What the cast is given. Processors pass on other bits of a NaN, so those are chosen here.
+[[gnu::always_inline]] inline float scale_accumulator(float accumulator, float x, float w,
+                                                      float bias,
+                                                      const EpilogueConstants& epilogue) {
+  const float value = scale_and_add(accumulator, x, w, bias, epilogue);
+  const unsigned nan = is_nan(accumulator) ? bits_of(accumulator) : epilogue.nan_code;
+  return epilogue.keeps_nan && is_nan(value) ? float_of(nan) : value;
 }
 
 [[gnu::always_inline]] inline unsigned output_code(float value, const EpilogueConstants& epilogue) {

@@ -1,7 +1,6 @@
 #include "mmaemu/format.h"
 
 #include <array>
-#include <bit>
 #include <utility>
 
 #include "mmaemu/error.h"
@@ -12,7 +11,7 @@ namespace mmaemu {
 namespace {
 
 // In the order of the enumeration.
-constexpr std::array<FormatInfo, 10> format_table{{
+constexpr std::array<FormatInfo, 12> format_table{{
     {Format::e4m3, "e4m3", 1, 4, 3, 0, false, 0x7E, 0x7F},
     {Format::e5m2, "e5m2", 1, 5, 2, 0, true, 0x7B, 0x7F},
     {Format::fp16, "fp16", 2, 5, 10, 0, true, 0x7BFF, 0x7FFF},
@@ -23,12 +22,16 @@ constexpr std::array<FormatInfo, 10> format_table{{
     {Format::e2m3, "e2m3", 1, 2, 3, 0, false, 0x1F, 0x1F},
     {Format::e2m1, "e2m1", 1, 2, 1, 0, false, 0x7, 0x7},
     {Format::ue8m0, "ue8m0", 1, 8, 0, 0, false, 0xFE, 0xFF},
+    {Format::e4m3fnuz, "e4m3fnuz", 1, 4, 3, 0, false, 0x7F, 0x80, true},
+    {Format::e5m2fnuz, "e5m2fnuz", 1, 5, 2, 0, false, 0x7F, 0x80, true},
 }};
 
-constexpr std::array<std::pair<std::string_view, Format>, 15> torch_names{{
+constexpr std::array<std::pair<std::string_view, Format>, 17> torch_names{{
     {"float8_e4m3fn", Format::e4m3},
     {"e4m3fn", Format::e4m3},
     {"float8_e5m2", Format::e5m2},
+    {"float8_e4m3fnuz", Format::e4m3fnuz},
+    {"float8_e5m2fnuz", Format::e5m2fnuz},
     {"float16", Format::fp16},
     {"half", Format::fp16},
     {"bfloat16", Format::bf16},
@@ -42,22 +45,6 @@ constexpr std::array<std::pair<std::string_view, Format>, 15> torch_names{{
     {"float8_e8m0fnu", Format::ue8m0},
     {"e8m0", Format::ue8m0},
 }};
-
-detail::Number unpack_double(double value) {
-  constexpr std::uint64_t one = std::uint64_t{1} << 52;
-  const auto bits = std::bit_cast<std::uint64_t>(value);
-  const bool negative = (bits >> 63) != 0;
-  const auto field = static_cast<int>((bits >> 52) & 0x7FF);
-  const std::uint64_t fraction = bits & (one - 1);
-  if (field == 0x7FF) {
-    return {.negative = negative,
-            .kind = fraction == 0 ? detail::Number::infinite : detail::Number::nan};
-  }
-  return {.significand = fraction | (field != 0 ? one : 0),
-          .exponent = std::max(field, 1) - 1023,
-          .fraction_bits = 52,
-          .negative = negative};
-}
 
 std::uint32_t encode_power(const detail::Number& number, Overflow overflow) {
   const FormatInfo& format = info(Format::ue8m0);
@@ -96,8 +83,8 @@ double decode(std::uint32_t code, Format format) {
 }
 
 std::uint32_t encode(double value, Format format, Overflow overflow) {
-  if (format == Format::ue8m0) return encode_power(unpack_double(value), overflow);
-  return detail::round_to_nearest(unpack_double(value), info(format), overflow);
+  if (format == Format::ue8m0) return encode_power(detail::from_double(value), overflow);
+  return detail::round_to_nearest(detail::from_double(value), info(format), overflow);
 }
 
 }  // namespace mmaemu

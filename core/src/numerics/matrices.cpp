@@ -38,8 +38,8 @@ void check_dimension(std::string_view what, std::int64_t size) {
 
 void check_output_format(Format format) {
   if (format == Format::tf32 || (info(format).bytes == 1 && !is_fp8(format))) {
-    throw InvalidArgumentError(
-        fmt::format("the output is fp32, bf16, fp16, e4m3 or e5m2, not {}", name(format)));
+    throw InvalidArgumentError(fmt::format(
+        "the output is fp32, bf16, fp16, e4m3, e5m2, e4m3fnuz or e5m2fnuz, not {}", name(format)));
   }
 }
 

@@ -5,6 +5,8 @@
 #include <bit>
 #include <cstdint>
 #include <limits>
+#include <optional>
+#include <span>
 
 #include "mmaemu/format.h"
 
@@ -23,6 +25,11 @@ struct Number {
   bool keeps_exponent = false;  ///< a sum that is aligned by it, even if it has cancelled
 
   [[nodiscard]] bool is_zero() const { return kind == finite && significand == 0; }
+  /// Of a number as unpack() gives it.
+  [[nodiscard]] bool is_subnormal() const {
+    return kind == finite && significand != 0 && significand >> fraction_bits == 0;
+  }
+  [[nodiscard]] int last_place() const { return exponent - fraction_bits; }
   [[nodiscard]] bool has_exponent() const {
     return kind == finite && (significand != 0 || keeps_exponent);
   }
@@ -32,6 +39,7 @@ inline Number unpack(std::uint32_t code, const FormatInfo& format) {
   const std::uint32_t magnitude = (code & (format.sign_bit() - 1)) >> format.ignored_bits;
   const std::uint32_t largest = format.largest_code >> format.ignored_bits;
   const bool negative = (code & format.sign_bit()) != 0;
+  if (format.is_fnuz && negative && magnitude == 0) return {.kind = Number::nan};
   if (magnitude > largest) {
     const bool infinite = format.has_infinity && magnitude == largest + 1;
     return {.negative = negative, .kind = infinite ? Number::infinite : Number::nan};
@@ -62,10 +70,37 @@ inline std::uint64_t shift(std::uint64_t magnitude, int places) {
   return places >= 0 ? magnitude << places : magnitude >> -places;
 }
 
+/// The number in units of 2^place, cut toward zero. They must fit in 63 bits.
+inline std::int64_t units_of(const Number& number, int place) {
+  const auto units =
+      static_cast<std::int64_t>(shift(number.significand, number.last_place() - place));
+  return number.negative ? -units : units;
+}
+
+inline Number from_units(std::int64_t units, int place) {
+  return {.significand = static_cast<std::uint64_t>(units < 0 ? -units : units),
+          .exponent = place,
+          .negative = units < 0};
+}
+
+/// The sum if any term is NaN or Inf.
+inline std::optional<Number> non_finite_sum(const Number& first, std::span<const Number> others) {
+  Number sum = first;
+  for (const Number& term : others) {
+    if (term.kind == Number::finite) continue;
+    if (sum.kind == Number::finite) {
+      sum = term;
+    } else if (term.kind == Number::nan || term.negative != sum.negative) {
+      sum.kind = Number::nan;
+    }
+  }
+  return sum.kind == Number::finite ? std::nullopt : std::optional(sum);
+}
+
 /// max(floor(log2|number|), min_exponent), for a finite number that is not zero.
 inline int leading_exponent(const Number& number, int min_exponent) {
   const int leading_bit = 63 - std::countl_zero(number.significand);
-  return std::max(number.exponent - number.fraction_bits + leading_bit, min_exponent);
+  return std::max(number.last_place() + leading_bit, min_exponent);
 }
 
 inline std::uint64_t shift_to_nearest_even(std::uint64_t magnitude, int places) {
@@ -78,7 +113,7 @@ inline std::uint64_t shift_to_nearest_even(std::uint64_t magnitude, int places) 
 /// Exact for significands below 2^53 whose last place is a normal double.
 inline double to_double(const Number& number) {
   if (number.kind == Number::nan) return std::numeric_limits<double>::quiet_NaN();
-  const int last_place = number.exponent - number.fraction_bits;
+  const int last_place = number.last_place();
   const double magnitude =
       number.kind == Number::infinite
           ? std::numeric_limits<double>::infinity()
@@ -88,22 +123,37 @@ inline double to_double(const Number& number) {
                                static_cast<std::uint64_t>(number.negative) << 63);
 }
 
+inline Number from_double(double value) {
+  constexpr std::uint64_t one = std::uint64_t{1} << 52;
+  const auto bits = std::bit_cast<std::uint64_t>(value);
+  const bool negative = (bits >> 63) != 0;
+  const auto field = static_cast<int>((bits >> 52) & 0x7FF);
+  const std::uint64_t fraction = bits & (one - 1);
+  if (field == 0x7FF)
+    return {.negative = negative, .kind = fraction == 0 ? Number::infinite : Number::nan};
+  return {.significand = fraction | (field != 0 ? one : 0),
+          .exponent = std::max(field, 1) - 1023,
+          .fraction_bits = 52,
+          .negative = negative};
+}
+
 /// The nearest code, ties to even. The significand must be below 2^63.
 inline std::uint32_t round_to_nearest(const Number& number, const FormatInfo& format,
                                       Overflow overflow = Overflow::to_infinity) {
   if (number.kind == Number::nan) return format.nan_code;
   const std::uint32_t sign = static_cast<std::uint32_t>(number.negative) * format.sign_bit();
-  if (number.is_zero()) return sign;
+  const std::uint32_t zero = format.is_fnuz ? 0 : sign;
+  if (number.is_zero()) return zero;
 
   if (number.kind == Number::finite) {
     const int exponent = leading_exponent(number, format.min_exponent());
-    const std::uint64_t significand =
-        shift_to_nearest_even(number.significand, (number.exponent - number.fraction_bits) -
-                                                      (exponent - format.fraction_bits));
+    const std::uint64_t significand = shift_to_nearest_even(
+        number.significand, number.last_place() - (exponent - format.fraction_bits));
     // The leading one adds 1 to the exponent field, and so does a carry out of the rounding.
     const auto field = static_cast<std::uint64_t>(exponent - format.min_exponent());
     const std::uint64_t magnitude = ((field << format.fraction_bits) + significand)
                                     << format.ignored_bits;
+    if (magnitude == 0) return zero;
     if (magnitude <= format.largest_code) return sign | static_cast<std::uint32_t>(magnitude);
   }
 
@@ -119,8 +169,7 @@ inline std::uint32_t round_to_nearest(const Number& number, const FormatInfo& fo
 inline Number cut_to_precision(Number number, int fraction_bits, int min_exponent) {
   if (number.significand == 0) return number;
   const int exponent = leading_exponent(number, min_exponent);
-  number.significand = shift(number.significand,
-                             (number.exponent - number.fraction_bits) - (exponent - fraction_bits));
+  number.significand = shift(number.significand, number.last_place() - (exponent - fraction_bits));
   number.exponent = exponent;
   number.fraction_bits = fraction_bits;
   return number;

@@ -1,24 +1,9 @@
 #include "numerics/step.h"
 
-#include <cstdlib>
 #include <optional>
 
 namespace mmaemu::detail {
 namespace {
-
-/// The step's result if any term is NaN or Inf.
-std::optional<Number> non_finite_sum(const Number& c, std::span<const Number> products) {
-  Number sum = c;
-  for (const Number& product : products) {
-    if (product.kind == Number::finite) continue;
-    if (sum.kind == Number::finite) {
-      sum = product;
-    } else if (product.kind == Number::nan || product.negative != sum.negative) {
-      sum.kind = Number::nan;
-    }
-  }
-  return sum.kind == Number::finite ? std::nullopt : std::optional(sum);
-}
 
 /// E: the largest exponent of the terms that are not zero, and the floor.
 int block_exponent(const Number& c, std::span<const Number> products, int floor) {
@@ -29,24 +14,13 @@ int block_exponent(const Number& c, std::span<const Number> products, int floor)
   return exponent;
 }
 
-/// The term in units of 2^last_place, cut toward zero.
-std::int64_t cut(const Number& term, int last_place) {
-  const auto units = static_cast<std::int64_t>(
-      shift(term.significand, term.exponent - term.fraction_bits - last_place));
-  return term.negative ? -units : units;
-}
-
-Number from_units(std::int64_t units, int last_place) {
-  return {.significand = static_cast<std::uint64_t>(std::abs(units)),
-          .exponent = last_place,
-          .negative = units < 0};
-}
-
 TraceTerm trace_term(const Number& term, std::optional<int> last_place) {
-  TraceTerm traced{.value = to_double(term)};
+  TraceTerm traced{{to_double(term), to_double(term)}};
   if (term.has_exponent()) traced.exponent = term.exponent;
-  traced.kept =
-      last_place ? to_double(from_units(cut(term, *last_place), *last_place)) : traced.value;
+  if (!last_place) return traced;
+  traced.kept = to_double(from_units(units_of(term, *last_place), *last_place));
+  traced.rounding = Rounding::cut;
+  traced.last_place = last_place;
   return traced;
 }
 
@@ -64,8 +38,8 @@ std::uint32_t step(const Unit& unit, const FormatInfo& accumulator,
   } else {
     const int floor = is_fp16 ? unit.fp16_floor.value_or(unit.floor) : unit.floor;
     last_place = block_exponent(c_term, products, floor) - unit.term_bits;
-    std::int64_t units = cut(c_term, *last_place);
-    for (const Number& product : products) units += cut(product, *last_place);
+    std::int64_t units = units_of(c_term, *last_place);
+    for (const Number& product : products) units += units_of(product, *last_place);
     sum = from_units(units, *last_place);
   }
 

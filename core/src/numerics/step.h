@@ -1,4 +1,5 @@
-// The reference block step. It defines the library's arithmetic, and is never tuned.
+// The reference block step of NVIDIA's tensor cores. It defines the library's arithmetic, and is
+// never tuned.
 #pragma once
 
 #include <cstdint>

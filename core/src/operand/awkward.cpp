@@ -19,12 +19,14 @@ Matrix awkward_operand(Format format, std::int64_t rows, std::int64_t k, bool k_
   const auto code_at = [&](std::int64_t row, std::int64_t place) -> std::uint32_t {
     const std::uint64_t bits = random.next();
     const std::uint32_t sign = bits % 2 * layout.sign_bit();
+    const std::uint32_t zero = layout.is_fnuz ? 0 : sign;
     if (with_non_finite && layout.has_nan() && row == 1 && (place == 3 || place == k - 1))
       return sign | (largest + (1U << layout.ignored_bits));
-    if (row == 2 && place >= 32) return sign;
+    if (row == 2 && place >= 32) return zero;
     const std::uint32_t ceiling = ceilings.at(row % ceilings.size());
     const std::uint32_t span = row % 2 == 0 ? ceiling : std::min(ceiling, 6 * binade);
-    return sign | static_cast<std::uint32_t>(ceiling - (bits >> 8) % (span + 1));
+    const auto magnitude = static_cast<std::uint32_t>(ceiling - (bits >> 8) % (span + 1));
+    return magnitude == 0 ? zero : sign | magnitude;
   };
   if (k_major) return build_matrix(format, rows, k, code_at);
   return build_matrix(format, k, rows,

@@ -156,8 +156,8 @@ detail::OperandChoice detail::choose_operand(const Tensor& tensor, const Operand
   const bool is_narrow = own && info(*own).bytes == 1;
   const bool quantizing = options.conversion == Conversion::quantize;
   const bool keeps_own = is_narrow || (own && info(*own).bytes == 2 && !quantizing);
-  const Format format =
-      options.format.value_or(keeps_own ? *own : info(options.recipe).element_format);
+  const Format format = options.format.value_or(
+      keeps_own ? *own : options.usual_format.value_or(info(options.recipe).element_format));
   const bool is_packed = is_raw && is_packed_fp4(tensor, format);
   return {format, !options.format && !keeps_own,
           format == own && (is_raw || is_narrow || !quantizing) && !is_packed, is_raw};

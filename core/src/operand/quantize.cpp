@@ -44,7 +44,9 @@ class QuotientEncoder {
       : cast_{.bytes = static_cast<unsigned>(format.bytes),
               .fraction_bits = static_cast<unsigned>(format.fraction_bits),
               .exponent_bias = static_cast<unsigned>(format.bias()),
-              .overflow_code = format.largest_code},
+              .overflow_code = format.largest_code,
+              .infinity_code = format.largest_code,
+              .has_one_zero = format.is_fnuz},
         sign_bit_(format.sign_bit()) {}
 
   template <class Real>
@@ -67,9 +69,9 @@ class QuotientEncoder {
     const unsigned sign_bit = sign_bit_;
     for (std::int64_t i = 0; i < std::ssize(values); ++i) {
       const unsigned bits = bits_of(static_cast<float>(values[i] / scale));
-      store(codes, i,
-            static_cast<Code>(narrow_output(float_of(bits & 0x7FFFFFFFU), cast) |
-                              ((0 - (bits >> 31)) & sign_bit)));
+      const unsigned magnitude = narrow_output(float_of(bits & 0x7FFFFFFFU), cast);
+      const unsigned sign = magnitude == 0 && cast.has_one_zero ? 0 : (0 - (bits >> 31)) & sign_bit;
+      store(codes, i, static_cast<Code>(magnitude | sign));
     }
   }
 

@@ -24,7 +24,6 @@ void check_arguments(const Matrix& a, const Matrix& b, const std::optional<Matri
         fmt::format("A is [{}, {}] and B is [{}, {}]; both must be [rows, K]", a.rows, a.columns,
                     b.rows, b.columns));
   }
-  detail::check_accumulator(accumulator, a.format);
   if (!c) return;
   if (!(c->rows == 1 && c->columns == a.rows) && !(c->columns == 1 && c->rows == a.rows)) {
     throw InvalidArgumentError(
@@ -35,14 +34,6 @@ void check_arguments(const Matrix& a, const Matrix& b, const std::optional<Matri
     throw InvalidArgumentError(
         fmt::format("C is {}, but the accumulator is {}", name(c->format), name(accumulator)));
   }
-}
-
-detail::Target target_of(const Matrix& a, const Matrix& b, const DotOptions& options) {
-  return detail::choose_unit_target(a.format, b.format,
-                                    {.preset = options.preset,
-                                     .profile = options.profile,
-                                     .gpu = options.gpu,
-                                     .catalog = options.catalog});
 }
 
 Inputs inputs_of(const Matrix& a, const Matrix& b, const DotOptions& options) {
@@ -60,6 +51,27 @@ Inputs inputs_of(const Matrix& a, const Matrix& b, const DotOptions& options) {
   }
   detail::check_shapes(problem, inputs.recipe, as_gemm.extras);
   return inputs;
+}
+
+struct DotPlan {
+  detail::Target target;
+  Inputs inputs;
+  PresetMode mode;
+};
+
+DotPlan plan_dot(const Matrix& a, const Matrix& b, const std::optional<Matrix>& c,
+                 const DotOptions& options) {
+  DotPlan plan{detail::choose_unit_target(a.format, b.format,
+                                          {.preset = options.preset,
+                                           .profile = options.profile,
+                                           .gpu = options.gpu,
+                                           .catalog = options.catalog})};
+  // A preset's units are all of one vendor.
+  detail::check_accumulator(options.accumulator, a.format, plan.target.preset.modes[0].unit);
+  check_arguments(a, b, c, options.accumulator);
+  plan.inputs = inputs_of(a, b, options);
+  plan.mode = detail::mode_for(plan.target.preset, a.format, b.format, plan.inputs);
+  return plan;
 }
 
 std::uint32_t start_of_row(const std::optional<Matrix>& c, std::int64_t row) {
@@ -128,14 +140,11 @@ Matrix run_rows(const detail::Gemm& lines, const std::optional<Matrix>& c,
 
 DotResult dot(const Matrix& a, const Matrix& b, const std::optional<Matrix>& c,
               const DotOptions& options) {
-  check_arguments(a, b, c, options.accumulator);
-  detail::Target target = target_of(a, b, options);
-  const Inputs inputs = inputs_of(a, b, options);
-  const PresetMode mode = detail::mode_for(target.preset, a.format, b.format, inputs);
+  auto [target, inputs, mode] = plan_dot(a, b, c, options);
   const auto use = options.accumulator == Format::fp16 ? detail::Use::fp16_dot : detail::Use::dot;
   if (inputs.recipe == Recipe::tensorwise)
     warn_of_maturity(target, mode, a.format, use, target.warnings);
-  for (const Warning& warning : detail::experiment_warnings(inputs, {}))
+  for (const Warning& warning : detail::experiment_warnings(inputs, {}, mode.unit.is_amd()))
     target.warnings.push_back(warning);
 
   const detail::DefaultFloatMode float_mode;
@@ -155,7 +164,7 @@ DotResult dot(const Matrix& a, const Matrix& b, const std::optional<Matrix>& c,
 
 std::vector<TraceStep> trace_dot(const Matrix& a, const Matrix& b, const std::optional<Matrix>& c,
                                  std::int64_t row, const DotOptions& options) {
-  check_arguments(a, b, c, options.accumulator);
+  const auto [target, inputs, mode] = plan_dot(a, b, c, options);
   if (row < 0 || row >= a.rows) {
     throw InvalidArgumentError(
         fmt::format("there is no row {}: there are {} rows, counted from 0", row, a.rows));
@@ -164,12 +173,9 @@ std::vector<TraceStep> trace_dot(const Matrix& a, const Matrix& b, const std::op
     throw InvalidArgumentError(
         fmt::format("K is {}; a trace takes at most {} products", a.columns, max_trace_length));
   }
-  const Inputs inputs = inputs_of(a, b, options);
-  const Unit unit =
-      detail::mode_for(target_of(a, b, options).preset, a.format, b.format, inputs).unit;
   const detail::DefaultFloatMode float_mode;
   std::vector<TraceStep> trace;
-  detail::Chain chain(unit, a.format, b.format, options.accumulator, &trace);
+  detail::Chain chain(mode.unit, a.format, b.format, options.accumulator, &trace);
   run_row(chain, a, b, c, row, options, inputs.recipe);
   return trace;
 }

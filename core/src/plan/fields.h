@@ -13,8 +13,10 @@ auto problem_fields(auto& problem) {
 }
 
 auto unit_fields(auto& unit) {
-  auto& [block, term_bits, result_bits, floor, fp16_floor, late_c, two_fp16_steps, group] = unit;
-  return std::tie(block, term_bits, result_bits, floor, fp16_floor, late_c, two_fp16_steps, group);
+  auto& [block, term_bits, result_bits, floor, fp16_floor, late_c, two_fp16_steps, group, family] =
+      unit;
+  return std::tie(block, term_bits, result_bits, floor, fp16_floor, late_c, two_fp16_steps, group,
+                  family);
 }
 
 auto schedule_fields(auto& schedule) {
@@ -35,10 +37,10 @@ auto addend_fields(auto& addend) {
 }
 
 auto epilogue_fields(auto& epilogue) {
-  auto& [alpha, result_scale, format, scale_a, scale_b, scale_order, bias_order, is_cast_alone] =
-      epilogue;
+  auto& [alpha, result_scale, format, scale_a, scale_b, scale_order, bias_order, is_cast_alone,
+         is_amd] = epilogue;
   return std::tie(alpha, result_scale, format, scale_a, scale_b, scale_order, bias_order,
-                  is_cast_alone);
+                  is_cast_alone, is_amd);
 }
 
 auto inputs_fields(auto& inputs) {

@@ -62,7 +62,7 @@ Plan part_for_call(const Plan& whole, const Problem& problem, GemmOptions option
   check_both("lookup-table B", whole.inputs().lookup_b, inputs.lookup_b);
 
   const DefaultFloatMode float_mode;
-  const Epilogue own = choose_epilogue(problem, inputs, options);
+  const Epilogue own = choose_epilogue(problem, inputs, options, whole.unit().is_amd());
   Epilogue epilogue = options.accumulate ? own : whole.epilogue();
   if (!options.accumulate) check_both("a bias", whole.inputs().bias, inputs.bias);
   check_same("out_dtype", name(epilogue.format), name(own.format));

@@ -29,10 +29,12 @@ namespace detail {
 
 // Not inlined, so that reading subnormal scales stays inside the caller's float mode.
 [[gnu::noinline]] Epilogue choose_epilogue(const Problem& problem, const Inputs& inputs,
-                                           const GemmOptions& options) {
-  if (options.accumulate) return {.is_cast_alone = true};
-  if (problem.k == 0 && !inputs.c) return {.format = options.out_dtype, .is_cast_alone = true};
-  const BiasOrder bias_order = inputs.bias ? options.bias_order : BiasOrder::fused;
+                                           const GemmOptions& options, bool is_amd) {
+  if (options.accumulate) return {.is_cast_alone = true, .is_amd = is_amd};
+  if (problem.k == 0 && !inputs.c)
+    return {.format = options.out_dtype, .is_cast_alone = true, .is_amd = is_amd};
+  const BiasOrder bias_order =
+      inputs.bias ? options.bias_order.value_or(usual_bias_order(is_amd)) : BiasOrder::fused;
   if (bias_order == BiasOrder::after_cast && is_fp8(options.out_dtype)) {
     throw UnsupportedFeatureError(
         "a bias is added after the cast only to fp32, bf16 and fp16 output");
@@ -44,7 +46,8 @@ namespace detail {
           .scale_a = options.scale_a,
           .scale_b = options.scale_b,
           .scale_order = options.scale_order.value_or(order_of(inputs.recipe)),
-          .bias_order = bias_order};
+          .bias_order = bias_order,
+          .is_amd = is_amd};
 }
 
 namespace {
@@ -86,7 +89,9 @@ Planner::Planner(const Problem& problem, const GemmOptions& options)
   found_.preset = target_.preset.name;
   found_.warnings = target_.warnings;
   found_.notes = target_.notes;
-  if (const auto note = vector_note(problem); note && (target_.gpu || target_.platform))
+  std::ranges::copy(options.conversions, std::back_inserter(found_.notes));
+  if (const auto note = vector_note(problem);
+      note && (target_.gpu || target_.platform) && !target_.preset.is_amd())
     found_.notes.push_back(*note);
   if (const PresetMode* mode = target_.preset.find_mode(problem.a_format, problem.b_format)) {
     found_.mode = *mode;
@@ -112,13 +117,14 @@ void Planner::plan() {
   const std::string& preset = target_.preset.name;
   PresetMode& mode =
       found_.mode.emplace(mode_for(target_.preset, problem_.a_format, problem_.b_format, inputs_));
+  if (!options_.accumulate) check_output(target_.preset, options_.out_dtype);
   // A recipe with an instruction of its own has its own warning.
   if (info(inputs_.recipe).stage != ScaleStage::product || mode.gemm_maturity == Maturity::custom) {
     warn_of_maturity(target_, mode, problem_.a_format, Use::gemm, found_.warnings);
   }
   const SplitDecision decision = decide_split(mode);
   found_.decision = decision;
-  for (const Warning& warning : experiment_warnings(inputs_, options_)) {
+  for (const Warning& warning : experiment_warnings(inputs_, options_, mode.unit.is_amd())) {
     found_.warnings.push_back(warning);
     if (mode.gemm_maturity == Maturity::validated) mode.gemm_maturity = Maturity::experimental;
   }
@@ -127,8 +133,9 @@ void Planner::plan() {
     std::ranges::copy(summation_warnings(decision.split), std::back_inserter(found_.warnings));
 
   const DefaultFloatMode float_mode;
-  found_.plan = make_plan(problem_, mode.unit, std::move(schedule),
-                          choose_epilogue(problem_, inputs_, options_), inputs_);
+  found_.plan =
+      make_plan(problem_, mode.unit, std::move(schedule),
+                choose_epilogue(problem_, inputs_, options_, mode.unit.is_amd()), inputs_);
 }
 
 SplitDecision Planner::decide_split(const PresetMode& mode) {
@@ -173,10 +180,11 @@ SplitDecision Planner::take_as_given(const PresetMode& mode, const SplitQuery& q
   if (options_.splitk == SplitRequest(SplitRule::predict)) {
     if (auto predicted = predicted_for(target_, query)) return *predicted;
   }
-  const std::string_view cause = options_.is_batched
-                                     ? "no table has the split-K of a batched or grouped product"
-                                     : "no table has this GPU's split-K for such a call";
-  if (options_.strict.value_or(false) && !mode.schemes.empty()) {
+  const std::string_view cause =
+      mode.unit.is_amd()    ? "nothing records how hipBLASLt splits K, or where it starts"
+      : options_.is_batched ? "no table has the split-K of a batched or grouped product"
+                            : "no table has this GPU's split-K for such a call";
+  if (options_.strict.value_or(false) && (!mode.schemes.empty() || mode.unit.is_amd())) {
     throw SplitKUnknownError(fmt::format("{}, and strict mode assumes nothing", cause),
                              {{"splitk", "1", "if you know that it is not split"}});
   }

@@ -13,6 +13,7 @@ Explanation plan_call(const Problem& problem, const GemmOptions& options, bool w
 const Plan& plan_in(const Explanation& explanation);
 
 /// Needs DefaultFloatMode.
-Epilogue choose_epilogue(const Problem& problem, const Inputs& inputs, const GemmOptions& options);
+Epilogue choose_epilogue(const Problem& problem, const Inputs& inputs, const GemmOptions& options,
+                         bool is_amd);
 
 }  // namespace mmaemu::detail

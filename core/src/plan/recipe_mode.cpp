@@ -8,6 +8,8 @@
 namespace mmaemu::detail {
 namespace {
 
+constexpr std::string_view hipblaslt = "hipBLASLt's source, with no recording";
+
 /// Four exact sums of 16 products each, and c.
 constexpr Unit fp4_unit{
     .block = 64, .term_bits = 35, .result_bits = 23, .floor = -139, .group = 16};
@@ -26,7 +28,7 @@ void check_recipe(const Preset& preset, Format a, Format b, Recipe recipe) {
   };
   if (rule.stage == ScaleStage::output || (takes(a) && takes(b))) return;
   const char* valid =
-      rule.stage == ScaleStage::chain ? "e4m3 and e5m2" : "formats of 4, 6 and 8 bits";
+      rule.stage == ScaleStage::chain ? "formats of 8 bits" : "formats of 4, 6 and 8 bits";
   throw UnsupportedFeatureError(fmt::format("the recipe {} takes {}, not {} x {}", rule.name,
                                             is_fp4 ? "e2m1 x e2m1" : valid, name(a), name(b)),
                                 {{"quantize", "", "to convert wider values"}});
@@ -42,6 +44,8 @@ void check_compression(const Preset& preset, Format a, Format b, const Inputs& i
     throw UnsupportedFeatureError(fmt::format("a lookup table holds e4m3, not {}", name(b)));
   }
   if (!inputs.sparse_a) return;
+  if (preset.is_amd())
+    throw UnsupportedFeatureError(fmt::format("sparse A is not modelled on {}", preset.name));
   if (!preset.sparse_a) {
     throw UnsupportedFeatureError(fmt::format(
         "{} has no 2:4 sparse A; ampere, ada, hopper, blackwell_native and the two of Rubin have",
@@ -79,10 +83,27 @@ PresetMode mode_for(const Preset& preset, Format a, Format b, const Inputs& inpu
   return mode;
 }
 
-void check_accumulator(Format accumulator, Format input) {
+void check_output(const Preset& preset, Format output) {
+  // NVIDIA's GPUs without FP8 can still cast to it.
+  if (!is_fp8(output) || preset.find_mode(output, output) != nullptr ||
+      (is_ocp_fp8(output) && !preset.is_amd()))
+    return;
+  const Format own = preset.usual_fp8();
+  const char* fp8 = is_fnuz(own) ? "e4m3fnuz, e5m2fnuz, " : "e4m3, e5m2, ";
+  throw UnsupportedFeatureError(
+      fmt::format("{} has no {} output; it has {}fp16, bf16 and fp32", preset.name, name(output),
+                  preset.is_amd() && preset.find_mode(own, own) == nullptr ? "" : fp8),
+      {{"out_dtype", "", "to choose one"}});
+}
+
+void check_accumulator(Format accumulator, Format input, const Unit& unit) {
   if (accumulator != Format::fp32 && accumulator != Format::fp16) {
     throw InvalidArgumentError(
         fmt::format("the accumulator is fp32 or fp16, not {}", name(accumulator)));
+  }
+  if (accumulator == Format::fp16 && unit.is_amd()) {
+    throw UnsupportedFeatureError("an fp16 accumulator is not modelled on AMD's matrix cores",
+                                  {{"accumulator", "fp32", "with this unit"}});
   }
   if (info(input).exponent_bits > info(accumulator).exponent_bits) {
     throw UnsupportedFeatureError(
@@ -91,12 +112,19 @@ void check_accumulator(Format accumulator, Format input) {
   }
 }
 
+std::string_view recipe_evidence(Recipe recipe, bool is_amd) {
+  if (!is_amd || recipe == Recipe::tensorwise) return info(recipe).evidence;
+  return recipe == Recipe::rowwise ? hipblaslt
+                                   : "none for AMD; it follows a kernel for NVIDIA's GPUs";
+}
+
 Warning experimental(std::string_view claim, std::string_view evidence) {
   return {WarningKind::experimental_preset, fmt::format("{}. Evidence: {}", claim, evidence), false,
           std::string(evidence)};
 }
 
-std::vector<Warning> experiment_warnings(const Inputs& inputs, const GemmOptions& options) {
+std::vector<Warning> experiment_warnings(const Inputs& inputs, const GemmOptions& options,
+                                         bool is_amd) {
   std::vector<Warning> warnings;
   const auto warn = [&](bool applies, std::string_view what, std::string_view evidence) {
     if (applies)
@@ -104,8 +132,9 @@ std::vector<Warning> experiment_warnings(const Inputs& inputs, const GemmOptions
   };
   constexpr std::string_view own_kernel = "none; it describes a kernel of your own";
   warn(inputs.recipe != Recipe::tensorwise, fmt::format("the recipe {}", name(inputs.recipe)),
-       info(inputs.recipe).evidence);
-  warn(inputs.bias && !options.accumulate, "a bias", "four RTX 4060 calls with tensor-wise scales");
+       recipe_evidence(inputs.recipe, is_amd));
+  warn(inputs.bias && !options.accumulate, "a bias",
+       is_amd ? hipblaslt : "four RTX 4060 calls with tensor-wise scales");
   warn(inputs.c, "a starting accumulator", "instruction recordings, and no whole GEMM");
   warn(inputs.sparse_a, "sparse A",
        "published for the B200 and for Ampere's 16 bits; unknown for FP8 on ada and hopper");
@@ -113,7 +142,7 @@ std::vector<Warning> experiment_warnings(const Inputs& inputs, const GemmOptions
   warn(options.accumulator == Format::fp16, "an fp16 accumulator",
        "instruction recordings, and no whole GEMM");
   warn(options.restart.has_value(), "a chosen restart interval", own_kernel);
-  warn(has_own_order(options), "a chosen order of the scales or the bias", own_kernel);
+  warn(has_own_order(options, is_amd), "a chosen order of the scales or the bias", own_kernel);
   return warnings;
 }
 

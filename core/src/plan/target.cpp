@@ -38,12 +38,12 @@ Target preset_target(std::string_view text) {
 
 Target gpu_target(std::string_view text) {
   const Gpu gpu = parse_gpu(text);
-  const Architecture& architecture = *find_architecture(gpu.capability);
-  Target target{preset_of(architecture)};
-  const std::string capability = fmt::format("sm_{}", gpu.capability);
+  const Architecture* nvidia = find_architecture(gpu.capability);
+  Target target{nvidia != nullptr ? preset_of(*nvidia) : parse_preset(gpu.preset())};
+  const std::string architecture = gpu.architecture();
   std::string note =
-      fmt::format("{} ({}) gets the preset {}", gpu.name.empty() ? capability : gpu.name,
-                  gpu.name.empty() ? architecture.family : capability, architecture.preset);
+      fmt::format("{} ({}) gets the preset {}", gpu.name.empty() ? architecture : gpu.name,
+                  gpu.name.empty() ? gpu.family() : architecture, gpu.preset());
   if (!gpu.name.empty() && !gpu.recorded) note += "; this model itself is not recorded";
   target.notes.push_back(note);
   target.assumes = true;
@@ -147,6 +147,13 @@ Target choose_target(const Problem& problem, const Inputs& inputs, const GemmOpt
   return target;
 }
 
+Habits habits_of(const GemmOptions& options) {
+  if (!check_names(options) || !options.profile.empty()) return {};
+  const Preset preset =
+      parse_preset(options.gpu.empty() ? options.preset : parse_gpu(options.gpu).preset());
+  return {preset.usual_fp8(), preset.is_amd()};
+}
+
 Target choose_unit_target(Format a, Format b, const GemmOptions& options) {
   if (!check_names(options)) return preset_target(default_name);
   if (!options.preset.empty()) return preset_target(options.preset);
@@ -171,10 +178,9 @@ GpuTarget choose_gpu_target(const GemmOptions& options) {
       return {preset_target(profile.preset), device->capability, true, device->sm_count};
     preset = profile.preset;
   }
-  GpuTarget target{preset_target(preset), 90};
-  const auto first = std::ranges::find(gpus(), target.preset.name, [](const Gpu& gpu) {
-    return find_architecture(gpu.capability)->preset;
-  });
+  GpuTarget target{preset_target(preset)};
+  target.capability = target.preset.is_amd() ? 0 : 90;
+  const auto first = std::ranges::find(gpus(), target.preset.name, &Gpu::preset);
   if (first != gpus().end()) target.capability = first->capability;
   return target;
 }

@@ -38,9 +38,23 @@ Target choose_target(const Problem& problem, const Inputs& inputs, const GemmOpt
 /// catalog.
 Target choose_unit_target(Format a, Format b, const GemmOptions& options);
 
+/// What a target decides before there is a problem to plan.
+struct Habits {
+  Format fp8 = Format::e4m3;  ///< of values that are given no format
+  bool is_amd = false;
+
+  /// The format to which a recipe's quantiser goes by default.
+  [[nodiscard]] Format elements_of(Recipe recipe) const {
+    return info(recipe).stage == ScaleStage::product ? info(recipe).element_format : fp8;
+  }
+};
+
+/// Reads the three names. A profile is always of NVIDIA's.
+Habits habits_of(const GemmOptions& options);
+
 /// For a kernel that is not cuBLAS's, to which only the hardware matters.
 struct GpuTarget : Target {
-  int capability = 0;   ///< for a preset, that of its first GPU, or else hopper's
+  int capability = 0;   ///< for a preset, that of its first GPU, or else hopper's; 0 for AMD
   bool is_gpu = false;  ///< and not a preset alone
   std::optional<int> sm_count;
 };

@@ -53,8 +53,10 @@ std::optional<std::int64_t> parse_workspace_config(std::string_view text) {
   return bytes <= max_workspace ? std::optional(static_cast<std::int64_t>(bytes)) : std::nullopt;
 }
 
-bool has_own_order(const GemmOptions& options) {
-  return options.scale_order || (options.extras.bias && options.bias_order != BiasOrder::fused);
+bool has_own_order(const GemmOptions& options, bool is_amd) {
+  const BiasOrder usual = usual_bias_order(is_amd);
+  return options.scale_order ||
+         (options.extras.bias && options.bias_order.value_or(usual) != usual);
 }
 
 std::optional<std::string> beyond_torch(const Inputs& inputs, const GemmOptions& options) {
@@ -64,13 +66,14 @@ std::optional<std::string> beyond_torch(const Inputs& inputs, const GemmOptions&
   if (inputs.lookup_b) return "lookup-table B";
   if (options.restart) return "restart interval";
   if (options.accumulator != Format::fp32) return "fp16 accumulator in cuBLASLt";
-  if (has_own_order(options)) return "choice of order in its epilogue";
+  if (has_own_order(options, false)) return "choice of order in its epilogue";
   return std::nullopt;
 }
 
 std::optional<std::string> format_rejection(Format a, Format b) {
-  if (is_fp8(a) && is_fp8(b)) return std::nullopt;
-  return fmt::format("the operands are {} x {}, not FP8", name(a), name(b));
+  if (is_ocp_fp8(a) && is_ocp_fp8(b)) return std::nullopt;
+  return fmt::format("the operands are {} x {}, not {}", name(a), name(b),
+                     is_fnuz(a) || is_fnuz(b) ? "e4m3 or e5m2" : "FP8");
 }
 
 std::optional<std::string> rejection(const Profile& profile, const Problem& problem,

@@ -6,7 +6,12 @@
 namespace mmaemu::detail {
 
 /// Whether the call chooses the order of its scales or of its bias.
-bool has_own_order(const GemmOptions& options);
+bool has_own_order(const GemmOptions& options, bool is_amd);
+
+/// That of hipBLASLt, or of cuBLASLt.
+constexpr BiasOrder usual_bias_order(bool is_amd) {
+  return is_amd ? BiasOrder::after_scaling : BiasOrder::fused;
+}
 
 /// What torch._scaled_mm has no argument for, if the call has any such thing.
 std::optional<std::string> beyond_torch(const Inputs& inputs, const GemmOptions& options);

@@ -1,4 +1,4 @@
-// Which preset models which GPU.
+// Which preset models which GPU. AMD's are listed in amd_gpu.cpp.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -6,6 +6,7 @@
 
 #include "mmaemu/error.h"
 #include "mmaemu/profile.h"
+#include "platform/amd_gpu.h"
 #include "support/strings.h"
 
 namespace mmaemu {
@@ -123,7 +124,26 @@ Preset preset_of(const Architecture& architecture) {
   return preset;
 }
 
-std::span<const Gpu> gpus() { return known_gpus; }
+std::string Gpu::architecture() const {
+  return gfx.empty() ? fmt::format("sm_{}", capability) : std::string(gfx);
+}
+
+std::string_view Gpu::family() const {
+  return gfx.empty() ? find_architecture(capability)->family : detail::amd_architecture(gfx).family;
+}
+
+std::string_view Gpu::preset() const {
+  return gfx.empty() ? find_architecture(capability)->preset : detail::amd_architecture(gfx).preset;
+}
+
+std::span<const Gpu> gpus() {
+  static const std::vector<Gpu> all = [] {
+    std::vector<Gpu> both(known_gpus.begin(), known_gpus.end());
+    std::ranges::copy(detail::amd_gpus(), std::back_inserter(both));
+    return both;
+  }();
+  return all;
+}
 
 Gpu parse_gpu(std::string_view text) {
   const std::string key = parts_of(text).model;
@@ -140,8 +160,10 @@ Gpu parse_gpu(std::string_view text) {
       }
     }
   }
+  if (const auto amd = detail::find_amd_gpu(text)) return *amd;
   throw UnknownNameError(fmt::format(
-      "unknown GPU {}; give a model such as h100, a100, l40s, rtx4090 or b200, or one of {}",
+      "unknown GPU {}; give a model such as h100, a100, l40s, rtx4090, b200, mi300x or rx9070xt, "
+      "the gfx number of a CDNA, RDNA 3 or RDNA 4 GPU, or one of {}",
       detail::quote(text), detail::join(architectures, [](const Architecture& architecture) {
         return fmt::format("sm_{}", architecture.capability);
       })));

@@ -9,6 +9,7 @@
 
 #include "mmaemu/error.h"
 #include "mmaemu/matrix.h"
+#include "platform/amd_gpu.h"
 #include "support/strings.h"
 
 namespace mmaemu {
@@ -75,6 +76,10 @@ bool takes(const PresetMode& mode, Format format) {
 
 }  // namespace
 
+Format Preset::usual_fp8() const {
+  return !modes.empty() && takes(modes[0], Format::e4m3fnuz) ? Format::e4m3fnuz : Format::e4m3;
+}
+
 const PresetMode* Preset::find_mode(Format a, Format b) const {
   for (const PresetMode& candidate : modes) {
     if (takes(candidate, a) && takes(candidate, b)) return &candidate;
@@ -98,6 +103,7 @@ const PresetMode& Preset::mode(Format a, Format b) const {
       !(is_fp8(a) && is_fp8(b))) {
     remedies = {{"preset", "blackwell_native", "for formats of 4 and 6 bits"}};
   }
+  if (is_fnuz(a) && is_fnuz(b)) remedies.push_back({"gpu", "mi300x", "for a GPU that has them"});
   throw UnsupportedFeatureError(fmt::format("{} cannot multiply {} x {}; it takes {}", name,
                                             mmaemu::name(a), mmaemu::name(b), offered),
                                 remedies);
@@ -107,7 +113,8 @@ Preset custom_preset(const Unit& unit, std::optional<int> slow_chunk) {
   if (unit != Unit{unit.block, unit.term_bits, unit.result_bits, unit.floor, unit.fp16_floor,
                    unit.late_c}) {
     throw UnsupportedFeatureError(
-        "a custom preset has only a block, bits, floors and a late c: no two fp16 steps or groups");
+        "a custom preset has only a block, bits, floors and a late c: no two fp16 steps, groups or "
+        "family");
   }
   // The name is the text that parse_preset() reads back.
   Preset preset{.sparse_a = true, .mx_blocks = true, .lookup_table_b = true};
@@ -129,7 +136,8 @@ Preset custom_preset(const Unit& unit, std::optional<int> slow_chunk) {
        {std::vector{Format::e4m3, Format::e5m2, Format::e3m2, Format::e2m3, Format::e2m1},
         {Format::fp16},
         {Format::bf16},
-        {Format::tf32}}) {
+        {Format::tf32},
+        {Format::e4m3fnuz, Format::e5m2fnuz}}) {
     mode.inputs = inputs;
     preset.modes.push_back(mode);
   }
@@ -146,6 +154,7 @@ Preset parse_preset(std::string_view text) {
         {{"preset", "blackwell_native",
           "for B200 recordings of 16 bits and tf32, and three published FP8 models that agree"}});
   }
+  if (key == "cdna4") detail::refuse_cdna4(key);
   const auto found = std::ranges::find(presets(), key, &Preset::name);
   if (found == presets().end()) {
     throw UnknownNameError(

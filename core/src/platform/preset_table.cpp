@@ -1,10 +1,53 @@
-// The built-in presets. docs/numerics.md gives the same table with its sources.
+// The built-in presets. docs/numerics.md and docs/amd.md give the same tables with their sources.
 #include "mmaemu/preset.h"
 
 namespace mmaemu {
 namespace {
 
-std::vector<Preset> build_presets() {
+/// No whole GEMM is recorded on these, so it is one chain, with no split.
+PresetMode amd_mode(std::vector<Format> inputs, UnitFamily family, int block, Maturity dot,
+                    const char* evidence) {
+  const Unit unit{.block = block,
+                  .term_bits = family >= UnitFamily::cdna3 ? 24 : 0,
+                  .result_bits = 23,
+                  .floor = -300,
+                  .family = family};
+  return {std::move(inputs),     unit, dot, Maturity::experimental, 0, {}, evidence,
+          Maturity::experimental};
+}
+
+std::vector<Preset> amd_presets() {
+  using enum Format;
+  using enum Maturity;
+  using enum UnitFamily;
+  const char* models = "two published models, with no recording";
+  const char* probes = "two published models and published probes, with no recording";
+  const char* mi300x = "MI300X instruction recordings, and no whole GEMM";
+  const char* w7900 = "Radeon Pro W7900 instruction recordings, and no whole GEMM";
+  const char* w7900_dot2 =
+      "Radeon Pro W7900 recordings of v_dot2, and none of a matrix instruction";
+  const char* r9700 = "Radeon AI Pro R9700 instruction recordings, and no whole GEMM";
+  // clang-format off
+  return {
+      {"cdna1", {amd_mode({fp16}, cdna1, 4, experimental, models),
+                 amd_mode({bf16}, cdna1, 2, experimental, models)}},
+      {"cdna2", {amd_mode({fp16}, cdna2, 4, experimental, probes),
+                 amd_mode({bf16}, cdna2, 4, experimental, probes)}},
+      {"cdna2_legacy_bf16", {amd_mode({bf16}, cdna2, 2, experimental, probes)}},
+      {"cdna3", {amd_mode({e4m3fnuz, e5m2fnuz}, cdna3_fp8, 16, validated, mi300x),
+                 amd_mode({fp16}, cdna3, 8, validated, mi300x),
+                 amd_mode({bf16}, cdna3, 8, validated, mi300x),
+                 amd_mode({tf32}, cdna3, 4, validated, mi300x)}},
+      {"rdna3", {amd_mode({fp16}, rdna3, 2, validated, w7900),
+                 amd_mode({bf16}, rdna3, 2, validated, w7900_dot2)}},
+      {"rdna4", {amd_mode({e4m3, e5m2}, rdna4_fp8, 8, validated, r9700),
+                 amd_mode({fp16}, rdna4, 4, validated, r9700),
+                 amd_mode({bf16}, rdna4, 4, validated, r9700)}},
+  };
+  // clang-format on
+}
+
+std::vector<Preset> nvidia_presets() {
   using enum Maturity;
   using enum Scheme;
   const std::vector<Format> fp8{Format::e4m3, Format::e5m2};
@@ -83,7 +126,11 @@ std::vector<Preset> build_presets() {
 }  // namespace
 
 const std::vector<Preset>& presets() {
-  static const std::vector<Preset> table = build_presets();
+  static const std::vector<Preset> table = [] {
+    std::vector<Preset> all = nvidia_presets();
+    for (Preset& preset : amd_presets()) all.push_back(std::move(preset));
+    return all;
+  }();
   return table;
 }
 

@@ -6,6 +6,8 @@
 
 #include "numerics/make_schedule.h"
 #include "numerics/matrices.h"
+#include "plan/recipe_mode.h"
+#include "plan/torch_rules.h"
 #include "support/strings.h"
 
 namespace mmaemu::detail {
@@ -73,19 +75,31 @@ Json to_json(const Envelope& envelope, const CallKind& kind) {
   return above;
 }
 
+Json with_value(Json json, const TraceValue& traced) {
+  json["value"] = json_number(traced.value);
+  json["kept"] = json_number(traced.kept);
+  json["rounding"] = name(traced.rounding);
+  json["last_place"] = or_null(traced.last_place);
+  return json;
+}
+
 Json to_json(std::span<const TraceStep> steps, Format accumulator) {
   Json list = Json::array();
   for (const TraceStep& step : steps) {
     Json terms = Json::array();
     for (const TraceTerm& term : step.terms) {
-      terms.push_back({{"k", or_null(term.k)},
-                       {"value", json_number(term.value)},
-                       {"exponent", or_null(term.exponent)},
-                       {"kept", json_number(term.kept)}});
+      terms.push_back(with_value({{"k", or_null(term.k)},
+                                  {"exponent", or_null(term.exponent)},
+                                  {"part", or_null(term.part)}},
+                                 term));
     }
+    Json parts = Json::array();
+    for (const TracePart& part : step.parts)
+      parts.push_back(with_value({{"name", part.name}}, part));
     const std::optional<double> late_c = step.late_c;
     list.push_back({{"exponent", or_null(step.exponent)},
                     {"terms", std::move(terms)},
+                    {"parts", std::move(parts)},
                     {"sum", json_number(step.sum)},
                     {"result", json_number(step.result)},
                     {"late_c", late_c ? json_number(*late_c) : Json()},
@@ -133,7 +147,9 @@ Json to_json(const Unit& unit) {
           {"fp16_floor", unit.fp16_floor.value_or(unit.floor)},
           {"late", unit.late_c},
           {"two_fp16_steps", unit.two_fp16_steps},
-          {"group", unit.group}};
+          {"group", unit.group},
+          {"family", name(unit.family)},
+          {"summary", summary_of(unit.family)}};
 }
 
 Json to_json(const Preset& preset) {
@@ -149,6 +165,7 @@ Json to_json(const Preset& preset) {
                      {"evidence", mode.evidence}});
   }
   return {{"name", preset.name},
+          {"vendor", preset.is_amd() ? "AMD" : "NVIDIA"},
           {"modes", modes},
           {"sparse_a", preset.sparse_a},
           {"mx_blocks", preset.mx_blocks},
@@ -278,7 +295,8 @@ Json to_json(const FormatInfo& format) {
           {"bytes", format.bytes},
           {"exponent_bits", format.exponent_bits},
           {"fraction_bits", format.fraction_bits},
-          {"ignored_bits", format.ignored_bits}};
+          {"ignored_bits", format.ignored_bits},
+          {"bias", format.bias()}};
 }
 
 Json to_json(const RecipeInfo& recipe) {
@@ -319,9 +337,8 @@ Json to_json(const OutputTrace& trace, const Plan& plan) {
 Json gpus_json() {
   Json list = Json::array();
   for (const Gpu& gpu : gpus()) {
-    list.push_back({{"name", gpu.name},
-                    {"capability", fmt::format("sm_{}", gpu.capability)},
-                    {"preset", find_architecture(gpu.capability)->preset}});
+    list.push_back(
+        {{"name", gpu.name}, {"capability", gpu.architecture()}, {"preset", gpu.preset()}});
   }
   return list;
 }
@@ -354,34 +371,38 @@ Json plan_json(const Problem& problem, const GemmOptions& options, const Explana
   const auto& mode = explanation.mode;
   const Inputs& inputs = explanation.inputs;
   const auto& plan = explanation.plan;
-  return {{"M", problem.m},
-          {"N", problem.n},
-          {"K", problem.k},
-          {"a_format", name(problem.a_format)},
-          {"b_format", name(problem.b_format)},
-          {"out_dtype", name(options.accumulate ? Format::fp32 : options.out_dtype)},
-          {"fast", options.fast},
-          {"accumulate", options.accumulate},
-          {"scale_a", json_number(options.scale_a)},
-          {"scale_b", json_number(options.scale_b)},
-          {"scale_result", json_number(options.scale_result)},
-          {"recipe", name(inputs.recipe)},
-          {"recipe_evidence", or_null(std::string(info(inputs.recipe).evidence))},
-          {"scale_order", plan ? Json(name(plan->epilogue().scale_order)) : Json()},
-          {"bias_order", inputs.bias ? Json(name(options.bias_order)) : Json()},
-          {"has_c", inputs.c},
-          {"sparse_a", inputs.sparse_a},
-          {"lookup_b", inputs.lookup_b},
-          {"profile", profile ? Json(profile->name) : Json()},
-          {"platform", profile ? to_json(*profile) : Json()},
-          {"preset", explanation.preset},
-          {"preset_maturity", mode ? Json(name(mode->gemm_maturity)) : Json()},
-          {"evidence", mode ? Json(mode->evidence) : Json()},
-          {"unit", mode ? to_json(mode->unit) : Json()},
-          {"accumulator", name(options.accumulator)},
-          {"chunk", plan ? Json(plan->schedule().chunk) : Json()},
-          {"split", explanation.decision ? to_json(*explanation.decision) : Json()},
-          {"notes", explanation.notes}};
+  const bool is_amd = mode && mode->unit.is_amd();
+  return {
+      {"M", problem.m},
+      {"N", problem.n},
+      {"K", problem.k},
+      {"a_format", name(problem.a_format)},
+      {"b_format", name(problem.b_format)},
+      {"out_dtype", name(options.accumulate ? Format::fp32 : options.out_dtype)},
+      {"fast", options.fast},
+      {"accumulate", options.accumulate},
+      {"scale_a", json_number(options.scale_a)},
+      {"scale_b", json_number(options.scale_b)},
+      {"scale_result", json_number(options.scale_result)},
+      {"recipe", name(inputs.recipe)},
+      {"recipe_evidence", or_null(std::string(recipe_evidence(inputs.recipe, is_amd)))},
+      {"scale_order", plan ? Json(name(plan->epilogue().scale_order)) : Json()},
+      {"bias_order",
+       inputs.bias ? Json(name(options.bias_order.value_or(usual_bias_order(is_amd)))) : Json()},
+      {"has_c", inputs.c},
+      {"sparse_a", inputs.sparse_a},
+      {"lookup_b", inputs.lookup_b},
+      {"profile", profile ? Json(profile->name) : Json()},
+      {"platform", profile ? to_json(*profile) : Json()},
+      {"preset", explanation.preset},
+      {"preset_maturity", mode ? Json(name(mode->gemm_maturity)) : Json()},
+      {"evidence", mode ? Json(mode->evidence) : Json()},
+      {"unit", mode ? to_json(mode->unit) : Json()},
+      {"accumulator", name(options.accumulator)},
+      {"chunk", plan ? Json(plan->schedule().chunk) : Json()},
+      {"split", explanation.decision ? to_json(*explanation.decision) : Json()},
+      {"conversions", options.conversions},
+      {"notes", explanation.notes}};
 }
 
 Json explanation_json(const Problem& problem, const GemmOptions& options,

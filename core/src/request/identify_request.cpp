@@ -65,12 +65,14 @@ IdentifyRecord identify_each_rounding(Request request, const Input& output,
                                       const IdentifyOptions& search, SpellOption spell) {
   IdentifyRecord best = identify_as(request, output, search, spell);
   if (!was_rounded_to_tf32(best.product)) return best;
-  name_rounding(best.result, request.product_rounding());
+  const Tf32Rounding first = request.product_rounding(habits_of(request.options));
+  name_rounding(best.result, first);
   if (request.tf32_rounding) return best;
   const auto rank = [](const Identification& result) {
     return std::pair(result.verdict, result.mismatches.count);
   };
-  for (const Tf32Rounding rounding : {Tf32Rounding::even, Tf32Rounding::cut}) {
+  for (const Tf32Rounding rounding : {Tf32Rounding::away, Tf32Rounding::even, Tf32Rounding::cut}) {
+    if (rounding == first) continue;
     request.tf32_rounding = rounding;
     IdentifyRecord other = identify_as(request, output, search, spell);
     name_rounding(other.result, rounding);
@@ -97,7 +99,6 @@ IdentifyRecord run_identify(Request request, const Tensor& out, IdentifyOptions 
   search.exhaustive = request.exhaustive;
   search.slow = request.states_slow;
   search.fp32_accumulator = request.states_accumulator;
-  search.fused_bias = request.states_bias_order;
   const auto identify_one = [&](const Request& each) {
     return identify_each_rounding(each, output, search, spell);
   };

@@ -56,7 +56,7 @@ consteval auto option_table() {
           "one such as block=32,term=14,result=13,floor=-132,chunk=128")},
     {"gpu", text, everywhere | any_call | attention, [](Request& r, Value v) { r.options.gpu = v.text; },
      help("NAME: A GPU, with the best that is known of its split-K: h100, a100, l40s, rtx4090, b200, "
-          "sm_120 and so on")},
+          "sm_120, mi300x, rx9070xt, gfx942 and so on")},
     {"forgiving", flag, Taker::javascript | planned,
      [](Request& r, Value v) { r.options.forgiving = v.number; },
      ""},
@@ -100,7 +100,7 @@ consteval auto option_table() {
     // The operands
     {"a_format", text, not_python | any_call,
      [](Request& r, Value v) { r.a.format = parse_format(v.text); },
-     help("FORMAT: A's format (default: its file's type if that has up to 16 bits, else e4m3)")},
+     help("FORMAT: A's format (default: its file's type if that has up to 16 bits, else the GPU's FP8)")},
     {"b_format", text, not_python | any_call,
      [](Request& r, Value v) { r.b.format = parse_format(v.text); },
      help("FORMAT: B's format, likewise")},
@@ -112,7 +112,7 @@ consteval auto option_table() {
     {"tf32_rounding", text, everywhere | any_call,
      [](Request& r, Value v) { r.tf32_rounding = parse_tf32_rounding(v.text); },
      help("HOW: How fp32 values become tf32: away (a GEMM's default, as in cuBLAS), even, or cut (the "
-          "default of dot)")},
+          "default of dot, and on AMD)")},
     {"transpose_b", flag, not_python | with_operands,
      [](Request& r, Value v) { r.transpose_b = v.number; },
      help("B is [N, K], as a linear layer's weight is. One with scales always is")},
@@ -134,13 +134,13 @@ consteval auto option_table() {
     // The output
     {"out_dtype", text, everywhere | planned,
      [](Request& r, Value v) { r.options.out_dtype = parse_format(v.text); r.states_out_dtype = true; },
-     help("FORMAT: fp32 (default), bf16, fp16, e4m3 or e5m2")},
+     help("FORMAT: fp32 (default), bf16, fp16, or an FP8 format of the GPU")},
     {"scale_order", text, everywhere | planned,
      [](Request& r, Value v) { r.options.scale_order = parse_scale_order(v.text); },
      help("ORDER: Of the two scales: product, a-first or b-first. A GEMM's default is its recipe's")},
     {"bias_order", text, everywhere | planned,
-     [](Request& r, Value v) { r.options.bias_order = parse_bias_order(v.text); r.states_bias_order = true; },
-     help("ORDER: Of the bias: fused, after-scaling or after-cast. A GEMM's default is fused")},
+     [](Request& r, Value v) { r.options.bias_order = parse_bias_order(v.text); },
+     help("ORDER: Of the bias: fused, after-scaling or after-cast. A GEMM's default is fused, or on AMD after-scaling")},
     {"accumulate", flag, everywhere | planned,
      [](Request& r, Value v) { r.options.accumulate = v.number; },
      help("Give the raw fp32 accumulator; --out-dtype then only selects the split")},

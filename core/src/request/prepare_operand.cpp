@@ -11,8 +11,8 @@ namespace {
 
 class OperandPreparer {
  public:
-  OperandPreparer(const Request& request, Side side, Recipe recipe, SpellOption spell,
-                  GemmOptions& options)
+  OperandPreparer(const Request& request, Side side, Recipe recipe, const Habits& habits,
+                  SpellOption spell, GemmOptions& options)
       : request_(request),
         stored_(request.operand(side)),
         is_a_(side == Side::a),
@@ -21,6 +21,8 @@ class OperandPreparer {
         spell_(spell),
         options_(options) {
     how_.recipe = recipe;
+    how_.usual_format = habits.elements_of(recipe);
+    how_.tf32_rounding = request.product_rounding(habits);
     // A power of two for each block leaves a static scale nothing to do.
     if (is_a_ && info(recipe).scale_format != Format::ue8m0)
       how_.static_scale = request.b.input_scale;
@@ -137,9 +139,10 @@ class OperandPreparer {
 
 }  // namespace
 
-Input prepare_operand(const Request& request, Side side, Recipe recipe, std::int64_t k,
-                      SpellOption spell, const Loaders& load, GemmOptions& options) {
-  return OperandPreparer(request, side, recipe, spell, options)
+Input prepare_operand(const Request& request, Side side, Recipe recipe, const Habits& habits,
+                      std::int64_t k, SpellOption spell, const Loaders& load,
+                      GemmOptions& options) {
+  return OperandPreparer(request, side, recipe, habits, spell, options)
       .prepare(k, load.elements, load.companions);
 }
 

@@ -11,7 +11,7 @@ struct Loaders {
 };
 
 /// The operand has its rows along K. What goes with it is added to `options`.
-Input prepare_operand(const Request& request, Side side, Recipe recipe, std::int64_t k,
-                      SpellOption spell, const Loaders& load, GemmOptions& options);
+Input prepare_operand(const Request& request, Side side, Recipe recipe, const Habits& habits,
+                      std::int64_t k, SpellOption spell, const Loaders& load, GemmOptions& options);
 
 }  // namespace mmaemu::detail

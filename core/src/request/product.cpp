@@ -1,6 +1,9 @@
 #include "request/product.h"
 
+#include <fmt/format.h>
+
 #include "plan/extras.h"
+#include "request/fnuz_checkpoint.h"
 #include "request/prepare_operand.h"
 
 namespace mmaemu::detail {
@@ -15,6 +18,23 @@ Request completed(Request request, const Shape& sizes) {
   }
   assign_scales({&request.a, &request.b}, request.scales, sizes, request.options.recipe);
   return request;
+}
+
+/// e4m3 codes are a checkpoint's if they came with their scales, or are the weight for an FNUZ
+/// input. Others are left for planning to refuse.
+void convert_checkpoints(Request& request, const Habits& habits, const LoadTensor& load_elements,
+                         const LoadTensor& load_scales) {
+  for (const Side side : {Side::a, Side::b}) {
+    StoredOperand& operand = request.operand(side);
+    const bool is_weight =
+        side == Side::b && format_of(request.a.elements.type) == Format::e4m3fnuz;
+    if (!(operand.came_with_scales || is_weight) || !wants_fnuz(operand, habits.fp8)) continue;
+    convert_to_fnuz(operand, load_elements, load_scales);
+    request.options.conversions.push_back(fmt::format(
+        "the e4m3 {} is converted as vLLM does it: its bytes are read as e4m3fnuz, and its scales "
+        "are doubled. Only a NaN changes its value, to 240 or -240",
+        side == Side::a ? "input" : "weight"));
+  }
 }
 
 /// With what the epilogue takes, as far as it is given. A scale that stays on a GPU counts as 1.
@@ -45,7 +65,9 @@ PreparedProduct prepare(const Request& given, SpellOption spell, const LoadTenso
                         const Remote& remote) {
   const GemmShape shape = product_shape(given, spell);
   const auto [m, n, k] = shape.sizes;
-  const Request request = completed(given, shape.sizes);
+  const Habits habits = habits_of(given.options);
+  Request request = completed(given, shape.sizes);
+  convert_checkpoints(request, habits, load_elements, remote.load);
   DeviceScales kept;
   GemmOptions options = epilogue_options(request, remote, kept);
   options.sparse_a = options.sparse_a || request.prune;
@@ -59,8 +81,10 @@ PreparedProduct prepare(const Request& given, SpellOption spell, const LoadTenso
   if (options.recipe && found) options.recipe = recipe_given(*options.recipe, *found);
   const Recipe recipe =
       options.recipe.value_or(found.value_or(has_lines ? Recipe::rowwise : Recipe::tensorwise));
-  Input a = prepare_operand(request, Side::a, recipe, k, spell, {load_elements, remote}, options);
-  Input b = prepare_operand(request, Side::b, recipe, k, spell, {load_elements, remote}, options);
+  Input a =
+      prepare_operand(request, Side::a, recipe, habits, k, spell, {load_elements, remote}, options);
+  Input b =
+      prepare_operand(request, Side::b, recipe, habits, k, spell, {load_elements, remote}, options);
   b.operand = b.operand.transposed();
   if (found && !options.recipe)
     options.recipe = recipe_for_formats(*found, a.operand.codes.format, b.operand.codes.format);

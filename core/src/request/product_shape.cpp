@@ -60,8 +60,7 @@ OperandOptions options_on(const Request& request, Side side) {
                                    has_k_last(request, side)),
           .conversion = request.conversion,
           .format_option = side == Side::a ? "a_format" : "b_format",
-          .in_tiles = side == Side::b,
-          .tf32_rounding = request.product_rounding()};
+          .in_tiles = side == Side::b};
 }
 
 Tensor as_if_dense(const Request& request, Side side) {

@@ -81,6 +81,7 @@ Input::Input(const Tensor& tensor, const OperandOptions& options)
 
 void Request::take_operand(Side side, StoredOperand given) {
   StoredOperand& stated = operand(side);
+  given.came_with_scales = given.has_scales();
   if (stated.format) given.format = stated.format;
   if (stated.positions) given.positions = stated.positions;
   if (stated.tables) given.tables = stated.tables;
@@ -89,7 +90,7 @@ void Request::take_operand(Side side, StoredOperand given) {
 }
 
 Problem Request::problem_of(const Shape& sizes) const {
-  const Format usual = info(options.recipe.value_or(Recipe::tensorwise)).element_format;
+  const Format usual = habits_of(options).elements_of(options.recipe.value_or(Recipe::tensorwise));
   return {sizes.m, sizes.n, sizes.k, a.format.value_or(usual), b.format.value_or(usual)};
 }
 
@@ -107,14 +108,17 @@ DotRecord run_dot(const Request& request) {
   const GemmOptions& target = request.options;
   DotOptions options{target.preset, target.accumulator, target.profile, target.gpu, target.catalog};
   options.recipe = target.recipe;
+  const Habits habits = habits_of(target);
   const auto options_for = [&](const StoredOperand& operand, const char* format_option) {
     if (operand.positions || operand.tables)
       refuse_tensor(operand.elements, "it is compressed, which only a GEMM takes");
-    return OperandOptions{.format = implied_format(operand, options.recipe, true),
-                          .conversion = conversion,
-                          .format_option = format_option,
-                          .recipe = options.recipe.value_or(Recipe::tensorwise),
-                          .tf32_rounding = request.tf32_rounding.value_or(Tf32Rounding::cut)};
+    return OperandOptions{
+        .format = implied_format(operand, options.recipe, true),
+        .conversion = conversion,
+        .format_option = format_option,
+        .recipe = options.recipe.value_or(Recipe::tensorwise),
+        .tf32_rounding = request.tf32_rounding.value_or(Tf32Rounding::cut),
+        .usual_format = habits.elements_of(options.recipe.value_or(Recipe::tensorwise))};
   };
   const OperandOptions for_a = options_for(a, "a_format");
   const OperandOptions for_b = options_for(b, "b_format");

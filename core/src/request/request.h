@@ -8,6 +8,7 @@
 #include "mmaemu/attention.h"
 #include "mmaemu/diff.h"
 #include "mmaemu/dot.h"
+#include "plan/target.h"
 #include "request/scales.h"
 #include "request/stored.h"
 
@@ -40,7 +41,6 @@ struct Request {
   /// For identify, where a default that is stated says more than one that is left out.
   bool exhaustive = false;
   bool states_slow = false;
-  bool states_bias_order = false;
   bool states_out_dtype = false;
   bool states_accumulator = false;
 
@@ -55,13 +55,13 @@ struct Request {
 
   [[nodiscard]] StoredOperand& operand(Side side) { return side == Side::a ? a : b; }
   [[nodiscard]] const StoredOperand& operand(Side side) const { return side == Side::a ? a : b; }
-  /// By default as cuBLAS rounds. A dot product cuts instead, as a unit does.
-  [[nodiscard]] Tf32Rounding product_rounding() const {
-    return tf32_rounding.value_or(Tf32Rounding::away);
+  /// By default as cuBLAS rounds. AMD's unit cuts instead, and so does any dot product.
+  [[nodiscard]] Tf32Rounding product_rounding(const Habits& habits) const {
+    return tf32_rounding.value_or(habits.is_amd ? Tf32Rounding::cut : Tf32Rounding::away);
   }
   /// Call it after the options: what they say of this operand replaces what it came with.
   void take_operand(Side side, StoredOperand given);
-  /// In the formats that are stated, else the recipe's.
+  /// In the formats that are stated, else the recipe's on the target.
   [[nodiscard]] Problem problem_of(const Shape& sizes) const;
 };
 

@@ -8,6 +8,7 @@
 #include "mmaemu/compressed.h"
 #include "operand/choose_operand.h"
 #include "plan/extras.h"
+#include "request/fnuz_checkpoint.h"
 #include "support/memory.h"
 #include "support/strings.h"
 
@@ -167,7 +168,8 @@ Recipe own_recipe(const StoredOperand& operand, std::optional<Format> format, st
       own, own);
 }
 
-Quantized settle(const StoredOperand& operand, std::optional<Recipe> recipe) {
+Quantized settle(StoredOperand operand, std::optional<Recipe> recipe) {
+  if (wants_fnuz(operand)) convert_to_fnuz(operand);
   const Tensor& elements = operand.elements;
   const auto format = implied_format(operand, recipe, true);
   const std::int64_t k = depth_of(operand, format, elements.columns());

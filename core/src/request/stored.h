@@ -36,6 +36,7 @@ struct StoredOperand {
   SavedCall saved;
   /// It is a stack, and `line_scales` repeats one scale for each matrix.
   bool has_scales_by_matrix = false;
+  bool came_with_scales = false;  ///< no option gave them
 
   [[nodiscard]] bool has_scales() const { return scale || line_scales || block_scales; }
   [[nodiscard]] bool has_companions() const { return has_scales() || positions || tables; }
@@ -97,6 +98,6 @@ std::int64_t depth_of(const StoredOperand& operand, std::optional<Format> format
 Recipe own_recipe(const StoredOperand& operand, std::optional<Format> format, std::int64_t k);
 
 /// With every format settled. Without a recipe, it has its own.
-Quantized settle(const StoredOperand& operand, std::optional<Recipe> recipe);
+Quantized settle(StoredOperand operand, std::optional<Recipe> recipe);
 
 }  // namespace mmaemu::detail

@@ -59,7 +59,7 @@ std::optional<Heuristic> Rows::find(const Shape& shape, const Setting& setting) 
 }
 
 const char* misfit_of(const CallKind& kind, const Heuristic& heuristic) {
-  if (is_fp8(kind.a) && is_fp8(kind.b)) {
+  if (is_ocp_fp8(kind.a) && is_ocp_fp8(kind.b)) {
     const bool is_usual = heuristic.merge == Merge::wide && heuristic.k_order == KOrder::plain;
     return is_usual ? nullptr : "FP8 has only the merge wide and the order plain";
   }

@@ -191,7 +191,7 @@ class RowReader {
 
 Format parse_operand_format(std::string_view text) {
   const Format format = parse_format(text);
-  if (is_fp8(format) || is_16_bit(format)) return format;
+  if (is_ocp_fp8(format) || is_16_bit(format)) return format;
   throw InvalidArgumentError(
       fmt::format("an operand is e4m3, e5m2, fp16 or bf16, not {}", name(format)));
 }

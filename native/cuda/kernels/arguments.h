@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/kernels/device.h"
+#include "mmaemu/unit_family.h"
 
 namespace mmaemu::kernels {
 
@@ -13,6 +14,7 @@ struct Encoding {
   unsigned largest_code;
   bool has_infinity;
   unsigned sign_bit;
+  bool is_fnuz;
 
   bool operator==(const Encoding&) const = default;
 };
@@ -143,6 +145,7 @@ struct Arguments {
   bool late_c;
   bool two_fp16_steps;
   int group;
+  UnitFamily family;
   unsigned scale_block;
   bool scales_products;  ///< otherwise block scales meet chains
   bool scales_in_turn;

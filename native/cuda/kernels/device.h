@@ -21,6 +21,7 @@ namespace mmaemu::kernels {
 
 using detail::bits_of;
 using detail::float_of;
+using detail::is_nan;
 
 unsigned thread_index();
 unsigned block_index();
@@ -117,7 +118,13 @@ inline void mma_bf16(float* d, const unsigned* a, const unsigned* b) {
 #endif
 #endif
 
-inline bool is_nan(float value) { return (bits_of(value) & 0x7FFFFFFF) > 0x7F800000; }
+#ifdef __CUDACC_RTC__
+inline long long bits_of_double(double value) { return __double_as_longlong(value); }
+inline double double_of(long long bits) { return __longlong_as_double(bits); }
+#else
+inline long long bits_of_double(double value) { return __builtin_bit_cast(long long, value); }
+inline double double_of(long long bits) { return __builtin_bit_cast(double, bits); }
+#endif
 
 /// `at` is aligned to the code's bytes.
 inline unsigned code_at(const unsigned char* at, int bytes) {

@@ -1,6 +1,7 @@
-// cuda:plain. One thread follows the schedule for one output, in integers, for any plan.
+// cuda:plain. One thread follows the schedule for one output, for any plan.
 #pragma once
 
+#include "cuda/kernels/amd.h"
 #include "cuda/kernels/product.h"
 
 namespace mmaemu::kernels {
@@ -22,11 +23,29 @@ class PlainOutput {
       MMAEMU_ROLLED
       for (int member = 0; member < 2; ++member) {
         const Course course = walk.course(addend, member);
-        if (course.split >= 0) sum += partial_sum(course);
+        if (course.split < 0) continue;
+        sum += partial_sum(course, [&](unsigned begin, unsigned end, float c) {
+          return chain(course, begin, end, c);
+        });
       }
       total = product_.merged(total, sum);
     }
     return total;
+  }
+
+  /// K is not split, and no addition may touch a single chain's NaN.
+  [[nodiscard]] float amd_accumulator() const {
+    return partial_sum(gemm_.walk.course(0, 0), [&](unsigned begin, unsigned end, float c) {
+      for (unsigned first = begin; first < end; first += gemm_.block) {
+        const auto factors = [&](int index, Term& a, Term& b) {
+          const unsigned k = first + index;
+          a = operand(Slot::a, k < end ? product_.code(Slot::a, row_, k) : 0);
+          b = operand(Slot::b, k < end ? product_.code(Slot::b, column_, k) : 0);
+        };
+        c = AmdStep(gemm_, c, factors).result();
+      }
+      return c;
+    });
   }
 
  private:
@@ -113,13 +132,15 @@ class PlainOutput {
     return c;
   }
 
-  [[nodiscard]] float partial_sum(const Course& course) const {
+  /// chain(begin, end, c) runs one.
+  template <class Chain>
+  [[nodiscard]] float partial_sum(const Course& course, Chain chain) const {
     const Walk& walk = gemm_.walk;
-    float sum = product_.value(Slot::c, row_, column_, 0);
-    for (unsigned begin = course.first; begin < course.size && !is_nan(sum);
+    float sum = gemm_.has(Slot::c) ? float_of(product_.code(Slot::c, row_, column_)) : 0;
+    for (unsigned begin = course.first;
+         begin < course.size && (begin == course.first || !is_nan(sum));
          begin = walk.chain_end(course, begin)) {
-      const float result =
-          chain(course, begin, walk.chain_end(course, begin), walk.chunk == 0 ? sum : 0);
+      const float result = chain(begin, walk.chain_end(course, begin), walk.chunk == 0 ? sum : 0);
       if (product_.scales_chains()) {
         const unsigned scale = begin / walk.chunk;
         sum = detail::add_scaled_chain(
@@ -142,8 +163,11 @@ inline void plain(const Arguments& gemm) {
   const Product product(gemm, plain_rows, plain_columns);
   const unsigned row = product.first_row + thread_index() / plain_columns;
   const unsigned column = product.first_column + thread_index() % plain_columns;
-  if (product.has_output(row, column))
-    product.write_output(row, column, PlainOutput(product, row, column).accumulator());
+  if (!product.has_output(row, column)) return;
+  const PlainOutput output(product, row, column);
+  product.write_output(
+      row, column,
+      gemm.family == UnitFamily::nvidia ? output.accumulator() : output.amd_accumulator());
 }
 
 }  // namespace mmaemu::kernels

@@ -25,12 +25,14 @@ struct Term {
   unsigned non_finite;
 };
 
+constexpr Encoding fp32_encoding() { return {4, 23, 0, 127, 0x7F7FFFFF, true, 0x80000000}; }
+
 inline Term unpack(unsigned code, const Encoding& encoding) {
   const unsigned sign = encoding.sign_bit;
   const unsigned magnitude = (code & (sign - 1)) >> encoding.ignored_bits;
   const unsigned largest = encoding.largest_code >> encoding.ignored_bits;
   const bool negative = (code & sign) != 0;
-  if (magnitude > largest) {
+  if (magnitude > largest || (encoding.is_fnuz && code == sign)) {
     const bool is_infinite = encoding.has_infinity && magnitude == largest + 1;
     return {1, 0, 0, negative,
             is_infinite ? (negative ? minus_infinity : plus_infinity) : not_a_number};
@@ -97,7 +99,7 @@ template <class ForEachProduct>
 float block_step(const Arguments& gemm, bool in_fp16, float c, ForEachProduct for_each_product) {
   Term start = in_fp16 ? unpack(detail::narrow_output(c, gemm.accumulator),
                                 {2, 10, 0, 15, 0x7BFF, true, 0x8000})
-                       : unpack(bits_of(c), {4, 23, 0, 127, 0x7F7FFFFF, true, 0x80000000});
+                       : unpack(bits_of(c), fp32_encoding());
   if (c == 0) start.exponent = Term::no_exponent;
 
   int exponent = gemm.floor;

@@ -15,7 +15,8 @@ namespace mmaemu {
 TensorFile load_tensor(const std::string& location, const TextOptions& text = {});
 
 /// FILE.safetensors:NAME, with the scales, positions or tables that the file has beside it.
-/// `format` is for codes whose file does not say it. Throws if a scale may have been missed.
+/// `format` is for codes whose file does not say it; e4m3fnuz converts e4m3 codes as vLLM does.
+/// Throws if a scale may have been missed.
 Quantized load_quantized(const std::string& location, std::optional<Format> format = std::nullopt,
                          std::optional<Recipe> recipe = std::nullopt);
 
