@@ -1,5 +1,6 @@
 """Seeded dot products against the package mmasim, on each dense unit and format that both have."""
 
+import importlib
 import itertools
 import zlib
 
@@ -16,6 +17,8 @@ LAYOUTS = {
     "e3m2": (3, 2, 0x1F, "uint8"),
     "e4m3": (4, 3, 0x7E, "float8_e4m3fn"),
     "e5m2": (5, 2, 0x7B, "float8_e5m2"),
+    "e4m3fnuz": (4, 3, 0x7F, "float8_e4m3fnuz"),
+    "e5m2fnuz": (5, 2, 0x7F, "float8_e5m2fnuz"),
     "fp16": (5, 10, 0x7BFF, "float16"),
     "bf16": (8, 7, 0x7F7F, "bfloat16"),
     "tf32": (8, 23, 0x7F7FFFFF, "float32"),
@@ -72,13 +75,16 @@ def seeded_codes(random, name, columns):
     if width >= 8:
         special = random.random(codes.shape) < 0.04 / columns
         codes[special] = random.choice([largest + 1, (1 << (width - 1)) - 1], special.sum())
-    codes |= random.integers(0, 2, codes.shape) << (width - 1)
+    signs = random.integers(0, 2, codes.shape) << (width - 1)
+    codes |= signs * (codes != 0) if name.endswith("fnuz") else signs
     return codes.astype(f"u{(width + 7) // 8}")
 
 
-def compare(mmaemu, instruction, operands, formats, options, scales=()):
+def both_results(mmaemu, instruction, operands, formats, options, scales=()):
+    """Ours as floats, and theirs as codes."""
     import torch
-    from mmasim.nv_ptx import sim
+
+    sim = importlib.import_module(f"mmasim.{'amd' if instruction[0] == 'MFMA' else 'nv_ptx'}.sim")
 
     def theirs(codes, name, dtype=None):
         if name == "e2m1":
@@ -97,7 +103,11 @@ def compare(mmaemu, instruction, operands, formats, options, scales=()):
         options = [*options, f"--block-scale-{side}", f"scales_{side}.npy"]
     formats = ["--a", formats[0], "--b", formats[1], "--accumulator", formats[2]]
     mmaemu("dot", "a.npy", "b.npy", "c.npy", "-o", "d.npy", *formats, *options)
-    found = np.load("d.npy")
+    return np.load("d.npy"), expected
+
+
+def compare(*arguments):
+    found, expected = both_results(*arguments)
     np.testing.assert_array_equal(found.view(expected.dtype), expected)
     assert np.isnan(found).any()
     assert np.isinf(found).any()
@@ -132,3 +142,36 @@ def test_block_scaled_units(mmaemu, peers, recipe, name, a, b):
     scales = np.where(random.random((ROWS, 1)) < 0.6, near_one, random.integers(0, 256, shape))
     options = ["--preset", "blackwell_native", "--recipe", recipe]
     compare(mmaemu, instruction, operands, (a, b, "fp32"), options, scales.astype("u1"))
+
+
+@pytest.mark.parametrize(
+    ("preset", "name", "k", "a", "b"),
+    [
+        ("cdna1", "16f16", 16, "fp16", "fp16"),
+        ("cdna1", "8bf16", 8, "bf16", "bf16"),
+        ("cdna2", "16f16", 16, "fp16", "fp16"),
+        ("cdna2", "16bf16_1k", 16, "bf16", "bf16"),
+        ("cdna2_legacy_bf16", "8bf16", 8, "bf16", "bf16"),
+        ("cdna3", "16_f16", 16, "fp16", "fp16"),
+        ("cdna3", "16_bf16", 16, "bf16", "bf16"),
+        ("cdna3", "8_xf32", 8, "tf32", "tf32"),
+        ("cdna3", "32_fp8_fp8", 32, "e4m3fnuz", "e4m3fnuz"),
+        ("cdna3", "32_fp8_bf8", 32, "e4m3fnuz", "e5m2fnuz"),
+        ("cdna3", "32_bf8_fp8", 32, "e5m2fnuz", "e4m3fnuz"),
+        ("cdna3", "32_bf8_bf8", 32, "e5m2fnuz", "e5m2fnuz"),
+    ],
+)
+def test_cdna_units(mmaemu, peers, preset, name, k, a, b):
+    """Only the disagreements that docs/amd.md lists are let pass."""
+    instruction = ("MFMA", preset[:5].upper(), f"f32_16x16x{name}")
+    _, operands = seeded_operands(instruction, k, a, b, "fp32")
+    ours, theirs = both_results(mmaemu, instruction, operands, (a, b, "fp32"), ["--preset", preset])
+    is_known = np.isnan(ours) & np.isnan(theirs.view("f4"))
+    if preset.startswith("cdna2"):
+        is_known |= (ours.view("u4") == 0) & (theirs == 0x80000000)
+    if a.endswith("fnuz"):
+        is_known |= ~np.isfinite(ours)
+    np.testing.assert_array_equal(ours.view("u4")[~is_known], theirs[~is_known])
+    assert set(ours.view("u4")[np.isnan(ours)]) == {0xFFC00000}
+    assert np.isinf(ours).any()
+    assert (~is_known).sum() > 3000

@@ -24,7 +24,7 @@ ElementType to_type(const std::string& type, const std::string& label) {
   for (const auto& [own_name, raw] : raw_types) {
     if (type == own_name) return raw;
   }
-  for (int each = 0; each <= static_cast<int>(ElementType::int16); ++each) {
+  for (int each = 0; each <= static_cast<int>(ElementType::e5m2fnuz); ++each) {
     if (type == name(static_cast<ElementType>(each))) return static_cast<ElementType>(each);
   }
   throw InvalidArgumentError(label + " is " + type + ", which is not supported");

@@ -59,7 +59,8 @@ nb::list Placement::run(std::vector<detail::Gemm> members, const detail::Request
     report = stream ? cuda::run_on_device(members, {.backend = running.backend,
                                                     .device = running.device,
                                                     .stream = pointer_to(*stream),
-                                                    .tf32_rounding = request.product_rounding()})
+                                                    .tf32_rounding = request.product_rounding(
+                                                        detail::habits_of(request.options))})
                     : cuda::run_anywhere(std::move(members), running);
   });
   return to_python(report.warnings);

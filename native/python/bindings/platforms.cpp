@@ -72,6 +72,10 @@ void bind_platforms(nb::module_& module) {
   module.def("preset", [](const std::string& text) {
     return to_python(detail::to_json(parse_preset(text)));
   });
+  module.def("habits", [](const nb::dict& given) {
+    const detail::Habits habits = detail::habits_of(to_request({}, given).options);
+    return nb::make_tuple(std::string(name(habits.fp8)), habits.is_amd);
+  });
   module.def("hardware", describe_hardware);
   module.def("presets", [] { return to_python(detail::to_json_list(presets())); });
   module.def("options", [] { return to_python(detail::to_json_list(detail::call_options())); });

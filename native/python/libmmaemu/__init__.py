@@ -1,4 +1,7 @@
-"""NVIDIA tensor-core matrix products, bit for bit, on any machine. See docs/python.md."""
+"""The matrix products of NVIDIA's and AMD's GPUs, bit for bit, on any machine.
+
+See docs/python.md.
+"""
 
 from . import _native, distributed, errors, model, testing
 from .attending import (

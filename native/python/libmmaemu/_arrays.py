@@ -23,6 +23,8 @@ PACKED_FP4 = "e2m1x2"
 DTYPE_NAMES = {
     "e4m3": "float8_e4m3fn",
     "e5m2": "float8_e5m2",
+    "e4m3fnuz": "float8_e4m3fnuz",
+    "e5m2fnuz": "float8_e5m2fnuz",
     "fp16": "float16",
     "bf16": "bfloat16",
     "fp32": "float32",
@@ -38,7 +40,8 @@ _FORMATS = {dtype: format for format, dtype in DTYPE_NAMES.items()}
 _NARROW_BITS = {"e3m2": 6, "e2m3": 6, "e2m1": 4}
 INTEGERS = frozenset({"bytes", "int8", "uint16", "int16", "uint32", "int32"})
 _BYTES = {"fp16": 2, "bf16": 2, "tf32": 4, "fp32": 4, "fp64": 8}
-OUTPUT_FORMATS = ("fp32", "bf16", "fp16", "e4m3", "e5m2")
+FNUZ_FORMATS = ("e4m3fnuz", "e5m2fnuz")
+OUTPUT_FORMATS = ("fp32", "bf16", "fp16", "e4m3", "e5m2", *FNUZ_FORMATS)
 
 
 class Codes(NamedTuple):

@@ -215,4 +215,6 @@ def _outline(codes: Codes) -> _native.View:
     return 0, codes.format, array.shape, strides
 
 
-_INPUT_FORMATS = frozenset({"e4m3", "e5m2", "fp16", "bf16", "tf32", "e3m2", "e2m3", "e2m1"})
+_INPUT_FORMATS = frozenset(
+    {"e4m3", "e5m2", "fp16", "bf16", "tf32", "e3m2", "e2m3", "e2m1", *_arrays.FNUZ_FORMATS}
+)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from typing import Any, TypedDict, cast
+from typing import Any, NamedTuple, TypedDict, cast
 
 from . import _native
 from ._arrays import Array, DType
@@ -88,6 +88,16 @@ def plain_options(given: Mapping[str, Any], keywords: type = Options) -> dict[st
 def target_of(options: Mapping[str, Any]) -> dict[str, Any]:
     """The profile, preset or gpu that they name, if any."""
     return {key: options[key] for key in TARGETS if options.get(key) is not None}
+
+
+class Habits(NamedTuple):
+    fp8: str
+    """The format of FP8 there, unless one is given."""
+    is_amd: bool
+
+
+def habits_of(options: Mapping[str, Any]) -> Habits:
+    return Habits(*_native.habits(plain_options(target_of(options))))
 
 
 def check_block_options(given: Mapping[str, Any]) -> None:

@@ -219,4 +219,5 @@ def compare(
             for name, each in own.tallies.items()
         },
         coverage=(blocks[0].coverage, blocks[1].coverage),
+        notes=list(dict.fromkeys(blocks[0].notes + blocks[1].notes)),
     )

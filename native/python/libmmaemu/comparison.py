@@ -51,6 +51,8 @@ class Comparison:
     """Each side's, as [batch, tokens]. Padding in a prompt has -1."""
     layers: dict[str, LayerDifference] = field(repr=False)
     coverage: tuple[Coverage, Coverage] = field(repr=False)
+    notes: list[str] = field(repr=False)
+    """Those of the two blocks, such as that a checkpoint was converted."""
 
     def __str__(self) -> str:
         heading = " against ".join(self.names)
@@ -88,6 +90,7 @@ class Comparison:
         ):
             if share := sum(row.multiply_adds for row in rows if row.evidence == kind):
                 yield f"{math.ceil(100 * share / work)}% of the multiply-adds {text}."
+        yield from (f"{note}." for note in self.notes)
 
     def _largest(self) -> Iterator[str]:
         rows = [

@@ -22,6 +22,11 @@ if TYPE_CHECKING:
     from ._aten.ledger import Seen
     from .replaying import Replay
 
+_AMD_NOTE = (
+    "AMD's attention and special functions are not modelled. NVIDIA's kernels stand in for them, "
+    "with AMD's matrix cores"
+)
+
 
 class Emulation(contextlib.ContextDecorator):
     """The block that emulate() opens. Its text is its summary, which grows with each use."""
@@ -45,10 +50,18 @@ class Emulation(contextlib.ContextDecorator):
     def coverage(self) -> Coverage:
         return self.arithmetic.ledger.coverage
 
+    @property
+    def notes(self) -> list[str]:
+        """What differs from the program as it was given, or from the GPU, beyond the coverage."""
+        found = [_AMD_NOTE] if self.arithmetic.habits.is_amd else []
+        found += [note for each in self.calls for note in each.plan.details["conversions"]]
+        return list(dict.fromkeys(found))
+
     def summary(self) -> str:
         calls = self.calls
         heading = f"{counted(sum(each.count for each in calls), 'call')} under {self._target}"
         notes = dict.fromkeys(f"warning: {text}" for each in calls for text in each.plan.warnings)
+        notes |= dict.fromkeys(f"note: {text}" for text in self.notes)
         return "\n".join([heading, *map(str, calls), str(self.coverage), *notes])
 
     __str__ = summary

@@ -15,7 +15,6 @@ from ._arrays import DType
 from ._options import BlockOptions, check_block_options, target_of
 from ._text import table
 from .errors import InvalidArgumentError, NothingEmulatedWarning
-from .scales import default_format
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -167,7 +166,7 @@ def convert(
     fuses its bias. With a `checkpoint`, the weights' codes, scales and recipes are those stored
     there. The product's output is out_dtype: by default the input's type if that has 16 bits, else
     bfloat16. It is then cast to the input's type. No parameter is changed. With no target of their
-    own, the layers follow a block of emulate().
+    own, the layers follow a block of emulate(), and with no `dtype` they take that GPU's own FP8.
     """
     import torch
 
@@ -182,7 +181,7 @@ def convert(
     states_a_recipe = (recipe, dtype) != (None, None)
     check_block_options(options)
     recipe = recipe or "tensorwise"
-    format = default_format(recipe) if dtype is None else _arrays.named_format(dtype)
+    format = None if dtype is None else _arrays.named_format(dtype)
     quantizer = functools.partial(Quantizer, recipe, format)
     block = interception.blocks.present()
     own = {key: each for key, each in options.items() if each is not None}

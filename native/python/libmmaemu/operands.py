@@ -176,7 +176,10 @@ def _stacked(folded: Quantized, count: int, has_scales_by_matrix: bool) -> Quant
 
 
 def load_quantized(location: str | os.PathLike[str], dtype: DType | str = None) -> Stored:
-    """FILE.safetensors:NAME in NumPy, with the scales beside it. A compressed one is expanded."""
+    """FILE.safetensors:NAME in NumPy, with the scales beside it. A compressed one is expanded.
+
+    The dtype e4m3fnuz converts an e4m3 tensor as vLLM does.
+    """
     format = None if dtype is None else named_format(dtype)
     parts, input_scale, options, shape, has_scales_by_matrix = _native.load_quantized(
         os.fspath(location), format, _arrays.numpy().allocate

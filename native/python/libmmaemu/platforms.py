@@ -27,6 +27,8 @@ class Preset:
     maturity: str = "custom"
     validated_scope: str = ""
     evidence: tuple[str, ...] = ()
+    vendor: str = "NVIDIA"
+    """Each of AMD's has a step of its own, so its numbers cannot be changed."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,7 @@ def get_preset(name: str | Preset, *, warn: bool = True) -> Preset:
         maturity=mode["dot_maturity"],
         validated_scope=mode["evidence"],
         evidence=(mode["evidence"],),
+        vendor=found["vendor"],
     )
 
 
@@ -131,6 +134,10 @@ def _profile_name(profile: Profile) -> str:
 def _preset_text(preset: Preset) -> str:
     if preset.name in list_presets() and preset == get_preset(preset.name, warn=False):
         return preset.name
+    if preset.vendor != "NVIDIA":
+        raise InvalidArgumentError(
+            f"{preset.name} cannot be changed: a custom preset has NVIDIA's step, not AMD's"
+        )
     text = f"block={preset.nfma},term={preset.frac},result={preset.frac_out},floor={preset.min_exp}"
     chunk = "" if preset.slow_chunk is None else f",chunk={preset.slow_chunk}"
     return f"{text},late={int(preset.late_c)}{chunk}"

@@ -43,8 +43,11 @@ def _platform(step: Step | None, device: Any) -> dict[str, Any]:
         description = f"libmmaemu's emulation of {next(iter(targets[0].values()))}"
     elif device.type == "cuda":
         gpu = torch.cuda.get_device_properties(device)
-        targets = [{"gpu": gpu.name}, {"gpu": f"sm_{gpu.major}{gpu.minor}"}]
-        sms, description = gpu.multi_processor_count, f"{gpu.name}, CUDA {torch.version.cuda}"
+        architecture, runtime = f"sm_{gpu.major}{gpu.minor}", f"CUDA {torch.version.cuda}"
+        if torch.version.hip:
+            architecture, runtime = gpu.gcnArchName, f"HIP {torch.version.hip}"
+        targets = [{"gpu": gpu.name}, {"gpu": architecture}]
+        sms, description = gpu.multi_processor_count, f"{gpu.name}, {runtime}"
     return {
         "description": f"{description}, torch {torch.__version__}"
         + ("" if targets else ", whose bits no GPU is expected to give"),

@@ -26,5 +26,7 @@ Scale: TypeAlias = "Array | BlockScales | float | None"
 _RECIPES = {recipe["name"]: recipe for recipe in _native.recipes()}
 
 
-def default_format(recipe: str) -> str:
-    return str(_RECIPES.get(recipe, _RECIPES["tensorwise"])["element_format"])
+def default_format(recipe: str, fp8: str = "e4m3") -> str:
+    """`fp8` is the GPU's."""
+    own = str(_RECIPES.get(recipe, _RECIPES["tensorwise"])["element_format"])
+    return fp8 if own == "e4m3" else own

@@ -13,7 +13,7 @@ from .. import _arrays, _native, _running, _warnings
 from .._arrays import Array, DType, format_of
 from .._batch_call import BatchCall
 from .._call import Call
-from .._options import ROWS, TARGETS, Options, plain_options, target_of
+from .._options import ROWS, TARGETS, Options, habits_of, plain_options, target_of
 from .._scaled_call import ScaledCall
 from ..coverage import Evidence
 from ..errors import ReferenceRejectsError
@@ -81,6 +81,7 @@ class Arithmetic:
         flags: list[str] | None = None,
     ) -> None:
         self.options = {"splitk": "assume", **options}
+        self.habits = habits_of(options)
         self.ledger, self.linear = ledger or Ledger(), linear
         self.attention = attention
         """Its options, or None if it is left to torch."""

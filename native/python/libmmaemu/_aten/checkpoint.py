@@ -45,8 +45,16 @@ def _load(location: str) -> Weight:
     stored = load_quantized(location)
     format = format_of(stored.codes.dtype)
     operand = Quantized(*map(_to_torch, stored)).T
-    input_format = format if format == "e5m2" else None
+    input_format = format if format in ("e5m2", *_arrays.FNUZ_FORMATS) else None
     return Weight(operand, len(stored.codes), stored.recipe, input_format, stored.input_scale)
+
+
+def _on_gpu_with(fp8: str, weight: Weight) -> Weight:
+    """Beside an e4m3fnuz input, the product converts e4m3 weights. A static scale follows them."""
+    if fp8 == "e4m3" or weight.operand.codes.dtype is not torch.float8_e4m3fn:
+        return weight
+    scale = weight.input_scale
+    return weight._replace(input_format=fp8, input_scale=None if scale is None else 2 * scale)
 
 
 class StoredWeights:
@@ -56,10 +64,10 @@ class StoredWeights:
         """A mirror's codes lie as the module's own weights do."""
         self._matrices, self._is_mirror = matrices, is_mirror
 
-    def __call__(self, key: object, values: Array) -> list[Weight]:
+    def __call__(self, key: object, values: Array, fp8: str) -> list[Weight]:
         if self._is_mirror and values is not None and values.stride(1) > values.stride(0):
             raise UnsupportedFeatureError("its weights lie as [K, N], and codes are read as [N, K]")
-        return self._matrices[key]
+        return [_on_gpu_with(fp8, each) for each in self._matrices[key]]
 
     def check_fits(self, name: str, shape: tuple[int, ...], key: object = None) -> None:
         """`shape` is the module's own, in either order."""

@@ -10,7 +10,7 @@ import torch
 
 from .._arrays import Array, DType, format_of
 from .._compiling import untraced
-from .._options import target_of
+from .._options import habits_of, target_of
 from ..errors import InvalidArgumentError, MmaemuError, UnsupportedFeatureError
 from ..operands import quantize
 from . import interception
@@ -43,7 +43,7 @@ class Forward:
         name: str,
         module: Any,
         settings: Settings,
-        weights: Callable[[object, Array], list[Weight]],
+        weights: Callable[[object, Array, str], list[Weight]],
     ) -> None:
         self.name, self.module, self.settings, self.weights = name, module, settings, weights
         self.samples: list[dict[str, Any]] | None = None
@@ -72,7 +72,7 @@ class Forward:
     def multiply(self, x: Array, key: object, values: Array, bias: Array = None) -> Array:
         """x is [M, K]. `values` is the module's own matrix, as [N, K], and `key` names it."""
         with interception.suspended():
-            parts = self.weights(key, values)
+            parts = self.weights(key, values, self._fp8())
             biases = (
                 [None] * len(parts)
                 if bias is None
@@ -80,6 +80,17 @@ class Forward:
             )
             outs = [self._product(x, *each) for each in zip(parts, biases, strict=True)]
             return torch.cat(outs, 1).to(x.dtype)
+
+    def _arithmetic(self) -> Arithmetic:
+        return interception.blocks.present() or self._without_a_block()
+
+    def _without_a_block(self) -> Arithmetic:
+        self._outside = self._outside or Arithmetic(self.settings.outside)
+        return self._outside
+
+    def _fp8(self) -> str:
+        own = self.settings.options
+        return (habits_of(own) if target_of(own) else self._arithmetic().habits).fp8
 
     def _product(self, x: Array, weight: Weight, bias: Array) -> Array:
         settings, is_padded = self.settings, weight.values is not None
@@ -108,9 +119,7 @@ class Forward:
         return out[:, : weight.rows]
 
     def _dispatch(self, operands: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Array, Step]:
-        if (arithmetic := interception.blocks.present()) is None:
-            arithmetic = self._outside = self._outside or Arithmetic(self.settings.outside)
-        step = Step(CONVERTED_LAYER.name, arithmetic, self.run)
+        step = Step(CONVERTED_LAYER.name, self._arithmetic(), self.run)
         step.choice = self.settings.options
         return interception.run_step(CONVERTED_LAYER, step, operands, keywords), step
 
@@ -129,8 +138,11 @@ def names_a_gpu(module: Any) -> bool:
 class TrialForward(Forward):
     """No block counts or records its products, and none of them is split."""
 
+    def _arithmetic(self) -> Arithmetic:
+        return self._without_a_block()
+
     def _dispatch(self, operands: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Array, Step]:
-        step = Step(CONVERTED_LAYER.name, Arithmetic(self.settings.outside), self.run)
+        step = Step(CONVERTED_LAYER.name, self._arithmetic(), self.run)
         step.choice = {**self.settings.options, "splitk": 1}
         return CONVERTED_LAYER.run(step, operands, keywords), step
 

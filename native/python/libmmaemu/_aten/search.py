@@ -41,7 +41,7 @@ def choice_of(configuration: Any) -> Choice:
     """Without the options that are as usual, which a profile may refuse."""
     if isinstance(configuration, AttentionConfiguration):
         return {key: each for key, each in vars(configuration).items() if key != "preset"}
-    usual = (None, "fp32", "fused", "tensorwise")
+    usual = (None, "fp32", "tensorwise")
     return {
         key: each
         for key, each in configuration.arguments.items()

@@ -24,8 +24,12 @@ FLAGS: dict[str, Callable[[], bool]] = {
     "no_flash": lambda: not torch.backends.cuda.flash_sdp_enabled(),
 }
 """Those settings of torch that change a GPU's bits."""
+_FLAGS_OF_CUDA_ALONE = ("tf32_convolutions", "fp16_accumulation")
+"""On ROCm, torch runs convolutions in full fp32, and has no fp16 accumulator."""
 
 _WEAKNESS = {kind: rank for rank, kind in enumerate(MEANINGS)}
+_OF_NVIDIA = ("recorded", "executed", "source", "reported", "inferred")
+"""These back no whole operation on AMD's GPUs."""
 
 Choice: TypeAlias = Mapping[str, Any]
 """Options for one product or attention, over those of its block."""
@@ -69,10 +73,14 @@ class Step:
         """Those that are on, in place of torch's present settings; or None."""
 
     def has(self, flag: str) -> bool:
+        if flag in _FLAGS_OF_CUDA_ALONE and self.arithmetic.habits.is_amd:
+            return False
         return FLAGS[flag]() if self.flags is None else flag in self.flags
 
     def count(self, evidence: Evidence, multiply_adds: int = 0) -> None:
         """Of several parts, the weakest evidence stands."""
+        if evidence in _OF_NVIDIA and self.arithmetic.habits.is_amd:
+            evidence = "stand-in"
         if _WEAKNESS[evidence] > _WEAKNESS[self.evidence]:
             self.evidence = evidence
         self.multiply_adds += multiply_adds

@@ -8,6 +8,7 @@ import torch
 
 from .._arrays import Array
 from ..operands import Quantized, quantize
+from ..scales import default_format
 from .tensors import bits_of, codes_per_element
 
 ALIGNMENT = 16
@@ -54,7 +55,8 @@ def _fingerprint(weight: Array) -> list[Array]:
 class Quantizer:
     """Quantises a module's matrices, and again only when one has changed."""
 
-    def __init__(self, recipe: str, format: str) -> None:
+    def __init__(self, recipe: str, format: str | None) -> None:
+        """With no format, it takes the recipe's, which may be the GPU's own FP8."""
         self._recipe, self._format = recipe, format
         self._known: dict[object, tuple[object, list[Array], Quantized]] = {}
 
@@ -62,15 +64,14 @@ class Quantizer:
         """torch cannot unpickle FP8 tensors."""
         return vars(self) | {"_known": {}}
 
-    def __call__(self, key: object, values: Array) -> list[Weight]:
-        """`values` is [N, K]."""
+    def __call__(self, key: object, values: Array, fp8: str) -> list[Weight]:
+        """`values` is [N, K], and `fp8` is the GPU's."""
+        format = self._format or default_format(self._recipe, fp8)
         version = None if values.is_inference() else values._version
-        kind, sums = (values.dtype, values.device, version), _fingerprint(values)
+        kind, sums = (values.dtype, values.device, version, format), _fingerprint(values)
         known = self._known.get(key)
         if not known or known[0] != kind or not all(map(torch.equal, sums, known[1])):
             tiles = self._recipe.startswith("blockwise")
-            codes = quantize(
-                padded(values, rows=True), self._format, recipe=self._recipe, tiles=tiles
-            )
+            codes = quantize(padded(values, rows=True), format, recipe=self._recipe, tiles=tiles)
             known = self._known[key] = kind, sums, codes.T
-        return [Weight(known[2], len(values), self._recipe, self._format, values=values)]
+        return [Weight(known[2], len(values), self._recipe, format, values=values)]

@@ -1,4 +1,4 @@
-"""From raw accumulators to outputs."""
+"""From raw accumulators to outputs, as on NVIDIA's GPUs."""
 
 from __future__ import annotations
 
@@ -41,4 +41,5 @@ def __getattr__(name: str) -> tuple[DType, ...]:
     """OUT_DTYPES holds torch's types, so it is made on demand."""
     if name != "OUT_DTYPES":
         raise AttributeError(name)
-    return tuple(map(_arrays.torch().dtype, _arrays.OUTPUT_FORMATS))
+    own = (each for each in _arrays.OUTPUT_FORMATS if each not in _arrays.FNUZ_FORMATS)
+    return tuple(map(_arrays.torch().dtype, own))
