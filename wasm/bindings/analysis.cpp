@@ -88,8 +88,8 @@ Json identify_call(Call& call) {
 
 Json distinguish_call(Call& call) {
   call.accept({"first", "second", "format"});
-  const Witness witness = distinguish(preset_text(call, "first"), preset_text(call, "second"),
-                                      call.format("format").value_or(Format::e4m3));
+  const Witness witness =
+      distinguish(preset_text(call, "first"), preset_text(call, "second"), call.format("format"));
   return {{"a", call.give(witness.a)},
           {"b", call.give(witness.b)},
           {"first", call.give(witness.first_output)},

@@ -27,7 +27,8 @@ constexpr auto arrays = std::to_array<std::pair<std::string_view, ElementType>>(
     {"Uint8Array", ElementType::e3m2},     {"Uint8Array", ElementType::e2m3},
     {"Uint8Array", ElementType::e2m1},     {"Uint8Array", ElementType::ue8m0},
     {"Uint16Array", ElementType::fp16},    {"Uint16Array", ElementType::bf16},
-    {"Float16Array", ElementType::fp16},
+    {"Float16Array", ElementType::fp16},   {"Uint8Array", ElementType::e4m3fnuz},
+    {"Uint8Array", ElementType::e5m2fnuz},
 });
 
 ElementType type_of(const JsonField& field, const std::string& array,

@@ -4,7 +4,18 @@ import type { AttentionCalls } from "./attention-types.js";
 export type * from "./attention-types.js";
 
 export type Format =
-  "e4m3" | "e5m2" | "fp16" | "bf16" | "tf32" | "fp32" | "e3m2" | "e2m3" | "e2m1" | "ue8m0";
+  | "e4m3"
+  | "e5m2"
+  | "fp16"
+  | "bf16"
+  | "tf32"
+  | "fp32"
+  | "e3m2"
+  | "e2m3"
+  | "e2m1"
+  | "ue8m0"
+  | "e4m3fnuz"
+  | "e5m2fnuz";
 export type Recipe =
   | "tensorwise"
   | "rowwise"
@@ -133,7 +144,7 @@ export interface Target {
 }
 
 export interface OperandFormats {
-  /** What A's values become, or what its codes are. By default its own if not fp32, else e4m3. */
+  /** What A's values become, or what its codes are. By default its own if not fp32, else the GPU's FP8. */
   aFormat?: FormatName;
   bFormat?: FormatName;
 }
@@ -300,10 +311,16 @@ export interface FormatInfo {
   fractionBits: number;
   /** Low bits of the word that are not part of the number. */
   ignoredBits: number;
+  bias: number;
 }
 
 export interface Unit {
+  /** Which step it takes. Those of AMD read only `block`. */
+  family: "nvidia" | "cdna1" | "cdna2" | "cdna3" | "cdna3_fp8" | "rdna3" | "rdna4" | "rdna4_fp8";
+  /** That step, in a few words. */
+  summary: string;
   block: number;
+  /** 0 if the family aligns no term. */
   term: number;
   result: number;
   floor: number;
@@ -325,6 +342,7 @@ export interface RecipeInfo {
 
 export interface Preset {
   name: string;
+  vendor: "NVIDIA" | "AMD";
   modes: {
     inputs: Format[];
     unit: Unit;
@@ -344,6 +362,7 @@ export interface Preset {
 
 export interface Gpu {
   name: string;
+  /** "sm_90" or "gfx942". */
   capability: string;
   preset: string;
 }
@@ -473,6 +492,8 @@ export interface Plan {
   unit: Unit;
   chunk: number;
   split: SplitDecision;
+  /** What was done to a checkpoint's codes for this GPU. The notes repeat it. */
+  conversions: string[];
   steps: { step: SplitSource; decided: boolean; reason: string }[];
   schedule: Schedule;
   /** Recorded shapes near one whose split is unknown. They are no evidence of it. */
@@ -571,11 +592,22 @@ export interface ErrorReport {
   casting: number;
 }
 
+/** A value on its way through a step. `value - kept` is lost. */
+export interface TraceValue {
+  value: number;
+  kept: number;
+  rounding: "none" | "cut" | "floor" | "nearest" | "flush";
+  /** A cut or a floor is to a multiple of 2 to this power. */
+  lastPlace: number | null;
+}
+
 export interface TraceStep {
   /** E; null if a term is NaN or Inf. */
   exponent: number | null;
-  /** c, whose k is null, and then the products. `value - kept` is lost to the alignment. */
-  terms: { k: number | null; value: number; exponent: number | null; kept: number }[];
+  /** c, whose k is null, and then the products. `part` is the index of one that takes the term. */
+  terms: (TraceValue & { k: number | null; exponent: number | null; part: number | null })[];
+  /** What one of AMD's steps adds up before its last sum, such as that of its even k. */
+  parts: (TraceValue & { name: string })[];
   sum: number;
   result: number;
   lateC: number | null;

@@ -61,6 +61,12 @@ export function hex(code: number, format: Format): string {
 
 export const presetNames = (): string[] => [...mmaemu.presets.map(({ name }) => name), "custom"];
 
+export const vendors = ["NVIDIA", "AMD"] as const;
+
+/** A custom preset has NVIDIA's step. */
+export const vendorOf = (preset: string): (typeof vendors)[number] =>
+  mmaemu.presets.find(({ name }) => name === preset)?.vendor ?? "NVIDIA";
+
 /** `name` is a preset's, or "custom". */
 export function presetOf(name: string, custom: Custom): string | CustomPreset {
   const { block, term, result, floor, late, chunk } = custom;

@@ -47,7 +47,7 @@ const pages = (titles: Record<string, string>): { text: string; link: string }[]
 
 export default defineConfig({
   title: "libmmaemu",
-  description: "NVIDIA tensor-core matrix products, bit for bit, on any machine",
+  description: "The matrix products of NVIDIA's and AMD's GPUs, bit for bit, on any machine",
   lang: "en",
   base: "./",
   srcDir: root,
@@ -87,6 +87,7 @@ export default defineConfig({
           checkpoints: "Checkpoints",
           attention: "Attention",
           identify: "Identify",
+          amd: "AMD's GPUs",
           javascript: "JavaScript",
           library: "C++ library",
           files: "Files",

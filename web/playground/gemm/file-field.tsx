@@ -45,7 +45,7 @@ function detailOf({ name, value, fileState }: FileProps): string {
 function notesOn(tensor: Operand, name: FileName): string[] {
   const { companions = [], notes, format, rowsAlongK } = tensor;
   if (companions.length > 0) return [`It is read with ${companions.join(", ")}.`, ...notes];
-  const lacksScale = isOperand(name) && (format === "e4m3" || format === "e5m2") && !rowsAlongK;
+  const lacksScale = isOperand(name) && /^e(4m3|5m2)/.test(format ?? "") && !rowsAlongK;
   return lacksScale ? [...notes, "The file has no scale for these codes."] : notes;
 }
 

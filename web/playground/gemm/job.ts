@@ -13,12 +13,12 @@ import type {
   TensorInput,
 } from "libmmaemu";
 
-import { mmaemu } from "../library";
+import { mmaemu, targetOf } from "../library";
 import { cornerSide, type GrowthPoint, measureGrowth } from "./growth";
 import { type Files, firstLines, type OperandName, storedExtras } from "./operands";
 import { isPlain, type Side, sideOptions } from "./options";
 import { inPageWords, type Part, problemOf, type RunProblem } from "./problem";
-import type { Setup } from "./setup";
+import { onSide, type Setup } from "./setup";
 import { summarize, type UlpsSummary } from "./summary";
 
 export interface SideReport {
@@ -51,8 +51,20 @@ export interface Cell {
   traces: [Side, OutputTrace][];
 }
 
+/** The operands as one side multiplies them. */
+interface Prepared {
+  given: [TensorInput, TensorInput];
+  a: Stored & { rounded: number };
+  b: Stored & { rounded: number };
+}
+
 let last:
-  | { a: Stored; b: Stored; options: GemmOptions; report: Report; outputs: Map<Side, Tensor> }
+  | {
+      prepared: Record<Side, Prepared>;
+      options: GemmOptions;
+      report: Report;
+      outputs: Map<Side, Tensor>;
+    }
   | undefined;
 
 function operandsOf(setup: Setup, { a, b }: Files): [TensorInput, TensorInput] {
@@ -61,6 +73,12 @@ function operandsOf(setup: Setup, { a, b }: Files): [TensorInput, TensorInput] {
     return mmaemu.random([rows, setup.k], { format, seed: setup.seed, stream });
   };
   return [a ?? seeded("a", setup.m, 0), b ?? seeded("b", setup.n, 1)];
+}
+
+function prepare(setup: Setup, files: Files, side: Side): Prepared {
+  const given = operandsOf(onSide(setup, side), files);
+  const target = setup.readings[side] && targetOf(setup[side], setup);
+  return { given, ...mmaemu.prepare(...given, { ...setup.options, ...target }) };
 }
 
 class Run {
@@ -76,14 +94,23 @@ class Run {
   async compare(costs: Record<Side, number>): Promise<Report> {
     const { value } = this;
     this.onProgress(0, "Preparing the operands");
-    const [givenA, givenB] = operandsOf(value, this.files);
-    const { M, N, K } = mmaemu.outline(givenA, givenB, value.options);
+    const ofX = prepare(value, this.files, "x");
+    const isShared =
+      value.y === "exact" || JSON.stringify(value.readings.x) === JSON.stringify(value.readings.y);
+    const prepared = { x: ofX, y: isShared ? ofX : prepare(value, this.files, "y") };
+    const { given, a, b } = ofX;
+    const { M, N, K } = mmaemu.outline(...given, value.options);
     const shape = { M, N, K };
-    const { a, b } = mmaemu.prepare(givenA, givenB, value.options);
     const { bias, c } = storedExtras(this.files);
     const { recipe } = value.options;
     // Prepared operands have their scales, but not what their files record of a call.
-    const options = { ...givenA.options, ...givenB.options, ...(recipe && { recipe }), bias, c };
+    const options = {
+      ...given[0].options,
+      ...given[1].options,
+      ...(recipe && { recipe }),
+      bias,
+      c,
+    };
     const progressOf = (side: Side) => (fraction: number) => {
       const done = (side === "y" ? costs.x : 0) + fraction * costs[side];
       this.onProgress(
@@ -98,17 +125,21 @@ class Run {
       this.part = side;
       const own = sideOptions(value, side);
       progressOf(side)(0);
-      const { plan, ...output } = await mmaemu.scaledMm(a, b, {
+      const operands = prepared[side];
+      const { plan, ...output } = await mmaemu.scaledMm(operands.a, operands.b, {
         ...options,
         ...own,
         onProgress: progressOf(side),
       });
-      const errors = await mmaemu.errorReport(givenA, givenB, output, {
-        ...value.options,
-        ...own,
-        bias,
-        c,
-      });
+      const asGiven = { ...value.options, ...own, bias, c };
+      const errors = await mmaemu.errorReport(...operands.given, output, asGiven);
+      if (value.readings[side]) {
+        plan.notes.push(...(await mmaemu.plan(...operands.given, asGiven)).conversions);
+        if (!isShared)
+          plan.notes.push(
+            `This side makes its own codes, in ${plan.aFormat}, so part of the difference comes before the product.`,
+          );
+      }
       reports.push({
         side,
         plan,
@@ -128,13 +159,17 @@ class Run {
       Math.min(shape.M, cornerSide(shape.K)),
       Math.min(shape.N, cornerSide(shape.K)),
     ];
-    const growth = isPlain(value)
-      ? await measureGrowth(
-          (k) => [firstLines(a, counts[0], k), firstLines(b, counts[1], k)],
-          shape.K,
-          reports.map(({ side, plan }) => [side, plan.preset]),
-        )
-      : [];
+    const growth: GrowthPoint[] = [];
+    for (const operands of new Set(isPlain(value) ? Object.values(prepared) : [])) {
+      const points = await measureGrowth(
+        (k) => [firstLines(operands.a, counts[0], k), firstLines(operands.b, counts[1], k)],
+        shape.K,
+        reports
+          .filter(({ side }) => prepared[side] === operands)
+          .map(({ side, plan }) => [side, plan.preset]),
+      );
+      growth.push(...points);
+    }
     const report = {
       ...summarize(ulps, shape.M, shape.N),
       ...{
@@ -149,7 +184,7 @@ class Run {
       },
       differing: y ? mmaemu.diff(x, y).mismatches : misrounded,
     };
-    last = { a, b, options, report, outputs };
+    last = { prepared, options, report, outputs };
     return report;
   }
 }
@@ -180,12 +215,12 @@ function startAt({ data, format }: FileTensor, index: number): number {
 }
 
 export async function openCell(row: number, column: number): Promise<Cell> {
-  const { a, b, options, report } = lastRun();
+  const { prepared, options, report } = lastRun();
   const traces: Cell["traces"] = [];
   for (const { side } of report.sides) {
     traces.push([
       side,
-      await mmaemu.traceOutput(a, b, [row, column], {
+      await mmaemu.traceOutput(prepared[side].a, prepared[side].b, [row, column], {
         ...options,
         ...sideOptions(report.of, side),
       }),

@@ -20,7 +20,13 @@ export interface Planned {
 
 function candidatesFor(side: Side, { compress }: Pick<Setup, "compress">): string[] {
   if (side === "x")
-    return ["profile.hopper", "preset.hopper", "preset.blackwell_native", "preset.rubin"];
+    return [
+      "profile.hopper",
+      "preset.hopper",
+      "preset.blackwell_native",
+      "preset.rubin",
+      "preset.cdna3",
+    ];
   return ["profile.ada", "preset.ada", compress === "lookup" ? "preset.rubin_k64" : "exact"];
 }
 
@@ -68,7 +74,9 @@ async function firstAble(
       refusals.push(error);
     }
   }
-  throw refusals.at(-1) as Error;
+  // Rubin has every instruction but those of FNUZ.
+  const fullest = choices.indexOf(setup.aFormat.endsWith("fnuz") ? "preset.cdna3" : "preset.rubin");
+  throw refusals.at(fullest) as Error;
 }
 
 /** Whether some tensor core takes these operands. Throws the reason if none does. */
@@ -139,6 +147,12 @@ export async function planCase(value: GemmCase, open: Setup, files: Files): Prom
       if (value[side] === "auto")
         setup[side] = await firstAble(setup, files, side, candidatesFor(side, setup));
       const plan = await planSide(setup, files, side);
+      if (plan && plan.unit.family !== "nvidia") {
+        const { aFormat, bFormat } = plan;
+        const tf32Rounding = setup.options.tf32Rounding ?? "cut";
+        if (aFormat !== setup.aFormat || bFormat !== setup.bFormat || aFormat === "tf32")
+          setup.readings = { ...setup.readings, [side]: { aFormat, bFormat, tf32Rounding } };
+      }
       // X is never the exact product.
       exactCost = plan?.exactCost ?? exactCost;
       costs[side] = (plan?.cost ?? exactCost) * M * N * K;

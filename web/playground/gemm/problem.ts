@@ -20,6 +20,7 @@ const formatControl: Controls[string] = (format) => {
 const controls: Controls = {
   aFormat: formatControl,
   bFormat: formatControl,
+  outDtype: () => "Output",
   round: () => "Values “Round”",
   quantize: () => "Values “Quantise”",
   recipe: (recipe) => `Recipe “${String(recipe)}”`,

@@ -18,7 +18,7 @@ import {
 import { isText } from "./drops";
 import { type Files, holdsBytes, type OperandName, operandNames } from "./operands";
 import { gpuSides, isPlain, scaleKeys, type Side, sideOptions, textOptions } from "./options";
-import type { Setup } from "./setup";
+import { onSide, type Setup } from "./setup";
 import type { Source, SourceName, Sources } from "./sources";
 
 /** All that a program is written from. */
@@ -26,6 +26,39 @@ interface Subject extends Setup {
   files: Files;
   sources: Sources;
 }
+
+/**
+ * The operands, and then each side's statements. A side that reads the operands otherwise than the
+ * one before makes them again, and `scoped` then keeps its names apart.
+ */
+function statementsOf(
+  value: Subject,
+  operands: (own: Subject) => string[],
+  product: (side: Side) => string[],
+  scoped: (side: Side, statements: string[]) => string[] = (_, statements) => statements,
+): string[] {
+  const first = operands(onSide(value, "x"));
+  return [
+    ...first,
+    ...gpuSides(value).flatMap((side) => {
+      const own = operands(onSide(value, side));
+      return own.join() === first.join() ? product(side) : scoped(side, [...own, ...product(side)]);
+    }),
+  ];
+}
+
+const indented = (statements: string[]): string[] => statements.map((line) => line && `  ${line}`);
+
+const cppScope = (side: Side, statements: string[]): string[] => [
+  "",
+  `const Matrix ${side} = [] {`,
+  ...indented([...statements, `return ${side};`]),
+  "}();",
+];
+
+/** Whether a checkpoint's e4m3 is read as e4m3fnuz. */
+const isConverted = (value: Subject, name: OperandName): boolean =>
+  value.files[name]?.format === "e4m3" && value[`${name}Format`] === "e4m3fnuz";
 
 /** The further files that the case has. */
 const extrasOf = ({ sources }: Subject): ("bias" | "c")[] =>
@@ -38,8 +71,14 @@ function locationOf({ sources }: Subject, name: SourceName): string {
   return source ? source.folder + source.file + tensorIn(source) : "";
 }
 
-/** Those that replace a file's own. */
-const givenScales = ({ options: { scaleA, scaleB } }: Subject): GemmOptions => ({ scaleA, scaleB });
+/** Those that replace a file's own, which converting it has doubled. */
+function givenScales(value: Subject): Pick<GemmOptions, "scaleA" | "scaleB"> {
+  const own = (name: OperandName) => {
+    const scale = value.options[scaleKeys[name]];
+    return typeof scale === "number" && isConverted(value, name) ? 2 * scale : scale;
+  };
+  return { scaleA: own("a"), scaleB: own("b") };
+}
 
 /** Nothing for a file's own row-wise scales, since a named recipe fixes their order. */
 function namedRecipe({ recipe, options, files }: Subject): GemmOptions["recipe"] {
@@ -74,10 +113,11 @@ const pyLoad = (value: Subject, name: SourceName, how = ""): string => {
 
 /** OperandOptions, with which to_operand() reads it as the page does. */
 function cppHow(value: Subject, name: OperandName, conversion: string): string {
-  const format = value.options[`${name}Format`];
+  const own = value[`${name}Format`];
+  const format = own.endsWith("fnuz") ? own : value.options[`${name}Format`];
   const rounding =
     value.aFormat === "tf32"
-      ? `, .tf32_rounding = Tf32Rounding::${value.options.tf32Rounding ?? "away"}`
+      ? `, .tf32_rounding = Tf32Rounding::${value.tf32Rounding === "auto" ? "away" : value.tf32Rounding}`
       : "";
   return `{${format ? `.format = Format::${format}, ` : ""}.conversion = Conversion::${conversion}${rounding}}`;
 }
@@ -130,10 +170,11 @@ const cppDiff =
   'std::printf("%lld outputs differ\\n", static_cast<long long>(diff(x, y).mismatches()));';
 
 /** For a recipe or compression, whose operands carry their scales. */
-function cppQuantized(value: Subject): string {
-  const { files } = value;
-  const operand = (name: OperandName, stream: number): string[] => {
-    const location = cppString(locationOf(value, name));
+function cppQuantized(subject: Subject): string {
+  const { files } = subject;
+  const operand = (value: Subject, name: OperandName, stream: number): string[] => {
+    const location =
+      cppString(locationOf(value, name)) + (isConverted(value, name) ? ", Format::e4m3fnuz" : "");
     if (isStored(files, name)) return [`Quantized ${name} = load_quantized(${location});`];
     const format = `Format::${value[`${name}Format`]}`;
     const shape = `${name === "a" ? value.m : value.n}, ${value.k}`;
@@ -157,24 +198,26 @@ function cppQuantized(value: Subject): string {
     "",
     `GemmOptions ${name}_options = with_scales({}, a, b);`,
     ...cppFields(`${name}_options`, {
-      ...sideOptions(value, name),
-      ...givenScales(value),
-      recipe: namedRecipe(value),
+      ...sideOptions(subject, name),
+      ...givenScales(onSide(subject, name)),
+      recipe: namedRecipe(subject),
     }),
-    ...cppExtras(value, `${name}_options`),
+    ...cppExtras(subject, `${name}_options`),
     `const Matrix ${name} = scaled_mm(a.codes, b.codes.transposed(), ${name}_options).output;`,
   ];
   return cppProgram([
-    ...operand("b", 1),
-    ...operand("a", 0),
-    ...compressing[value.compress],
-    ...gpuSides(value).flatMap(side),
+    ...statementsOf(
+      subject,
+      (own) => [...operand(own, "b", 1), ...operand(own, "a", 0), ...compressing[own.compress]],
+      side,
+      cppScope,
+    ),
     "",
-    value.y === "exact" ? 'std::printf("x[0, 0] = %.9g\\n", x.value(0, 0));' : cppDiff,
+    subject.y === "exact" ? 'std::printf("x[0, 0] = %.9g\\n", x.value(0, 0));' : cppDiff,
   ]);
 }
 
-function cpp(value: Subject): string {
+function cppOperands(value: Subject): string[] {
   const operand = (name: OperandName, stream: number): string[] => {
     const isSeededCodes = value.convert === "exact" && value.data === "seed";
     const how = isSeededCodes
@@ -189,6 +232,13 @@ function cpp(value: Subject): string {
       `const Operand ${name} = to_operand({ElementType::fp32, {${shape}}, false, ${name}_values.data}, ${how});`,
     ];
   };
+  return [
+    ...operandNames.flatMap(operand),
+    `const Operand b_operand = b${value.transposeB ? ".transposed()" : ""};`,
+  ];
+}
+
+function cpp(value: Subject): string {
   const side = (name: Side): string[] => [
     "",
     `GemmOptions ${name}_options{.scale_a = a.scale.value_or(1), .scale_b = b.scale.value_or(1)};`,
@@ -200,13 +250,7 @@ function cpp(value: Subject): string {
     value.y === "exact"
       ? ['std::printf("error %g\\n", error_report(a, b_operand, x_options, x).total);']
       : [cppDiff];
-  return cppProgram([
-    ...operandNames.flatMap(operand),
-    `const Operand b_operand = b${value.transposeB ? ".transposed()" : ""};`,
-    ...gpuSides(value).flatMap(side),
-    "",
-    ...ending,
-  ]);
+  return cppProgram([...statementsOf(value, cppOperands, side, cppScope), "", ...ending]);
 }
 
 function javascript(value: Subject): string {
@@ -223,9 +267,9 @@ function javascript(value: Subject): string {
     return `mmaemu.${reader}(${source}, ${location}${labels})`;
   };
   const isSeeded = value.data === "seed";
-  const operand = (name: OperandName, stream: number): string => {
+  const operand = (own: Subject, name: OperandName, stream: number): string => {
     if (isSeeded) {
-      const format = value.convert === "exact" ? value[`${name}Format`] : "fp32";
+      const format = value.convert === "exact" ? own[`${name}Format`] : "fp32";
       return `const ${name} = mmaemu.random([${name === "a" ? value.m : value.n}, ${value.k}], ${jsObject({ format, seed: value.seed, stream })});`;
     }
     return `const ${name} = ${read(name)};`;
@@ -233,11 +277,19 @@ function javascript(value: Subject): string {
   const call = (options: GemmOptions): string => jsObject(options).replace("{", "{ ...data,");
   return jsProgram(
     [
-      ...operandNames.map(operand),
       `const data = ${jsObject(value.options)};`,
       ...extrasOf(value).map((name) => `data.${name} = ${read(name)};`),
-      ...gpuSides(value).map(
-        (side) => `const ${side} = await mmaemu.scaledMm(a, b, ${call(sideOptions(value, side))});`,
+      ...statementsOf(
+        value,
+        (own) => operandNames.map((name, stream) => operand(own, name, stream)),
+        (side) => [
+          `const ${side} = await mmaemu.scaledMm(a, b, ${call(sideOptions(value, side))});`,
+        ],
+        (side, statements) => [
+          `const ${side} = await (async () => {`,
+          ...indented([...statements, `return ${side};`]),
+          "})();",
+        ],
       ),
       value.y === "exact"
         ? `console.log("error", (await mmaemu.errorReport(a, b, x, ${call(sideOptions(value, "x"))})).total);`
@@ -254,7 +306,8 @@ function pythonOperand(value: Subject, name: OperandName, stream: number): strin
   const { files } = value;
   const format = `"${value[`${name}Format`]}"`;
   const location = pyString(locationOf(value, name));
-  if (isStored(files, name)) return `libmmaemu.load_quantized(${location})`;
+  if (isStored(files, name))
+    return `libmmaemu.load_quantized(${location}${isConverted(value, name) ? `, ${format}` : ""})`;
   const file = files[name];
   const isStated = !holdsBytes(file) || value.options[`${name}Format`] !== undefined;
   const quantizes = value.quantized[name];
@@ -276,9 +329,9 @@ function pythonOperand(value: Subject, name: OperandName, stream: number): strin
 }
 
 function python(value: Subject): string {
-  const operand = (name: OperandName, stream: number): string[] => {
-    const scale = value.options[scaleKeys[name]];
-    const made = `${name} = ${pythonOperand(value, name, stream)}`;
+  const operand = (own: Subject, name: OperandName, stream: number): string[] => {
+    const scale = givenScales(own)[scaleKeys[name]];
+    const made = `${name} = ${pythonOperand(own, name, stream)}`;
     if (typeof scale !== "number") return [made];
     const one = `np.float32(${pyNumber(scale)})`;
     const hasBlocks = value.recipe !== "tensorwise" && !value.recipe.startsWith("rowwise");
@@ -295,13 +348,17 @@ function python(value: Subject): string {
     ...(value.aFormat === "tf32" && { fmt: "tf32" }),
   };
   return pyProgram([
-    ...operand("b", 1),
-    ...operand("a", 0),
-    `operands = a.codes, b.T.codes, a.scale, b.T.scale${bias}`,
     ...(value.sources.c ? [`c = ${pyLoad(value, "c")}`] : []),
-    ...gpuSides(value).map(
-      (side) =>
+    ...statementsOf(
+      value,
+      (own) => [
+        ...operand(own, "b", 1),
+        ...operand(own, "a", 0),
+        `operands = a.codes, b.T.codes, a.scale, b.T.scale${bias}`,
+      ],
+      (side) => [
         `${side} = libmmaemu.scaled_mm(*operands, ${value.sources.c ? "c=c, " : ""}${pyKeywords({ ...sideOptions(value, side), ...shared })})`,
+      ],
     ),
     ...(value.y === "exact"
       ? ['print("x[0, 0] =", float(x[0, 0]))']

@@ -102,7 +102,8 @@ export async function readFile(files: File[], choice: Choice): Promise<Reading> 
         `This tensor is [${tensor.shape.join(", ")}]; the page takes from 1 to 2^26 elements.`,
       );
     }
-    const narrow: Format[] = isOperand(role) && !tensor.rowsAlongK ? ["e4m3", "e5m2"] : [];
+    const narrow: Format[] =
+      isOperand(role) && !tensor.rowsAlongK ? ["e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz"] : [];
     const heldBy = narrow.filter((format) => holdsExactly(tensor, format));
     return { ...read, tensor: { ...tensor, heldBy } };
   } catch (error) {

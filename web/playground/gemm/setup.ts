@@ -11,7 +11,7 @@ import {
   type OperandName,
   operandNames,
 } from "./operands";
-import { scaleKeys } from "./options";
+import { scaleKeys, type Side } from "./options";
 
 type Outline = ReturnType<Mmaemu["outline"]>;
 export type Conversion = Exclude<GemmCase["convert"], "auto">;
@@ -29,7 +29,16 @@ export interface Setup extends Omit<GemmCase, "inputs" | "convert" | "recipe"> {
   rawFormats: Partial<Record<OperandName, Format>>;
   /** How the operands become codes. They say no more than the user did, as a command would. */
   options: GemmOptions;
+  /** For each side that reads the operands otherwise, as an MI300X quantises to e4m3fnuz. */
+  readings: Partial<Record<Side, Reading>>;
 }
+
+export type Reading = Pick<Setup, "aFormat" | "bFormat" | "tf32Rounding">;
+
+export const onSide = <Own extends Setup>(setup: Own, side: Side): Own => ({
+  ...setup,
+  ...setup.readings[side],
+});
 
 const mostOutputs = 2 ** 24;
 
@@ -162,6 +171,7 @@ export function setupOf(value: GemmCase, files: Files): Setup {
     quantized: { a: isQuantized("a"), b: isQuantized("b") },
     rawFormats: { a: rawFormatOf("a"), b: rawFormatOf("b") },
     options,
+    readings: {},
   };
 }
 

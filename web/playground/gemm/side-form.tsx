@@ -2,7 +2,7 @@
 import type { Profile } from "libmmaemu";
 import type { JSX } from "preact";
 
-import { mmaemu, presetNames } from "../library";
+import { mmaemu, presetNames, vendorOf, vendors } from "../library";
 import {
   type GemmCase,
   settings,
@@ -10,7 +10,7 @@ import {
   splitSuggestions,
   type ViewProps,
 } from "../link/cases";
-import { binder, CheckField, options, Problem, TextField } from "../parts/fields";
+import { binder, CheckField, groupedOptions, options, Problem, TextField } from "../parts/fields";
 import { PlanSummary } from "../parts/plan";
 import { autoTitle, profileTitle } from "../parts/text";
 import type { SideReport } from "./job";
@@ -36,16 +36,30 @@ export function SideForm(props: SideProps): JSX.Element {
   const chosen = value[side] === "auto" ? props.chosen : value[side];
   const bind = binder(value, change);
   const letter = side.toUpperCase();
-  const groups = {
-    "Profiles: a GPU with its cuBLASLt": profiles.map(({ name }) => `profile.${name}`),
-    "Presets: a tensor core alone": presetNames().map((name) => `preset.${name}`),
-    GPUs: mmaemu.gpus.map(({ name }) => `gpu.${name}`),
-  };
+  const groups: [string, string[]][] = [
+    ["Profiles: a GPU with its cuBLASLt", profiles.map(({ name }) => `profile.${name}`)],
+    ...vendors.flatMap((vendor): [string, string[]][] => [
+      [
+        `${vendor}'s presets: a unit alone`,
+        presetNames()
+          .filter((name) => vendorOf(name) === vendor)
+          .map((name) => `preset.${name}`),
+      ],
+      [
+        `${vendor}'s GPUs`,
+        mmaemu.gpus
+          .filter(({ preset }) => vendorOf(preset) === vendor)
+          .map(({ name }) => `gpu.${name}`),
+      ],
+    ]),
+  ];
   const titleOf = (choice: string): string => {
     const profile = profiles.find(({ name }) => `profile.${name}` === choice);
     return profile ? profileTitle(profile) : targetTitle(choice);
   };
-  const isListed = ["auto", "exact", ...Object.values(groups).flat()].includes(value[side]);
+  const isListed = ["auto", "exact", ...groups.flatMap(([, choices]) => choices)].includes(
+    value[side],
+  );
   return (
     <section class="card side" aria-label={`Side ${letter}`}>
       <div class="title">
@@ -64,11 +78,7 @@ export function SideForm(props: SideProps): JSX.Element {
             [...(isListed ? [] : [value[side]]), ...(side === "y" ? ["exact"] : [])],
             targetTitle,
           )}
-          {Object.entries(groups).map(([label, choices]) => (
-            <optgroup key={label} label={label}>
-              {options(choices, titleOf)}
-            </optgroup>
-          ))}
+          {groupedOptions(groups, titleOf)}
         </select>
       </div>
       {chosen === "exact" ? (

@@ -39,14 +39,16 @@ function reasonFor(panels: Drawn[], { format, exact }: Evaluation): string {
   const chains = panels.flatMap(({ trace }) => trace?.splits[0]?.chains ?? []);
   const steps = panels.flatMap(({ page }) => page.steps);
   const isAnyCut =
-    steps.some(({ terms, sum, result }) => sum !== result || terms.some(isCut)) ||
+    steps.some(
+      ({ terms, parts, sum, result }) => sum !== result || [...terms, ...parts].some(isCut),
+    ) ||
     (chains.length > 0
       ? chains.some((chain) => chain.result !== chain.exact)
       : !panels[0]?.isExact);
   if (isAnyCut) return "Bits are lost, but the losses come to the same in each.";
   if (!panels[0]?.isExact)
     return "No tensor core loses a bit, and the rounding afterwards is the same for all.";
-  const narrowest = Math.min(...panels.map(({ plan }) => plan.unit.term));
+  const narrowest = Math.min(...panels.map(({ plan }) => plan.unit.term || plan.unit.result));
   return (
     "Tensor cores differ only in what they cut, and here they lose nothing. Small integers " +
     `and terms of like size fit in the ${narrowest} bits that all of these keep.`

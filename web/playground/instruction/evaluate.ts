@@ -28,6 +28,8 @@ import { type Page, slice, tracePage } from "../trace/chain";
 import { type Sum, sumOf } from "./sum";
 
 const controls: Controls = {
+  aFormat: () => "Inputs",
+  outDtype: () => "Output",
   fast: () => "Summed as “GEMM, fast”",
   accumulator: (format) => `Accumulator “${String(format)}”`,
 };

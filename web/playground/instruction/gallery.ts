@@ -17,6 +17,8 @@ export interface Exhibit {
 const ones = { a: [1], b: [1], repeat: 20000, at: 16384 };
 const eighths = { a: Array<number>(8).fill(0.125), b: Array<number>(8).fill(1) };
 
+const telling = { a: [-8192, -0.5, -0.25, -0.125], b: [1024, 1, 1, 1], c: 2 ** 23 };
+
 const opening: Exhibit = {
   name: "An outlier",
   title: "One dot product, three GPUs, three answers",
@@ -45,13 +47,7 @@ export const gallery: Exhibit[] = [
       "c and the first product cancel, and leave −0.5 − 0.25 − 0.125. Volta keeps 23 bits of each term, " +
       "Ampere 24 and Hopper 25, so each sees one more of the three. The input is from the MMA-Sim paper.",
     answers: 3,
-    settings: {
-      inputs: "fp16",
-      a: [-8192, -0.5, -0.25, -0.125],
-      b: [1024, 1, 1, 1],
-      c: 2 ** 23,
-      show: ["volta", "ampere", "hopper"],
-    },
+    settings: { ...telling, inputs: "fp16", show: ["volta", "ampere", "hopper"] },
   },
   {
     name: "A stalled sum",
@@ -107,6 +103,29 @@ export const gallery: Exhibit[] = [
     story: "This is why a quick test with hand-picked numbers never shows that GPUs differ.",
     answers: 1,
     settings: { a: [1, 2, 3, 4], b: [5, 6, 7, 8] },
+    companion: ["See the one exception", "On RDNA 3, −1 + 3 × 8 + 8 × 4 is not 55"],
+  },
+  {
+    name: "Six AMD answers",
+    title: "One sum, six AMD units, six answers",
+    story:
+      "c and the first product cancel, and leave −0.5 − 0.25 − 0.125. Only the oldest unit adds them exactly. " +
+      "CDNA 2 rounds in pairs, CDNA 3 cuts, RDNA 4 floors, and RDNA 3 adds a place for each sign unlike c's.",
+    answers: 6,
+    settings: {
+      ...telling,
+      inputs: "bf16",
+      show: ["cdna1", "cdna2", "cdna2_legacy_bf16", "cdna3", "rdna3", "rdna4"],
+    },
+  },
+  {
+    name: "RDNA 3's integers",
+    title: "On RDNA 3, −1 + 3 × 8 + 8 × 4 is not 55",
+    story:
+      "No bit is cut here. But for each product whose sign differs from c's, RDNA 3 adds one last place, " +
+      "and two of those are a whole step of fp32.",
+    answers: 2,
+    settings: { inputs: "fp16", a: [3, 8], b: [8, 4], c: -1, show: ["hopper", "cdna3", "rdna3"] },
   },
 ];
 

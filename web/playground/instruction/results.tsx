@@ -3,14 +3,15 @@ import type { Unit } from "libmmaemu";
 import type { JSX } from "preact";
 import { useCallback } from "preact/hooks";
 
-import { presetNames } from "../library";
+import { presetNames, vendorOf, vendors } from "../library";
 import { Badge } from "../parts/evidence";
-import { options } from "../parts/fields";
+import { groupedOptions } from "../parts/fields";
 import { counted, decimal, percent, presetTitle, distance } from "../parts/text";
 import { pause, useAsync } from "../parts/use-async";
 import { type Evaluation, everyResult, type Panel, type Result } from "./evaluate";
 
-function unitText({ block, term, result, late, twoFp16Steps }: Unit): string {
+function unitText({ family, summary, block, term, result, late, twoFp16Steps }: Unit): string {
+  if (family !== "nvidia") return `blocks of ${block}, ${summary}`;
   const bits = term === result ? `keeps ${term} bits` : `keeps ${term} bits, stores ${result}`;
   return `blocks of ${block}${twoFp16Steps ? " in two steps" : ""}, ${bits}${late ? ", adds c last" : ""}`;
 }
@@ -69,7 +70,13 @@ export function ScoreCard({ panel, position, onChoose }: ScoreProps): JSX.Elemen
             onChoose(currentTarget.value);
           }}
         >
-          {options(presetNames(), presetTitle)}
+          {groupedOptions(
+            vendors.map((vendor) => [
+              vendor,
+              presetNames().filter((name) => vendorOf(name) === vendor),
+            ]),
+            presetTitle,
+          )}
         </select>
         {"plan" in panel && <Badge maturity={panel.plan.presetMaturity} />}
       </div>

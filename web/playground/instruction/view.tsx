@@ -24,7 +24,9 @@ import { sumOf } from "./sum";
 
 const ownStory =
   "A tensor core lines a block of products up under the largest, cuts off the bits that stick out, and " +
-  "adds the rest. Each generation has its own size of block and its own cut.";
+  "adds the rest. Each generation has its own size of block and its own cut, and AMD's also floor and round.";
+
+const counts = ["three", "four", "five", "six"];
 
 interface DrawingProps {
   panel: Panel;
@@ -101,7 +103,9 @@ function Workbench({ evaluation, change }: WorkbenchProps): JSX.Element {
       </nav>
       <Heading
         title={
-          exhibit?.answers === answers ? exhibit.title : "One dot product on three tensor cores"
+          exhibit?.answers === answers
+            ? exhibit.title
+            : `One dot product on ${counts[panels.length - 3] ?? ""} tensor cores`
         }
         fragment={() => toFragment("instruction", value)}
         programs={() => programsOf(sum, [...new Set(drawn.map(({ preset }) => preset))])}
@@ -111,7 +115,7 @@ function Workbench({ evaluation, change }: WorkbenchProps): JSX.Element {
       </Heading>
 
       <div class="bench">
-        <div class="scores">
+        <div class={panels.length > 3 ? "scores many" : "scores"}>
           <ExactCard evaluation={evaluation} />
           {panels.map((panel, index) => (
             <ScoreCard

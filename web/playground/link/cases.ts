@@ -10,7 +10,8 @@ const mostKeys = 2 ** 18;
 
 const largestDimension = 2 ** 31 - 1;
 const fp8Inputs = ["e4m3", "e5m2", "e4m3xe5m2", "e5m2xe4m3"] as const;
-const wideInputs = [...fp8Inputs, "fp16", "bf16", "tf32"] as const;
+const fnuzInputs = ["e4m3fnuz", "e5m2fnuz", "e4m3fnuzxe5m2fnuz", "e5m2fnuzxe4m3fnuz"] as const;
+const wideInputs = [...fp8Inputs, "fp16", "bf16", "tf32", ...fnuzInputs] as const;
 const recipes = [
   "tensorwise",
   "rowwise",
@@ -24,7 +25,8 @@ const recipes = [
 ] as const;
 /** 0 is the preset's own interval. */
 const restart = integer(0, 2 ** 20, 0);
-const outputs = ["fp32", "bf16", "fp16", "e4m3", "e5m2"] as const;
+const nvidiaOutputs = ["fp32", "bf16", "fp16", "e4m3", "e5m2"] as const;
+const outputs = [...nvidiaOutputs, "e4m3fnuz", "e5m2fnuz"] as const;
 export const fileNames = ["a", "b", "bias", "c", "result"] as const;
 const gemmInputs = [...wideInputs, "e3m2", "e2m3", "e2m1", "e4m3xe2m1"] as const;
 const label = matching(/^[^\0]{0,1024}$/, "Give a name of up to 1024 characters.", "");
@@ -79,7 +81,7 @@ export const settings = {
     accumulator: oneOf(["fp32", "fp16"], "fp32"),
     out: oneOf(outputs, "fp32"),
     scale,
-    show: list(matching(/^\w{1,64}$/, "Give presets' names.", ""), 3, 3, [
+    show: list(matching(/^\w{1,64}$/, "Give presets' names.", ""), 3, 6, [
       "ada",
       "hopper",
       "blackwell_native",
@@ -152,7 +154,7 @@ export const settings = {
     n: integer(1, largestDimension, 256),
     k: integer(1, largestDimension, 4096),
     inputs: oneOf(fp8Inputs, "e4m3"),
-    out: oneOf(outputs, "bf16"),
+    out: oneOf(nvidiaOutputs, "bf16"),
     fast: flag(true),
     splitk: splitk("auto"),
     strict: flag(false),

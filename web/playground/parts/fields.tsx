@@ -133,6 +133,17 @@ export function options<Value extends string>(
   ));
 }
 
+export function groupedOptions(
+  groups: [label: string, values: string[]][],
+  title: (value: string) => string,
+): JSX.Element[] {
+  return groups.map(([label, values]) => (
+    <optgroup key={label} label={label}>
+      {options(values, title)}
+    </optgroup>
+  ));
+}
+
 export function SelectField<Value extends string>(
   props: FieldProps<Value> & { children: ComponentChildren },
 ): JSX.Element {

@@ -79,6 +79,12 @@ const presetTitles = new Map([
   ["sm90_mma_sync", "mma.sync · H100"],
   ["rubin", "Rubin · blocks of 32"],
   ["rubin_k64", "Rubin · blocks of 64"],
+  ["cdna1", "CDNA 1 · MI100"],
+  ["cdna2", "CDNA 2 · MI250"],
+  ["cdna2_legacy_bf16", "CDNA 2 · older bf16"],
+  ["cdna3", "CDNA 3 · MI300"],
+  ["rdna3", "RDNA 3 · RX 7000"],
+  ["rdna4", "RDNA 4 · RX 9000"],
   ["custom", "Custom"],
 ]);
 

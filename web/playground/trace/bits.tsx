@@ -18,11 +18,13 @@ export interface Columns {
 
 /** The same for diagrams that stand side by side, so that their cuts can be compared. */
 export function columnsFor(pages: Page[]): Columns {
-  const widestCut = Math.max(1, ...pages.map(({ unit }) => unit.term));
+  const widestCut = Math.max(1, ...pages.map(({ unit }) => unit.term || unit.result));
   const columns = { above: 1, below: Math.max(widestCut + 3, 24) };
-  for (const { exponent, terms, sum } of pages.flatMap(({ steps }) => steps)) {
+  for (const { exponent, terms, parts, sum } of pages.flatMap(({ steps }) => steps)) {
     if (exponent === null) continue;
-    for (const power of [sum, ...terms.map(({ value }) => value)].flatMap(powersIn)) {
+    for (const power of [sum, ...[...terms, ...parts].map(({ value }) => value)].flatMap(
+      powersIn,
+    )) {
       columns.above = Math.max(columns.above, power - exponent);
       columns.below = Math.max(columns.below, Math.min(exponent - power, widestCut + 10));
     }
@@ -34,17 +36,27 @@ interface BitsProps {
   value: number;
   kept: number;
   exponent: number;
-  termBits: number;
+  /** The power of two after which the cut is drawn, if there is one. */
+  lastPlace: number | null;
+  /** A negative value's magnitude then grows, but it is still the bits past the cut that go. */
+  floors: boolean;
   columns: Columns;
 }
 
-export function Bits({ value, kept, exponent, termBits, columns }: BitsProps): JSX.Element {
+export function Bits({
+  value,
+  kept,
+  exponent,
+  lastPlace,
+  floors,
+  columns,
+}: BitsProps): JSX.Element {
   const width = columns.above + 1 + columns.below;
-  const cut = columns.above + 1 + termBits;
+  const cut = lastPlace === null ? Infinity : columns.above + 1 + exponent - lastPlace;
   const placesOf = (number: number): number[] =>
     powersIn(number).map((power) => exponent + columns.above - power);
   const ones = placesOf(value);
-  const keptOnes = placesOf(kept);
+  const keptOnes = floors ? ones.filter((x) => x < cut) : placesOf(kept);
   const [first = 0, last = -1] = [ones[0], ones.at(-1)];
 
   const paths = { zero: "", kept: "", lost: "" };
@@ -60,8 +72,8 @@ export function Bits({ value, kept, exponent, termBits, columns }: BitsProps): J
 
   return (
     <svg class="bits" viewBox={`0 0 ${width + 1} 16`} preserveAspectRatio="none" aria-hidden="true">
-      <rect class="window" width={cut} height="16" />
-      <path class="cut" d={`M${cut} 0v16`} />
+      <rect class="window" width={Math.min(cut, width + 1)} height="16" />
+      {cut <= width && <path class="cut" d={`M${cut} 0v16`} />}
       <path class="zero" d={paths.zero} />
       <path class="kept" d={paths.kept} />
       <path class="lost" d={paths.lost} />

@@ -28,7 +28,7 @@ export interface DrawnStep extends TraceStep {
 
 export interface Page {
   unit: Unit;
-  /** Whether the accumulator rounds each sum, where fp32 would cut it. */
+  /** Whether the accumulator rounds each sum, where NVIDIA's fp32 would cut it. */
   rounds: boolean;
   blocks: number;
   steps: DrawnStep[];
@@ -94,7 +94,7 @@ export async function tracePage(chain: Chain, at: number): Promise<Page> {
   }));
   return {
     unit,
-    rounds: accumulator === "fp16",
+    rounds: accumulator === "fp16" || unit.family !== "nvidia",
     blocks: Math.ceil(a.data.length / unit.block),
     steps,
   };

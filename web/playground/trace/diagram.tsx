@@ -1,16 +1,19 @@
 // Each product lined up under its block's exponent.
-import type { JSX } from "preact";
+import type { TraceValue } from "libmmaemu";
+import { Fragment, type JSX } from "preact";
 
 import { brief, count, decimal } from "../parts/text";
 import { Bits, type Columns } from "./bits";
 import { type DrawnStep, isCut, type Page } from "./chain";
 
-interface Row {
+interface Row extends TraceValue {
   label: string;
-  value: number;
-  kept: number;
   kind: string;
+  /** Of a part. */
+  name?: string;
 }
+
+const verbs = { none: "", cut: "cut", floor: "floored", nearest: "rounded", flush: "flushed" };
 
 /** A long run of equal terms becomes its first three, and a row that counts the rest. */
 function folded(rows: Row[]): (Row | number)[] {
@@ -23,31 +26,53 @@ function folded(rows: Row[]): (Row | number)[] {
   return runs.flatMap((run) => (run.length > 8 ? [...run.slice(0, 3), run.length - 3] : run));
 }
 
-function rowsOf(step: DrawnStep, rounds: boolean, isMarked?: (k: number) => boolean): Row[] {
+/** The terms of a part come just before it. */
+function rowsOf(step: DrawnStep, page: Page, isMarked?: (k: number) => boolean): Row[] {
+  const isAmd = page.unit.family !== "nvidia";
+  const lastPlace = isAmd ? null : (step.terms[0]?.lastPlace ?? null);
   const whole = (label: string, value: number, kind: string): Row => ({
-    label,
-    value,
-    kept: value,
-    kind,
+    ...{ label, value, kept: value, kind, lastPlace },
+    rounding: "none",
   });
-  const rows = step.terms
-    .filter(({ value }) => value !== 0)
-    .map(({ k, value, kept }) => ({
-      label: k === null ? "c" : String(k),
-      value,
-      kept,
-      kind: k !== null && isMarked?.(k) ? "term marked" : "term",
-    }));
+  const termsOf = (part: number | null): Row[] =>
+    step.terms
+      .filter((term) => term.value !== 0 && term.part === part)
+      .map((term) => ({
+        ...term,
+        label: term.k === null ? "c" : String(term.k),
+        kind: term.k !== null && isMarked?.(term.k) ? "term marked" : "term",
+      }));
+  const rows = [
+    ...termsOf(null),
+    ...step.parts.flatMap((part, index) => [
+      ...termsOf(index),
+      ...(part.value === 0 ? [] : [{ ...part, label: "Σ", kind: "part" }]),
+    ]),
+  ];
   if (!Object.is(step.sum, step.stored)) {
-    rows.push({
-      label: "sum",
-      value: step.sum,
-      kept: rounds ? step.sum : step.result,
-      kind: "sum",
-    });
+    const sum = whole("sum", step.sum, "sum");
+    rows.push(page.rounds ? sum : { ...sum, kept: step.result, rounding: "cut" });
   }
   if (step.lateC) rows.push(whole("+ c", step.lateC, "term"));
   return [...rows, whole("=", step.stored, "stored")];
+}
+
+function Treatment({ row }: { row: Row }): JSX.Element {
+  const { name, rounding, lastPlace } = row;
+  return (
+    <tr class="treatment">
+      <td colSpan={3}>
+        {name}
+        {(isCut(row) || lastPlace !== null) && `, ${verbs[rounding]}`}
+        {lastPlace !== null && (
+          <>
+            {" "}
+            at 2<sup>{lastPlace}</sup>
+          </>
+        )}
+      </td>
+    </tr>
+  );
 }
 
 interface DiagramProps {
@@ -58,7 +83,7 @@ interface DiagramProps {
 
 function Step({ step, page, columns, isMarked }: DiagramProps & { step: DrawnStep }): JSX.Element {
   const { exponent } = step;
-  const termBits = page.unit.term;
+  const isAmd = page.unit.family !== "nvidia";
   const products = step.terms.filter(({ k, value }) => k !== null && value !== 0);
   const cut = products.filter(isCut).length;
   return (
@@ -71,15 +96,20 @@ function Step({ step, page, columns, isMarked }: DiagramProps & { step: DrawnSte
           <span>has NaN or Inf</span>
         ) : (
           <span>
-            top 2<sup>{exponent}</sup>, cut at 2<sup>{exponent - termBits}</sup>
+            top 2<sup>{exponent}</sup>
+            {!isAmd && (
+              <>
+                , cut at 2<sup>{exponent - page.unit.term}</sup>
+              </>
+            )}
           </span>
         )}
         <span class={cut > 0 ? "tally losing" : "tally"}>
-          {cut} of {products.length} cut
+          {cut} of {products.length} {isAmd ? "shortened" : "cut"}
         </span>
       </caption>
       <tbody>
-        {folded(rowsOf(step, page.rounds, isMarked)).map((row, index) => {
+        {folded(rowsOf(step, page, isMarked)).map((row, index) => {
           if (typeof row === "number") {
             return (
               <tr key={index} class="more">
@@ -87,18 +117,27 @@ function Step({ step, page, columns, isMarked }: DiagramProps & { step: DrawnSte
               </tr>
             );
           }
-          const fate = isCut(row) ? `cut to ${decimal(row.kept)}` : "kept whole";
+          const fate = isCut(row) ? `${verbs[row.rounding]} to ${decimal(row.kept)}` : "kept whole";
           return (
-            <tr key={index} class={row.kind} title={`${decimal(row.value)}, ${fate}`}>
-              <th scope="row">{row.label}</th>
-              <td class="value">{brief(row.value)}</td>
-              <td>
-                {exponent !== null && (
-                  <Bits value={row.value} kept={row.kept} {...{ exponent, termBits, columns }} />
-                )}
-                <span class="unseen">{fate}</span>
-              </td>
-            </tr>
+            <Fragment key={index}>
+              {row.name && <Treatment row={row} />}
+              <tr class={row.kind} title={`${decimal(row.value)}, ${fate}`}>
+                <th scope="row">{row.label}</th>
+                <td class="value">{brief(row.value)}</td>
+                <td>
+                  {exponent !== null && (
+                    <Bits
+                      value={row.value}
+                      kept={row.rounding === "nearest" ? row.value : row.kept}
+                      lastPlace={row.lastPlace}
+                      floors={row.rounding === "floor"}
+                      {...{ exponent, columns }}
+                    />
+                  )}
+                  <span class="unseen">{fate}</span>
+                </td>
+              </tr>
+            </Fragment>
           );
         })}
       </tbody>
