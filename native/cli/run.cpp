@@ -36,7 +36,8 @@ ExitCode fail(const Error& error, const std::string& message, bool json) {
 }  // namespace
 
 int run(int argc, char** argv) {
-  CLI::App app("The matrix products of NVIDIA's and AMD's GPUs, bit for bit, on any machine", "mmaemu");
+  CLI::App app("The matrix products of NVIDIA's and AMD's GPUs, bit for bit, on any machine",
+               "mmaemu");
   app.set_version_flag("--version", std::string(version()));
   app.require_subcommand(0, 1);
   GemmArguments gemm_arguments;

@@ -4,7 +4,7 @@ set_target_properties(cuda_doubles PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT
 # Under the driver's name, so that a test can have it loaded already.
 set_target_properties(cuda_doubles PROPERTIES NO_SONAME ON)
 target_link_options(cuda_doubles PRIVATE -Wl,-soname,libcuda.so.1)
-target_include_directories(cuda_doubles PRIVATE ${PROJECT_SOURCE_DIR}/core/src)
+target_include_directories(cuda_doubles PRIVATE ${PROJECT_SOURCE_DIR}/core/include ${PROJECT_SOURCE_DIR}/core/src)
 target_compile_options(cuda_doubles PRIVATE -fno-semantic-interposition $<$<CONFIG:Release>:-O2>)
 target_link_libraries(cuda_doubles PRIVATE mmaemu_cuda_headers wide_model)
 

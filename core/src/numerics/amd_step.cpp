@@ -291,28 +291,28 @@ Number sum_to_odd(std::span<const Number> terms) {
   constexpr int width = 26;
   constexpr int lowest_place = -13 * width;
   constexpr int digit_count = 26;
-  std::array<std::int64_t, digit_count> digits{};
+  std::array<std::int64_t, digit_count> long_sum{};
   for (const Number& term : terms) {
     if (!term.has_exponent()) continue;
     const int digit = (term.last_place() - lowest_place) / width;
-    digits.at(digit) += units_of(term, lowest_place + digit * width);
+    long_sum.at(digit) += units_of(term, lowest_place + digit * width);
   }
   const auto carry = [&] {
-    for (std::size_t i = 0; i + 1 < digits.size(); ++i) {
-      digits[i + 1] += digits[i] >> width;
-      digits[i] &= (1 << width) - 1;
+    for (std::size_t i = 0; i + 1 < long_sum.size(); ++i) {
+      long_sum[i + 1] += long_sum[i] >> width;
+      long_sum[i] &= (1 << width) - 1;
     }
   };
   carry();
-  Number sum{.exponent = lowest_place + width * digit_count, .negative = digits.back() < 0};
-  for (std::int64_t& digit : digits) digit = sum.negative ? -digit : digit;
+  Number sum{.exponent = lowest_place + width * digit_count, .negative = long_sum.back() < 0};
+  for (std::int64_t& digit : long_sum) digit = sum.negative ? -digit : digit;
   carry();
 
   for (int i = digit_count - 1; i >= 0; --i) {
     const int taken = std::min(width, 53 - static_cast<int>(std::bit_width(sum.significand)));
-    const std::int64_t top = digits[i] >> (width - taken);
+    const std::int64_t top = long_sum[i] >> (width - taken);
     sum.significand =
-        sum.significand << taken | top | (top << (width - taken) != digits[i] ? 1 : 0);
+        sum.significand << taken | top | (top << (width - taken) != long_sum[i] ? 1 : 0);
     sum.exponent -= taken;
   }
   return sum;

@@ -42,7 +42,9 @@ def test_a_format_that_the_gpu_lacks_is_refused():
 
 def test_a_preset_of_amds_cannot_be_changed():
     preset, (a, b, *_) = libmmaemu.get_preset("cdna3"), seeded(4, 4, 32, "bf16")
-    assert_bitwise_equal(libmmaemu.matmul(a, b, preset=preset), libmmaemu.matmul(a, b, gpu="gfx942"))
+    assert_bitwise_equal(
+        libmmaemu.matmul(a, b, preset=preset), libmmaemu.matmul(a, b, gpu="gfx942")
+    )
     with pytest.raises(libmmaemu.InvalidArgumentError, match="cannot be changed"):
         libmmaemu.matmul(a, b, preset=dataclasses.replace(preset, nfma=8))
 
