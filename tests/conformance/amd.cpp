@@ -142,7 +142,10 @@ TEST_CASE("restarts and block-wise scales on AMD's units are the same on every b
     }
     const Matrix a = dice.matrix(format, 3, 170, true);
     const Matrix b = dice.matrix(format, 5, 170, true);
-    require_from_every_backend(a, b, options, multiply(a, b, options, "reference"));
+    Codes expected(15);
+    run_gemm(plan_for(a, b, options), a, b.transposed(), options.extras,
+             std::as_writable_bytes(std::span(expected)), {.backend = "reference"});
+    require_from_every_backend(a, b, options, expected);
   }
 }
 

@@ -151,8 +151,8 @@ TEST_CASE("each tuned kernel, at its tile's edges and its range's, in either lay
   }
 }
 
-TEST_CASE("every unit of every preset has a tuned kernel, but those of mma.sync's FP8", "[cuda]") {
-  for (const Preset& preset : presets()) {
+TEST_CASE("every unit of NVIDIA's has a tuned kernel, but those of mma.sync's FP8", "[cuda]") {
+  for (const Preset& preset : nvidia_presets()) {
     for (const PresetMode& mode : preset.modes) {
       for (const Format format : mode.inputs) {
         const Plan plan = plan_gemm({8, 8, 256, format, format}, {preset.name, true}).plan;

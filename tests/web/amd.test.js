@@ -33,6 +33,7 @@ pageTest("the gallery has six answers to one sum, and RDNA 3's integers", async 
     region(page, "Diagram 6").locator(".treatment").last(),
     /second half, floored at 2-1/,
   );
+  await shows(region(page, "Diagram 2").locator(".tally"), "2 shortened");
   await assertAccessible(page);
   await page.reload();
   await shows(region(page, "Result 6").locator(".number"), "-1");
@@ -55,7 +56,7 @@ pageTest("each side of a GEMM makes the codes that its GPU takes", async (page) 
   for (const [settings, words] of [
     ["", "--quantize"],
     ["&convert=exact", ""],
-    ["&inputs=tf32", "--a tf32 --b tf32 --round"],
+    ["&inputs=tf32&convert=auto&tf32Rounding=auto", "--a tf32 --b tf32 --round"],
   ]) {
     await page.goto("about:blank");
     await page.goto(`${site}#v=1&view=gemm&m=16&n=32&k=256&x=gpu.h100&y=gpu.mi300x${settings}`);

@@ -67,7 +67,7 @@ pageTest("it opens on four different answers, which are the command's", async (p
     await page.locator(".score select").evaluateAll((all) => all.map(({ value }) => value)),
     ["ada", "hopper", "blackwell_native"],
   );
-  await assertTableIsNative(page, 7);
+  await assertTableIsNative(page, 8);
   await shows(region(page, "Diagram 3").locator(".warning"), /experimental/);
 
   // The exact sum fits fp32 here, so the command can count the ulps.
@@ -137,7 +137,7 @@ pageTest("values are edited as decimals, hex and bits, by keyboard too", async (
   await shows(field(page, "b[4]"), 1e9);
   await shows(page.locator(".notice.rounding"), /b\[4\] from 1000000000 to 448/);
   await shows(field(page, "b[5]"), 7 / 512);
-  await assertTableIsNative(page, 7);
+  await assertTableIsNative(page, 8);
 });
 
 pageTest("a bad value gets a message beside it, and the results stay", async (page) => {
@@ -177,7 +177,7 @@ pageTest("each case of the gallery shows what it says", async (page) => {
   await open(page, "Generations");
   await scoresAre(page, 0, -0.5, -0.75);
   await shows(exact(page), -0.875);
-  await assertTableIsNative(page, 8);
+  await assertTableIsNative(page, 13);
 
   await page.getByRole("link", { name: "A stalled sum" }).click();
   await scoresAre(page, 16384, 16384, 20000);
@@ -190,7 +190,7 @@ pageTest("each case of the gallery shows what it says", async (page) => {
   await scoresAre(page, 2048.75, 2048.75, 2048.875);
   await page.getByRole("link", { name: "Raise c" }).click();
   await scoresAre(page, 2048, 2048, 2049);
-  await assertTableIsNative(page, 7);
+  await assertTableIsNative(page, 8);
   await page.goBack();
   await shows(field(page, "c"), 2047.875);
 

@@ -597,7 +597,7 @@ export interface TraceValue {
   value: number;
   kept: number;
   rounding: "none" | "cut" | "floor" | "nearest" | "flush";
-  /** A cut or a floor is to a multiple of 2 to this power. */
+  /** It is shortened to a multiple of 2 to this power. */
   lastPlace: number | null;
 }
 

@@ -54,7 +54,7 @@ struct TraceValue {
   double value = 0;
   double kept = 0;  ///< value - kept is lost
   Rounding rounding = Rounding::none;
-  std::optional<int> last_place;  ///< a cut or a floor is to a multiple of 2 to this power
+  std::optional<int> last_place;  ///< it is shortened to a multiple of 2 to this power
 };
 
 /// A product, or c, as a step aligns it.

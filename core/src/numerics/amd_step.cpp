@@ -42,6 +42,11 @@ Number without_subnormal(const Number& number) {
   return number.is_subnormal() ? Number{.negative = number.negative} : number;
 }
 
+/// What makes `kept` of a value on its way to fp32.
+Rounding rounding_to(const Number& kept) {
+  return kept.is_zero() ? Rounding::flush : Rounding::nearest;
+}
+
 /// A block's terms. Whatever shortens one, or a sum of some, goes through here to be traced.
 class BlockTerms {
  public:
@@ -78,7 +83,7 @@ class BlockTerms {
   /// The product becomes `kept` on its way to fp32.
   void round(std::size_t index, const Number& kept) {
     if (products[index].is_zero()) return;
-    note(index + 1, kept, kept.is_zero() ? Rounding::flush : Rounding::nearest);
+    note(index + 1, kept, rounding_to(kept));
   }
 
   /// A sum of products, with their largest exponent.
@@ -169,8 +174,10 @@ StepEnd cdna2(BlockTerms& terms) {
   };
   const auto add = [&](std::string_view name, const Number& x, const Number& y) {
     const Number sum = sum_of(x, y);
-    terms.note_part(name, sum, in_fp32(sum), Rounding::nearest);
-    return in_fp32(sum);
+    const Number kept = in_fp32(sum);
+    terms.note_part(name, sum, kept, rounding_to(kept),
+                    kept.has_exponent() ? std::optional(top_of(sum) - 23) : std::nullopt);
+    return kept;
   };
   std::vector<Number> p;
   for (std::size_t i = 0; i < terms.products.size(); ++i) {

@@ -27,7 +27,8 @@ MEANINGS: dict[Evidence, str] = {
     "source": "follows torch's or FlashAttention's source; no recording backs it",
     "reported": "follows results that others report from a GPU",
     "inferred": "is built from the GPU's own parts; no recording backs the whole",
-    "stand-in": "has a likely order, or for AMD a kernel of NVIDIA's, so the GPU may give other bits",
+    "stand-in": "has the GPU's unit and a likely order, or is another vendor's kernel, so the GPU "
+    "may give other bits",
     "portable": "is the same on every host, and is not claimed to be the GPU's",
     "torch": "is torch's own, and may depend on the host",
     "missed": "is work of tensor cores that was not emulated",

@@ -137,7 +137,7 @@ class Run {
         plan.notes.push(...(await mmaemu.plan(...operands.given, asGiven)).conversions);
         if (!isShared)
           plan.notes.push(
-            `This side makes its own codes, in ${plan.aFormat}, so part of the difference comes before the product.`,
+            `This side makes its own codes, in ${plan.aFormat}, so part of the difference can come before the product.`,
           );
       }
       reports.push({

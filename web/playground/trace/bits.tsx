@@ -38,8 +38,8 @@ interface BitsProps {
   exponent: number;
   /** The power of two after which the cut is drawn, if there is one. */
   lastPlace: number | null;
-  /** A negative value's magnitude then grows, but it is still the bits past the cut that go. */
-  floors: boolean;
+  /** By a floor or a rounding. It is then still the bits past the cut that are drawn as lost. */
+  mayGrow: boolean;
   columns: Columns;
 }
 
@@ -48,7 +48,7 @@ export function Bits({
   kept,
   exponent,
   lastPlace,
-  floors,
+  mayGrow,
   columns,
 }: BitsProps): JSX.Element {
   const width = columns.above + 1 + columns.below;
@@ -56,7 +56,7 @@ export function Bits({
   const placesOf = (number: number): number[] =>
     powersIn(number).map((power) => exponent + columns.above - power);
   const ones = placesOf(value);
-  const keptOnes = floors ? ones.filter((x) => x < cut) : placesOf(kept);
+  const keptOnes = mayGrow ? ones.filter((x) => x < cut) : placesOf(kept);
   const [first = 0, last = -1] = [ones[0], ones.at(-1)];
 
   const paths = { zero: "", kept: "", lost: "" };

@@ -85,7 +85,7 @@ function Step({ step, page, columns, isMarked }: DiagramProps & { step: DrawnSte
   const { exponent } = step;
   const isAmd = page.unit.family !== "nvidia";
   const products = step.terms.filter(({ k, value }) => k !== null && value !== 0);
-  const cut = products.filter(isCut).length;
+  const cut = (isAmd ? [...step.terms, ...step.parts] : products).filter(isCut).length;
   return (
     <table class="step">
       <caption>
@@ -105,7 +105,7 @@ function Step({ step, page, columns, isMarked }: DiagramProps & { step: DrawnSte
           </span>
         )}
         <span class={cut > 0 ? "tally losing" : "tally"}>
-          {cut} of {products.length} {isAmd ? "shortened" : "cut"}
+          {isAmd ? `${cut} shortened` : `${cut} of ${products.length} cut`}
         </span>
       </caption>
       <tbody>
@@ -128,9 +128,9 @@ function Step({ step, page, columns, isMarked }: DiagramProps & { step: DrawnSte
                   {exponent !== null && (
                     <Bits
                       value={row.value}
-                      kept={row.rounding === "nearest" ? row.value : row.kept}
+                      kept={row.kept}
                       lastPlace={row.lastPlace}
-                      floors={row.rounding === "floor"}
+                      mayGrow={row.rounding === "floor" || row.rounding === "nearest"}
                       {...{ exponent, columns }}
                     />
                   )}
