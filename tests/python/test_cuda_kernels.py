@@ -92,7 +92,8 @@ def test_every_kernel_compiles_without_spills(gpu, monkeypatch, capability):
         assert not [
             opcode for opcode in opcodes if re.match(r"F(ADD|MUL|FMA|MNMX).*FTZ", opcode)
         ], cubin
-        assert not list(filter(FP64.match, opcodes)), cubin
+        # Consumer GPUs have almost none, so only AMD's steps in cuda:plain may use it.
+        assert cubin.stem == "plain" or not list(filter(FP64.match, opcodes)), cubin
         assert any(opcode.startswith("HMMA") for opcode in opcodes) == ("Tensor" in cubin.stem)
         if capability == 90 and "Tile" in cubin.stem:
             name = cubin.stem.removeprefix("run_tile<")[:-1]

@@ -166,12 +166,16 @@ def test_cdna_units(mmaemu, peers, preset, name, k, a, b):
     instruction = ("MFMA", preset[:5].upper(), f"f32_16x16x{name}")
     _, operands = seeded_operands(instruction, k, a, b, "fp32")
     ours, theirs = both_results(mmaemu, instruction, operands, (a, b, "fp32"), ["--preset", preset])
-    is_known = np.isnan(ours) & np.isnan(theirs.view("f4"))
-    if preset.startswith("cdna2"):
-        is_known |= (ours.view("u4") == 0) & (theirs == 0x80000000)
-    if a.endswith("fnuz"):
-        is_known |= ~np.isfinite(ours)
-    np.testing.assert_array_equal(ours.view("u4")[~is_known], theirs[~is_known])
-    assert set(ours.view("u4")[np.isnan(ours)]) == {0xFFC00000}
+    assert np.isnan(ours).any()
     assert np.isinf(ours).any()
-    assert (~is_known).sum() > 3000
+    ours = ours.view("u4")
+    theirs = np.where(np.isnan(theirs.view("f4")), 0xFFC00000, theirs)
+    is_known = np.zeros(ROWS, bool)
+    if preset.startswith("cdna2"):
+        is_known = (ours == 0) & (theirs == 0x80000000)
+    if a.endswith("fnuz"):
+        # A NaN operand of the first block is the second block's c.
+        first_block = np.hstack([codes[:, :16] for codes in operands[:2]])
+        is_known = ~np.isfinite(operands[2].view("f4")) | (first_block == 0x80).any(1)
+    np.testing.assert_array_equal(ours[~is_known], theirs[~is_known])
+    assert is_known.sum() < ROWS / 10
