@@ -160,7 +160,7 @@ TEST_CASE("attention agrees with the second model in many splits, tiles and head
 
 TEST_CASE("every backend gives the bits of attention's reference") {
   Dice dice(23);
-  for (int round = 0; round < 300 / sample_step(); ++round) {
+  for (int round = 0; round < 380 / sample_step(); ++round) {
     const auto [kernel, format, preset] = dice.pick(build_cases());
     const bool is_third = kernel == fa3 || kernel == fa3_vllm;
     const AttentionProblem problem{2,
@@ -174,6 +174,11 @@ TEST_CASE("every backend gives the bits of attention's reference") {
                              .scale = dice.pick<float>({0.2F, 0.2F, 3, 1e-20F}),
                              .key_block = dice.pick<int>({8, 24, 64, 136, 176}),
                              .splits = dice.pick<int>({1, 1, 3})};
+    if (round % 5 == 1) {
+      options.preset = is_fp8(format)
+                           ? "rdna4"
+                           : dice.pick<std::string>({"cdna1", "cdna2", "cdna3", "rdna3", "rdna4"});
+    }
     draw_mask(dice, problem, options);
     AttentionOperands operands = bell_operands(dice, problem);
     draw_descales(dice, problem, operands);

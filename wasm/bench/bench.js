@@ -11,9 +11,6 @@ const { load } = await import(resolve(folder, "dist/node.js"));
 const mmaemu = await load();
 
 const [m, n, k] = [512, 1024, 1920];
-const tall = mmaemu.random([4 * m, k]);
-const firstRows = (rows) => ({ ...tall, data: tall.data.subarray(0, rows * k), shape: [rows, k] });
-const b = mmaemu.random([n, k], { stream: 1 });
 const cases = [
   { name: "hopper", preset: "hopper", fast: true },
   { name: "hopper slow", preset: "hopper" },
@@ -21,13 +18,18 @@ const cases = [
   { name: "hopper, bf16 output", preset: "hopper", fast: true, outDtype: "bf16" },
   { name: "hopper, M = 1", rows: 1, preset: "hopper", fast: true },
   { name: "2 workers, M = 2048", rows: 4 * m, preset: "hopper", fast: true, threads: 2 },
+  { name: "cdna3 FP8", preset: "cdna3", format: "e4m3fnuz" },
+  { name: "cdna3 bf16", preset: "cdna3", format: "bf16" },
+  { name: "rdna4 FP8", preset: "rdna4" },
+  { name: "rdna4 bf16", preset: "rdna4", format: "bf16" },
 ];
 
 const best = new Map();
 let sgemm = 0;
 for (let round = 0; round < Number(rounds); round++) {
-  for (const { name, rows = m, ...options } of cases) {
-    const a = firstRows(rows);
+  for (const { name, rows = m, format = "e4m3", ...options } of cases) {
+    const a = mmaemu.random([rows, k], { format });
+    const b = mmaemu.random([n, k], { format, stream: 1 });
     const start = performance.now();
     await mmaemu.scaledMm(a, b, { transposeB: true, threads: 1, ...options });
     best.set(

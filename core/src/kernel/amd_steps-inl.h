@@ -15,7 +15,6 @@
 
 #include <utility>
 
-#include "kernel/gather-inl.h"
 #include "kernel/wide_multiply-inl.h"
 #include "numerics/amd_step.h"
 
@@ -68,7 +67,7 @@ struct Block {
     }
     largest = hn::And(largest, hn::Set(i16, -wide::exponent_step));
     Longs widened[4];
-    widen_to_top(largest, widened);
+    wide::widen_to_top(largest, widened);
     for_each_vector([&](int v) MMAEMU_INLINE_LAMBDA { powers[v] = hn::BitCast(f64, widened[v]); });
   }
 
@@ -80,16 +79,6 @@ struct Block {
       for_each_vector([&](int v) MMAEMU_INLINE_LAMBDA { sums[v].add_product(of_a, y(k, v)); });
     }
     for_each_vector([&](int v) MMAEMU_INLINE_LAMBDA { totals[v] = sums[v].total(); });
-  }
-
-  /// As wide::widen(), with zeros below each column's 16 bits.
-  static HWY_INLINE void widen_to_top(Shorts words, Longs (&to)[4]) {
-    const Ints lower = hn::BitCast(i32, hn::InterleaveLower(i16, hn::Zero(i16), words));
-    const Ints upper = hn::BitCast(i32, hn::InterleaveUpper(i16, hn::Zero(i16), words));
-    to[0] = hn::BitCast(i64, hn::InterleaveLower(i32, hn::Zero(i32), lower));
-    to[1] = hn::BitCast(i64, hn::InterleaveUpper(i32, hn::Zero(i32), lower));
-    to[2] = hn::BitCast(i64, hn::InterleaveLower(i32, hn::Zero(i32), upper));
-    to[3] = hn::BitCast(i64, hn::InterleaveUpper(i32, hn::Zero(i32), upper));
   }
 };
 
@@ -274,9 +263,9 @@ struct Cdna3 {
     block.survey<Size / Groups, Groups>(group, powers);
     if constexpr (IsOrdinary && wide::has_quick_loop) {
       Longs negatives[4];
-      Block::widen_to_top(wide::count_negatives(block.a, block.b, block.first / Size, 1,
-                                                Groups == 1 ? 0xFFFF : 0xAAAA >> group),
-                          negatives);
+      wide::widen_to_top(wide::count_negatives(block.a, block.b, block.first / Size, 1,
+                                               Groups == 1 ? 0xFFFF : 0xAAAA >> group),
+                         negatives);
       Floors<24> floors[4];
       for_each_vector([&](int v) MMAEMU_INLINE_LAMBDA {
         floors[v] = Floors<24>(powers[v]);

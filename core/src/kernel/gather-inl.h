@@ -10,8 +10,6 @@
 
 #include "kernel/vectors-inl.h"
 
-#define MMAEMU_INLINE_LAMBDA __attribute__((always_inline)) HWY_ATTR
-
 HWY_BEFORE_NAMESPACE();
 namespace mmaemu::detail::HWY_NAMESPACE {
 
@@ -28,27 +26,32 @@ HWY_INLINE hn::Vec<Tag> load_blocks(Tag tag, const std::uint8_t* from, std::ptrd
   }
 }
 
-/// Transposes a vector of each of some rows, `stride` apart. Each block of the vectors holds a
-/// square, and a few perfect shuffles transpose it.
+/// Each block of the vectors holds a square, and a few perfect shuffles transpose it.
+template <class Tag, int Side>
+HWY_INLINE void transpose_blocks(Tag tag, hn::Vec<Tag> (&rows)[Side]) {
+  hn::Vec<Tag> shuffled[Side];
+#pragma GCC unroll 4
+  for (int pass = 1; pass < Side; pass *= 2) {
+#pragma GCC unroll 8
+    for (int i = 0; i < Side / 2; ++i) {
+      shuffled[2 * i] = hn::InterleaveLower(tag, rows[i], rows[i + Side / 2]);
+      shuffled[2 * i + 1] = hn::InterleaveUpper(tag, rows[i], rows[i + Side / 2]);
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < Side; ++i) rows[i] = shuffled[i];
+  }
+}
+
+/// Transposes the blocks of a vector of each of some rows, `stride` apart.
 template <class Code>
 HWY_INLINE void transpose_squares(const std::uint8_t* from, std::ptrdiff_t stride,
                                   std::uint8_t* to) {
   constexpr int side = 16 / sizeof(Code);
   const hn::ScalableTag<Code> tag;
   hn::Vec<decltype(tag)> rows[side];
-  hn::Vec<decltype(tag)> shuffled[side];
 #pragma GCC unroll 16
   for (int i = 0; i < side; ++i) rows[i] = hn::BitCast(tag, hn::LoadU(u8, from + i * stride));
-#pragma GCC unroll 4
-  for (int pass = 1; pass < side; pass *= 2) {
-#pragma GCC unroll 8
-    for (int i = 0; i < side / 2; ++i) {
-      shuffled[2 * i] = hn::InterleaveLower(tag, rows[i], rows[i + side / 2]);
-      shuffled[2 * i + 1] = hn::InterleaveUpper(tag, rows[i], rows[i + side / 2]);
-    }
-#pragma GCC unroll 16
-    for (int i = 0; i < side; ++i) rows[i] = shuffled[i];
-  }
+  transpose_blocks(tag, rows);
 #pragma GCC unroll 16
   for (int i = 0; i < side; ++i) hn::Store(hn::BitCast(u8, rows[i]), u8, to + i * panel_width);
 }

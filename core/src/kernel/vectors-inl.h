@@ -16,6 +16,8 @@
 #include "numerics/float_mode.h"
 #include "support/memory.h"
 
+#define MMAEMU_INLINE_LAMBDA __attribute__((always_inline)) HWY_ATTR
+
 HWY_BEFORE_NAMESPACE();
 namespace mmaemu::detail::HWY_NAMESPACE {
 

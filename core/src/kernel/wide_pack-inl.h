@@ -1,4 +1,4 @@
-// Packing for the wide kernel: codes are gathered one by one, and decoded in vectors.
+// Packing for the wide kernel and AMD's: codes are gathered, and decoded in vectors.
 #if defined(MMAEMU_WIDE_PACK_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef MMAEMU_WIDE_PACK_INL_H
 #undef MMAEMU_WIDE_PACK_INL_H
@@ -6,6 +6,7 @@
 #define MMAEMU_WIDE_PACK_INL_H
 #endif
 
+#include "kernel/gather-inl.h"
 #include "kernel/wide_gather.h"
 #include "kernel/wide_vectors-inl.h"
 
@@ -44,11 +45,43 @@ class Decoder {
   /// Stores panel_width values, and returns their exponents.
   HWY_INLINE Shorts operator()(const std::uint32_t* codes, const Scales& scales, double* values) {
     const auto low = decode_half(codes, scales, 0, values);
-    const Shorts exponents = hn::Combine(i16, decode_half(codes, scales, 2 * lanes, values), low);
-    lowest_ = hn::Min(
-        lowest_, hn::IfThenZeroElse(hn::Eq(exponents, hn::Set(i16, zero_exponent)), exponents));
-    highest_ = hn::Max(highest_, exponents);
-    return exponents;
+    return watched(hn::Combine(i16, decode_half(codes, scales, 2 * lanes, values), low));
+  }
+
+  /// The same in half the operations, for codes of up to 16 bits in the order that widen() undoes,
+  /// and no scales. The values are right only if all were ordinary.
+  HWY_INLINE Shorts operator()(Shorts codes, double* values) {
+    const auto constant = [](auto value)
+                              HWY_ATTR { return hn::Set(i16, static_cast<std::int16_t>(value)); };
+    const int fraction_bits = format_.fraction_bits;
+    Shorts magnitude = hn::And(codes, constant(format_.sign_bit() - 1));
+    magnitude = hn::IfThenZeroElse(hn::Lt(magnitude, constant(least_kept_)), magnitude);
+    const auto is_special = hn::Or(hn::Gt(magnitude, constant(format_.largest_code)),
+                                   hn::Eq(codes, constant(format_.is_fnuz ? 0x80 : -1)));
+    highest_ = hn::IfThenElse(is_special, constant(256 * exponent_step), highest_);
+    const Shorts sign =
+        hn::BroadcastSignBit(hn::ShiftLeftSame(codes, std::countl_zero(format_.sign_bit()) - 16));
+
+    const Shorts above_least =
+        hn::Max(hn::Sub(hn::ShiftRightSame(magnitude, fraction_bits), constant(1)), hn::Zero(i16));
+    const Shorts exponent =
+        hn::Add(hn::ShiftLeft<4>(above_least), constant(least_ * exponent_step));
+    Longs significands[4];
+    Longs last_places[4];
+    // As the low bits of 2^52.
+    widen(hn::Sub(magnitude, hn::ShiftLeftSame(above_least, fraction_bits)), hn::Zero(i16),
+          hn::Zero(i16), constant(0x4330), significands);
+    widen_to_top(hn::Or(hn::Add(exponent, constant(a_bias - fraction_bits * exponent_step)),
+                        hn::ShiftLeft<15>(sign)),
+                 last_places);
+#pragma GCC unroll 4
+    for (int v = 0; v < 4; ++v) {
+      hn::Store(hn::Mul(hn::Sub(hn::BitCast(f64, significands[v]), hn::Set(f64, 0x1p52)),
+                        hn::BitCast(f64, last_places[v])),
+                f64, values + v * lanes);
+    }
+    return watched(hn::IfThenElse(hn::Eq(magnitude, hn::Zero(i16)), constant(zero_exponent),
+                                  hn::Sub(exponent, sign)));
   }
 
   [[nodiscard]] HWY_INLINE bool all_were_ordinary() const {
@@ -58,6 +91,13 @@ class Decoder {
   }
 
  private:
+  HWY_INLINE Shorts watched(Shorts exponents) {
+    lowest_ = hn::Min(
+        lowest_, hn::IfThenZeroElse(hn::Eq(exponents, hn::Set(i16, zero_exponent)), exponents));
+    highest_ = hn::Max(highest_, exponents);
+    return exponents;
+  }
+
   HWY_INLINE hn::Vec<decltype(half_i16)> decode_half(const std::uint32_t* codes,
                                                      const Scales& scales, int first,
                                                      double* values) const {
@@ -174,9 +214,14 @@ inline bool pack_a(const Gemm& gemm, const Unit& unit, std::int64_t row, const S
   return false;
 }
 
-inline bool pack_b(const Gemm& gemm, const Unit& unit, const Panel& panel, const Slab& slab,
-                   std::ptrdiff_t ahead, std::byte* bytes) {
-  auto& packed = *reinterpret_cast<PackedPanel*>(bytes);
+HWY_INLINE Shorts in_pair_order(Shorts columns) {
+  const auto order = hn::SetTableIndices(i32, pair_order.data());
+  return hn::BitCast(i16, hn::TableLookupLanes(hn::BitCast(i32, columns), order));
+}
+
+/// Decodes any panel, whose codes it gathers one by one. Returns whether they are ordinary.
+HWY_NOINLINE inline bool decode_panel(const Gemm& gemm, const Unit& unit, const Panel& panel,
+                                      const Slab& slab, std::ptrdiff_t ahead, PackedPanel& packed) {
   const int depth = slab.padded_size(unit.block);
   alignas(64) std::uint32_t codes[slab_depth][panel_width];
   const int filled = panel.columns == panel_width ? slab.size : 0;
@@ -189,17 +234,64 @@ inline bool pack_b(const Gemm& gemm, const Unit& unit, const Panel& panel, const
   Decoder decode(info(gemm.b.format), unit);
   Scales scales;
   const int scale_block = product_scale_block(gemm);
-  const auto order = hn::SetTableIndices(i32, pair_order.data());
   for (int i = 0; i < depth; ++i) {
     if (scale_block != 0 && (i == 0 || ((slab.begin + i) & (scale_block - 1)) == 0)) {
       for (int column = 0; column < panel.columns; ++column) {
         scales.set(column, block_scale_in(gemm, Side::b, panel.column + column, slab, i));
       }
     }
-    const Ints pairs = hn::BitCast(i32, decode(codes[i], scales, packed.values[i]));
-    hn::Store(hn::BitCast(i16, hn::TableLookupLanes(pairs, order)), i16, packed.exponents[i]);
+    hn::Store(in_pair_order(decode(codes[i], scales, packed.values[i])), i16, packed.exponents[i]);
   }
-  packed.is_ordinary = decode.all_were_ordinary();
+  return decode.all_were_ordinary();
+}
+
+/// The same for plain codes of up to 16 bits, which it transposes in vectors. With few rows of A,
+/// this is most of the work. Unless they are ordinary, decode_panel() must follow.
+template <class Code>
+HWY_NOINLINE bool decode_plain_panel(const Matrix& b, const Unit& unit, const Panel& panel,
+                                     const Slab& slab, std::ptrdiff_t ahead, PackedPanel& packed) {
+  constexpr int side = 8;
+  constexpr std::ptrdiff_t row_bytes = slab_depth * sizeof(Code);
+  alignas(64) std::uint8_t rows[panel_width][row_bytes];
+  for (int column = 0; column < panel.columns; ++column) {
+    gather_row<Code>(b, panel.column + column, slab, slab_depth, rows[column]);
+    prefetch_row<Code>(b, panel.column + column, slab, ahead);
+  }
+  std::memset(rows + panel.columns, 0, (panel_width - panel.columns) * row_bytes);
+
+  Decoder decode(info(b.format), unit);
+  const int depth = slab.padded_size(unit.block);
+  for (int first = 0; first < depth; first += side) {
+    Shorts square[side];
+#pragma GCC unroll 8
+    for (int i = 0; i < side; ++i) {
+      Bytes bytes = load_blocks(u8, rows[i] + first * sizeof(Code) / 16 * 16, side * row_bytes);
+      if constexpr (sizeof(Code) == 1) {
+        bytes = first % 16 == 0 ? hn::InterleaveLower(u8, bytes, hn::Zero(u8))
+                                : hn::InterleaveUpper(u8, bytes, hn::Zero(u8));
+      }
+      square[i] = hn::BitCast(i16, bytes);
+    }
+    transpose_blocks(i16, square);
+    for (int i = 0; i < side; ++i) {
+      hn::Store(decode(in_pair_order(square[i]), packed.values[first + i]), i16,
+                packed.exponents[first + i]);
+    }
+  }
+  return decode.all_were_ordinary();
+}
+
+inline bool pack_b(const Gemm& gemm, const Unit& unit, const Panel& panel, const Slab& slab,
+                   std::ptrdiff_t ahead, std::byte* bytes) {
+  auto& packed = *reinterpret_cast<PackedPanel*>(bytes);
+  const int depth = slab.padded_size(unit.block);
+  const int code_bytes = info(gemm.b.format).bytes;
+  const bool is_plain = code_bytes <= 2 && !gemm.extras.b_tables && !unit.two_fp16_steps &&
+                        product_scale_block(gemm) == 0;
+  const auto decode_plain =
+      code_bytes == 1 ? decode_plain_panel<std::uint8_t> : decode_plain_panel<std::uint16_t>;
+  packed.is_ordinary = (is_plain && decode_plain(gemm.b, unit, panel, slab, ahead, packed)) ||
+                       decode_panel(gemm, unit, panel, slab, ahead, packed);
 
   for_each_mask(unit, depth, [&](int mask, int first, int end) HWY_ATTR {
     Shorts negatives = hn::Zero(i16);

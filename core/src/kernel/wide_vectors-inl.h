@@ -73,14 +73,22 @@ alignas(64) constexpr auto pair_order = [] {
   return order;
 }();
 
-/// Each lane of the four results has its column's `low` and `high` twice over, `low` first.
-HWY_INLINE void widen(Shorts low, Shorts high, Longs (&to)[4]) {
-  const Ints first = hn::BitCast(i32, hn::InterleaveLower(i16, low, high));
-  const Ints second = hn::BitCast(i32, hn::InterleaveUpper(i16, low, high));
-  to[0] = hn::BitCast(i64, hn::InterleaveLower(i32, first, first));
-  to[1] = hn::BitCast(i64, hn::InterleaveUpper(i32, first, first));
-  to[2] = hn::BitCast(i64, hn::InterleaveLower(i32, second, second));
-  to[3] = hn::BitCast(i64, hn::InterleaveUpper(i32, second, second));
+/// Each lane of the four results has its column's four words, from the lowest.
+HWY_INLINE void widen(Shorts first, Shorts second, Shorts third, Shorts fourth, Longs (&to)[4]) {
+  const auto join = [](Shorts low, Shorts high, Longs* pair) MMAEMU_INLINE_LAMBDA {
+    pair[0] =
+        hn::BitCast(i64, hn::InterleaveLower(i32, hn::BitCast(i32, low), hn::BitCast(i32, high)));
+    pair[1] =
+        hn::BitCast(i64, hn::InterleaveUpper(i32, hn::BitCast(i32, low), hn::BitCast(i32, high)));
+  };
+  join(hn::InterleaveLower(i16, first, second), hn::InterleaveLower(i16, third, fourth), to);
+  join(hn::InterleaveUpper(i16, first, second), hn::InterleaveUpper(i16, third, fourth), to + 2);
+}
+
+HWY_INLINE void widen(Shorts low, Shorts high, Longs (&to)[4]) { widen(low, high, low, high, to); }
+
+HWY_INLINE void widen_to_top(Shorts words, Longs (&to)[4]) {
+  widen(hn::Zero(i16), hn::Zero(i16), hn::Zero(i16), words, to);
 }
 
 HWY_INLINE Shorts spread(std::int32_t twice) { return hn::BitCast(i16, hn::Set(i32, twice)); }
