@@ -104,7 +104,7 @@ TEST_CASE("a trace shows each alignment and what it loses") {
 
 TEST_CASE("a trace adds up, visits every k once and ends in the result") {
   const Preset preset = GENERATE(from_range(presets()));
-  const Format format = GENERATE_COPY(preset.modes[0].inputs[0], Format::fp16);
+  const Format format = GENERATE(false, true) ? Format::fp16 : preset.modes[0].inputs[0];
   if (preset.find_mode(format, format) == nullptr) return;
   Dice dice(3);
   const Matrix a = dice.matrix(format, 8, 70);

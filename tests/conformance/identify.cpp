@@ -334,11 +334,12 @@ TEST_CASE("no modelled unit is wrong for running K backwards, whatever the data"
           static_cast<const std::byte*>(operand->data) + std::ptrdiff_t{k - 1} * info(format).bytes;
       operand->column_stride = -1;
     }
+    const Format narrowest = preset.is_amd() ? preset.modes[0].inputs[0] : Format::e4m3;
     GemmOptions options{
         preset.name,
         true,
         {},
-        dice.pick<Format>({Format::fp32, Format::fp32, Format::bf16, Format::fp16, Format::e4m3}),
+        dice.pick<Format>({Format::fp32, Format::fp32, Format::bf16, Format::fp16, narrowest}),
         dice.pick<float>({1, 0.3F, 1e-4F}),
         1,
         0.7F};

@@ -50,9 +50,10 @@ TEST_CASE("only what recordings back is free of warnings") {
       CHECK(plan_of({preset.name, true}, format).warnings.empty() ==
             (is_fp8 && is_any({"ada", "hopper"})));
       const Matrix one = row_of(format, {1});
-      CHECK(dot(one, one, {}, {preset.name}).warnings.empty() ==
-            (is_fp8 ? is_any({"ada", "hopper", "sm90_mma_sync"})
-                    : is_any({"volta", "ampere", "ada", "hopper", "blackwell_native"})));
+      CHECK(
+          dot(one, one, {}, {preset.name}).warnings.empty() ==
+          (is_any({"ada", "hopper", "cdna3", "rdna3", "rdna4"}) ||
+           (is_fp8 ? is_any({"sm90_mma_sync"}) : is_any({"volta", "ampere", "blackwell_native"}))));
     }
   }
   const Matrix fp8 = row_of(Format::e4m3, {1});
@@ -100,7 +101,7 @@ TEST_CASE("a combination that the hardware lacks is refused, with what would be 
              Contains("Blackwell and Rubin have"));
   CHECK_THAT(lack({.preset = "rubin", .recipe = Recipe::nvfp4}), Contains("e2m1 x e2m1"));
   CHECK_THAT(lack({.preset = "hopper", .recipe = Recipe::blockwise}, Format::bf16),
-             Contains("e4m3 and e5m2"));
+             Contains("formats of 8 bits"));
   CHECK_THAT(
       lack(
           {.preset = "hopper", .splitk = SplitK{2, Scheme::contiguous}, .recipe = Recipe::rowwise}),

@@ -217,7 +217,7 @@ TEST_CASE("an unknown GPU is not guessed") {
   CHECK_THAT(plan_gemm(recorded, {.gpu = "rtx4090"}).notes[0], Contains("not recorded"));
   for (const Gpu& gpu : gpus()) {
     CHECK(parse_gpu(gpu.name).name == gpu.name);
-    CHECK(find_architecture(gpu.capability) != nullptr);
+    CHECK(parse_preset(gpu.preset()).is_amd() == (find_architecture(gpu.capability) == nullptr));
   }
   for (const char* unknown : {"sm_130", "sm_61", "rtx5000", "gtx1080", "nvidia", "h1000"}) {
     CHECK_THROWS_AS(parse_gpu(unknown), UnknownNameError);

@@ -93,7 +93,9 @@ def test_a_gpu_is_known_as_its_tools_spell_it(mmaemu, gpu, preset):
         ("gemm --gpu mi300x --splitk 2,contiguous", "split-K is not modelled on cdna3"),
         ("gemm --gpu mi300x --strict", "strict mode assumes nothing"),
         ("gemm --gpu mi300x --accumulator fp16", "not modelled on AMD"),
-        ("gemm --gpu mi300x --a fp16 --b fp16 --k-order sliced", "cuBLAS's"),
+        ("gemm --gpu mi300x --a fp16 --b fp16 --k-order sliced", "order of K is not modelled"),
+        ("gemm --gpu mi300x --a e4m3", "converted only as a checkpoint is read"),
+        ("gemm --gpu mi300x --a e5m2", "Use --gpu h100"),
         ("gemm --gpu r9700 --sparse-a", "sparse A is not modelled on rdna4"),
         ("gemm --gpu r9700 --recipe mx", "rdna4 has no mx instructions"),
         ("attention --random 1,8,8,64 --gpu mi300x", "AMD's attention kernels"),
@@ -124,6 +126,21 @@ def test_an_e4m3_checkpoint_is_converted_as_vllm_does_it(mmaemu, layout):
     assert found["error"]["non_finite"] == 0
     assert any("vLLM" in note for note in found["notes"])
     assert not expected["conversions"]
+
+
+def test_a_gpu_given_as_a_preset_names_the_right_option(mmaemu):
+    assert "--gpu mi300x" in mmaemu("gemm", "--preset", "mi300x", code=2).stderr
+    assert "--preset cdna3" in mmaemu("gemm", "--gpu", "cdna3", code=2).stderr
+
+
+@pytest.mark.parametrize("layout", ["static", "channels"])
+def test_identify_tries_an_mi300xs_own_codes_where_no_gpu_is_named(mmaemu, layout):
+    location = CHECKPOINTS[layout].save("m.safetensors")
+    np.save("x", np.random.default_rng(0).normal(size=(64, K)).astype("f4") ** 3)
+    mmaemu("gemm", "x.npy", location, "--quantize", "--gpu", "mi300x", "-o", "y.npy")
+    report = mmaemu.json("identify", "x.npy", location, "y.npy", "--quantize")
+    assert report["verdict"] == "exact"
+    assert {each["preset"] for each in report["matches"]} == {"cdna3"}
 
 
 def test_codes_with_no_scale_are_no_checkpoint(mmaemu):

@@ -81,6 +81,25 @@ for (const location of [
   });
 }
 
+test("each expert has its own static input scale", async () => {
+  const x = mmaemu.random([9, 64], { format: "fp32" });
+  const floats = (...values) => ({ data: Float32Array.from(values), shape: [3], format: "fp32" });
+  const stack = { "e.weight": mmaemu.random([3, 16, 64]), "e.weight_scale": floats(0.5, 0.25, 3) };
+  const run = async (tensors, gpu) => {
+    const bytes = mmaemu.writeSafetensors({ x, ...tensors });
+    writeFileSync(join(folder, "in.safetensors"), bytes);
+    const w = mmaemu.readOperand(bytes, "in.safetensors", "e.weight");
+    const found = sha256(await mmaemu.scaledMm(x, w, { gpu, quantize: true }));
+    const words = `gemm in.safetensors:x in.safetensors:e.weight --quantize --gpu ${gpu}`;
+    assert.equal(found, command(words.split(" "), folder).sha256);
+    return found;
+  };
+  for (const gpu of ["h100", "mi300x"]) {
+    const own = { ...stack, "e.input_scale": floats(0.01, 0.02, 0.05) };
+    assert.notEqual(await run(own, gpu), await run(stack, gpu));
+  }
+});
+
 test("a model's predicted splits are the command's", async () => {
   const config = JSON.stringify({
     hidden_size: 5120,

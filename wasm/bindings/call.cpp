@@ -219,6 +219,7 @@ detail::StoredOperand Call::stored(const std::string& name) const {
           .rows_along_k = given.rows_along_k,
           .recipe = given.recipe != Recipe::tensorwise ? given.recipe : std::nullopt,
           .input_scale = given.input_scale,
+          .input_scales = companion(".inputScales"),
           .has_scales_by_matrix = given.has_scales_by_matrix};
 }
 

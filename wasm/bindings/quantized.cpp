@@ -50,6 +50,7 @@ Json give_quantized(Call& call, const Quantized& operand, std::vector<std::int64
   if (operand.recipe != Recipe::tensorwise) json["recipe"] = name(operand.recipe);
   if (operand.line_scales) json["scales"] = call.give(*operand.line_scales);
   if (operand.block_scales) json["blockScales"] = call.give(*operand.block_scales);
+  if (operand.input_scales) json["inputScales"] = call.give(*operand.input_scales);
   if (operand.positions) json["positions"] = call.give_bytes(*operand.positions);
   if (operand.tables) json["tables"] = call.give(*operand.tables);
   return json;

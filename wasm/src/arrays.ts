@@ -15,6 +15,7 @@ export interface Argument {
   rowsAlongK?: unknown;
   scalesByMatrix?: unknown;
   inputScale?: unknown;
+  inputScales?: unknown;
   unpacked?: unknown;
   options?: object;
 }
@@ -22,7 +23,13 @@ export interface Argument {
 /** Named arguments. */
 export type Arguments = Record<string, Argument>;
 
-export const companionKeys = ["scales", "blockScales", "positions", "tables"] as const;
+export const companionKeys = [
+  "scales",
+  "blockScales",
+  "positions",
+  "tables",
+  "inputScales",
+] as const;
 
 /** The module reads these from the description of an argument. */
 export const describedKeys = [

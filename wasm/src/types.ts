@@ -69,6 +69,8 @@ export interface Companions<Part> {
   scalesByMatrix?: boolean;
   /** Of a checkpoint's weight: the static scale with which A is quantised. */
   inputScale?: number;
+  /** In its place, one for each matrix of a stack. */
+  inputScales?: Part;
   /** What a file of --save-operands records of its call. A GEMM uses those that it is not given. */
   options?: { recipe?: Recipe; bias?: FileTensor; c?: FileTensor; scaleResult?: number };
 }

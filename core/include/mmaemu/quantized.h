@@ -21,6 +21,7 @@ struct Quantized {
   std::optional<Matrix> tables;
   /// Of a checkpoint's weight: the static scale with which its layer's input is quantised.
   std::optional<float> input_scale;
+  std::optional<Matrix> input_scales;  ///< in its place, one for each matrix of a stack
 };
 
 struct QuantizeOptions {

@@ -40,10 +40,10 @@ std::vector<Trial> wide_trials() {
           {70, Format::tf32, Format::tf32, {"ampere"}}};
 }
 
-/// Each loop for ordinary data. The presets' trials have the general ones.
-std::vector<Trial> amd_trials() {
-  std::vector<Trial> trials;
-  for (Trial trial : preset_trials()) {
+/// The presets' trials take AMD's general loops, so each of those is repeated with ordinary data.
+std::vector<Trial> with_ordinary_amd(const std::vector<Trial>& of_presets) {
+  std::vector<Trial> trials = of_presets;
+  for (Trial trial : of_presets) {
     trial.is_bell_curve = true;
     if (parse_preset(trial.options.preset).is_amd()) trials.push_back(trial);
   }
@@ -135,9 +135,7 @@ std::optional<std::string> self_check(const Kernels& kernels) {
     if (auto fault = fault_of(kernels.single, product)) return fault;
     if (auto fault = dot_fault_of(kernels.single, product.gemm())) return fault;
   }
-  std::vector<Trial> of_presets = amd_trials();
-  std::ranges::copy(preset_trials(), std::back_inserter(of_presets));
-  for (const Trial& trial : of_presets) {
+  for (const Trial& trial : with_ordinary_amd(preset_trials())) {
     const TrialProduct product(trial, 5, 7, random);
     const CpuKernel* taker = cpu_kernel_for(*product.gemm().plan);
     if (taker == nullptr) continue;

@@ -81,8 +81,7 @@ class TileAccumulator {
   Unit unit_;  ///< these two are the plan's, but count the gaps of sparse A
   Schedule schedule_;
   bool is_blockwise_;
-  /// Each chain meets scales or c, or can be -0, and so is added to sums whose columns are in
-  /// order.
+  /// Each chain meets scales or c, or can be -0, so it is added to sums with columns in order.
   bool sorts_chains_;
   PanelledTile tile_;
   int slab_size_;

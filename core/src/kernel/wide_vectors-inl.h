@@ -1,5 +1,4 @@
-// The packed form of operands for the wide kernel and AMD's, which take every format. Each element
-// gives
+// Operands as they are packed for the wide kernel and AMD's, in any format. Each element gives
 //   - a double, with its MX or NVFP4 scale; A's are nudged away from zero (see
 //   wide_multiply-inl.h);
 //   - 16 bits of exponent, such that A's plus B's is the top of the double 2^(product's exponent);

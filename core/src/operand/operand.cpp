@@ -39,7 +39,8 @@ std::optional<Format> format_of_integers(const Tensor& tensor, const OperandOpti
                     cause, name(*options.format)),
         {{options.format_option, "", "with the format that they are in, to use them as they are"}});
   }
-  const char* usual = bytes == 1 ? "e4m3" : bytes == 2 ? "bf16" : "tf32";
+  const char* fp8 = options.usual_format == Format::e4m3fnuz ? "e4m3fnuz" : "e4m3";
+  const char* usual = bytes == 1 ? fp8 : bytes == 2 ? "bf16" : "tf32";
   refuse_tensor(
       tensor,
       (tensor.is_unpacked ? "NumPy does not record which of ml_dtypes' types it has, so its bytes "

@@ -36,12 +36,14 @@ int choose_chunk(const std::string& preset, const PresetMode& mode, Recipe recip
 
 void check_scheme(const std::string& preset, const PresetMode& mode, const Inputs& inputs,
                   const SplitK& split) {
-  if (split.count == 1 || std::ranges::count(mode.schemes, split.scheme) != 0) return;
-  if (mode.unit.is_amd()) {
+  if (mode.unit.is_amd() && (split.count != 1 || split.k_order != KOrder::plain)) {
     throw UnsupportedFeatureError(
-        fmt::format("split-K is not modelled on {}: no GEMM of hipBLASLt is recorded", preset),
-        {{"splitk", "1", "for one chain in order of k"}});
+        fmt::format("{} is not modelled on {}: no GEMM of hipBLASLt is recorded",
+                    split.count != 1 ? "split-K" : "another order of K", preset),
+        {{split.count != 1 ? "splitk" : "k_order", split.count != 1 ? "1" : "plain",
+          "for one chain in order of k"}});
   }
+  if (split.count == 1 || std::ranges::count(mode.schemes, split.scheme) != 0) return;
   if (mode.schemes.empty()) {
     std::string with = inputs.c ? " with a starting accumulator" : "";
     if (!inputs.c && inputs.recipe != Recipe::tensorwise)
@@ -76,11 +78,11 @@ void check_k_order(const Problem& problem, const Inputs& inputs, const Unit& uni
   const bool is_contiguous = split.count == 1 || split.scheme == Scheme::contiguous;
   if (split.k_order == KOrder::plain ||
       (is_16_bit(problem.a_format) && slice_length % unit.block == 0 && is_contiguous &&
-       chunk == 0 && !inputs.c && !inputs.sparse_a && !unit.is_amd()))
+       chunk == 0 && !inputs.c && !inputs.sparse_a))
     return;
   throw UnsupportedFeatureError(
-      fmt::format("cuBLAS's order {} is for dense fp16 and bf16 inputs in contiguous splits and "
-                  "blocks that divide 32, with no restart or starting accumulator",
+      fmt::format("the order {} is for dense fp16 and bf16 inputs in contiguous splits and blocks "
+                  "that divide 32, with no restart or starting accumulator",
                   name(split.k_order)),
       {{"k_order", "plain", "for all others"}});
 }

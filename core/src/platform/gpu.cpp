@@ -161,12 +161,19 @@ Gpu parse_gpu(std::string_view text) {
     }
   }
   if (const auto amd = detail::find_amd_gpu(text)) return *amd;
-  throw UnknownNameError(fmt::format(
-      "unknown GPU {}; give a model such as h100, a100, l40s, rtx4090, b200, mi300x or rx9070xt, "
-      "the gfx number of a CDNA, RDNA 3 or RDNA 4 GPU, or one of {}",
-      detail::quote(text), detail::join(architectures, [](const Architecture& architecture) {
-        return fmt::format("sm_{}", architecture.capability);
-      })));
+  std::vector<Remedy> remedies;
+  if (std::ranges::count(presets(), key, &Preset::name) != 0)
+    remedies.push_back({"preset", key, "for the arithmetic alone"});
+  throw UnknownNameError(fmt::format("unknown GPU {}; give a model such as h100, a100, l40s, "
+                                     "rtx4090, b200, mi300x or rx9070xt, "
+                                     "the gfx number of a CDNA, RDNA 3 or RDNA 4 GPU, or one of {}",
+                                     detail::quote(text),
+                                     detail::join(architectures,
+                                                  [](const Architecture& architecture) {
+                                                    return fmt::format("sm_{}",
+                                                                       architecture.capability);
+                                                  })),
+                         remedies);
 }
 
 std::optional<int> sm_count_of(std::string_view gpu) {

@@ -9,6 +9,7 @@
 
 #include "mmaemu/error.h"
 #include "mmaemu/matrix.h"
+#include "mmaemu/profile.h"
 #include "platform/amd_gpu.h"
 #include "support/strings.h"
 
@@ -103,9 +104,19 @@ const PresetMode& Preset::mode(Format a, Format b) const {
       !(is_fp8(a) && is_fp8(b))) {
     remedies = {{"preset", "blackwell_native", "for formats of 4 and 6 bits"}};
   }
-  if (is_fnuz(a) && is_fnuz(b)) remedies.push_back({"gpu", "mi300x", "for a GPU that has them"});
-  throw UnsupportedFeatureError(fmt::format("{} cannot multiply {} x {}; it takes {}", name,
-                                            mmaemu::name(a), mmaemu::name(b), offered),
+  const bool is_other_fp8 = is_fp8(a) && is_fp8(b) && is_fp8(modes[0].inputs[0]);
+  const bool has_fnuz = is_fnuz(usual_fp8());
+  if (is_other_fp8) {
+    remedies.insert(remedies.begin(), has_fnuz ? Remedy{"gpu", "h100", "for e4m3 and e5m2"}
+                                               : Remedy{"gpu", "mi300x", "for the FNUZ formats"});
+  }
+  const char* conversion =
+      is_other_fp8 && has_fnuz && (a == Format::e4m3 || b == Format::e4m3)
+          ? ". The same bytes have other values in e4m3, which is converted only as a checkpoint "
+            "is read with its scales"
+          : "";
+  throw UnsupportedFeatureError(fmt::format("{} cannot multiply {} x {}; it takes {}{}", name,
+                                            mmaemu::name(a), mmaemu::name(b), offered, conversion),
                                 remedies);
 }
 
@@ -114,7 +125,7 @@ Preset custom_preset(const Unit& unit, std::optional<int> slow_chunk) {
                    unit.late_c}) {
     throw UnsupportedFeatureError(
         "a custom preset has only a block, bits, floors and a late c: no two fp16 steps, groups or "
-        "family");
+        "step of AMD's");
   }
   // The name is the text that parse_preset() reads back.
   Preset preset{.sparse_a = true, .mx_blocks = true, .lookup_table_b = true};
@@ -157,9 +168,13 @@ Preset parse_preset(std::string_view text) {
   if (key == "cdna4") detail::refuse_cdna4(key);
   const auto found = std::ranges::find(presets(), key, &Preset::name);
   if (found == presets().end()) {
+    std::vector<Remedy> remedies;
+    if (std::ranges::count(gpus(), key, &Gpu::name) != 0)
+      remedies.push_back({"gpu", key, "for that GPU's arithmetic"});
     throw UnknownNameError(
         fmt::format("unknown preset {}; the presets are {}", detail::quote(text),
-                    detail::join(presets(), [](const Preset& row) { return row.name; })));
+                    detail::join(presets(), [](const Preset& row) { return row.name; })),
+        remedies);
   }
   return *found;
 }

@@ -109,6 +109,9 @@ class Share {
          {&operand.line_scales, &operand.positions, &operand.tables}) {
       if (*companion) *companion = of_rows(**companion);
     }
+    if (const auto scales = std::exchange(operand.input_scales, std::nullopt);
+        scales && !rows_ && count_in(axes_) != 0)
+      operand.input_scale = to_scale(of_rows(*scales));
     if (operand.scale) operand.scale = of_option(*operand.scale);
     if (operand.has_scales_by_matrix && operand.line_scales && !rows_ &&
         operand.line_scales->size() > 0) {

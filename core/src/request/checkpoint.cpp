@@ -94,9 +94,11 @@ class LayerReader {
         scale && operand_.block_scales && !operand_.scale)
       assign_to_lines(read_floats(*scale));
     if (const Companion* scale = family_.find(Role::input_scale); scale && operand_.has_scales()) {
-      // A stack has one for each of its matrices.
-      if (const Stack scales = read_floats(*scale); scales.count == 1)
+      if (const Stack scales = read_floats(*scale); scales.count == 1) {
         operand_.input_scale = to_scale(scales.values);
+      } else {
+        operand_.input_scales = scales.values;
+      }
     }
     if (const Companion* marker = family_.find(Role::marker))
       result_.companions.push_back(marker->name);

@@ -63,6 +63,7 @@ void convert_to_fnuz(StoredOperand& operand, const LoadTensor& load_elements,
                                                         : operand.scale;
   scales = doubled(scales.value_or(tensor_of(1)), load_scales);
   if (operand.input_scale) *operand.input_scale *= 2;
+  if (operand.input_scales) operand.input_scales = doubled(*operand.input_scales, load_scales);
 }
 
 }  // namespace mmaemu::detail

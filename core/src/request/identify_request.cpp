@@ -89,6 +89,26 @@ IdentifyRecord identify_each_rounding(Request request, const Input& output,
   return best;
 }
 
+/// Where no GPU is named, an MI300X would have made other codes of values and of a checkpoint.
+IdentifyRecord identify_each_fp8(Request request, const Input& output,
+                                 const IdentifyOptions& search, SpellOption spell) {
+  IdentifyRecord best = identify_each_rounding(request, output, search, spell);
+  const GemmOptions& given = request.options;
+  if (best.result.verdict == Verdict::exact || !is_ocp_fp8(best.product.a.operand.codes.format) ||
+      !(given.preset + given.profile + given.gpu).empty())
+    return best;
+  request.options.preset = "cdna3";
+  try {
+    IdentifyRecord other = identify_as(request, output, search, spell);
+    return other.result.verdict < best.result.verdict ? other : best;
+  } catch (const CancelledError&) {
+    throw;
+  } catch (const Error&) {
+    // It cannot run this product.
+    return best;
+  }
+}
+
 }  // namespace
 
 IdentifyRecord run_identify(Request request, const Tensor& out, IdentifyOptions search,
@@ -100,7 +120,7 @@ IdentifyRecord run_identify(Request request, const Tensor& out, IdentifyOptions 
   search.slow = request.states_slow;
   search.fp32_accumulator = request.states_accumulator;
   const auto identify_one = [&](const Request& each) {
-    return identify_each_rounding(each, output, search, spell);
+    return identify_each_fp8(each, output, search, spell);
   };
   request.options.out_dtype = output.operand.codes.format;
   request.transpose_b = request.transpose_b || request.b.rows_along_k || request.b.tables;

@@ -20,15 +20,12 @@ Request completed(Request request, const Shape& sizes) {
   return request;
 }
 
-/// e4m3 codes are a checkpoint's if they came with their scales, or are the weight for an FNUZ
-/// input. Others are left for planning to refuse.
+/// e4m3 codes are a checkpoint's if they came with their scales. Planning refuses others.
 void convert_checkpoints(Request& request, const Habits& habits, const LoadTensor& load_elements,
                          const LoadTensor& load_scales) {
   for (const Side side : {Side::a, Side::b}) {
     StoredOperand& operand = request.operand(side);
-    const bool is_weight =
-        side == Side::b && format_of(request.a.elements.type) == Format::e4m3fnuz;
-    if (!(operand.came_with_scales || is_weight) || !wants_fnuz(operand, habits.fp8)) continue;
+    if (!operand.came_with_scales || !wants_fnuz(operand, habits.fp8)) continue;
     convert_to_fnuz(operand, load_elements, load_scales);
     request.options.conversions.push_back(fmt::format(
         "the e4m3 {} is converted as vLLM does it: its bytes are read as e4m3fnuz, and its scales "

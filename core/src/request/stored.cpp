@@ -181,6 +181,7 @@ Quantized settle(StoredOperand operand, std::optional<Recipe> recipe) {
       .recipe = recipe_given(recipe.value_or(own), own),
       .input_scale = operand.input_scale};
   if (operand.scale) result.scale = to_scale(*operand.scale);
+  if (operand.input_scales) result.input_scales = fp32_of(*operand.input_scales, "scales");
   if (operand.line_scales) result.line_scales = line_scales_of(*operand.line_scales);
   if (operand.block_scales)
     result.block_scales = block_scales_of(*operand.block_scales, result.recipe, k);

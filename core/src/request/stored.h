@@ -27,12 +27,13 @@ struct StoredOperand {
   std::optional<Tensor> scale;        ///< one number
   std::optional<Tensor> line_scales;  ///< a row or a column
   std::optional<Tensor> block_scales;
-  std::optional<Tensor> positions;   ///< of sparse A
-  std::optional<Tensor> tables;      ///< of lookup-table B
-  bool rows_along_k = false;         ///< its own scales or tables say so
-  bool is_swizzled = false;          ///< its block scales are
-  std::optional<Recipe> recipe;      ///< for which its scales were made
-  std::optional<float> input_scale;  ///< a weight's static scale for A
+  std::optional<Tensor> positions;     ///< of sparse A
+  std::optional<Tensor> tables;        ///< of lookup-table B
+  bool rows_along_k = false;           ///< its own scales or tables say so
+  bool is_swizzled = false;            ///< its block scales are
+  std::optional<Recipe> recipe;        ///< for which its scales were made
+  std::optional<float> input_scale;    ///< a weight's static scale for A
+  std::optional<Tensor> input_scales;  ///< in its place, a column with one for each matrix
   SavedCall saved;
   /// It is a stack, and `line_scales` repeats one scale for each matrix.
   bool has_scales_by_matrix = false;

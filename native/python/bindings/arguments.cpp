@@ -113,6 +113,7 @@ detail::Request to_request(const nb::dict& arrays, const nb::dict& options) {
   for (auto& scale : request.scales) {
     if (scale) scale->is_never_swizzled = options.contains("is_numpy");
   }
+  request.b.came_with_scales = options.contains("is_layer");
   request.are_codes_checked = true;
   return request;
 }

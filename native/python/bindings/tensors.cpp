@@ -93,8 +93,11 @@ nb::tuple load_with_scales(const std::string& location, const std::optional<std:
        {std::pair{"bias", &bias}, {"c", &c}, {"scale_result", &scale_result}}) {
     if (*tensor) options[key] = values_of(**tensor, allocate);
   }
-  return nb::make_tuple(to_arrays(operand, allocate), operand.input_scale, options,
-                        stored.elements.shape, stored.has_scales_by_matrix);
+  const nb::object input_scale = operand.input_scales
+                                     ? to_array(*operand.input_scales, allocate).attr("ravel")()
+                                     : nb::cast(operand.input_scale);
+  return nb::make_tuple(to_arrays(operand, allocate), input_scale, options, stored.elements.shape,
+                        stored.has_scales_by_matrix);
 }
 
 nb::tuple quantize_values(const View& values, const std::string& format, const std::string& recipe,

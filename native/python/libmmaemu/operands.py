@@ -33,8 +33,11 @@ class Stored(Quantized):
 
     recipe: str
     """That of its scales, by which quantize() makes an input for it."""
-    input_scale: float | None
-    """The static scale of its layer's input, if it has one: quantize() takes it as `scale`."""
+    input_scale: float | Array | None
+    """The static scale of its layer's input, if it has one: quantize() takes it as `scale`.
+
+    A stack can have an array, with one for each matrix.
+    """
     options: dict[str, Any]
     """The arguments of scaled_mm() that the file records, such as the bias of --save-operands."""
     experts: Quantized | None
@@ -186,5 +189,7 @@ def load_quantized(location: str | os.PathLike[str], dtype: DType | str = None) 
     )
     stored = Stored(*_quantized(*parts))
     stored.recipe, stored.input_scale, stored.options = parts[-1], input_scale, options
+    if has_scales_by_matrix and stored.recipe == "rowwise":
+        stored.recipe = "tensorwise"
     stored.experts = _stacked(stored, shape[0], has_scales_by_matrix) if len(shape) == 3 else None
     return stored

@@ -8,6 +8,7 @@ import pytest
 import tiny_models
 import torch
 from arrays import ONE, seeded
+from libmmaemu.model import epilogue
 from libmmaemu.testing import assert_bitwise_equal
 from test_served import save_quantized
 from torch import nn
@@ -36,8 +37,22 @@ def test_a_format_that_the_gpu_lacks_is_refused():
         libmmaemu.scaled_mm(*seeded(16, 16, 32), out_dtype=BF16, gpu="mi300x")
     with pytest.raises(libmmaemu.UnsupportedFeatureError, match="e4m3 and e5m2"):
         libmmaemu.scaled_mm(*seeded(16, 16, 32, "e4m3fnuz"), out_dtype=BF16, gpu="h100")
+    a, b = seeded(16, 16, 32, "e4m3fnuz")[0], seeded(16, 16, 32)[1]
+    with pytest.raises(libmmaemu.UnsupportedFeatureError, match="e4m3fnuz x e4m3;"):
+        libmmaemu.scaled_mm(a, b, ONE, ONE, out_dtype=BF16, gpu="mi300x")
     with pytest.raises(libmmaemu.UnsupportedFeatureError, match="CDNA 4"):
         libmmaemu.emulate(gpu="mi350x")
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, BF16, FNUZ])
+def test_the_epilogue_alone_is_that_of_the_gpu(dtype):
+    a, b, *_ = seeded(16, 16, 32, "e4m3fnuz")
+    a.view(torch.uint8)[0] = 0
+    call = {"out_dtype": dtype, "gpu": "mi300x"}
+    sums = libmmaemu.scaled_mm(a, b, ONE, ONE, out_dtype=torch.float32, gpu="mi300x")
+    assert_bitwise_equal(
+        epilogue.apply(sums, -0.3, 0.7, **call), libmmaemu.scaled_mm(a, b, -0.3, 0.7, **call)
+    )
 
 
 def test_a_preset_of_amds_cannot_be_changed():

@@ -151,6 +151,32 @@ def test_a_loaded_stack_gives_the_commands_bits(mmaemu, layout):
     )
 
 
+@pytest.mark.parametrize(("gpu", "fp8"), [("h100", "e4m3"), ("mi300x", "e4m3fnuz")])
+def test_each_expert_has_its_own_static_input_scale(mmaemu, gpu, fp8):
+    x, static = libmmaemu.random((9, 64)), np.float32([0.01, 0.02, 0.05])
+    tensors = {
+        "e.weight": to_torch(libmmaemu.random((3, 16, 64), "e4m3")),
+        "e.weight_scale": torch.tensor([0.5, 0.25, 3.0]),
+        "e.input_scale": torch.tensor(static),
+    }
+    save_file(tensors, "m.safetensors")
+    np.save("x.npy", x)
+    np.save("ends.npy", np.int32([2, 5, 9]))
+    location = "m.safetensors:e.weight"
+    report = mmaemu.json(
+        "gemm", "x.npy", location, "--offsets=ends.npy", "--quantize", "--gpu", gpu
+    )
+
+    stack, parts = libmmaemu.load_quantized(location, fp8), []
+    assert stack.recipe == "tensorwise"
+    assert list(stack.input_scale) == list(static * (2 if gpu == "mi300x" else 1))
+    for index, rows in enumerate(np.split(x, [2, 5])):
+        a = libmmaemu.quantize(rows, fp8, scale=stack.input_scale[index])
+        b = libmmaemu.load_quantized(f"{location}[{index}]", fp8).T
+        parts.append(libmmaemu.matmul(a.codes, b.codes, a.scale, b.scale, gpu=gpu))
+    assert report["sha256"] == sha256(np.vstack(parts))
+
+
 def test_no_table_answers_for_a_batch():
     a = libmmaemu.random((2, 16, 64), "e4m3")
     with pytest.raises(libmmaemu.SplitKUnknownError, match="batched or grouped"):

@@ -189,6 +189,7 @@ class Arithmetic:
         dtype: DType,
         fast: bool,
         group: Shape | None = None,
+        is_layer: bool = False,
     ) -> Array:
         """The operands are scaled_mm()'s first six arguments."""
         a, b, *epilogue = operands
@@ -197,6 +198,9 @@ class Arithmetic:
         preset = self.hardware(a).preset if group else None
         options = self._options_for(shape, step.choice, preset)
         step.call = call = ScaledCall(*operands, dtype, fast, step.out, options)
+        if is_layer:
+            # Its weight is a checkpoint's, which the GPU may convert.
+            call.options["is_layer"] = True
         out = call.result()
         forms = [
             (name, each.format, each.array.shape)

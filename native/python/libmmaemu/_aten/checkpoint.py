@@ -50,7 +50,7 @@ def _load(location: str) -> Weight:
 
 
 def _on_gpu_with(fp8: str, weight: Weight) -> Weight:
-    """Beside an e4m3fnuz input, the product converts e4m3 weights. A static scale follows them."""
+    """Where FP8 is e4m3fnuz, the product converts e4m3 weights. A static scale follows them."""
     if fp8 == "e4m3" or weight.operand.codes.dtype is not torch.float8_e4m3fn:
         return weight
     scale = weight.input_scale

@@ -139,7 +139,9 @@ def converted_layer(
     step.choice = {**reading, **step.choice}
     a, b, scale_a, scale_b, bias = operands
     arguments = a, b, scale_a, scale_b, bias, None
-    return step.arithmetic.multiply_scaled(step, arguments, out_dtype, use_fast_accum)
+    return step.arithmetic.multiply_scaled(
+        step, arguments, out_dtype, use_fast_accum, is_layer=True
+    )
 
 
 HANDLERS: dict[str, Callable[..., Any]] = {
