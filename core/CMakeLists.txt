@@ -37,8 +37,9 @@ if(EMSCRIPTEN)
   set_source_files_properties(src/report/json.cpp src/report/identify_json.cpp src/identify/words.cpp
     src/identify/epilogue_faults.cpp src/identify/limits.cpp src/identify/narrow_sums.cpp
     src/identify/product_faults.cpp src/identify/residuals.cpp src/kernel/acceptance.cpp
-    src/kernel/self_check.cpp src/operand/awkward.cpp src/plan/torch_rules.cpp
-    src/platform/preset_table.cpp src/splitk/advice.cpp PROPERTIES UNITY_GROUP calm)
+    src/kernel/self_check.cpp src/numerics/amd_step.cpp src/operand/awkward.cpp
+    src/plan/torch_rules.cpp src/platform/preset_table.cpp src/report/attention_json.cpp
+    src/splitk/advice.cpp PROPERTIES UNITY_GROUP calm)
   set_group_options(calm -fignore-exceptions)
 else()
   # By layers, so that an edit costs only its own. Those that run once for a call, and not once for

@@ -25,7 +25,15 @@ def test_a_trace_shows_the_bits_that_are_lost(mmaemu, telling_input):
     assert "E = 23, so terms are cut to multiples of 2^-2" in text
     assert "-00." + "0" * 25 + "|1  lost -0.125" in text
     step = mmaemu.json(*telling_input, "--row", "0")["trace"][0]["steps"][0]
-    assert step["terms"][4] == {"k": 3, "value": -0.125, "exponent": -3, "kept": 0}
+    assert step["terms"][4] == {
+        "k": 3,
+        "value": -0.125,
+        "exponent": -3,
+        "kept": 0,
+        "rounding": "cut",
+        "last_place": -2,
+        "part": None,
+    }
 
 
 def test_dot_and_diff_replay_every_instruction_set(mmaemu, recordings):
@@ -80,7 +88,7 @@ def test_info_lists_presets_and_backends(mmaemu):
     assert report["version"] == mmaemu("--version").stdout.strip()
     assert {"name": "reference", "available": True, "reason": ""} in report["backends"]
     text = mmaemu("info").stdout
-    assert len(report["presets"]) == 10
+    assert len(report["presets"]) == 16
     assert all(preset["name"] in text for preset in report["presets"])
 
 

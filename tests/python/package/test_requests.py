@@ -73,6 +73,8 @@ class Request:
         for side in (1, 0):
             location, format = self.words[1 + side], self.formats[side]
             if ":" in location:
+                # Python converts a checkpoint as it is read, and not in the product.
+                format = "e4m3fnuz" if self.formats[0] == "e4m3fnuz" else format
                 found[side] = libmmaemu.load_quantized(location, format)
                 self.options = found[side].options | self.options
                 continue
