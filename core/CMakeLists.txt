@@ -34,12 +34,14 @@ if(EMSCRIPTEN)
     src/attention/softmax.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-lto")
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP all)
   # Nothing that these call throws, unless memory runs out. Most of their code would clean up then.
+  # A catch in one of them would be ignored.
   set_source_files_properties(src/report/json.cpp src/report/identify_json.cpp src/identify/words.cpp
     src/identify/epilogue_faults.cpp src/identify/limits.cpp src/identify/narrow_sums.cpp
     src/identify/product_faults.cpp src/identify/residuals.cpp src/kernel/acceptance.cpp
-    src/kernel/self_check.cpp src/numerics/amd_step.cpp src/operand/awkward.cpp
-    src/plan/torch_rules.cpp src/platform/preset_table.cpp src/report/attention_json.cpp
-    src/splitk/advice.cpp PROPERTIES UNITY_GROUP calm)
+    src/kernel/cpu_kernels.cpp src/kernel/self_check.cpp
+    src/numerics/amd_step.cpp src/operand/awkward.cpp src/plan/torch_rules.cpp
+    src/platform/preset_table.cpp src/report/attention_json.cpp src/splitk/advice.cpp
+    PROPERTIES UNITY_GROUP calm)
   set_group_options(calm -fignore-exceptions)
 else()
   # By layers, so that an edit costs only its own. Those that run once for a call, and not once for

@@ -286,8 +286,9 @@ inline bool pack_b(const Gemm& gemm, const Unit& unit, const Panel& panel, const
   auto& packed = *reinterpret_cast<PackedPanel*>(bytes);
   const int depth = slab.padded_size(unit.block);
   const int code_bytes = info(gemm.b.format).bytes;
-  const bool is_plain = code_bytes <= 2 && !gemm.extras.b_tables && !unit.two_fp16_steps &&
-                        product_scale_block(gemm) == 0;
+  // WebAssembly does without it, to stay small.
+  const bool is_plain = !HWY_ARCH_WASM && code_bytes <= 2 && !gemm.extras.b_tables &&
+                        !unit.two_fp16_steps && product_scale_block(gemm) == 0;
   const auto decode_plain =
       code_bytes == 1 ? decode_plain_panel<std::uint8_t> : decode_plain_panel<std::uint16_t>;
   packed.is_ordinary = (is_plain && decode_plain(gemm.b, unit, panel, slab, ahead, packed)) ||
