@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -72,7 +73,7 @@ class Forward:
     def multiply(self, x: Array, key: object, values: Array, bias: Array = None) -> Array:
         """x is [M, K]. `values` is the module's own matrix, as [N, K], and `key` names it."""
         with interception.suspended():
-            parts = self.weights(key, values, self._fp8())
+            parts = self.weights(key, values, self._own_fp8 or self._arithmetic().habits.fp8)
             biases = (
                 [None] * len(parts)
                 if bias is None
@@ -88,9 +89,11 @@ class Forward:
         self._outside = self._outside or Arithmetic(self.settings.outside)
         return self._outside
 
-    def _fp8(self) -> str:
+    @functools.cached_property
+    def _own_fp8(self) -> str | None:
+        """That of the GPU which the layer names, if it names one."""
         own = self.settings.options
-        return (habits_of(own) if target_of(own) else self._arithmetic().habits).fp8
+        return habits_of(own).fp8 if target_of(own) else None
 
     def _product(self, x: Array, weight: Weight, bias: Array) -> Array:
         settings, is_padded = self.settings, weight.values is not None
